@@ -1,0 +1,127 @@
+import type { ZodObject } from "zod";
+import type { AwsSettings, Backend } from "../core/backend.ts";
+import type { Position } from "../core/diagnostics.ts";
+import type { Fulfil } from "../core/requests.ts";
+import type { Value, ValueMap } from "../core/values.ts";
+
+/** What config must know of a tool. Its settings stand under its name in a stack. */
+export interface ToolSchema {
+  readonly name: string;
+  readonly settings: ZodObject;
+  /** The settings that locate state, and so can't use outputs. */
+  readonly locating: readonly string[];
+}
+
+export interface LoadOptions {
+  /** Absolute: the folder of `stackctl.yaml`. */
+  readonly root: string;
+  /** The first is the default. */
+  readonly tools: readonly ToolSchema[];
+  /** Answers everything but outputs, the same way for the whole run, so what is computed from it can be kept. */
+  readonly fulfil: Fulfil;
+  /** Told of each secret that an expression yields, so that it can be masked in what tools print. */
+  readonly onSecret: (secret: Value) => void;
+}
+
+/** Every method below evaluates only what it needs, and throws a `Failure` with all the problems that it met. */
+export interface Project {
+  readonly root: string;
+  readonly name: string;
+  readonly requires: ReadonlyMap<string, { readonly range: string; readonly at: Position }>;
+  readonly environments: ReadonlyMap<string, Environment>;
+  /** By id, disabled stacks too. */
+  readonly stacks: ReadonlyMap<string, StackDefinition>;
+}
+
+export interface Environment {
+  readonly name: string;
+  readonly slug: string;
+  /** Relative to the root, as is `file`, its `env.yaml`. */
+  readonly dir: string;
+  readonly file: string;
+  readonly stacks: readonly StackDefinition[];
+  aws(): Promise<AwsSettings>;
+  state(): Promise<StateSettings>;
+  /** `from` names an environment that exists, and the chain has no loop. */
+  promotion(): Promise<{ readonly from: string; readonly gate: boolean } | undefined>;
+  release(): Promise<ValueMap>;
+}
+
+export interface StateSettings {
+  readonly backend: Backend;
+  readonly mustExist: boolean;
+  readonly readRole?: string;
+}
+
+/** Whether the stack's module takes an input. Inputs from `defaults` that it doesn't take are never evaluated. */
+export type Accepts = (input: string) => Promise<boolean>;
+
+export interface StackDefinition {
+  readonly id: string;
+  readonly name: string;
+  readonly environment: Environment;
+  readonly at: Position;
+  /** Whether any layer gives it a locating setting. Known without evaluating anything; may err towards true. */
+  readonly relocated: boolean;
+  enabled(): Promise<boolean>;
+  outline(): Promise<Outline>;
+  /** Its edges, each to an enabled stack. Reads no secret. `accepts` is asked only about defaults that use outputs. */
+  dependencies(accepts: Accepts): Promise<readonly Dependency[]>;
+  /** Its settings, given a way to answer requests for outputs. */
+  view(outputs: Fulfil): StackView;
+  /**
+   * All its final settings with no output or secret read. A value that needs one stands as text that changes when
+   * the value could: its expression, with the known values that it may read. For comparing commits or environments.
+   */
+  symbolic(accepts: Accepts): Promise<ValueMap>;
+  /** Where a setting, such as `["inputs", "cidr"]`, was last written; else its nearest parent, or the stack. */
+  positionOf(path: readonly string[]): Position;
+}
+
+/** What shapes the graph or locates state. Nothing here is unknown or secret. */
+export interface Outline {
+  readonly tool: string;
+  readonly source: string;
+  readonly labels: Readonly<Record<string, string>>;
+  /** The environment's, under the stack's own. */
+  readonly aws: AwsSettings;
+  /** The tool's locating settings. */
+  readonly locator: ValueMap;
+}
+
+export interface Dependency {
+  readonly id: string;
+  /** The outputs that cross this edge: none for `depends_on`, and `*` where the key isn't fixed. */
+  readonly outputs: readonly string[];
+  readonly at: Position;
+}
+
+export interface StackView {
+  /** One top-level key, checked against its schema as far as it is known. Undefined if no layer sets it. */
+  setting(key: string): Promise<Value | undefined>;
+  /** Everything but the outline and the inputs. */
+  settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }>;
+  /**
+   * With the names that the module declares, an undeclared input is left out if only `defaults` sets it, and is
+   * otherwise an error. With `undefined`, all are taken. Those in `given` replace what the files say, unevaluated.
+   */
+  inputs(declared: ReadonlySet<string> | undefined, given?: ValueMap): Promise<ValueMap>;
+  /** What the calls so far have read, directly or through vars: outputs by stack id, and top-level release keys. */
+  used(): { readonly outputs: Readonly<Record<string, ValueMap>>; readonly release: ValueMap };
+}
+
+export type HookName = `${"before" | "after"}_${"plan" | "apply" | "destroy"}` | "on_error";
+
+/** A value in `envVars`, `generate` or a hook is a string or a secret string. */
+export interface StackSettings {
+  readonly envVars: ValueMap;
+  readonly generate: ValueMap;
+  readonly reads: readonly string[];
+  readonly hooks: Readonly<Partial<Record<HookName, readonly (readonly Value[])[]>>>;
+  readonly retry?: { readonly errors: readonly RegExp[]; readonly attempts: number; readonly delayMs: number };
+  readonly timeoutMs?: number;
+  readonly protect: boolean;
+  readonly policy?: string;
+  /** The block under the tool's name: valid for its schema, with numbers turned to text where it wants strings. */
+  readonly tool: ValueMap;
+}

@@ -1,0 +1,20 @@
+import type { Value } from "./values.ts";
+
+/** I/O that an expression needs. Paths are relative to the project's root. */
+export type Request =
+  /** One output of a stack, or with no key the map of all of them. */
+  | { readonly kind: "output"; readonly stack: string; readonly key?: string }
+  /** Answered with null when the variable is not set. */
+  | { readonly kind: "getenv"; readonly name: string }
+  | { readonly kind: "file"; readonly path: string }
+  | SecretRequest;
+
+/** Read as the environment that asks, and answered with a secret. */
+export interface SecretRequest {
+  readonly kind: "sops" | "ssm" | "secretsmanager";
+  readonly name: string;
+  readonly environment: string;
+}
+
+/** Answers a request. It may throw a `Failure` with no position, which the asker points at its expression. */
+export type Fulfil = (request: Request) => Promise<Value>;

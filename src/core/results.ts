@@ -1,0 +1,72 @@
+import type { BackendPart } from "./backend.ts";
+import type { Diagnostic } from "./diagnostics.ts";
+import type { Value } from "./values.ts";
+
+export type Action = "create" | "update" | "replace" | "delete" | "move" | "import" | "forget";
+
+/** One change, in the form that every tool shares. A changed output has the address `output.NAME`. */
+export interface Change {
+  readonly address: string;
+  readonly action: Action;
+  /**
+   * What the object will hold, with unknown and secret leaves marked. Approvals compare it, so it must be the same
+   * on every machine and in every plan of the same change: no paths of work folders, no clocks.
+   */
+  readonly after?: Value;
+}
+
+/** A stretch of a stack's log, in bytes. Tool output stays on disk, already masked, and reports stream it. */
+export interface LogSpan {
+  readonly file: string;
+  readonly start: number;
+  readonly end: number;
+}
+
+export type StackStatus =
+  "unchanged" | "planned" | "deferred" | "applied" | "destroyed" | "failed" | "skipped" | "cancelled";
+
+/** A valid stack ends `validate` as `unchanged`. A drifted one ends `drift` as `planned`, with the drift as changes. */
+export type Phase = "plan" | "plan-destroy" | "apply" | "destroy" | "validate" | "drift";
+
+export interface StackResult {
+  readonly id: string;
+  readonly tool: string;
+  readonly status: StackStatus;
+  /** Milliseconds since the epoch. */
+  readonly startedAt: number;
+  readonly durationMs: number;
+  readonly dependencies: readonly string[];
+  readonly changes: readonly Change[];
+  /** The unknown outputs behind a preview or a deferral. */
+  readonly waitsFor: readonly string[];
+  /** Why it was deferred, skipped or cancelled. */
+  readonly reason?: string;
+  /** What a reader must know to trust the result, such as tasks that a plan could not judge. */
+  readonly notes: readonly string[];
+  readonly diagnostics: readonly Diagnostic[];
+  /** The tool's own plan, to be shown whole. */
+  readonly display: readonly LogSpan[];
+  /** Absolute. */
+  readonly logFile?: string;
+  /** After `drift`: the files hold something that is not applied yet, which is no drift. */
+  readonly pending?: boolean;
+}
+
+/** State that lives on, though its stack was removed, disabled or renamed. */
+export interface Orphan {
+  readonly id: string;
+  readonly tool: string;
+  readonly source: string;
+  readonly location: string;
+}
+
+export interface RunResult {
+  readonly command: "plan" | "apply" | "destroy" | "validate" | "drift";
+  /** In dependency order. */
+  readonly stacks: readonly StackResult[];
+  readonly orphans: readonly Orphan[];
+  /** What the backend lacked when the run began. */
+  readonly missingBackend: readonly BackendPart[];
+  /** Those that belong to no one stack's result. */
+  readonly diagnostics: readonly Diagnostic[];
+}

@@ -1,0 +1,41 @@
+import type { LogSpan } from "../core/results.ts";
+
+/** A whole environment for a process. An undefined entry is not set. */
+export type Env = Readonly<Record<string, string | undefined>>;
+
+export interface RunOptions {
+  readonly cwd: string;
+  readonly env: Env;
+  /** Return standard output, unmasked, and keep it out of the log: for a tool's machine-readable answers. */
+  readonly capture?: boolean;
+  /** Standard input, which is otherwise empty. */
+  readonly input?: string;
+  /** Also show the lines as they come: for a command that changes things. */
+  readonly live?: boolean;
+}
+
+export interface Finished {
+  /** 128 plus the signal's number, if one killed it. */
+  readonly exitCode: number;
+  /** Empty without `capture`. */
+  readonly stdout: string;
+  /** The last 64 KB of what went to the log, masked. */
+  readonly tail: string;
+  readonly output: LogSpan;
+}
+
+/** Runs one stack's processes, and keeps its log. */
+export interface Runner {
+  /**
+   * Runs a program in a session of its own, with its output going to a file, so that it outlives a closed terminal
+   * or stackctl itself. An interrupt reaches it as one SIGINT, and the call still returns how it ended; after that,
+   * calls throw `Cancelled`. A missing program is a `Failure` that says how to get it. No secret may be an argument.
+   */
+  run(program: string, args: readonly string[], options: RunOptions): Promise<Finished>;
+  /** Adds text of our own to the log, masked. With `live`, also shows it now. */
+  write(text: string, options?: { readonly live?: boolean }): LogSpan;
+  /** Says in a word or two what the stack is doing now. */
+  activity(text: string): void;
+  /** Aborted by an interrupt or the stack's timeout. Polling loops stop on it, by throwing `Cancelled`. */
+  readonly signal: AbortSignal;
+}
