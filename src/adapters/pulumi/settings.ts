@@ -1,0 +1,31 @@
+import { z } from "zod";
+
+export const settingsSchema = z
+  .strictObject({
+    stack: z
+      .string()
+      .regex(
+        /^[A-Za-z0-9_.-]{1,100}$/,
+        "a Pulumi stack's name is up to 100 letters, digits, dots, hyphens or underscores",
+      )
+      .optional()
+      .describe("The Pulumi stack's name. Default: the stack's id, with a dot for each slash."),
+    backend: z
+      .string()
+      .regex(/^(s3|file):\/\/./, "expected an s3:// or file:// URL")
+      .optional()
+      .describe("An existing s3:// or file:// backend. Default: PROJECT/ in the environment's bucket or local folder."),
+    secrets_provider: z
+      .string()
+      .regex(/^(passphrase$|awskms($|:\/\/.))/, "expected passphrase, awskms or an awskms:// URL")
+      .optional()
+      .describe(
+        "What encrypts a new stack's secrets: passphrase, awskms (the key in state.kms_key) or an awskms:// URL. " +
+          "Default: passphrase where pulumi.passphrase is set or there is no state.kms_key, else awskms.",
+      ),
+    passphrase: z
+      .string()
+      .optional()
+      .describe("The stack's passphrase. Default: PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE."),
+  })
+  .describe("How Pulumi runs this stack.");
