@@ -1,0 +1,57 @@
+import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import { fileURLToPath } from "node:url";
+
+export type Environment = Record<string, string>;
+
+export const REPOSITORY: string = path.resolve(fileURLToPath(new URL("..", import.meta.url)));
+export const TOOLS: string = path.join(REPOSITORY, ".lab/tools");
+
+/** Keeps any AWS client away from real accounts and from the metadata address. Nothing listens on port 1. */
+export const SAFE_AWS: Environment = {
+  AWS_ENDPOINT_URL: "http://127.0.0.1:1",
+  AWS_ACCESS_KEY_ID: "testing",
+  AWS_SECRET_ACCESS_KEY: "testing",
+  AWS_REGION: "us-east-1",
+  AWS_DEFAULT_REGION: "us-east-1",
+  AWS_EC2_METADATA_DISABLED: "true",
+  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
+};
+
+/**
+ * The whole environment of a process in the lab, with `home` set up as its home folder.
+ * Only PATH comes from the caller, so no credentials, proxy, cluster or CI setting can leak in.
+ */
+export function labEnvironment(home: string): Environment {
+  const temporary = path.join(home, "tmp");
+  mkdirSync(temporary, { recursive: true });
+  const cliConfig = path.join(home, "providers.tfrc");
+  const mirror = JSON.stringify(path.join(TOOLS, "plugins"));
+  writeFileSync(cliConfig, `provider_installation {\n  filesystem_mirror {\n    path = ${mirror}\n  }\n}\n`);
+  return {
+    PATH: searchPath(home),
+    HOME: home,
+    TMPDIR: temporary,
+    LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
+    ...SAFE_AWS,
+    TF_CLI_CONFIG_FILE: cliConfig,
+    CHECKPOINT_DISABLE: "1",
+    PULUMI_SKIP_UPDATE_CHECK: "true",
+    PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
+    SOPS_DISABLE_VERSION_CHECK: "true",
+    GIT_CONFIG_NOSYSTEM: "1",
+    GIT_AUTHOR_NAME: "stackctl lab",
+    GIT_AUTHOR_EMAIL: "lab@example.com",
+    GIT_COMMITTER_NAME: "stackctl lab",
+    GIT_COMMITTER_EMAIL: "lab@example.com",
+  };
+}
+
+/** Node gets a folder of its own: the one it is installed in may hold other versions of the pinned tools. */
+function searchPath(home: string): string {
+  const nodeOnly = path.join(home, "bin");
+  mkdirSync(nodeOnly, { recursive: true });
+  if (!existsSync(path.join(nodeOnly, "node"))) symlinkSync(process.execPath, path.join(nodeOnly, "node"));
+  const folders = [nodeOnly, path.join(TOOLS, "bin"), path.join(REPOSITORY, "lab/pulumi/bin"), process.env.PATH];
+  return folders.filter(Boolean).join(path.delimiter);
+}
