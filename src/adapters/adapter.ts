@@ -45,6 +45,11 @@ export interface Driver {
    * run again it finishes. It refuses to overwrite a different state.
    */
   moveState(from: StateAccess, to: StateAccess): Promise<void>;
+  /**
+   * For a tool that can throw `UnsavedState`. Undefined once the state holds what a rescue file holds; until then,
+   * the tool's command that puts such a file back, as `["tofu", "state", "push"]`.
+   */
+  unpushed?(access: StateAccess, rescued: Buffer): Promise<readonly string[] | undefined>;
   /** The program that runs a stack with these settings, and its version, for `requires` and `doctor`. */
   version(settings: ValueMap, runner: Runner): Promise<{ readonly program: string; readonly version: string }>;
   /** Readies the work folder. */

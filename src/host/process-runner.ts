@@ -1,0 +1,196 @@
+import { randomUUID } from "node:crypto";
+import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync, readSync, unlinkSync } from "node:fs";
+import { constants } from "node:os";
+import { basename, dirname, join } from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { execa } from "execa";
+import { Cancelled, type Failure, failure } from "../core/diagnostics.ts";
+import type { Masker } from "../core/masker.ts";
+import type { LogSpan } from "../core/results.ts";
+import type { Finished, Runner, RunOptions } from "./runner.ts";
+
+const TAIL_LENGTH = 64 * 1024;
+const LONGEST_LIVE_LINE = 8 * 1024;
+const POLL_MS = 100;
+
+const HOME_PAGES: Readonly<Record<string, string>> = {
+  tofu: "https://opentofu.org/docs/intro/install/",
+  terraform: "https://developer.hashicorp.com/terraform/install",
+  pulumi: "https://www.pulumi.com/docs/install/",
+  "ansible-playbook": "https://docs.ansible.com/ansible/latest/installation_guide/",
+  kubectl: "https://kubernetes.io/docs/tasks/tools/",
+  conftest: "https://www.conftest.dev/install/",
+};
+
+export interface RunnerOptions {
+  readonly logFile: string;
+  readonly masker: Masker;
+  /** Passes one SIGINT to what is running, and starts nothing more. */
+  readonly interrupt: AbortSignal;
+  /** Kills what is running, with all its children. */
+  readonly kill: AbortSignal;
+  readonly onLine?: (line: string) => void;
+  readonly onActivity?: (activity: string) => void;
+  readonly onSpawn?: (pid: number) => void;
+}
+
+export class ProcessRunner implements Runner {
+  readonly signal: AbortSignal;
+  readonly #options: RunnerOptions;
+
+  constructor(options: RunnerOptions) {
+    this.#options = options;
+    this.signal = options.interrupt;
+    mkdirSync(dirname(options.logFile), { recursive: true, mode: 0o700 });
+  }
+
+  activity(text: string): void {
+    this.#options.onActivity?.(text);
+  }
+
+  write(text: string, options: { readonly live?: boolean } = {}): LogSpan {
+    const masked = this.#options.masker.mask(text.endsWith("\n") ? text : `${text}\n`);
+    if (options.live) for (const line of masked.slice(0, -1).split("\n")) this.#options.onLine?.(line);
+    return this.#append(masked);
+  }
+
+  async run(program: string, args: readonly string[], options: RunOptions): Promise<Finished> {
+    if (this.signal.aborted) throw new Cancelled();
+    const { end: start } = this.write(`$ ${[program, ...args].join(" ")}`);
+    const output = this.#namelessFile();
+    const answer = options.capture ? this.#namelessFile() : undefined;
+    const follower = this.#follow(output, options.live ?? false);
+    const timer = setInterval(follower.catchUp, POLL_MS);
+    try {
+      const exitCode = await this.#spawn(program, args, options, answer ?? output, output);
+      clearInterval(timer);
+      const tail = await follower.finish();
+      const stdout = answer === undefined ? "" : readWhole(answer);
+      return { exitCode, stdout, tail, output: { ...this.#append(""), start } };
+    } finally {
+      clearInterval(timer);
+      await follower.catchUp();
+      for (const descriptor of [output, answer]) if (descriptor !== undefined) closeSync(descriptor);
+    }
+  }
+
+  async #spawn(
+    program: string,
+    args: readonly string[],
+    { cwd, env, input }: RunOptions,
+    stdout: number,
+    stderr: number,
+  ): Promise<number> {
+    const child = execa(program, args, {
+      cwd,
+      env,
+      extendEnv: false,
+      detached: true,
+      reject: false,
+      // execa's types admit only the descriptors 1 to 9; it passes any on to Node.
+      stdout: stdout as 1,
+      stderr: stderr as 2,
+      ...(input === undefined ? { stdin: "ignore" } : { input }),
+    });
+    const { pid } = child;
+    const ended = new AbortController();
+    if (pid !== undefined) {
+      this.#options.onSpawn?.(pid);
+      // The tool alone gets the interrupt: providers that got one too would die with work unrecorded.
+      this.signal.addEventListener("abort", () => send(pid, "SIGINT"), { signal: ended.signal });
+      this.#options.kill.addEventListener("abort", () => send(-pid, "SIGKILL"), { signal: ended.signal });
+    }
+    const result = await child;
+    ended.abort();
+    if (result.signal !== undefined) return 128 + constants.signals[result.signal];
+    if (result.exitCode === undefined) throw cannotStart(program, result.code, result.originalMessage);
+    return result.exitCode;
+  }
+
+  /** Unmasked output goes to a file with no name, so that it is gone when the tool ends, even if we end first. */
+  #namelessFile(): number {
+    const path = join(dirname(this.#options.logFile), randomUUID());
+    const descriptor = openSync(path, "ax+", 0o600);
+    unlinkSync(path);
+    return descriptor;
+  }
+
+  /** Copies a growing file through the masker into the log. */
+  #follow(descriptor: number, live: boolean): { catchUp(): Promise<void>; finish(): Promise<string> } {
+    const buffer = Buffer.allocUnsafe(TAIL_LENGTH);
+    const decoder = new TextDecoder();
+    const masking = this.#options.masker.stream();
+    let position = 0;
+    let tail = "";
+    let line = "";
+    let broken: unknown;
+    let copying = Promise.resolve();
+
+    const pass = (text: string): void => {
+      if (text === "") return;
+      this.#append(text);
+      tail = (tail + text).slice(-TAIL_LENGTH);
+      if (!live) return;
+      const lines = (line + text).split(/\r?\n/);
+      line = (lines.pop() ?? "").slice(0, LONGEST_LIVE_LINE);
+      for (const whole of lines) this.#options.onLine?.(whole.slice(0, LONGEST_LIVE_LINE));
+    };
+    const copy = async (): Promise<void> => {
+      const size = fstatSync(descriptor).size;
+      while (position < size) {
+        const length = readSync(descriptor, buffer, 0, buffer.length, position);
+        position += length;
+        pass(masking.push(decoder.decode(buffer.subarray(0, length), { stream: true })));
+        if (position < size) await setImmediate();
+      }
+    };
+    // A full disk must not end us while the tool runs, so the error waits until it has ended.
+    const catchUp = (): Promise<void> => {
+      copying = copying.then(copy).catch((thrown: unknown) => {
+        broken ??= thrown;
+      });
+      return copying;
+    };
+    const finish = async (): Promise<string> => {
+      await catchUp();
+      if (broken) throw broken;
+      pass(masking.end());
+      if (tail !== "" && !tail.endsWith("\n")) pass("\n");
+      return tail;
+    };
+    return { catchUp, finish };
+  }
+
+  #append(text: string): LogSpan {
+    const file = this.#options.logFile;
+    const descriptor = openSync(file, "a", 0o600);
+    try {
+      appendFileSync(descriptor, text);
+      const end = fstatSync(descriptor).size;
+      return { file, start: end - Buffer.byteLength(text), end };
+    } finally {
+      closeSync(descriptor);
+    }
+  }
+}
+
+function readWhole(descriptor: number): string {
+  const bytes = Buffer.allocUnsafe(fstatSync(descriptor).size);
+  return bytes.toString("utf8", 0, readSync(descriptor, bytes, 0, bytes.length, 0));
+}
+
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It ended a moment ago.
+  }
+}
+
+export function cannotStart(program: string, code: string | undefined, cause: string | undefined): Failure {
+  if (code !== "ENOENT") return failure("cannot-run", `cannot run ${program}: ${cause}`);
+  const page = HOME_PAGES[basename(program)];
+  return failure("missing-tool", `${program} was not found${program.includes("/") ? "" : " on PATH"}`, {
+    hint: page ? `install it: ${page}` : "install it, or correct its name",
+  });
+}

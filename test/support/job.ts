@@ -1,0 +1,124 @@
+import { randomUUID } from "node:crypto";
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { Adapter, Job, StateAccess } from "../../src/adapters/adapter.ts";
+import type { Backend } from "../../src/core/backend.ts";
+import { fromPlain } from "../../src/core/json.ts";
+import { Masker } from "../../src/core/masker.ts";
+import type { LogSpan } from "../../src/core/results.ts";
+import { field, type ValueMap } from "../../src/core/values.ts";
+import { createIdentities } from "../../src/host/aws/identities.ts";
+import { ProcessRunner } from "../../src/host/process-runner.ts";
+import type { Env } from "../../src/host/runner.ts";
+import { openStore } from "../../src/state/open.ts";
+import { labEnv, tempDir, writeFiles } from "./lab.ts";
+
+interface StackOptions extends Partial<Omit<Job, "inputs" | "settings">> {
+  /** Relative to the project's root. */
+  source?: string;
+  /** Plain data, which may hold `Secret`, `Unknown` and `Numeral`. So are `settings` and `generated`. */
+  inputs?: object;
+  settings?: object;
+  generated?: object;
+}
+
+/** A project folder with an adapter loaded in it, and no engine: real processes, a real store. */
+export async function adapterRig(
+  adapter: Adapter,
+  files: Record<string, string>,
+  { env = labEnv(), backend }: { env?: Env; backend?: Backend } = {},
+) {
+  const root = await tempDir();
+  await writeFiles(root, files);
+  const masker = new Masker();
+  const cacheDir = join(root, ".stackctl/cache", adapter.name);
+  const driver = await adapter.load({ projectRoot: root, cacheDir, env, addSecret: (value) => masker.add(value) });
+  const identity = createIdentities(env).get({ region: "us-east-1" }, "write");
+  const store = openStore(backend ?? { kind: "local", dir: join(root, "stackctl.state") }, identity, env);
+  /** Every program that was started, as `[program, ...args]`. */
+  const commands: string[][] = [];
+  /** What was shown live. */
+  const lines: string[] = [];
+  let interrupt = new AbortController();
+
+  function workplace(name: string) {
+    const workDir = join(root, ".stackctl/work", name);
+    const privateDir = join(root, ".stackctl/private", name);
+    rmSync(privateDir, { recursive: true, force: true });
+    for (const dir of [workDir, privateDir]) mkdirSync(dir, { recursive: true, mode: 0o700 });
+    const runner = new ProcessRunner({
+      logFile: join(root, ".stackctl/logs", `${randomUUID()}.log`),
+      masker,
+      interrupt: interrupt.signal,
+      kill: new AbortController().signal,
+      onLine: (line) => lines.push(line),
+    });
+    const run = runner.run.bind(runner);
+    runner.run = (program, args, options) => {
+      commands.push([program, ...args]);
+      return run(program, args, options);
+    };
+    return { workDir, privateDir, env, runner };
+  }
+
+  async function access({ id = "dev/app", source = "module", settings = {} }: StackOptions = {}): Promise<StateAccess> {
+    const block = fromPlain(settings) as ValueMap;
+    const locator = Object.fromEntries(Object.entries(block).filter(([key]) => adapter.locating.includes(key)));
+    const moduleDir = async () => join(root, source);
+    return {
+      id,
+      store,
+      location: await driver.locate({ project: "shop", id, locator, store, moduleDir }),
+      setting: async (key) => field(block, key),
+      workplace: async () => workplace(`${id.replaceAll("/", ".")}~state`),
+    };
+  }
+
+  /** A `write` job for `dev/app` in the folder `module`, unless told otherwise. Reads the state afresh. */
+  async function job(options: StackOptions = {}): Promise<Job> {
+    const { id = "dev/app", source = "module", inputs = {}, settings = {}, generated = {}, ...rest } = options;
+    const place = await access(options);
+    masker.add(fromPlain([inputs, settings, generated]));
+    return {
+      ...workplace(id.replaceAll("/", ".")),
+      project: "shop",
+      id,
+      module: { dir: join(root, source), tree: root, generated: fromPlain(generated) as ValueMap },
+      settings: fromPlain(settings) as ValueMap,
+      inputs: fromPlain(inputs) as ValueMap,
+      args: [],
+      access: "write",
+      store,
+      backendReady: true,
+      location: place.location,
+      state: await driver.readState(place),
+      pendingDependencies: [],
+      receiptMatches: async () => false,
+      positionOf: () => ({ file: "live/stacks.yaml", line: 1, column: 1 }),
+      rescueFile: join(root, "stackctl.state/_rescue", `${id}.state`),
+      ...rest,
+    };
+  }
+
+  return {
+    root,
+    driver,
+    store,
+    masker,
+    commands,
+    lines,
+    access,
+    job,
+    session: async (options?: StackOptions) => driver.prepare(await job(options)),
+    state: async (options?: StackOptions) => driver.readState(await access(options)),
+    /** Interrupts the jobs made so far. Later ones run as usual. */
+    interrupt() {
+      interrupt.abort();
+      interrupt = new AbortController();
+    },
+  };
+}
+
+export function spanText(spans: readonly LogSpan[]): string {
+  return spans.map(({ file, start, end }) => readFileSync(file).toString("utf8", start, end)).join("");
+}
