@@ -1,0 +1,58 @@
+import { z } from "zod";
+
+const object = {
+  kind: z.string().min(1).describe("The object's kind, such as `Service`, or `Kind.group` where two groups share it."),
+  name: z.string().min(1).describe("The object's name."),
+  namespace: z.string().min(1).optional().describe("The object's namespace, if it is not the stack's."),
+};
+
+const output = z.strictObject({
+  ...object,
+  field: z
+    .string()
+    .regex(
+      /^\.?[\w-]+(\.[\w-]+|\[\d+\]|\["[^"]+"\])*$/,
+      'expected a path such as spec.ports[0].port or data["tls.crt"]',
+    )
+    .describe("A path in the live object, such as `spec.clusterIP`. A Secret's `data` is decoded, and is secret."),
+});
+
+const condition = z.strictObject({
+  ...object,
+  condition: z.string().min(1).describe("The type of a condition that must be `True`, such as `Ready`."),
+});
+
+const wait = z.strictObject({
+  timeout: z
+    .string()
+    .regex(/^\d+(\.\d+)?(ms|s|m|h)$/, "expected a duration such as 90s or 10m")
+    .optional()
+    .describe("How long each wait may take. The default is `5m`."),
+  for: z.array(condition).optional().describe("Conditions to wait for, beyond those that are waited for by default."),
+});
+
+export const settingsSchema = z.strictObject({
+  kubeconfig: z
+    .string()
+    .optional()
+    .describe("The text of a kubeconfig, such as another stack's output. Either this or `context` is required."),
+  context: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("A context of `kubeconfig`, or without that, of the caller's own kubeconfig."),
+  namespace: z.string().min(1).optional().describe("The namespace of objects that name none."),
+  wait: z
+    .union([z.boolean(), wait])
+    .optional()
+    .describe("Whether, and how, apply waits for rollouts, Jobs and conditions. It does by default."),
+  outputs: z.record(z.string(), output).optional().describe("The stack's outputs, each a field of a live object."),
+  accept_cluster: z
+    .string()
+    .optional()
+    .describe("The id of a cluster that replaces the one that the stack was applied to, as the refusal prints it."),
+});
+
+export type Settings = z.infer<typeof settingsSchema>;
+export type OutputSetting = z.infer<typeof output>;
+export type ObjectSetting = Omit<OutputSetting, "field">;
