@@ -1,0 +1,26 @@
+import { z } from "zod";
+
+const name = z.string().min(1);
+const names = z.union([name, z.array(name).min(1)]);
+
+export const settingsSchema = z
+  .strictObject({
+    playbook: name
+      .optional()
+      .describe("The playbook, in the stack's source. Default: site.yml, playbook.yml or main.yml, or their .yaml."),
+    destroy_playbook: name
+      .optional()
+      .describe("The playbook that destroy runs, in the stack's source. Without one, hosts are left as they are."),
+    inventory: z
+      .union([name, z.record(z.string(), z.unknown())])
+      .optional()
+      .describe("A file or folder, or a map in Ansible's YAML form. Default: what the source's ansible.cfg names."),
+    private_key: name.optional().describe("The text of the SSH private key. It is treated as a secret."),
+    tags: names.optional().describe("Runs only the tasks with these tags."),
+    limit: names.optional().describe("Runs only on the hosts that match these patterns."),
+    verify_idempotent: z
+      .boolean()
+      .optional()
+      .describe("Runs the playbook a second time after an apply, and fails if that changes anything."),
+  })
+  .describe("How Ansible runs this stack.");
