@@ -1,0 +1,46 @@
+import type { Diagnostic, Position } from "../core/diagnostics.ts";
+import { excerptReader } from "./excerpt.ts";
+import { colorsFor, type Output, type Screen, widthOf } from "./screen.ts";
+import { indent, oneLine, plain, withoutCommands } from "./text.ts";
+
+const NARROWEST_EXCERPT = 40;
+const WIDEST_EXCERPT = 160;
+
+/** Each problem with its place, its line of source and its hint. The text ends in a newline, unless it is empty. */
+export function formatDiagnostics(
+  diagnostics: readonly Diagnostic[],
+  screen: Screen,
+  stream: Output = screen.stderr,
+): string {
+  const colors = colorsFor(screen, stream);
+  const excerptAt = screen.root === undefined ? undefined : excerptReader(screen.root);
+
+  const place = (at: Position, paint: (text: string) => string, note?: string): string[] => {
+    const heading = colors.cyan(oneLine(`${at.file}:${at.line}:${at.column}`)) + (note ? `: ${oneLine(note)}` : "");
+    const number = String(at.line);
+    const room = widthOf(screen, stream) - number.length - 5;
+    const excerpt = excerptAt?.(at, Math.max(NARROWEST_EXCERPT, Math.min(WIDEST_EXCERPT, room)));
+    if (!excerpt) return [heading];
+    return [
+      heading,
+      `${colors.dim(`${number} |`)} ${excerpt.text}`,
+      `${colors.dim(`${" ".repeat(number.length)} |`)} ${paint(excerpt.carets)}`,
+    ];
+  };
+
+  const format = ({ severity, code, message, hint, at, related = [], stack }: Diagnostic): string => {
+    const paint = severity === "error" ? colors.red : colors.yellow;
+    const [cause = "", ...detail] = plain(message).trimEnd().split("\n");
+    const body = [
+      ...detail,
+      ...(at ? place(at, paint) : []),
+      ...related.flatMap((other) => place(other.at, colors.cyan, other.note)),
+      ...(stack === undefined || cause.split(/[^\w/-]+/).includes(stack) ? [] : [`stack: ${oneLine(stack)}`]),
+      ...(hint ? [`${colors.bold("hint:")} ${plain(hint).replaceAll("\n", "\n      ")}`] : []),
+    ];
+    const title = `${colors.bold(paint(`${severity}[${code}]`))}: ${colors.bold(cause)}`;
+    return `${[title, ...body.map((line) => indent(line))].join("\n")}\n`;
+  };
+
+  return withoutCommands(diagnostics.map(format).join("\n"), screen.env);
+}

@@ -1,0 +1,98 @@
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import stringWidth from "string-width";
+import type { Position } from "../core/diagnostics.ts";
+import { plain } from "./text.ts";
+
+/** A line of a file and the carets to print under it. */
+export interface Excerpt {
+  readonly text: string;
+  readonly carets: string;
+}
+
+/** A CEL string as it stands in YAML, where the file's own quoting may escape or double its quotes. */
+const LITERAL = [
+  /("""|''')([\s\S]*?)(?:\1|$(?![\s\S]))/,
+  /(\\")((?:\\\\\\?.|[^\n])*?)(?:\\"|$(?![\s\S]))/,
+  /(''(?![\s,)]))((?:\\''|\\.|[^\\])*?)(?:''|$(?![\s\S]))/,
+  /(["'])((?:\\[\s\S]|[^\\])*?)(?:\1|$(?![\s\S]))/,
+].map((pattern) => new RegExp(pattern, "y"));
+
+function literalAt(source: string, index: number): RegExpExecArray | undefined {
+  for (const pattern of LITERAL) {
+    pattern.lastIndex = index;
+    const match = pattern.exec(source);
+    if (match) return match;
+  }
+  return undefined;
+}
+
+function stars(text: string): string {
+  return text.replace(/[^\r\n]/g, "*");
+}
+
+/** Hides the strings inside `secret(…)`, and a passphrase written out. Every character keeps its place. */
+function blankSecrets(source: string): string {
+  let blanked = "";
+  for (const call of source.matchAll(/\bsecret\s*\(/g)) {
+    if (call.index < blanked.length) continue;
+    let index = call.index + call[0].length;
+    let part = source.slice(blanked.length, index);
+    for (let depth = 1; depth > 0 && index < source.length; ) {
+      const character = source.charAt(index);
+      const [whole = character, quote = character, body = ""] = literalAt(source, index) ?? [];
+      part += quote + stars(body) + whole.slice(quote.length + body.length);
+      index += whole.length;
+      if (whole === "(") depth += 1;
+      if (whole === ")") depth -= 1;
+    }
+    blanked += part;
+  }
+  return (blanked + source.slice(blanked.length)).replace(
+    /(\bpassphrase: +)(?!["']?\$\{)(\S.*)/g,
+    (_line, key: string, value: string) => key + stars(value),
+  );
+}
+
+function readLines(file: string): string[] {
+  try {
+    return blankSecrets(new TextDecoder().decode(readFileSync(file))).split(/\r?\n/);
+  } catch {
+    // The position is still worth printing without its line.
+    return [];
+  }
+}
+
+function shown(text: string): string {
+  return plain(text).replaceAll("\n", " ").replaceAll("\t", "    ");
+}
+
+function underline(line: string, at: Position, width: number): Excerpt {
+  const start = Math.min(at.column - 1, line.length);
+  const end = start + (at.length ?? 1);
+  let before = [...shown(line.slice(Math.max(0, start - width), start))];
+  let marked = [...shown(line.slice(start, Math.min(end, start + width)))];
+  let after = [...shown(line.slice(end, end + width + 1))];
+  const span = (...parts: string[][]): number => stringWidth(parts.flat().join(""));
+  // A long line loses its far ends first, so that what is marked stays in view.
+  while (span(before, marked, after) > width) {
+    if (after.length > 12) after = [...after.slice(0, -5), "…"];
+    else if (before.length > 12) before = ["…", ...before.slice(5)];
+    else [marked, after] = [marked.slice(0, -4), ["…"]];
+  }
+  return {
+    text: [...before, ...marked, ...after].join(""),
+    carets: " ".repeat(span(before)) + "^".repeat(Math.max(1, span(marked))),
+  };
+}
+
+/** Reads each file once, however many positions point into it. */
+export function excerptReader(root: string): (at: Position, width: number) => Excerpt | undefined {
+  const files = new Map<string, string[]>();
+  return (at, width) => {
+    const lines = files.get(at.file) ?? readLines(resolve(root, at.file));
+    files.set(at.file, lines);
+    const line = lines[at.line - 1];
+    return line === undefined ? undefined : underline(line, at, width);
+  };
+}

@@ -1,0 +1,100 @@
+import { failure } from "../core/diagnostics.ts";
+import { type Edge, edgesOf, type GraphNode, type GraphPicture, groupBy, nodesOf } from "./picture.ts";
+import { type Colors, colorsFor, type Screen } from "./screen.ts";
+import { oneLine } from "./text.ts";
+
+export type { GraphPicture };
+export type GraphFormat = "tree" | "dot" | "json" | "mermaid" | "svg" | "html";
+
+/** A branch that goes deeper starts again at the margin, which keeps lines short and the tree linear in size. */
+const DEEPEST = 10;
+
+function tree(nodes: readonly GraphNode[], colors: Colors): string[] {
+  const byId = new Map(nodes.map((node) => [node.id, node]));
+  const dependents = groupBy(edgesOf(nodes), (edge) => edge.from);
+  const seen = new Set<string>();
+  const lines: string[] = [];
+  const label = (id: string): string => `${id} ${colors.dim(`(${byId.get(id)?.tool || "not selected"})`)}`;
+  const roots = nodes.filter((node) => node.dependencies.length === 0).map(({ id }) => ({ id, title: label(id) }));
+
+  const branch = (edges: readonly Edge[], margin: string, depth: number): void => {
+    for (const [index, { to, outputs }] of edges.entries()) {
+      const last = index === edges.length - 1;
+      const below = dependents.get(to) ?? [];
+      const uses = outputs.length > 0 ? ` ${colors.cyan(`← ${oneLine(outputs.join(", "))}`)}` : "";
+      const line = colors.dim(margin + (last ? "└─ " : "├─ ")) + label(to) + uses;
+      if (seen.has(to)) {
+        lines.push(`${line} ${colors.dim("(see above)")}`);
+        continue;
+      }
+      seen.add(to);
+      if (depth === DEEPEST && below.length > 0) {
+        lines.push(`${line} ${colors.dim("(continued below)")}`);
+        roots.push({ id: to, title: `${to} ${colors.dim("(continued)")}` });
+      } else {
+        lines.push(line);
+        branch(below, margin + (last ? "   " : "│  "), depth + 1);
+      }
+    }
+  };
+
+  for (const { id, title } of roots) {
+    lines.push(title);
+    branch(dependents.get(id) ?? [], "", 1);
+  }
+  return lines;
+}
+
+function dot(nodes: readonly GraphNode[]): string[] {
+  const quote = (text: string): string => `"${oneLine(text).replace(/["\\]/g, "\\$&")}"`;
+  const clusters = [...groupBy(nodes, (node) => node.environment)].flatMap(([environment, members]) => [
+    `  subgraph ${quote(`cluster_${environment}`)} {`,
+    `    label=${quote(environment)};`,
+    ...members.map(
+      ({ id, name, outside }) => `    ${quote(id)} [label=${quote(name)}${outside ? ", style=dashed" : ""}];`,
+    ),
+    "  }",
+  ]);
+  const edges = edgesOf(nodes).map(({ from, to, outputs }) => {
+    const label = outputs.length > 0 ? ` [label=${quote(outputs.join(", "))}]` : "";
+    return `  ${quote(from)} -> ${quote(to)}${label};`;
+  });
+  return ["digraph stacks {", "  rankdir=LR;", "  node [shape=box, style=rounded];", ...clusters, ...edges, "}"];
+}
+
+function mermaid(nodes: readonly GraphNode[]): string[] {
+  const quote = (text: string): string =>
+    `"${oneLine(text).replace(/[^\p{L}\p{N} _,./-]/gu, (character) => `#${character.codePointAt(0)};`)}"`;
+  // Numbered, because a stack may be named like a keyword such as `end`.
+  const keys = new Map(nodes.map((node, index) => [node.id, `s${index}`]));
+  const groups = [...groupBy(nodes, (node) => node.environment)].flatMap(([environment, members], index) => [
+    `  subgraph e${index}[${quote(environment)}]`,
+    ...members.map(
+      ({ id, name, outside }) => `    ${keys.get(id)}[${quote(outside ? `${name}, not selected` : name)}]`,
+    ),
+    "  end",
+  ]);
+  const edges = edgesOf(nodes).map(({ from, to, outputs }) => {
+    const label = outputs.length > 0 ? `|${quote(outputs.join(", "))}|` : "";
+    return `  ${keys.get(from)} -->${label} ${keys.get(to)}`;
+  });
+  return ["flowchart LR", ...groups, ...edges];
+}
+
+function json(graph: GraphPicture): string {
+  const stacks = graph.stacks.map(({ id, environment, tool, dependencies }) => ({
+    id,
+    environment,
+    tool,
+    dependencies: dependencies.map(({ id, outputs }) => ({ id, outputs })),
+  }));
+  return JSON.stringify({ version: 1, stacks }, null, 2);
+}
+
+/** The text ends in a newline, unless it is the tree of no stacks. */
+export async function formatGraph(graph: GraphPicture, format: GraphFormat, screen: Screen): Promise<string> {
+  if (format === "json") return `${json(graph)}\n`;
+  if (format === "svg" || format === "html") throw failure("unknown-format", `can't draw the graph as ${format}`);
+  const lines = { tree, dot, mermaid }[format](nodesOf(graph), colorsFor(screen, screen.stdout));
+  return lines.map((line) => `${line}\n`).join("");
+}

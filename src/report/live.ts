@@ -1,0 +1,152 @@
+import { figures, Listr, type ListrRenderer, type ListrTaskObject, Spinner } from "listr2";
+import stringWidth from "string-width";
+import type { Phase, StackStatus } from "../core/results.ts";
+import type { Progress } from "./progress.ts";
+import { colorsFor, type Screen, widthOf, write } from "./screen.ts";
+import { paintStatus } from "./summary.ts";
+import { PHASE_NAMES, statusTotals } from "./tally.ts";
+import { duration, oneLine, truncate } from "./text.ts";
+
+type Task = ListrTaskObject<unknown, typeof Board>;
+
+interface BoardOptions {
+  readonly screen: Screen;
+  readonly phase: Phase;
+  /** When each running stack began, by its task, in that order. */
+  readonly running: Map<Task, { readonly id: string; readonly since: number }>;
+  readonly ended: StackStatus[];
+  /** Listr makes the renderer itself. */
+  readonly opened: (board: Board) => void;
+}
+
+/**
+ * Listr's own renderer draws every task, on standard output, and holds back all other output until it ends. This one
+ * draws the running tasks alone, and steps aside for results. It never hides the cursor, so no exit can lose it.
+ */
+class Board implements ListrRenderer {
+  static nonTTY = true;
+  static rendererOptions: BoardOptions;
+  static rendererTaskOptions: never;
+
+  paused = false;
+  private readonly spinner = new Spinner();
+  private drawn: string[] = [];
+
+  constructor(
+    private readonly tasks: Task[],
+    private readonly options: BoardOptions,
+  ) {
+    options.opened(this);
+  }
+
+  render(): void {
+    this.spinner.start(() => this.draw(this.paused ? [] : this.frame()));
+  }
+
+  end(): void {
+    this.spinner.stop();
+    this.draw([]);
+  }
+
+  draw(lines: string[]): void {
+    const { screen } = this.options;
+    // Counted anew, because a terminal that was narrowed has wrapped the old lines.
+    const width = widthOf(screen, screen.stderr);
+    const height = this.drawn.reduce((rows, line) => rows + Math.max(1, Math.ceil(stringWidth(line) / width)), 0);
+    const erase = height > 0 ? `\r\x1b[${height}A\x1b[J` : "";
+    void write(screen.stderr, erase + lines.map((line) => `${line}\n`).join(""));
+    this.drawn = lines;
+  }
+
+  private frame(): string[] {
+    const { screen, phase, running, ended } = this.options;
+    const colors = colorsFor(screen, screen.stderr);
+    const width = widthOf(screen, screen.stderr) - 1;
+    // One row is the heading's, and one the cursor's.
+    const room = Math.max(0, (screen.stderr.rows || 24) - 2);
+
+    const title = `${PHASE_NAMES[phase].doing} ${ended.length}/${this.tasks.length}`;
+    const totals = statusTotals(ended, phase, (status, text) => paintStatus(colors, status, text));
+    const heading = `${colors.bold(title)}  ${[`${running.size} running`, totals].filter(Boolean).join(", ")}`;
+    const lines = [stringWidth(heading) <= width ? heading : truncate(title, width)];
+
+    const shown = [...running].slice(0, running.size > room ? Math.max(0, room - 1) : room);
+    const idWidth = Math.max(0, ...shown.map(([, { id }]) => id.length));
+    let spare = room - running.size;
+    for (const [task, { id, since }] of shown) {
+      const text = `${id.padEnd(idWidth)}  ${task.title ?? ""}  ${duration(Date.now() - since)}`;
+      lines.push(`${colors.cyan(this.spinner.fetch())} ${truncate(text, width - 2)}`);
+      if (task.output && spare-- > 0)
+        lines.push(colors.dim(truncate(`  ${figures.pointerSmall} ${task.output}`, width)));
+    }
+    if (shown.length < running.size && room > 0) lines.push(colors.dim(`  and ${running.size - shown.length} more`));
+    return lines;
+  }
+}
+
+/** The engine runs the stacks. A task only stands for one, and ends when it is told to. */
+function startPhase(screen: Screen, phase: Phase, ids: readonly string[]): Progress {
+  let board: Board | undefined;
+  const options: BoardOptions = { screen, phase, running: new Map(), ended: [], opened: (made) => (board = made) };
+  const finishers = new Map<string, () => void>();
+  const listr = new Listr<unknown, typeof Board>(
+    ids.map((id) => {
+      const ended = new Promise<void>((resolve) => finishers.set(id, resolve));
+      return { title: "starting", task: () => ended };
+    }),
+    { concurrent: true, registerSignalListeners: false, renderer: Board, rendererOptions: options },
+  );
+  const tasks = new Map(ids.map((id, index) => [id, listr.tasks[index] as Task]));
+  void listr.run();
+
+  return {
+    show(event) {
+      const task = tasks.get(event.type === "stack-ended" ? event.result.id : "id" in event ? event.id : "");
+      if (!task) return;
+      if (event.type === "stack-started") options.running.set(task, { id: event.id, since: Date.now() });
+      if (event.type === "stack-activity") task.title$ = oneLine(event.activity);
+      if (event.type === "stack-output" && event.line.trim() !== "") task.output$ = oneLine(event.line).trim();
+      if (event.type === "stack-ended") {
+        options.running.delete(task);
+        options.ended.push(event.result.status);
+        finishers.get(event.result.id)?.();
+      }
+    },
+    pause() {
+      if (board) board.paused = true;
+      board?.draw([]);
+    },
+    resume() {
+      if (board) board.paused = false;
+    },
+    close() {
+      board?.end();
+      for (const finish of finishers.values()) finish();
+    },
+  };
+}
+
+/** Progress for a terminal: the running stacks and the counts, redrawn in place. */
+export function liveProgress(screen: Screen): Progress {
+  let current: Progress | undefined;
+  let paused = false;
+  return {
+    show(event, phase) {
+      if (event.type === "phase-started" || event.type === "phase-ended") current?.close();
+      if (event.type === "phase-started") {
+        current = startPhase(screen, phase, event.stacks);
+        if (paused) current.pause();
+      }
+      current?.show(event, phase);
+    },
+    pause() {
+      paused = true;
+      current?.pause();
+    },
+    resume() {
+      paused = false;
+      current?.resume();
+    },
+    close: () => current?.close(),
+  };
+}

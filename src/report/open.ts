@@ -1,0 +1,171 @@
+import { diagnosticsOf } from "../core/diagnostics.ts";
+import type { Question, RunEvent } from "../core/events.ts";
+import type { Phase, StackResult } from "../core/results.ts";
+import { formatDiagnostics } from "./diagnostics.ts";
+import { type Progress, plainProgress } from "./progress.ts";
+import { askYes } from "./prompt.ts";
+import type { Reporter } from "./reporter.ts";
+import { colorsFor, isClosed, isTerminal, type Output, type Screen, write } from "./screen.ts";
+import { hasDetails, stackDetails } from "./stack.ts";
+import { formatSummary } from "./summary.ts";
+import { partName } from "./tally.ts";
+import { indent, oneLine, plain, withoutCommands } from "./text.ts";
+
+/** Characters of progress that may wait behind a long plan or a slow reader. The logs hold whatever is dropped. */
+const BACKLOG_LIMIT = 8 << 20;
+/** Characters of one stack's plan that are still shown after an interrupt. */
+const INTERRUPTED_LIMIT = 1 << 16;
+
+function interruptNotice({ level, running }: Extract<RunEvent, { type: "interrupted" }>): string {
+  if (running.length === 0) return "Interrupted. Nothing new will start.";
+  if (level === "gentle") {
+    return [
+      `Interrupted. Waiting for the tools to save state: ${running.join(", ")}`,
+      "A second Ctrl-C kills them, which may lose state and leave locks behind.",
+    ].join("\n");
+  }
+  const commands = running.map((id) => `  stackctl unlock ${id}`);
+  return ["Killed. These stacks may be left locked. Check each one, then clear its lock:", ...commands].join("\n");
+}
+
+/** Everything is written through one queue, so that nothing lands in the middle of a plan or a question. */
+class RunReporter implements Reporter {
+  confirm?: Reporter["confirm"];
+  private readonly progress: Progress;
+  private readonly closing = new AbortController();
+  private queue: Promise<unknown> = Promise.resolve();
+  private phase: Phase = "plan";
+  private interrupted = false;
+  /** Lines of progress at the end of the queue, which later ones can still join. */
+  private batch: string[] | undefined;
+  private backlog = 0;
+  /** Whether a blank line is due before the next result. */
+  private crowded = false;
+
+  constructor(
+    private readonly screen: Screen,
+    /** Absent when a JSON document takes the place of the results. */
+    private readonly results: Output | undefined,
+    live: Progress | undefined,
+  ) {
+    this.progress = live ?? plainProgress(screen, (text) => this.printProgress(text));
+    if (canAsk(screen)) this.confirm = (question, signal) => this.enqueue(() => this.ask(question, signal));
+  }
+
+  emit(event: RunEvent): void {
+    const { screen, results } = this;
+    if (event.type === "phase-started") this.phase = event.phase;
+    this.progress.show(event, this.phase);
+    const stream = results ?? screen.stderr;
+
+    if (event.type === "backend-missing" && event.parts.length > 0) {
+      const title = colorsFor(screen, stream).yellow("The state backend does not exist yet; apply will create it:");
+      this.print(stream, [title, ...event.parts.map((part) => `  + ${oneLine(partName(part))}`), ""].join("\n"));
+    } else if (event.type === "backend-created") {
+      this.enqueue(() => this.write(stream, `Created ${oneLine(partName(event.part))}\n`));
+    } else if (event.type === "stack-ended") {
+      const { phase } = this;
+      const wanted = results ? hasDetails(event.result) : event.result.status === "failed";
+      if (wanted) this.enqueue(() => this.showStack(event.result, phase, stream));
+    } else if (event.type === "phase-ended" && results) {
+      this.print(results, formatSummary(event.results, event.phase, screen, results));
+    } else if (event.type === "diagnostic") {
+      this.print(screen.stderr, formatDiagnostics([event.diagnostic], screen));
+    } else if (event.type === "interrupted") {
+      this.interrupted = true;
+      this.print(screen.stderr, `${colorsFor(screen, screen.stderr).yellow(interruptNotice(event))}\n`);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort();
+    this.progress.close();
+    await this.queue;
+  }
+
+  private enqueue<T>(work: () => Promise<T>): Promise<T> {
+    this.batch = undefined;
+    const done = this.queue.then(() => {
+      this.progress.pause();
+      return work().finally(() => this.progress.resume());
+    });
+    // A fault in showing one thing must not stop a run that is changing infrastructure.
+    this.queue = done.catch((thrown) =>
+      write(this.screen.stderr, formatDiagnostics(diagnosticsOf(thrown), this.screen)),
+    );
+    return done;
+  }
+
+  private write(stream: Output, text: string): Promise<void> {
+    return write(stream, withoutCommands(text, this.screen.env));
+  }
+
+  /** Sets a block apart from the one before. The first line of the results is never blank. */
+  private async separate(stream: Output): Promise<void> {
+    if (this.crowded) await write(stream, "\n");
+    this.crowded ||= stream === this.results || stream.isTTY === true;
+  }
+
+  private print(stream: Output, text: string): void {
+    this.enqueue(async () => {
+      await this.separate(stream);
+      await this.write(stream, text);
+    });
+  }
+
+  private printProgress(line: string): void {
+    if (this.backlog > BACKLOG_LIMIT) return;
+    if (!this.batch) {
+      const batch: string[] = [];
+      this.enqueue(async () => {
+        if (this.batch === batch) this.batch = undefined;
+        const text = batch.join("");
+        await this.write(this.screen.stderr, text);
+        const overflowed = this.backlog > BACKLOG_LIMIT;
+        this.backlog -= text.length;
+        if (overflowed && this.backlog <= BACKLOG_LIMIT) {
+          await write(this.screen.stderr, "Some progress was left out here. The stacks' logs have all of it.\n");
+        }
+      });
+      this.batch = batch;
+    }
+    this.batch.push(line);
+    this.backlog += line.length;
+  }
+
+  private async showStack(result: StackResult, phase: Phase, stream: Output): Promise<void> {
+    await this.separate(stream);
+    let shown = 0;
+    for await (const text of stackDetails(result, phase, this.screen, stream)) {
+      if (isClosed(stream)) return;
+      if (this.interrupted && shown > INTERRUPTED_LIMIT) return write(stream, "[interrupted: the log has the rest]\n");
+      await this.write(stream, text);
+      shown += text.length;
+    }
+  }
+
+  private async ask({ text, about }: Question, signal: AbortSignal): Promise<boolean> {
+    const { stderr } = this.screen;
+    if (signal.aborted) return false;
+    if (about) {
+      await this.showStack(about.result, this.phase, stderr);
+      const title = colorsFor(this.screen, stderr).yellow("This goes beyond what was approved:");
+      await this.write(stderr, `\n${title}\n${about.differences.map((line) => `${indent(plain(line))}\n`).join("")}`);
+    }
+    await this.separate(stderr);
+    return askYes(text, this.screen, AbortSignal.any([signal, this.closing.signal]));
+  }
+}
+
+function canAsk(screen: Screen): boolean {
+  return screen.stderr.isTTY === true && screen.stdin.isTTY === true;
+}
+
+export async function openReporter(screen: Screen, options: { readonly json: boolean }): Promise<Reporter> {
+  const live = isTerminal(screen, screen.stderr) ? (await import("./live.ts")).liveProgress(screen) : undefined;
+  // With --json a person may still be asked, and must have seen what they approve.
+  const aside = canAsk(screen) ? screen.stderr : undefined;
+  const reporter = new RunReporter(screen, options.json ? aside : screen.stdout, live);
+  // Plain functions, so that callers can spread the reporter or pass `emit` on.
+  return { emit: (event) => reporter.emit(event), close: () => reporter.close(), confirm: reporter.confirm };
+}

@@ -1,0 +1,55 @@
+export interface PicturedStack {
+  readonly id: string;
+  readonly environment: string;
+  readonly tool: string;
+  readonly dependencies: readonly { readonly id: string; readonly outputs: readonly string[] }[];
+}
+
+/** Stacks in dependency order. A dependency may lie outside them. */
+export interface GraphPicture {
+  readonly stacks: readonly PicturedStack[];
+}
+
+export interface GraphNode extends PicturedStack {
+  readonly name: string;
+  /** Not among the stacks: it is drawn only because one of them depends on it. */
+  readonly outside: boolean;
+}
+
+export function environmentOf(id: string): string {
+  return id.slice(0, Math.max(0, id.lastIndexOf("/")));
+}
+
+/** Every end of every edge, in dependency order. */
+export function nodesOf({ stacks }: GraphPicture): GraphNode[] {
+  const inside = new Set(stacks.map((stack) => stack.id));
+  const outside = new Set(
+    stacks.flatMap((stack) => stack.dependencies.map(({ id }) => id)).filter((id) => !inside.has(id)),
+  );
+  const others = [...outside].map((id) => ({ id, environment: environmentOf(id), tool: "", dependencies: [] }));
+  return [...others, ...stacks].map((stack) => ({
+    ...stack,
+    name: stack.id.slice(stack.id.lastIndexOf("/") + 1),
+    outside: outside.has(stack.id),
+  }));
+}
+
+export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}
+
+export interface Edge {
+  readonly from: string;
+  readonly to: string;
+  readonly outputs: readonly string[];
+}
+
+/** An edge runs the way that values do: from a dependency to its dependent. */
+export function edgesOf(stacks: readonly PicturedStack[]): Edge[] {
+  return stacks.flatMap((stack) => stack.dependencies.map(({ id, outputs }) => ({ from: id, to: stack.id, outputs })));
+}

@@ -1,0 +1,65 @@
+import * as z from "zod";
+
+const diagnostic = z.object({
+  severity: z.enum(["error", "warning"]),
+  code: z.string(),
+  message: z.string(),
+  hint: z.string().optional(),
+  file: z.string().optional(),
+  line: z.number().optional(),
+  column: z.number().optional(),
+  stack: z.string().optional(),
+  related: z.array(z.object({ note: z.string(), file: z.string(), line: z.number(), column: z.number() })).optional(),
+});
+
+const stack = z.object({
+  id: z.string(),
+  tool: z.string(),
+  status: z.enum(["unchanged", "planned", "deferred", "applied", "destroyed", "failed", "skipped", "cancelled"]),
+  duration_ms: z.number(),
+  waits_for: z.array(z.string()).default([]),
+  changes: z.array(
+    z.object({
+      address: z.string(),
+      action: z.enum(["create", "update", "replace", "delete", "move", "import", "forget"]),
+    }),
+  ),
+  notes: z.array(z.string()).default([]),
+  reason: z.string().optional(),
+  pending: z.boolean().optional(),
+  log: z.string().optional(),
+});
+
+const document = z.object({
+  version: z.literal(1),
+  command: z.enum(["plan", "apply", "destroy", "validate", "drift"]),
+  exit_code: z.number(),
+  missing_backend: z
+    .array(z.object({ kind: z.enum(["bucket", "lock-table", "kms-key"]), name: z.string(), region: z.string() }))
+    .default([]),
+  orphans: z
+    .array(z.object({ id: z.string(), tool: z.string(), source: z.string(), location: z.string() }))
+    .default([]),
+  diagnostics: z.array(diagnostic).default([]),
+  stacks: z.array(stack).default([]),
+});
+
+const recordedStack = stack.extend({
+  /** Absent for a stack that never started. */
+  started_at: z.iso.datetime().optional(),
+  dependencies: z.array(z.string()).default([]),
+  display: z.string().optional(),
+  log_text: z.string().optional(),
+});
+
+/** A `--json` document with all that a report needs on another machine. A plain document is a record with less in it. */
+export const runRecord = document.extend({
+  project: z.string().optional(),
+  stacks: z.array(recordedStack).default([]),
+});
+
+export type DiagnosticJson = z.infer<typeof diagnostic>;
+export type StackJson = z.infer<typeof stack>;
+export type RunDocument = z.infer<typeof document>;
+export type StackRecord = z.infer<typeof recordedStack>;
+export type RunRecord = z.infer<typeof runRecord>;

@@ -1,0 +1,57 @@
+import type { Phase, StackResult } from "../core/results.ts";
+import { formatDiagnostics } from "./diagnostics.ts";
+import { type Colors, colorsFor, type Output, type Screen, widthOf } from "./screen.ts";
+import { paintDiff, readSpans } from "./spans.ts";
+import { paintKind, paintStatus } from "./summary.ts";
+import { gotThrough, KINDS, kindOf, PENDING_NOTE, statusWord, waitingNote } from "./tally.ts";
+import { oneLine, pathFrom, plain } from "./text.ts";
+
+const WIDEST_RULE = 100;
+
+/** A stack with nothing to tell takes only its row in the summary. */
+export function hasDetails(result: StackResult): boolean {
+  if (result.notes.length > 0 || result.diagnostics.length > 0) return true;
+  if (result.status === "applied" || result.status === "destroyed") return result.display.length > 0;
+  return result.status !== "unchanged" && result.status !== "cancelled";
+}
+
+async function* changesOf(result: StackResult, colors: Colors): AsyncGenerator<string> {
+  if (result.status === "unchanged") return;
+  if (result.display.length === 0 && gotThrough(result)) {
+    for (const change of result.changes) {
+      yield `  ${paintKind(colors, kindOf(change), `${KINDS[change.action].sign} ${oneLine(change.address)}`)}\n`;
+    }
+  }
+  const paints = { create: colors.green, update: colors.yellow, replace: colors.magenta, delete: colors.red };
+  for await (const text of readSpans(result.display)) {
+    yield colors.isColorSupported ? paintDiff(text, (action, line) => paints[action](line)) : text;
+  }
+}
+
+/** All that there is to read about one stack, piece by piece: its plan can be far too large to hold. */
+export async function* stackDetails(
+  result: StackResult,
+  phase: Phase,
+  screen: Screen,
+  stream: Output,
+): AsyncGenerator<string> {
+  const colors = colorsFor(screen, stream);
+  const word = statusWord(result.status, phase);
+  const rule = "─".repeat(
+    Math.max(2, Math.min(WIDEST_RULE, widthOf(screen, stream)) - result.id.length - word.length - 6),
+  );
+  yield `${colors.dim("──")} ${colors.bold(result.id)}: ${paintStatus(colors, result.status, word)} ${colors.dim(rule)}\n`;
+
+  const remarks = [result.reason, waitingNote(result.status, result.waitsFor)];
+  for (const remark of remarks) if (remark) yield `${colors.yellow(plain(remark))}\n`;
+  yield* changesOf(result, colors);
+  for (const note of [...result.notes, ...(result.pending ? [PENDING_NOTE] : [])]) {
+    yield `${colors.cyan("note:")} ${plain(note)}\n`;
+  }
+  // The heading has named the stack already.
+  const diagnostics = result.diagnostics.map((found) =>
+    found.stack === result.id ? { ...found, stack: undefined } : found,
+  );
+  yield formatDiagnostics(diagnostics, screen, stream);
+  if (result.status === "failed" && result.logFile) yield `  log: ${oneLine(pathFrom(screen.cwd, result.logFile))}\n`;
+}

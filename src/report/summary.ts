@@ -1,0 +1,82 @@
+import type { Phase, StackResult, StackStatus } from "../core/results.ts";
+import { type Colors, colorsFor, type Output, type Screen } from "./screen.ts";
+import { formatTable } from "./table.ts";
+import {
+  changeTotals,
+  countKinds,
+  destructiveChanges,
+  gotThrough,
+  KINDS,
+  type Kind,
+  PHASE_NAMES,
+  statusTotals,
+  statusWord,
+} from "./tally.ts";
+import { duration, oneLine, plural } from "./text.ts";
+
+export function paintStatus(colors: Colors, status: StackStatus, text: string): string {
+  if (status === "failed") return colors.bold(colors.red(text));
+  if (status === "unchanged") return colors.dim(text);
+  if (status === "planned") return colors.cyan(text);
+  return status === "applied" || status === "destroyed" ? colors.green(text) : colors.yellow(text);
+}
+
+export function paintKind(colors: Colors, kind: Kind, text: string): string {
+  if (kind === "create") return colors.green(text);
+  if (kind === "update") return colors.yellow(text);
+  if (kind === "replace") return colors.bold(colors.magenta(text));
+  return kind === "delete" ? colors.bold(colors.red(text)) : colors.cyan(text);
+}
+
+function resultCell(result: StackResult, phase: Phase): string {
+  const word = statusWord(result.status, phase);
+  if (result.pending) return `${word} (pending)`;
+  return result.status === "planned" && result.waitsFor.length > 0 ? `${word} (preview)` : word;
+}
+
+function destructiveList(results: readonly StackResult[], phase: Phase, colors: Colors): string {
+  const found = destructiveChanges(results);
+  if (found.length === 0) return "";
+  const idWidth = found.reduce((widest, { stack }) => Math.max(widest, stack.id.length), 0);
+  const lines = found.map(({ stack, change: { action, address } }) => {
+    const label = paintKind(colors, action, `${KINDS[action].sign.padStart(3)} ${action.padEnd(7)}`);
+    const caveat = gotThrough(stack) ? "" : colors.dim(` (stack ${stack.status})`);
+    return `  ${label}  ${stack.id.padEnd(idWidth)}  ${oneLine(address)}${caveat}\n`;
+  });
+  const title = phase === "drift" ? "Replaced or deleted outside stackctl" : "Destructive changes";
+  return `\n${colors.bold(colors.red(`${title} (${found.length}):`))}\n${lines.join("")}`;
+}
+
+/** A phase at a glance: a row for each stack, what it replaces or deletes, and the totals. */
+export function formatSummary(results: readonly StackResult[], phase: Phase, screen: Screen, stream: Output): string {
+  const colors = colorsFor(screen, stream);
+  const title = colors.bold(`${PHASE_NAMES[phase].title}:`);
+  if (results.length === 0) return `${title} no stacks.\n`;
+
+  const kinds = [...countKinds(results.flatMap((result) => result.changes)).keys()];
+  const header = [
+    "STACK",
+    "RESULT",
+    ...kinds.map((kind) => (kind === "output" ? "OUTPUTS" : kind.toUpperCase())),
+    "TIME",
+  ];
+  const rows = results.map((result) => {
+    const counts = countKinds(result.changes);
+    const cell = (kind: Kind): string => {
+      const count = counts.get(kind);
+      return count && gotThrough(result)
+        ? paintKind(colors, kind, String(count))
+        : colors.dim(count ? `(${count})` : "·");
+    };
+    const time = result.durationMs > 0 ? colors.dim(duration(result.durationMs)) : "";
+    return [result.id, paintStatus(colors, result.status, resultCell(result, phase)), ...kinds.map(cell), time];
+  });
+
+  const statuses = results.map((result) => result.status);
+  const stacks = statusTotals(statuses, phase, (status, text) => paintStatus(colors, status, text));
+  const changes = changeTotals(results, phase, (kind, text) => paintKind(colors, kind, text));
+  const quiet = phase !== "validate" && statuses.every((status) => status === "unchanged");
+  const ending = changes ? ` ${changes}.` : quiet ? (phase === "drift" ? " No drift." : " No changes.") : "";
+  const totals = `${title} ${plural(results.length, "stack")} (${stacks}).${ending}`;
+  return `${formatTable(header, rows, screen, stream)}${destructiveList(results, phase, colors)}\n${totals}\n`;
+}

@@ -1,0 +1,115 @@
+import type { BackendPart } from "../core/backend.ts";
+import type { Action, Change, Phase, StackStatus } from "../core/results.ts";
+import { plural } from "./text.ts";
+
+/** What every view of a run needs of a stack, whether it has just ended or was read from a record. */
+export interface Outcome {
+  readonly id: string;
+  readonly status: StackStatus;
+  readonly changes: readonly Change[];
+}
+
+/** A changed output touches no infrastructure, so it is counted apart and is never destructive. */
+export type Kind = Action | "output";
+
+export const KINDS: Readonly<Record<Kind, { readonly sign: string; readonly done: string }>> = {
+  create: { sign: "+", done: "created" },
+  update: { sign: "~", done: "updated" },
+  replace: { sign: "-/+", done: "replaced" },
+  delete: { sign: "-", done: "deleted" },
+  move: { sign: "->", done: "moved" },
+  import: { sign: "<-", done: "imported" },
+  forget: { sign: ".", done: "forgotten" },
+  output: { sign: "=", done: "changed" },
+};
+
+/** The most pressing first. */
+export const STATUSES: readonly StackStatus[] = [
+  "failed",
+  "cancelled",
+  "skipped",
+  "deferred",
+  "planned",
+  "applied",
+  "destroyed",
+  "unchanged",
+];
+
+export function kindOf(change: Change): Kind {
+  return change.address.startsWith("output.") ? "output" : change.action;
+}
+
+export function isDestructive(kind: Kind): boolean {
+  return kind === "replace" || kind === "delete";
+}
+
+/** The changes of a stack that did not get through are neither done nor about to be. */
+export function gotThrough({ status }: Outcome): boolean {
+  return status !== "failed" && status !== "cancelled" && status !== "skipped";
+}
+
+/** How many changes there are of each kind that occurs, in the order of `KINDS`. */
+export function countKinds(changes: readonly Change[]): Map<Kind, number> {
+  const counts = new Map((Object.keys(KINDS) as Kind[]).map((kind) => [kind, 0]));
+  for (const kind of changes.map(kindOf)) counts.set(kind, (counts.get(kind) ?? 0) + 1);
+  return new Map([...counts].filter(([, count]) => count > 0));
+}
+
+export function destructiveChanges<T extends Outcome>(stacks: readonly T[]): { stack: T; change: Change }[] {
+  return stacks.flatMap((stack) =>
+    stack.changes.filter((change) => isDestructive(kindOf(change))).map((change) => ({ stack, change })),
+  );
+}
+
+export function statusWord(status: StackStatus, phase: Phase): string {
+  if (phase === "validate" && status === "unchanged") return "valid";
+  return phase === "drift" && status === "planned" ? "drifted" : status;
+}
+
+type Paint<T> = (subject: T, text: string) => string;
+
+/** "1 failed, 2 planned" */
+export function statusTotals(
+  statuses: readonly StackStatus[],
+  phase: Phase,
+  paint: Paint<StackStatus> = (_, text) => text,
+): string {
+  return STATUSES.flatMap((status) => {
+    const count = statuses.filter((other) => other === status).length;
+    return count === 0 ? [] : [paint(status, `${count} ${statusWord(status, phase)}`)];
+  }).join(", ");
+}
+
+/** "2 to create, 1 to replace", or after the fact "2 created, 1 replaced". Empty when nothing changes. */
+export function changeTotals(stacks: readonly Outcome[], phase: Phase, paint: Paint<Kind> = (_, text) => text): string {
+  const through = stacks.filter(gotThrough);
+  const ahead = phase !== "drift" && through.some(({ status }) => status === "planned" || status === "deferred");
+  const phrase = (kind: Kind, count: number): string => {
+    if (kind === "output") return `${plural(count, "output")} ${ahead ? "to change" : KINDS.output.done}`;
+    return `${count} ${ahead ? `to ${kind}` : KINDS[kind].done}`;
+  };
+  const counts = countKinds(through.flatMap((stack) => stack.changes));
+  return [...counts].map(([kind, count]) => paint(kind, phrase(kind, count))).join(", ");
+}
+
+export const PHASE_NAMES: Readonly<Record<Phase, { readonly title: string; readonly doing: string }>> = {
+  plan: { title: "Plan", doing: "Planning" },
+  "plan-destroy": { title: "Destroy plan", doing: "Planning to destroy" },
+  apply: { title: "Apply", doing: "Applying" },
+  destroy: { title: "Destroy", doing: "Destroying" },
+  validate: { title: "Validation", doing: "Validating" },
+  drift: { title: "Drift", doing: "Looking for drift in" },
+};
+
+export const PENDING_NOTE = "the files hold changes that are not applied yet, which is not drift";
+
+export function partName({ kind, name, region }: BackendPart): string {
+  return `${{ bucket: "bucket", "lock-table": "lock table", "kms-key": "KMS key" }[kind]} ${name} (${region})`;
+}
+
+/** What a preview or a deferred stack waits for. */
+export function waitingNote(status: StackStatus, waitsFor: readonly string[]): string | undefined {
+  if (waitsFor.length === 0) return undefined;
+  const outputs = waitsFor.join(", ");
+  return status === "planned" ? `preview: ${outputs} will be known after apply` : `waits for ${outputs}`;
+}
