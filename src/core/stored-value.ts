@@ -1,0 +1,55 @@
+import { stringifyJson } from "./json.ts";
+import { isList, isMap, mapLeaves, Numeral, reveal, Secret, textOf, Unknown, type Value } from "./values.ts";
+
+/** What JSON can't say of a leaf. A secret is stored as a digest, or not at all. */
+export type Mark =
+  | { readonly is: "unknown"; readonly waits_for: readonly string[]; readonly secret: boolean }
+  | { readonly is: "secret"; readonly digest?: string }
+  | { readonly is: "number"; readonly text: string };
+
+/** A value for a receipt or an approval. Marks stand apart, by JSON pointer, so no key of the user's can pass for one. */
+export interface StoredValue {
+  /** With null for each unknown or secret leaf. */
+  readonly value: Value;
+  readonly marks?: Readonly<Record<string, Mark>>;
+}
+
+export function storeValue(value: Value, digest?: (secret: Secret) => string): StoredValue {
+  const marks: Record<string, Mark> = {};
+  const plain = mapLeaves(value, (leaf, path) => {
+    if (leaf instanceof Unknown) marks[pointer(path)] = { is: "unknown", waits_for: leaf.waitsFor, secret: leaf.secret };
+    else if (leaf instanceof Secret) marks[pointer(path)] = { is: "secret", digest: digest?.(leaf) };
+    else if (leaf instanceof Numeral && leaf.text !== leaf.json) marks[pointer(path)] = { is: "number", text: leaf.text };
+    return leaf instanceof Unknown || leaf instanceof Secret ? null : leaf;
+  });
+  return Object.keys(marks).length > 0 ? { value: plain, marks } : { value: plain };
+}
+
+/** A secret comes back as unknown, unless `secret` makes something else of its digest. */
+export function restoreValue(
+  { value, marks }: StoredValue,
+  secret: (digest: string | undefined) => Value = () => new Unknown([], true),
+): Value {
+  if (!marks) return value;
+  return mapLeaves(value, (leaf, path) => {
+    const mark = marks[pointer(path)];
+    if (mark?.is === "unknown") return new Unknown(mark.waits_for, mark.secret);
+    if (mark?.is === "secret") return secret(mark.digest);
+    return mark && leaf instanceof Numeral ? new Numeral(leaf.json, mark.text) : leaf;
+  });
+}
+
+function pointer(path: readonly (string | number)[]): string {
+  return path.map((step) => `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
+}
+
+/** The same text for equal values, whatever the order of their keys. It reveals secrets: hash or compare it, only. */
+export function canonical(value: Value): string {
+  if (value instanceof Secret) return canonical(reveal(value));
+  if (value instanceof Unknown) return "?";
+  if (value instanceof Numeral) return textOf(value) as string;
+  if (isList(value)) return `[${value.map(canonical).join(",")}]`;
+  if (!isMap(value)) return stringifyJson(value);
+  const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  return `{${entries.map(([key, item]) => `${JSON.stringify(key)}:${canonical(item)}`).join(",")}}`;
+}

@@ -1,0 +1,71 @@
+import picomatch from "picomatch";
+import { failure } from "../core/diagnostics.ts";
+
+export interface Selector {
+  readonly text: string;
+  readonly leavesOut: boolean;
+  readonly withDependencies: boolean;
+  readonly withDependents: boolean;
+  readonly test:
+    | { readonly kind: "name"; readonly name: string }
+    | { readonly kind: "glob"; readonly matches: (text: string) => boolean }
+    | { readonly kind: "tool"; readonly tool: string }
+    | { readonly kind: "label"; readonly key: string; readonly value?: string };
+}
+
+/** A stack, as selectors see it. Only `tool=` and `label=` ask for its traits. */
+export interface Selectable {
+  readonly id: string;
+  readonly name: string;
+  readonly environment: { readonly name: string; readonly dir: string };
+  traits(): Promise<{ readonly tool: string; readonly labels: Readonly<Record<string, string>> }>;
+}
+
+/** Matching takes time that grows with the power of the number of wildcards. */
+const MOST_WILDCARDS = 6;
+const LONGEST = 1024;
+
+export function parseSelector(text: string): Selector {
+  const leavesOut = text.startsWith("!");
+  const signless = text.slice(leavesOut ? 1 : 0);
+  const withDependents = signless.startsWith("...");
+  const rest = signless.slice(withDependents ? 3 : 0);
+  const withDependencies = rest.endsWith("...");
+  const test = text.length > LONGEST ? undefined : parseTest(withDependencies ? rest.slice(0, -3) : rest);
+  if (test) return { text, leavesOut, withDependencies, withDependents, test };
+  throw failure("bad-selector", `${JSON.stringify(text.slice(0, 80))} is not a selector`, {
+    hint: `use an id, an environment, a name, a glob with up to ${MOST_WILDCARDS} wildcards, tool=NAME or label=KEY:VALUE`,
+  });
+}
+
+function parseTest(body: string): Selector["test"] | undefined {
+  const tool = /^tool=(.+)$/.exec(body)?.[1];
+  if (tool) return { kind: "tool", tool };
+  const [, key, value] = /^label=([^:]+)(?::(.*))?$/.exec(body) ?? [];
+  if (key) return { kind: "label", key, value };
+  // A shell completes a folder as `./live/dev/`.
+  const name = body.replace(/^\.\//, "").replace(/\/$/, "");
+  if (/^[\w/-]+$/.test(name)) return { kind: "name", name };
+  const wildcards = name.match(/\*+|\{/g)?.length ?? 0;
+  if (!/^[\w/*?,{}[\]-]+$/.test(name) || wildcards > MOST_WILDCARDS) return undefined;
+  // A star crosses slashes, so that `!*/db` also leaves out `prod/eu-west-1/db`.
+  return { kind: "glob", matches: picomatch(name, { bash: true }) };
+}
+
+export async function matches({ test }: Selector, stack: Selectable): Promise<boolean> {
+  switch (test.kind) {
+    case "name": {
+      const { name, dir } = stack.environment;
+      const inside = [`${name}/`, `${dir}/`].some((folder) => folder.startsWith(`${test.name}/`));
+      return inside || test.name === stack.id || test.name === stack.name;
+    }
+    case "glob":
+      return [stack.id, stack.name, stack.environment.name].some((text) => test.matches(text));
+    case "tool":
+      return (await stack.traits()).tool === test.tool;
+    case "label": {
+      const { labels } = await stack.traits();
+      return Object.hasOwn(labels, test.key) && (test.value === undefined || labels[test.key] === test.value);
+    }
+  }
+}

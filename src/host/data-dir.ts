@@ -1,0 +1,113 @@
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { once } from "../core/once.ts";
+import { isRunning } from "./machine.ts";
+
+const RUNS_WITH_LOGS = 20;
+
+/** Folders that one job has to itself. */
+export interface Claim {
+  readonly workDir: string;
+  readonly privateDir: string;
+  /** Keeps the folders claimed for as long as a tool runs, even if we are killed first. */
+  share(pid: number): void;
+  /** Removes `privateDir`. */
+  release(): void;
+}
+
+/** A folder that is private to its owner, and ignores itself in git. */
+export function makePrivateFolder(dir: string): void {
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  if (existsSync(join(dir, ".gitignore"))) return;
+  chmodSync(dir, 0o700);
+  writeFileSync(join(dir, ".gitignore"), "*\n", { mode: 0o600 });
+}
+
+/** `.stackctl/`: work folders, logs and caches. It is made on first use. */
+export class DataDir {
+  readonly #dir: string;
+  readonly #held = new Set<Claim>();
+
+  constructor(root: string) {
+    this.#dir = join(root, ".stackctl");
+  }
+
+  /** For reading: makes nothing. */
+  peek(...parts: string[]): string {
+    return join(this.#dir, ...parts);
+  }
+
+  path(...parts: string[]): string {
+    this.#make();
+    return this.peek(...parts);
+  }
+
+  logFile(id: string): string {
+    return join(this.#logDir(), `${id}.log`);
+  }
+
+  /** The same folders as last time, unless another run is in them. */
+  claim(name: string): Claim {
+    for (let attempt = 1; ; attempt++) {
+      const claim = this.#tryClaim(name.replaceAll("/", ".") + (attempt > 1 ? `~${attempt}` : ""));
+      if (!claim) continue;
+      for (const dir of [claim.workDir, claim.privateDir]) mkdirSync(dir, { recursive: true, mode: 0o700 });
+      return claim;
+    }
+  }
+
+  /** Removes our own secret files, and those of runs that were killed. Synchronous, so it can run as we exit. */
+  close(): void {
+    for (const claim of this.#held) claim.release();
+    if (!existsSync(this.peek("private"))) return;
+    for (const slot of readdirSync(this.peek("private"))) this.#tryClaim(slot)?.release();
+  }
+
+  readonly #make = once(() => makePrivateFolder(this.#dir));
+
+  readonly #logDir = once(() => {
+    const logs = this.path("logs");
+    mkdirSync(logs, { recursive: true, mode: 0o700 });
+    const ended = readdirSync(logs).filter((run) => !isRunning(Number(run.split("-")[1])));
+    for (const run of ended.sort().slice(0, -RUNS_WITH_LOGS)) rmSync(join(logs, run), { recursive: true, force: true });
+    return join(logs, `${new Date().toISOString().replace(/[-:]|\.\d+/g, "")}-${process.pid}`);
+  });
+
+  /** Each claimant writes its own file and then looks for others, so two can both step back but never both stay. */
+  #tryClaim(slot: string): Claim | undefined {
+    const claims = this.path("claims");
+    const workDir = this.peek("work", slot);
+    const privateDir = this.peek("private", slot);
+    if ([...this.#held].some((held) => held.workDir === workDir)) return undefined;
+    const mark = (pid: number): string => join(claims, `${slot}@${pid}`);
+    const claimants = (): number[] =>
+      readdirSync(claims).flatMap((name) => (name.startsWith(`${slot}@`) ? Number(name.slice(slot.length + 1)) : []));
+    const pids = [process.pid];
+    const unmark = (marked: readonly number[]): void => {
+      for (const pid of marked) rmSync(mark(pid), { force: true });
+    };
+
+    mkdirSync(claims, { recursive: true, mode: 0o700 });
+    writeFileSync(mark(process.pid), "");
+    const others = claimants().filter((pid) => pid !== process.pid);
+    if (others.some(isRunning)) return void unmark(pids);
+    unmark(others);
+    rmSync(privateDir, { recursive: true, force: true });
+
+    const claim: Claim = {
+      workDir,
+      privateDir,
+      share: (pid) => {
+        pids.push(pid);
+        writeFileSync(mark(pid), "");
+      },
+      release: () => {
+        if (!this.#held.delete(claim)) return;
+        rmSync(privateDir, { recursive: true, force: true });
+        unmark(pids);
+      },
+    };
+    this.#held.add(claim);
+    return claim;
+  }
+}

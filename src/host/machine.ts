@@ -1,0 +1,33 @@
+import { availableParallelism, hostname, totalmem, userInfo } from "node:os";
+import type { Env } from "./runner.ts";
+
+/** A plan with the AWS provider takes about 640 MB. */
+const MEMORY_PER_STACK = 768 * 2 ** 20;
+
+/** Tools wait on the network about as long as they compute, so each core takes two, as far as memory allows. */
+export function defaultParallelism(): number {
+  const memory = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
+  return Math.max(1, Math.min(2 * availableParallelism(), Math.floor(memory / MEMORY_PER_STACK), 16));
+}
+
+/** `user@host`, for locks and receipts. */
+export function caller(env: Env): string {
+  return `${env.GITHUB_ACTOR || env.GITLAB_USER_LOGIN || userName(env)}@${hostname()}`;
+}
+
+function userName(env: Env): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run as a user that has no entry in /etc/passwd.
+    return env.USER ?? "unknown";
+  }
+}
+
+export function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (thrown) {
+    return (thrown as NodeJS.ErrnoException).code === "EPERM";
+  }
+}
