@@ -35,6 +35,8 @@ export interface StateStore {
   readonly table?: LockTable;
   /** Where S3 really is: the region, and the endpoint from `state.endpoint` or the caller's environment. */
   connection(): Promise<{ readonly region: string; readonly endpoint?: string } | undefined>;
+  /** The ARN of the key that `state.kms_key` names. Undefined where that is not set, or does not exist yet. */
+  kmsKeyArn(): Promise<string | undefined>;
   /** `s3://BUCKET/KEY` or `stackctl.state/KEY`: the same in every checkout. */
   uri(key: string): string;
   read(key: string): Promise<Buffer | undefined>;

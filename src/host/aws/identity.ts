@@ -13,7 +13,9 @@ export interface Identity {
   /** The setting, else the caller's own. A `Failure` if there is none. */
   region(): Promise<string>;
   /** What an SDK client needs to act as this identity, with `aws.account` confirmed. Credentials renew themselves. */
-  clientConfig(): Promise<{ readonly region: string; readonly credentials: () => Promise<AwsCredentials> }>;
+  clientConfig(
+    region?: string,
+  ): Promise<{ readonly region: string; readonly credentials: () => Promise<AwsCredentials> }>;
   /** Has STS confirm `aws.account`, once. Does nothing where that is not set. */
   confirmAccount(): Promise<void>;
   /** The ARN that STS reports for it. */

@@ -1,0 +1,168 @@
+import { failure } from "../../core/diagnostics.ts";
+import { kept, once } from "../once.ts";
+import type { Env } from "../runner.ts";
+import { type Caller, callerCredentials, findCaller } from "./caller.ts";
+import type { AwsCredentials, Identities, Identity } from "./identity.ts";
+import { type Service, service } from "./service.ts";
+import { type Role, type ToolPrincipal, toolIdentity } from "./tool-config.ts";
+
+/** The settings that apply to one kind of access. */
+interface Choice {
+  readonly region?: string;
+  readonly profile?: string;
+  readonly account?: string;
+  readonly role?: string;
+  readonly externalId?: string;
+}
+
+/** Someone that STS knows. */
+interface Principal {
+  readonly credentials: () => Promise<AwsCredentials>;
+  readonly sts: Service<"STS">;
+  readonly arn: () => Promise<string>;
+  /** How it is reached from the caller. Undefined for the caller itself. */
+  readonly role?: Role;
+}
+
+const RENEW_BEFORE_MS = 5 * 60_000;
+
+export function createIdentities(env: Env): Identities {
+  const identities = new Map<string, Identity>();
+  const choices = new Map<Identity, Choice>();
+  const callers = new Map<string | undefined, Promise<Caller>>();
+  const principals = new Map<string, Principal>();
+
+  const callerOf = ({ profile }: Choice): Promise<Caller> => kept(callers, profile, () => findCaller(profile, env));
+
+  async function principalOf(choice: Choice, fallbackRegion?: string): Promise<Principal> {
+    const caller = await callerOf(choice);
+    const region = choice.region ?? caller.region ?? fallbackRegion ?? "us-east-1";
+    // Credentials hold in every region, so the first region to ask is where STS is called.
+    const own = kept(principals, JSON.stringify([choice.profile]), () =>
+      principal(() => callerCredentials(caller.source, region, env), region, env),
+    );
+    if (choice.role === undefined) return own;
+    const callerArn = await own.arn();
+    const arn = roleArn(choice.role, choice.account, callerArn);
+    if (holds(callerArn, arn)) return own;
+    const role = { arn, externalId: choice.externalId, session: sessionName(callerArn) };
+    return kept(principals, JSON.stringify([choice.profile, role]), () => ({
+      ...principal(() => assume(own, role), region, env),
+      role,
+    }));
+  }
+
+  async function confirmed(choice: Choice, fallbackRegion?: string): Promise<Principal> {
+    const acting = await principalOf(choice, fallbackRegion);
+    if (choice.account === undefined) return acting;
+    const arn = await acting.arn();
+    const actual = arn.split(":")[4];
+    if (actual === choice.account) return acting;
+    const message = `aws.account is ${choice.account}, but the credentials are of account ${actual} (${arn})`;
+    throw failure("aws-wrong-account", message, {
+      hint: `use credentials of ${choice.account}, or set aws.profile or aws.role to reach it`,
+    });
+  }
+
+  function identityOf(choice: Choice): Identity {
+    const region = async (): Promise<string> => {
+      const found = choice.region ?? (await callerOf(choice)).region;
+      if (found !== undefined) return found;
+      throw failure("aws-no-region", "no AWS region is set", { hint: "set aws.region, or AWS_REGION" });
+    };
+    const identity: Identity = {
+      region,
+      async clientConfig(elsewhere) {
+        const where = elsewhere ?? (await region());
+        return { region: where, credentials: (await confirmed(choice, where)).credentials };
+      },
+      async confirmAccount() {
+        if (choice.account !== undefined) await confirmed(choice);
+      },
+      arn: async () => (await principalOf(choice)).arn(),
+    };
+    choices.set(identity, choice);
+    return identity;
+  }
+
+  async function toolPrincipal(choice: Choice): Promise<ToolPrincipal> {
+    return { caller: await callerOf(choice), role: (await confirmed(choice)).role };
+  }
+
+  return {
+    get({ region, profile, account, role, planRole, externalId }, access) {
+      const choice = { region, profile, account, role: (access === "read" && planRole) || role, externalId };
+      return kept(identities, JSON.stringify(choice), () => identityOf(choice));
+    },
+    async forTool(deploy, state, privateDir) {
+      await Promise.all([deploy.confirmAccount(), state?.confirmAccount()]);
+      const deployChoice = choices.get(deploy) ?? {};
+      const stateChoice = choices.get(state ?? deploy) ?? {};
+      const { region } = deployChoice;
+      const regional = region === undefined ? {} : { AWS_REGION: region, AWS_DEFAULT_REGION: region };
+      if (![deployChoice, stateChoice].some(({ profile, role }) => profile ?? role)) return { env: regional };
+      const [deployAs, stateAs] = await Promise.all([toolPrincipal(deployChoice), toolPrincipal(stateChoice)]);
+      const tool = await toolIdentity(deployAs, stateAs, privateDir, env);
+      return { ...tool, env: { ...tool.env, ...regional } };
+    },
+  };
+}
+
+function principal(fetch: () => Promise<AwsCredentials>, region: string, env: Env): Principal {
+  const credentials = renewing(fetch);
+  const sts = service("STS", { clientConfig: async () => ({ region, credentials }) }, env);
+  const action = { permission: "sts:GetCallerIdentity", resource: "the caller" };
+  const arn = once(async () => String((await sts.call(action, (client) => client.getCallerIdentity({}))).Arn));
+  return { credentials, sts, arn };
+}
+
+/** Shares one set of credentials between all clients, until it is about to expire. */
+function renewing(fetch: () => Promise<AwsCredentials>): () => Promise<AwsCredentials> {
+  let current: Promise<AwsCredentials> | undefined;
+  let renewAt = 0;
+  return () => {
+    if (current !== undefined && Date.now() < renewAt) return current;
+    renewAt = Number.POSITIVE_INFINITY;
+    current = fetch();
+    current.then(
+      ({ expiration }) => {
+        if (expiration) renewAt = Math.max(+expiration - RENEW_BEFORE_MS, (Date.now() + +expiration) / 2);
+      },
+      () => {
+        renewAt = Date.now() + 1000;
+      },
+    );
+    return current;
+  };
+}
+
+async function assume(caller: Principal, role: Role): Promise<AwsCredentials> {
+  const { Credentials: granted } = await caller.sts.call({ permission: "sts:AssumeRole", resource: role.arn }, (sts) =>
+    sts.assumeRole({ RoleArn: role.arn, RoleSessionName: role.session, ExternalId: role.externalId }),
+  );
+  return {
+    accessKeyId: String(granted?.AccessKeyId),
+    secretAccessKey: String(granted?.SecretAccessKey),
+    sessionToken: granted?.SessionToken,
+    expiration: granted?.Expiration,
+  };
+}
+
+function roleArn(role: string, account: string | undefined, callerArn: string): string {
+  if (role.startsWith("arn:")) return role;
+  if (account !== undefined) return `arn:${callerArn.split(":")[1]}:iam::${account}:role/${role}`;
+  throw failure("aws-role-without-account", `the role "${role}" is a name, and aws.account is not set`, {
+    hint: "set aws.account, or give the role's ARN",
+  });
+}
+
+/** A session's ARN leaves out its role's path, and a role's name is unique in its account whatever the path. */
+function holds(callerArn: string, role: string): boolean {
+  const [, partition, , , account] = role.split(":");
+  return callerArn.startsWith(`arn:${partition}:sts::${account}:assumed-role/${role.split("/").at(-1)}/`);
+}
+
+/** Tells CloudTrail who is behind the role. */
+function sessionName(callerArn: string): string {
+  return `stackctl-${callerArn.split(/[/:]/).at(-1)}`.replace(/[^\w+=,.@-]/g, "-").slice(0, 64);
+}

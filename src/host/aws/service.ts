@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import { once } from "../once.ts";
+import type { Env } from "../runner.ts";
+import { type Action, awsFailure, type Trouble, troubleOf } from "./errors.ts";
+import type { Identity } from "./identity.ts";
+
+/** By the name that each service has in `AWS_ENDPOINT_URL_*`. */
+const CLIENTS = {
+  S3: async () => (await import("@aws-sdk/client-s3")).S3,
+  DYNAMODB: async () => (await import("@aws-sdk/client-dynamodb")).DynamoDB,
+  KMS: async () => (await import("@aws-sdk/client-kms")).KMS,
+  SECRETS_MANAGER: async () => (await import("@aws-sdk/client-secrets-manager")).SecretsManager,
+  SSM: async () => (await import("@aws-sdk/client-ssm")).SSM,
+  STS: async () => (await import("@aws-sdk/client-sts")).STS,
+};
+
+type ServiceName = keyof typeof CLIENTS;
+type ClientOf<Name extends ServiceName> = InstanceType<Awaited<ReturnType<(typeof CLIENTS)[Name]>>>;
+
+/** An AWS service as one identity. Its client loads on first use, and keeps its connections alive. */
+export interface Service<Name extends ServiceName> {
+  readonly endpoint?: string;
+  /** Retries `send` while that may help, and turns what it still throws into a `Failure`. */
+  call<T>(action: Action, send: (client: ClientOf<Name>, repeated: boolean) => Promise<T>): Promise<T>;
+}
+
+const CONNECTIONS = 50;
+/** Retries are ours: they must cover reading a body too, and give up on silence long before they do on throttling. */
+const ATTEMPTS: Partial<Record<Trouble, number>> = { busy: 8, unreachable: 3, silent: 2 };
+
+export function service<Name extends ServiceName>(
+  name: Name,
+  identity: Pick<Identity, "clientConfig">,
+  env: Env,
+  place: { readonly region?: string; readonly endpoint?: string } = {},
+): Service<Name> {
+  const endpoint = place.endpoint ?? endpointOf(name, env);
+  const connect = once(async () => {
+    const [Client, config] = await Promise.all([CLIENTS[name](), identity.clientConfig(place.region)]);
+    const options = {
+      ...config,
+      ...transport(env),
+      maxAttempts: 1,
+      expectContinueHeader: false,
+      ...(endpoint && { endpoint, forcePathStyle: true, requestChecksumCalculation: "WHEN_REQUIRED" as const }),
+    };
+    return { client: new Client(options) as ClientOf<Name>, region: config.region };
+  });
+  // Waiting here, and not in the pool of sockets, keeps the wait out of the timeouts.
+  const limit = pLimit(CONNECTIONS);
+  return {
+    endpoint,
+    async call(action, send) {
+      const { client, region } = await connect();
+      for (let attempt = 1; ; attempt++) {
+        try {
+          return await limit(() => send(client, attempt > 1));
+        } catch (thrown) {
+          const trouble = troubleOf(thrown);
+          if (attempt >= ((trouble && ATTEMPTS[trouble]) ?? 1)) throw awsFailure(thrown, action, { region, endpoint });
+          await sleep(25 * 2 ** attempt * (1 + Math.random()));
+        }
+      }
+    },
+  };
+}
+
+export function endpointOf(name: ServiceName, env: Env): string | undefined {
+  if (env.AWS_IGNORE_CONFIGURED_ENDPOINT_URLS === "true") return undefined;
+  return env[`AWS_ENDPOINT_URL_${name}`] || env.AWS_ENDPOINT_URL || undefined;
+}
+
+/** What every client is made with, those inside the SDK's credential providers too. */
+export function transport(env: Env): { requestHandler: { connectionTimeout: number; socketTimeout: number } } {
+  // The SDK reads this when a client is made. Users can do nothing about its advice on Node versions.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  const seconds = Number(env.STACKCTL_AWS_TIMEOUT);
+  const timeout = (seconds > 0 ? seconds : 10) * 1000;
+  return { requestHandler: { connectionTimeout: timeout, socketTimeout: timeout } };
+}
+
+/** The region in an ARN. Undefined for any other name. */
+export function regionOf(name: string): string | undefined {
+  return /^arn:[^:]+:[^:]+:([^:]+):/.exec(name)?.[1];
+}

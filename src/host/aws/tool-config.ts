@@ -1,0 +1,126 @@
+import { mkdir, readFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import writeFileAtomic from "write-file-atomic";
+import { failure } from "../../core/diagnostics.ts";
+import { onError } from "../expected.ts";
+import type { Env } from "../runner.ts";
+import { type Caller, keysIn, sharedFiles } from "./caller.ts";
+import type { ToolIdentity } from "./identity.ts";
+
+export interface Role {
+  readonly arn: string;
+  readonly session: string;
+  readonly externalId?: string;
+}
+
+export interface ToolPrincipal {
+  readonly caller: Caller;
+  readonly role?: Role;
+}
+
+type Settings = Readonly<Record<string, string | undefined>>;
+type Profiles = Record<string, Settings>;
+
+/** Every SDK puts these above AWS_PROFILE. */
+const OVERRIDING = [
+  "AWS_ACCESS_KEY_ID",
+  "AWS_ACCESS_KEY",
+  "AWS_SECRET_ACCESS_KEY",
+  "AWS_SECRET_KEY",
+  "AWS_SESSION_TOKEN",
+  "AWS_SECURITY_TOKEN",
+  "AWS_CREDENTIAL_EXPIRATION",
+  "AWS_WEB_IDENTITY_TOKEN_FILE",
+  "AWS_ROLE_ARN",
+  "AWS_ROLE_SESSION_NAME",
+  "AWS_DEFAULT_PROFILE",
+];
+
+/** What a generated profile takes over from the caller's, as it says where AWS is and not who to be. */
+const CARRIED =
+  /^(region|endpoint_url|services|ca_bundle|use_(fips|dualstack)_endpoint|retry_mode|max_attempts|ec2_metadata_\w+)$/;
+
+/** The caller's keys stay in the environment, under a name that overrides nothing, and so never reach the disk. */
+const KEYS_VARIABLE = "STACKCTL_AWS_CALLER";
+const KEYS_PROFILE = "stackctl-keys";
+const FROM_KEYS: Settings = { credential_process: `printenv ${KEYS_VARIABLE}` };
+
+/** The caller's AWS config, with profiles added through which a tool assumes and renews its roles by itself. */
+export async function toolIdentity(
+  deploy: ToolPrincipal,
+  state: ToolPrincipal,
+  privateDir: string,
+  env: Env,
+): Promise<ToolIdentity> {
+  const profiles: Profiles = { [KEYS_PROFILE]: FROM_KEYS };
+  const deployProfile = addProfile(profiles, "stackctl-deploy", deploy);
+  const stateProfile = isDeepStrictEqual(deploy, state) ? undefined : addProfile(profiles, "stackctl-state", state);
+
+  const own = await readFile(sharedFiles(env).configFilepath, "utf8").catch(onError(["ENOENT"], ""));
+  const rerouted = own.replace(/^credential_source\s*=\s*Environment\b/gm, `source_profile = ${KEYS_PROFILE}`);
+  const file = join(privateDir, "aws-config");
+  await mkdir(privateDir, { recursive: true, mode: 0o700 });
+  await writeFileAtomic(file, [rerouted, ...Object.entries(profiles).map(section)].join("\n"), {
+    mode: 0o600,
+    fsync: false,
+  });
+
+  const keys = keysIn(env);
+  return {
+    stateProfile,
+    env: {
+      ...Object.fromEntries(OVERRIDING.map((name) => [name, undefined])),
+      AWS_CONFIG_FILE: file,
+      AWS_PROFILE: deployProfile,
+      // Version 1 of the Go SDK ignores the config file without it.
+      AWS_SDK_LOAD_CONFIG: "1",
+      [KEYS_VARIABLE]:
+        keys &&
+        JSON.stringify({
+          Version: 1,
+          AccessKeyId: keys.accessKeyId,
+          SecretAccessKey: keys.secretAccessKey,
+          SessionToken: keys.sessionToken,
+        }),
+    },
+  };
+}
+
+/** Returns the name of the profile to use, which is the caller's own where that is enough. */
+function addProfile(profiles: Profiles, name: string, { caller, role }: ToolPrincipal): string {
+  const { source } = caller;
+  if (role === undefined && source.kind === "profile") return source.name;
+  const carried = Object.fromEntries(Object.entries(caller.profile).filter(([setting]) => CARRIED.test(setting)));
+  if (role === undefined) {
+    profiles[name] = { ...carried, ...callerSettings(caller) };
+    return name;
+  }
+  const origin =
+    source.kind === "container" || source.kind === "instance"
+      ? { credential_source: source.kind === "container" ? "EcsContainer" : "Ec2InstanceMetadata" }
+      : { source_profile: addProfile(profiles, `${name}-caller`, { caller }) };
+  const assumed = { role_arn: role.arn, role_session_name: role.session, external_id: role.externalId };
+  profiles[name] = { ...carried, ...origin, ...assumed, duration_seconds: "3600" };
+  return name;
+}
+
+/** A profile with no credentials falls through to the container's or the instance's. */
+function callerSettings({ source }: Caller): Settings {
+  if (source.kind === "keys") return FROM_KEYS;
+  if (source.kind !== "web-identity") return { output: "json" };
+  return {
+    role_arn: source.roleArn,
+    role_session_name: source.session,
+    web_identity_token_file: resolve(source.tokenFile),
+  };
+}
+
+function section([name, settings]: [string, Settings]): string {
+  const lines = Object.entries(settings).flatMap(([setting, value]) => {
+    if (value === undefined) return [];
+    if (/[\r\n]/.test(value)) throw failure("aws-invalid-setting", `the AWS setting ${setting} holds a line break`);
+    return `${setting} = ${value}\n`;
+  });
+  return `[profile ${name}]\n${lines.join("")}`;
+}

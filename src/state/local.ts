@@ -1,0 +1,93 @@
+import { randomUUID } from "node:crypto";
+import { link, mkdir, readdir, readFile, rename, rm, rmdir, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import type { LocalBackend } from "../core/backend.ts";
+import { failure } from "../core/diagnostics.ts";
+import type { Identity } from "../host/aws/identity.ts";
+import { onError } from "../host/expected.ts";
+import { type LockPlace, locksIn } from "./locks.ts";
+import type { StateStore } from "./store.ts";
+
+/** Starts the name of whatever is no object: a write under way, or the record of a lock. */
+const HIDDEN = ".stackctl-";
+const PRIVATE_FILE = { mode: 0o600, flush: true };
+
+export function localStore(backend: LocalBackend, identity: Identity): StateStore {
+  const pathOf = (key: string): string => {
+    if (key.split(/[/\\]/).some((part) => ["", ".", ".."].includes(part))) {
+      throw failure(
+        "invalid-state-key",
+        `the state key "${key}" is not a plain path inside ${basename(backend.dir)}/`,
+        {
+          hint: 'leave out leading and doubled slashes, "." and ".."',
+        },
+      );
+    }
+    return join(backend.dir, key);
+  };
+
+  /** Builds something beside its place, so that one atomic step can put it there. */
+  const staged = async (key: string, place: (draft: string, path: string) => Promise<boolean>): Promise<boolean> => {
+    const path = pathOf(key);
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await writeFile(join(backend.dir, ".gitignore"), "*\n", { ...PRIVATE_FILE, flag: "wx" }).catch(
+      onError(["EEXIST"], undefined),
+    );
+    const draft = join(dirname(path), HIDDEN + randomUUID());
+    return place(draft, path).finally(() => rm(draft, { recursive: true, force: true }));
+  };
+
+  // A lock is a folder with one uniquely named file. Renaming onto a folder fails unless it is empty, and
+  // removing that file can't release a later holder.
+  const locks: LockPlace = {
+    take: (key, record) =>
+      staged(key, async (draft, path) => {
+        await mkdir(draft, { mode: 0o700 });
+        await writeFile(join(draft, basename(draft)), record, PRIVATE_FILE);
+        return rename(draft, path).then(() => true, onError(["ENOTEMPTY", "EEXIST"], false));
+      }),
+    async find(key) {
+      const folder = pathOf(key);
+      const [name] = await readdir(folder).catch(onError(["ENOENT"], []));
+      if (name === undefined) return undefined;
+      const record = await readFile(join(folder, name), "utf8").catch(onError(["ENOENT"], undefined));
+      if (record === undefined) return undefined;
+      return {
+        record,
+        async release() {
+          await rm(join(folder, name), { force: true });
+          await rmdir(folder).catch(onError(["ENOENT", "ENOTEMPTY", "EEXIST"], undefined));
+        },
+      };
+    },
+  };
+
+  const keysUnder = async (prefix: string): Promise<string[]> => {
+    const folder = prefix === "" ? backend.dir : pathOf(prefix.slice(0, -1));
+    const entries = await readdir(folder, { withFileTypes: true }).catch(onError(["ENOENT", "ENOTDIR"], []));
+    const objects = entries.filter(({ name }) => !name.startsWith(HIDDEN) && prefix + name !== ".gitignore");
+    const keys = objects.map((entry) =>
+      entry.isDirectory() ? keysUnder(`${prefix}${entry.name}/`) : [prefix + entry.name],
+    );
+    return (await Promise.all(keys)).flat();
+  };
+
+  return {
+    backend,
+    identity,
+    connection: async () => undefined,
+    kmsKeyArn: async () => undefined,
+    uri: (key) => `${basename(backend.dir)}/${key}`,
+    read: async (key) => readFile(pathOf(key)).catch(onError(["ENOENT"], undefined)),
+    write: (key, body, options) =>
+      staged(key, async (draft, path) => {
+        await writeFile(draft, body, PRIVATE_FILE);
+        if (options?.ifAbsent) return link(draft, path).then(() => true, onError(["EEXIST"], false));
+        await rename(draft, path);
+        return true;
+      }),
+    remove: async (key) => rm(pathOf(key), { force: true }),
+    list: async (prefix) => (await keysUnder(prefix)).sort(),
+    ...locksIn([locks]),
+  };
+}

@@ -1,0 +1,83 @@
+import { failure } from "../core/diagnostics.ts";
+import type { LockHolder, StateStore } from "./store.ts";
+
+/** One place where locks are kept: a folder, a bucket or a table. */
+export interface LockPlace {
+  /** False if the lock is held. */
+  take(key: string, record: string): Promise<boolean>;
+  find(key: string): Promise<HeldLock | undefined>;
+}
+
+export interface HeldLock {
+  readonly record: string;
+  /** Releases this taking of the lock, and never a later one. */
+  release(): Promise<void>;
+}
+
+/** Locks that are held once every place has granted them. Places are taken in order, so rivals meet at the first. */
+export function locksIn(places: readonly LockPlace[]): Pick<StateStore, "lock" | "holder" | "unlock"> {
+  return {
+    async lock(key, holder) {
+      const tried: LockPlace[] = [];
+      try {
+        for (const place of places) {
+          tried.push(place);
+          const rival = await take(place, key, holder);
+          if (rival === undefined) continue;
+          await release(tried.slice(0, -1), key, holder.id);
+          return rival;
+        }
+        return undefined;
+      } catch (thrown) {
+        // A request that failed may still have been carried out.
+        await Promise.allSettled(tried.map((place) => release([place], key, holder.id)));
+        throw thrown;
+      }
+    },
+    async holder(key) {
+      const held = (await Promise.all(places.map((place) => place.find(key)))).find(Boolean);
+      return held && parseHolder(key, held.record);
+    },
+    unlock: (key, id) => release(places, key, id),
+  };
+}
+
+async function take(place: LockPlace, key: string, holder: LockHolder): Promise<LockHolder | undefined> {
+  // A rival may let go between the refusal and our look at who it is.
+  for (let round = 0; round < 20; round++) {
+    if (await place.take(key, JSON.stringify(holder))) return undefined;
+    const held = await place.find(key);
+    if (held === undefined) continue;
+    const rival = parseHolder(key, held.record);
+    return rival.id === holder.id ? undefined : rival;
+  }
+  throw failure("lock-contended", `the lock ${key} keeps changing hands`, { hint: "try again in a moment" });
+}
+
+async function release(places: readonly LockPlace[], key: string, id: string | undefined): Promise<void> {
+  for (const place of places.toReversed()) {
+    const held = await place.find(key);
+    if (held && (id === undefined || parseRecord(held.record)?.id === id)) await held.release();
+  }
+}
+
+function parseRecord(record: string): { version?: unknown; id?: unknown } | undefined {
+  try {
+    return JSON.parse(record);
+  } catch {
+    return undefined;
+  }
+}
+
+function parseHolder(key: string, record: string): LockHolder {
+  const parsed = parseRecord(record);
+  if (parsed?.version === 1 && typeof parsed.id === "string") return parsed as LockHolder;
+  if (typeof parsed?.version === "number" && parsed.version > 1) {
+    throw failure("newer-format", `the lock ${key} is held by a newer version of stackctl`, {
+      hint: "wait for that run to end, and upgrade stackctl",
+    });
+  }
+  throw failure("lock-unreadable", `the lock ${key} is held, but does not say by whom`, {
+    hint: "if no run is going on, clear it with `stackctl unlock`",
+  });
+}

@@ -1,0 +1,120 @@
+import { randomUUID } from "node:crypto";
+import type { S3Backend } from "../core/backend.ts";
+import { type Failure, failure } from "../core/diagnostics.ts";
+import { backendServices, findKey } from "../host/aws/backend-services.ts";
+import type { Action } from "../host/aws/errors.ts";
+import type { Identity } from "../host/aws/identity.ts";
+import { onError } from "../host/expected.ts";
+import type { Env } from "../host/runner.ts";
+import { lockTable } from "./dynamodb.ts";
+import { type LockPlace, locksIn } from "./locks.ts";
+import type { StateStore } from "./store.ts";
+
+const ABSENT = ["NoSuchKey", "NoSuchBucket"];
+/** Marks a conditional write, so that a retry can tell its own first try from someone else's object. */
+const WRITE_ID = "stackctl-write";
+
+interface StoredObject {
+  readonly body: Buffer;
+  readonly etag?: string;
+  readonly writeId?: string;
+}
+
+export function s3Store(backend: S3Backend, identity: Identity, env: Env): StateStore {
+  const services = backendServices(backend, identity, env);
+  const { s3 } = services;
+  const Bucket = backend.bucket;
+  const uri = (key: string): string => `s3://${Bucket}/${key}`;
+  const action = (name: string, key: string): Action => ({ permission: `s3:${name}`, resource: uri(key) });
+
+  // Only a key that was found is remembered, as `apply` may create it after a first look.
+  let keyArn = /^arn:.*:key\//.test(backend.kmsKey ?? "") ? backend.kmsKey : undefined;
+  async function kmsKeyArn(): Promise<string | undefined> {
+    if (backend.kmsKey !== undefined) keyArn ??= await findKey(services.kms, backend.kmsKey);
+    return keyArn;
+  }
+
+  function get(Key: string): Promise<StoredObject | undefined> {
+    return s3.call(action("GetObject", Key), async (client) => {
+      const found = await client.getObject({ Bucket, Key }).catch(onError(ABSENT, undefined));
+      if (found?.Body === undefined) return undefined;
+      const body = Buffer.from(await found.Body.transformToByteArray());
+      return { body, etag: found.ETag, writeId: found.Metadata?.[WRITE_ID] };
+    });
+  }
+
+  const write: StateStore["write"] = async (Key, Body, options) => {
+    const SSEKMSKeyId = await kmsKeyArn();
+    if (backend.kmsKey !== undefined && SSEKMSKeyId === undefined) throw missing(`the KMS key ${backend.kmsKey}`);
+    const writeId = randomUUID();
+    const request = {
+      Bucket,
+      Key,
+      Body,
+      // Some buckets deny a write that names no encryption. Other services than S3 may not have any.
+      ServerSideEncryption: SSEKMSKeyId ? ("aws:kms" as const) : s3.endpoint ? undefined : ("AES256" as const),
+      SSEKMSKeyId,
+      ...(options?.ifAbsent && { IfNoneMatch: "*", Metadata: { [WRITE_ID]: writeId } }),
+    };
+    const outcome = await s3.call(action("PutObject", Key), (client, repeated) =>
+      client
+        .putObject(request)
+        .then(() => "written", onError(["PreconditionFailed"], repeated ? "perhaps ours" : "taken"))
+        .catch(onError(["NoSuchBucket"], "no bucket")),
+    );
+    if (outcome === "no bucket") throw missing(`the bucket ${Bucket}`);
+    return outcome === "perhaps ours" ? (await get(Key))?.writeId === writeId : outcome === "written";
+  };
+
+  async function remove(Key: string, IfMatch?: string): Promise<void> {
+    const outcome = await s3.call(action("DeleteObject", Key), (client) =>
+      client
+        .deleteObject({ Bucket, Key, IfMatch })
+        .catch(onError([...ABSENT, "PreconditionFailed"], undefined))
+        .catch(onError(IfMatch ? ["NotImplemented"] : [], "unconditional only")),
+    );
+    if (outcome === "unconditional only") await remove(Key);
+  }
+
+  async function list(Prefix: string): Promise<string[]> {
+    const keys: string[] = [];
+    let ContinuationToken: string | undefined;
+    do {
+      const page = await s3.call(action("ListBucket", Prefix), (client) =>
+        client.listObjectsV2({ Bucket, Prefix, ContinuationToken }).catch(onError(["NoSuchBucket"], undefined)),
+      );
+      // The console makes an empty object for each folder that someone creates there.
+      keys.push(...(page?.Contents ?? []).map(({ Key }) => String(Key)).filter((key) => !key.endsWith("/")));
+      ContinuationToken = page?.NextContinuationToken;
+    } while (ContinuationToken);
+    return keys.sort();
+  }
+
+  const bucketLocks: LockPlace = {
+    take: (key, record) => write(key, record, { ifAbsent: true }),
+    async find(key) {
+      const found = await get(key);
+      return found && { record: found.body.toString(), release: () => remove(key, found.etag) };
+    },
+  };
+  const { table, locks: tableLocks } = lockTable(services);
+  const places = { s3: [bucketLocks], dynamodb: [tableLocks], both: [bucketLocks, tableLocks] };
+
+  return {
+    backend,
+    identity,
+    table: backend.lock === "s3" ? undefined : table,
+    connection: async () => ({ region: await services.region(), endpoint: s3.endpoint }),
+    kmsKeyArn,
+    uri,
+    read: async (key) => (await get(key))?.body,
+    write,
+    remove: (key) => remove(key),
+    list,
+    ...locksIn(places[backend.lock]),
+  };
+}
+
+function missing(part: string): Failure {
+  return failure("backend-missing", `${part} does not exist`, { hint: "run `stackctl bootstrap`" });
+}
