@@ -1,4 +1,3 @@
-import { failure } from "../core/diagnostics.ts";
 import { type Edge, edgesOf, type GraphNode, type GraphPicture, groupBy, nodesOf } from "./picture.ts";
 import { type Colors, colorsFor, type Screen } from "./screen.ts";
 import { oneLine } from "./text.ts";
@@ -94,7 +93,8 @@ function json(graph: GraphPicture): string {
 /** The text ends in a newline, unless it is the tree of no stacks. */
 export async function formatGraph(graph: GraphPicture, format: GraphFormat, screen: Screen): Promise<string> {
   if (format === "json") return `${json(graph)}\n`;
-  if (format === "svg" || format === "html") throw failure("unknown-format", `can't draw the graph as ${format}`);
+  if (format === "svg") return (await import("./html/svg.ts")).graphSvg(graph);
+  if (format === "html") return (await import("./html/page.ts")).graphPage(graph);
   const lines = { tree, dot, mermaid }[format](nodesOf(graph), colorsFor(screen, screen.stdout));
   return lines.map((line) => `${line}\n`).join("");
 }

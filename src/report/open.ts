@@ -8,7 +8,7 @@ import type { Reporter } from "./reporter.ts";
 import { colorsFor, isClosed, isTerminal, type Output, type Screen, write } from "./screen.ts";
 import { hasDetails, stackDetails } from "./stack.ts";
 import { formatSummary } from "./summary.ts";
-import { partName } from "./tally.ts";
+import { BACKEND_MISSING, partName } from "./tally.ts";
 import { indent, oneLine, plain, withoutCommands } from "./text.ts";
 
 /** Characters of progress that may wait behind a long plan or a slow reader. The logs hold whatever is dropped. */
@@ -59,7 +59,7 @@ class RunReporter implements Reporter {
     const stream = results ?? screen.stderr;
 
     if (event.type === "backend-missing" && event.parts.length > 0) {
-      const title = colorsFor(screen, stream).yellow("The state backend does not exist yet; apply will create it:");
+      const title = colorsFor(screen, stream).yellow(`${BACKEND_MISSING}:`);
       this.print(stream, [title, ...event.parts.map((part) => `  + ${oneLine(partName(part))}`), ""].join("\n"));
     } else if (event.type === "backend-created") {
       this.enqueue(() => this.write(stream, `Created ${oneLine(partName(event.part))}\n`));

@@ -53,3 +53,23 @@ export interface Edge {
 export function edgesOf(stacks: readonly PicturedStack[]): Edge[] {
   return stacks.flatMap((stack) => stack.dependencies.map(({ id, outputs }) => ({ from: id, to: stack.id, outputs })));
 }
+
+/** The stacks with each after its dependencies. A cycle, which only records of different commits can make, comes last. */
+export function inDependencyOrder<T extends { readonly id: string }>(
+  stacks: readonly T[],
+  dependenciesOf: (stack: T) => readonly string[],
+): T[] {
+  const ids = new Set(stacks.map(({ id }) => id));
+  const edges = stacks.flatMap((stack) => dependenciesOf(stack).flatMap((id) => (ids.has(id) ? [{ id, stack }] : [])));
+  const dependents = groupBy(edges, ({ id }) => id);
+  const waiting = new Map<T, number>();
+  for (const { stack } of edges) waiting.set(stack, (waiting.get(stack) ?? 0) + 1);
+  const ordered = new Set(stacks.filter((stack) => !waiting.has(stack)));
+  for (const { id } of ordered) {
+    for (const { stack } of dependents.get(id) ?? []) {
+      waiting.set(stack, (waiting.get(stack) ?? 0) - 1);
+      if (waiting.get(stack) === 0) ordered.add(stack);
+    }
+  }
+  return [...new Set([...ordered, ...stacks])];
+}

@@ -55,6 +55,7 @@ const recordedStack = stack.extend({
 /** A `--json` document with all that a report needs on another machine. A plain document is a record with less in it. */
 export const runRecord = document.extend({
   project: z.string().optional(),
+  ended_at: z.iso.datetime().optional(),
   stacks: z.array(recordedStack).default([]),
 });
 

@@ -2,17 +2,17 @@ import type { Phase, StackResult, StackStatus } from "../core/results.ts";
 import { type Colors, colorsFor, type Output, type Screen } from "./screen.ts";
 import { formatTable } from "./table.ts";
 import {
-  changeTotals,
   countKinds,
   destructiveChanges,
+  destructiveTitle,
   gotThrough,
   KINDS,
   type Kind,
   PHASE_NAMES,
-  statusTotals,
-  statusWord,
+  resultWords,
+  totals,
 } from "./tally.ts";
-import { duration, oneLine, plural } from "./text.ts";
+import { duration, oneLine } from "./text.ts";
 
 export function paintStatus(colors: Colors, status: StackStatus, text: string): string {
   if (status === "failed") return colors.bold(colors.red(text));
@@ -28,12 +28,6 @@ export function paintKind(colors: Colors, kind: Kind, text: string): string {
   return kind === "delete" ? colors.bold(colors.red(text)) : colors.cyan(text);
 }
 
-function resultCell(result: StackResult, phase: Phase): string {
-  const word = statusWord(result.status, phase);
-  if (result.pending) return `${word} (pending)`;
-  return result.status === "planned" && result.waitsFor.length > 0 ? `${word} (preview)` : word;
-}
-
 function destructiveList(results: readonly StackResult[], phase: Phase, colors: Colors): string {
   const found = destructiveChanges(results);
   if (found.length === 0) return "";
@@ -43,8 +37,7 @@ function destructiveList(results: readonly StackResult[], phase: Phase, colors: 
     const caveat = gotThrough(stack) ? "" : colors.dim(` (stack ${stack.status})`);
     return `  ${label}  ${stack.id.padEnd(idWidth)}  ${oneLine(address)}${caveat}\n`;
   });
-  const title = phase === "drift" ? "Replaced or deleted outside stackctl" : "Destructive changes";
-  return `\n${colors.bold(colors.red(`${title} (${found.length}):`))}\n${lines.join("")}`;
+  return `\n${colors.bold(colors.red(`${destructiveTitle(found.length, phase)}:`))}\n${lines.join("")}`;
 }
 
 /** A phase at a glance: a row for each stack, what it replaces or deletes, and the totals. */
@@ -69,14 +62,17 @@ export function formatSummary(results: readonly StackResult[], phase: Phase, scr
         : colors.dim(count ? `(${count})` : "·");
     };
     const time = result.durationMs > 0 ? colors.dim(duration(result.durationMs)) : "";
-    return [result.id, paintStatus(colors, result.status, resultCell(result, phase)), ...kinds.map(cell), time];
+    return [
+      result.id,
+      paintStatus(colors, result.status, resultWords(result, result.waitsFor, phase)),
+      ...kinds.map(cell),
+      time,
+    ];
   });
 
-  const statuses = results.map((result) => result.status);
-  const stacks = statusTotals(statuses, phase, (status, text) => paintStatus(colors, status, text));
-  const changes = changeTotals(results, phase, (kind, text) => paintKind(colors, kind, text));
-  const quiet = phase !== "validate" && statuses.every((status) => status === "unchanged");
-  const ending = changes ? ` ${changes}.` : quiet ? (phase === "drift" ? " No drift." : " No changes.") : "";
-  const totals = `${title} ${plural(results.length, "stack")} (${stacks}).${ending}`;
-  return `${formatTable(header, rows, screen, stream)}${destructiveList(results, phase, colors)}\n${totals}\n`;
+  const line = totals(results, phase, {
+    status: (status, text) => paintStatus(colors, status, text),
+    kind: (kind, text) => paintKind(colors, kind, text),
+  });
+  return `${formatTable(header, rows, screen, stream)}${destructiveList(results, phase, colors)}\n${title} ${line}\n`;
 }

@@ -81,7 +81,7 @@ export function statusTotals(
 }
 
 /** "2 to create, 1 to replace", or after the fact "2 created, 1 replaced". Empty when nothing changes. */
-export function changeTotals(stacks: readonly Outcome[], phase: Phase, paint: Paint<Kind> = (_, text) => text): string {
+function changeTotals(stacks: readonly Outcome[], phase: Phase, paint: Paint<Kind> = (_, text) => text): string {
   const through = stacks.filter(gotThrough);
   const ahead = phase !== "drift" && through.some(({ status }) => status === "planned" || status === "deferred");
   const phrase = (kind: Kind, count: number): string => {
@@ -113,3 +113,39 @@ export function waitingNote(status: StackStatus, waitsFor: readonly string[]): s
   const outputs = waitsFor.join(", ");
   return status === "planned" ? `preview: ${outputs} will be known after apply` : `waits for ${outputs}`;
 }
+
+/** 2 only says that there are changes. */
+export function isFailure(exitCode: number): boolean {
+  return exitCode !== 0 && exitCode !== 2;
+}
+
+/** "3 stacks (1 failed, 2 planned). 2 to create." */
+export function totals(
+  stacks: readonly Outcome[],
+  phase: Phase,
+  paint: { readonly status?: Paint<StackStatus>; readonly kind?: Paint<Kind> } = {},
+): string {
+  if (stacks.length === 0) return "no stacks.";
+  const statuses = stacks.map(({ status }) => status);
+  const quiet = phase !== "validate" && statuses.every((status) => status === "unchanged");
+  const nothing = phase === "drift" ? "No drift" : "No changes";
+  const changes = changeTotals(stacks, phase, paint.kind) || (quiet ? nothing : "");
+  return `${plural(stacks.length, "stack")} (${statusTotals(statuses, phase, paint.status)}).${changes && ` ${changes}.`}`;
+}
+
+/** The status, and what qualifies it. */
+export function resultWords(
+  stack: { readonly status: StackStatus; readonly pending?: boolean },
+  waitsFor: readonly string[],
+  phase: Phase,
+): string {
+  const word = statusWord(stack.status, phase);
+  if (stack.pending) return `${word} (pending)`;
+  return stack.status === "planned" && waitsFor.length > 0 ? `${word} (preview)` : word;
+}
+
+export function destructiveTitle(count: number, phase: Phase): string {
+  return `${phase === "drift" ? "Replaced or deleted outside stackctl" : "Destructive changes"} (${count})`;
+}
+
+export const BACKEND_MISSING = "The state backend does not exist yet; apply will create it";

@@ -1,0 +1,101 @@
+import { type Edge, type GraphNode, type GraphPicture, nodesOf } from "../picture.ts";
+import { truncate } from "../text.ts";
+import { type Box, layOut, type Point, type Route } from "./layout.ts";
+import { html, type Markup } from "./markup.ts";
+
+/** How a stack is drawn. The tone names its colour in the page's style sheet; the caption says the same in words. */
+export interface Look {
+  readonly tone: string;
+  readonly caption: string;
+  readonly destructive?: boolean;
+}
+
+/** Names are set in a monospaced font, so that their width is known without a browser. */
+const MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace";
+const NAME = { size: 13, advance: 7.9, longest: 32 };
+const SMALL = { size: 11, advance: 6.7, line: 14, longest: 26 };
+const TOOL_COLOURS = new Map([
+  ["tofu", "#b7791f"],
+  ["pulumi", "#805ad5"],
+  ["ansible", "#c53030"],
+  ["kubectl", "#2b6cb0"],
+]);
+
+export function toolLook(node: GraphNode): Look {
+  return node.outside ? { tone: "outside", caption: "not selected" } : { tone: "tool", caption: node.tool };
+}
+
+function labelLines({ outputs }: Edge): string[] {
+  const shown = outputs.length > 4 ? [...outputs.slice(0, 3), `+${outputs.length - 3} more`] : outputs;
+  return shown.map((name) => truncate(name, SMALL.longest));
+}
+
+function longest(texts: readonly string[]): number {
+  return texts.reduce((most, text) => Math.max(most, text.length), 0);
+}
+
+/** Level at every point, so that edges leave and enter stacks squarely. */
+function curve(points: readonly Point[]): string {
+  const at = (x: number, y: number): string => `${Math.round(x)},${Math.round(y)}`;
+  const steps = points.map(({ x, y }, index) => {
+    const last = points[index - 1];
+    if (!last) return `M${at(x, y)}`;
+    const pull = x >= last.x ? (x - last.x) / 2 : 60;
+    return `C${at(last.x + pull, last.y)} ${at(x - pull, y)} ${at(x, y)}`;
+  });
+  return steps.join("");
+}
+
+function drawEdge(route: Route, dense: boolean): Markup {
+  const lines = labelLines(route);
+  const top = route.label.y - ((lines.length - 1) * SMALL.line) / 2 + 4;
+  const label = lines.map(
+    (line, index) =>
+      html`<text x="${Math.round(route.label.x)}" y="${Math.round(top + index * SMALL.line)}">${line}</text>`,
+  );
+  return html`<g class="edge" data-from="${route.from}" data-to="${route.to}">
+<title>${route.from} → ${route.to}${lines.length > 0 && `: ${route.outputs.join(", ")}`}</title>
+<path d="${curve(route.points)}" fill="none" stroke="#94a0b2" stroke-width="1.3" marker-end="url(#arrow)"/>
+<g class="label" font-size="${SMALL.size}" text-anchor="middle" fill="#4a5568" stroke="#f5f7fa" stroke-width="6" stroke-linejoin="round" paint-order="stroke"${dense && html` visibility="hidden"`}>${label}</g></g>`;
+}
+
+function drawNode(node: GraphNode, { x, y, width, height }: Box, look: Look): Markup {
+  const colour = TOOL_COLOURS.get(node.tool) ?? "#718096";
+  return html`<g class="node ${look.tone}" data-id="${node.id}" transform="translate(${Math.round(x)},${Math.round(y)})">
+<title>${node.id}: ${look.caption}${look.destructive && ", with destructive changes"}</title>
+<rect class="box" width="${width}" height="${height}" rx="8" fill="#fff" stroke="#c3cbd8"${node.outside && html` stroke-dasharray="4 3"`}/>
+<rect class="accent" x="7" y="9" width="3" height="${height - 18}" rx="1.5" fill="${colour}"/>
+<text class="name" x="18" y="21" font-size="${NAME.size}" font-weight="600" fill="#1a202c">${truncate(node.name, NAME.longest)}</text>
+<text class="caption" x="18" y="38" font-size="${SMALL.size}" fill="#4a5568">${look.caption}</text>
+${look.destructive && html`<g class="danger" transform="translate(${width - 4},3)"><circle r="9"/><text y="4.5" text-anchor="middle" font-size="13" font-weight="700">!</text></g>`}</g>`;
+}
+
+/** Colours are attributes, so that the picture stands alone in any viewer. The page's style sheet overrides them. */
+export async function drawGraph(nodes: readonly GraphNode[], lookOf: (node: GraphNode) => Look): Promise<Markup> {
+  const nameWidth = Math.min(NAME.longest, longest(nodes.map((node) => node.name))) * NAME.advance;
+  const captionWidth = longest(nodes.map((node) => lookOf(node).caption)) * SMALL.advance;
+  const layout = await layOut(nodes, {
+    node: { width: Math.ceil(Math.max(84, nameWidth, captionWidth)) + 32, height: 48 },
+    label: (edge) => {
+      const lines = labelLines(edge);
+      return { width: longest(lines) * SMALL.advance, height: lines.length * SMALL.line };
+    },
+  });
+  const [width, height] = [Math.ceil(layout.width), Math.ceil(layout.height)];
+  const environments = [...layout.environments].map(
+    ([name, box]) => html`<g class="environment"><title>${name}</title>
+<rect x="${box.x}" y="${box.y}" width="${box.width}" height="${box.height}" rx="12" fill="#f5f7fa" stroke="#e2e7ef"/>
+<text x="${box.x + 14}" y="${box.y + 22}" font-size="12" font-weight="700" fill="#4a5568">${truncate(name, (box.width - 24) / 7.3)}</text></g>`,
+  );
+  return html`<svg xmlns="http://www.w3.org/2000/svg" class="graph${layout.dense && " dense"}" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" font-family="${MONO}">
+<defs><marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto"><path d="M0,0L8,4L0,8z" fill="#94a0b2"/></marker></defs>
+<rect class="paper" width="${width}" height="${height}" fill="#fff"/>
+${environments}
+${layout.routes.map((route) => drawEdge(route, layout.dense))}
+${nodes.map((node) => drawNode(node, layout.nodes.get(node.id) as Box, lookOf(node)))}
+</svg>`;
+}
+
+export async function graphSvg(graph: GraphPicture): Promise<string> {
+  return `${(await drawGraph(nodesOf(graph), toolLook)).text}\n`;
+}

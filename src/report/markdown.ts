@@ -1,0 +1,132 @@
+import { backendNote, countsOf, diagnosticText, diffOf, headline, orphanText, remarksOn } from "./account.ts";
+import { html } from "./html/markup.ts";
+import type { RunRecord, StackRecord } from "./schema.ts";
+import { paintDiff } from "./spans.ts";
+import {
+  destructiveChanges,
+  destructiveTitle,
+  gotThrough,
+  isDestructive,
+  partName,
+  resultWords,
+  STATUSES,
+  totals,
+} from "./tally.ts";
+import { oneLine, plain } from "./text.ts";
+
+/** GitHub counts characters. We count bytes, which are never fewer. */
+export const COMMENT_LIMIT = 65_536;
+/** CI finds its earlier comment by this first line. */
+const MARKER = "<!-- stackctl-report -->";
+/** Details cut shorter than this would tell nothing. */
+const SHORTEST_DETAILS = 700;
+
+const size = (text: string): number => Buffer.byteLength(text);
+
+function clip(text: string, bytes: number): string {
+  if (size(text) <= bytes) return text;
+  const kept = Buffer.from(text).subarray(0, Math.max(0, bytes - 8));
+  return `${kept.toString().replace(/\ufffd$/, "")}…`;
+}
+
+/** Users' text goes only in code, where GitHub makes no mention, link or HTML of it. Backticks could end that early. */
+function splitBackticks(text: string): string {
+  return text.replace(/`(?=`)/g, "`\u200b");
+}
+
+function code(text: string): string {
+  const inner = splitBackticks(clip(oneLine(text), 400)).trim() || " ";
+  return inner.includes("`") ? `\`\` ${inner} \`\`` : `\`${inner}\``;
+}
+
+function fence(text: string, language: string, bytes: number): string {
+  const whole = splitBackticks(plain(text)).trimEnd();
+  const note = "\n[cut short here]";
+  const frame = (inner: string): string => `\`\`\`${language}\n${inner}\n\`\`\`\n`;
+  return frame(size(frame(whole)) <= bytes ? whole : clip(whole, bytes - size(frame(note))) + note);
+}
+
+/** As many items as fit, and a count of the others. */
+function section(heading: string, items: readonly string[], bytes: number): string {
+  if (items.length === 0) return "";
+  const more = (count: number): string => `\n_… and ${count} more, for which there is no room here._\n`;
+  let text = `\n${heading}\n`;
+  let room = bytes - size(text + more(items.length));
+  for (const [index, item] of items.entries()) {
+    room -= size(item);
+    if (room < 0) return text + more(items.length - index);
+    text += item;
+  }
+  return text;
+}
+
+/** GitHub colours a line by its first character. */
+function signsFirst(diff: string): string {
+  const signs = { create: "+", delete: "-", update: "!", replace: "-" };
+  return paintDiff(diff, (action, line) => {
+    if (!/^\s/.test(line)) return action === "update" ? `!${line.slice(1)}` : line;
+    return signs[action] + (action === "replace" ? line.slice(1) : line.replace(/\S/, " ").slice(1));
+  });
+}
+
+function details(stack: StackRecord, record: RunRecord, bytes: number): string {
+  const summary = [resultWords(stack, stack.waits_for, record.command), countsOf(stack)].filter(Boolean).join(": ");
+  const start = html`<details><summary><code>${clip(oneLine(stack.id), 80)}</code> ${summary}</summary>\n\n`.text;
+  const end = "\n</details>\n";
+  const body = [...remarksOn(stack).map((remark) => `# ${remark}`), signsFirst(diffOf(stack))].join("\n");
+  return start + fence(body, "diff", bytes - size(start + end)) + end;
+}
+
+/** Short plans are shown whole, and the long ones share what is left. */
+function allDetails(stacks: readonly StackRecord[], record: RunRecord, bytes: number): string[] {
+  const sizes = stacks.map((stack) => size(details(stack, record, bytes))).sort((a, b) => a - b);
+  let room = bytes - 100;
+  let share = room;
+  for (const [index, needed] of sizes.entries()) {
+    share = Math.floor(room / (sizes.length - index));
+    if (needed > share) break;
+    room -= needed;
+  }
+  return stacks.map((stack) => details(stack, record, Math.max(share, SHORTEST_DETAILS)));
+}
+
+/** A run in GitHub's Markdown, in at most `limit` bytes. What matters most comes first, and is cut last. */
+export function formatMarkdown(record: RunRecord, limit: number, title = headline(record)): string {
+  const phase = record.command;
+  const urgency = (stack: StackRecord): number => STATUSES.indexOf(stack.status);
+  const stacks = record.stacks.toSorted((a, b) => urgency(a) - urgency(b));
+  const line = totals(stacks, phase, { kind: (kind, text) => (isDestructive(kind) ? `**${text}**` : text) });
+  let text = `${MARKER}\n## ${title}${record.project ? `: ${code(record.project)}` : ""}\n\n`;
+  text += `${line.charAt(0).toUpperCase()}${line.slice(1)}\n`;
+  const add = (heading: string, items: readonly string[], fraction: number): void => {
+    text += section(heading, items, (limit - size(text)) * fraction);
+  };
+
+  const parts = record.missing_backend.map((part) => `- ${code(partName(part))}\n`);
+  add(`${backendNote(record)}:\n`, parts, 0.1);
+
+  const destructive = destructiveChanges(stacks).map(({ stack, change }) => {
+    const caveat = gotThrough(stack) ? "" : ` (stack ${stack.status})`;
+    return `- **${change.action}** ${code(change.address)} in ${code(stack.id)}${caveat}\n`;
+  });
+  add(`### ⚠️ ${destructiveTitle(destructive.length, phase)}\n`, destructive, 0.4);
+
+  const problems = record.diagnostics
+    .toSorted((a, b) => a.severity.localeCompare(b.severity))
+    .map((found) => `\n${found.stack ? `${code(found.stack)}\n` : ""}${fence(diagnosticText(found), "text", 2000)}`);
+  add(`### Problems (${problems.length})`, problems, 0.4);
+
+  const orphans = record.orphans.map((orphan) => `- ${code(orphanText(orphan))}\n`);
+  add("### State without a stack\n", orphans, 0.1);
+
+  const eventful = stacks.filter((stack) => stack.status !== "unchanged" || remarksOn(stack).length > 0);
+  const rows = eventful.map((stack) => {
+    const id = code(stack.id.replaceAll("|", "¦"));
+    return `| ${id} | ${resultWords(stack, stack.waits_for, phase)} | ${countsOf(stack)} |\n`;
+  });
+  add("### Stacks\n\n| Stack | Result | Changes |\n|---|---|---|", rows, 0.6);
+
+  const detailed = eventful.filter((stack) => remarksOn(stack).length > 0 || diffOf(stack) !== "");
+  add("### Details\n", allDetails(detailed, record, limit - size(text)), 1);
+  return text;
+}
