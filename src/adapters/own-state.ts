@@ -1,23 +1,21 @@
 import { createHash, randomUUID } from "node:crypto";
 import { z } from "zod";
 import { failure } from "../core/diagnostics.ts";
-import { fromPlain, parseJson, stringifyJson } from "../core/json.ts";
+import { canonical } from "../core/stored-value.ts";
 import {
   isList,
   isMap,
   mapEntries,
   mapLeaves,
   markSecret,
-  Numeral,
   reveal,
   Secret,
   type Value,
   type ValueMap,
   type ValuePath,
 } from "../core/values.ts";
+import { readDocument, writeDocument } from "../state/document.ts";
 import type { Driver, StateAccess, StateSnapshot } from "./adapter.ts";
-
-const FORMAT = 1;
 
 /** What stackctl keeps for a tool that has no state of its own. Leaves may be secret, but not unknown. */
 export interface OwnState {
@@ -29,8 +27,14 @@ export interface OwnState {
 /** A `Job` or a `StateAccess`. */
 export type OwnStatePlace = Pick<StateAccess, "store" | "location">;
 
-const mapSchema = z.custom<ValueMap>((value) => isMap(value as Value));
-const documentSchema = z.object({ outputs: mapSchema, data: mapSchema, secret: z.array(z.string()) });
+const valueMap = z.custom<ValueMap>((value) => isMap(value as Value));
+const FORMAT = {
+  name: "state",
+  version: 1,
+  /** The random `salt` is stored nowhere else, so the file's digest can't be used to guess at its secrets. */
+  schema: z.object({ salt: z.string(), secret: z.array(z.string()), outputs: valueMap, data: valueMap }),
+  remedy: "restore it from an earlier version or a backup",
+};
 
 /** The part of a driver that is the same for every such tool. None has a lock besides stackctl's. */
 export function ownStateDriver(
@@ -56,8 +60,9 @@ export async function readOwnState(place: OwnStatePlace): Promise<OwnState | und
 /** Writes nothing if the content is the same, so that the version stays too. */
 export async function writeOwnState(place: OwnStatePlace, state: OwnState): Promise<void> {
   const stored = await readOwnState(place);
-  if (stored !== undefined && encode(stored, "") === encode(state, "")) return;
-  await place.store.write(keyOf(place), encode(state, randomUUID()));
+  const content = unmark(state);
+  if (stored !== undefined && canonical(unmark(stored)) === canonical(content)) return;
+  await place.store.write(keyOf(place), writeDocument(FORMAT, { salt: randomUUID(), ...content }));
 }
 
 export function clearOwnState(place: OwnStatePlace): Promise<void> {
@@ -90,45 +95,21 @@ function keyOf({ location }: OwnStatePlace): string {
   return key;
 }
 
-/** The random `salt` is stored nowhere else, so the file's digest can't be used to guess at its secrets. */
-function encode({ outputs, data }: OwnState, salt: string): string {
+/** Plain values, with the paths of the secret ones beside them. */
+function unmark({ outputs, data }: OwnState): { secret: string[]; outputs: ValueMap; data: ValueMap } {
   const secret: string[] = [];
-  const content = mapLeaves(sortKeys({ outputs, data }), (leaf, path) => {
-    if (leaf instanceof Secret) secret.push(JSON.stringify(path));
-    return sortKeys(reveal(leaf));
-  });
-  return `${stringifyJson(fromPlain({ version: FORMAT, salt, secret, ...(content as ValueMap) }), "  ")}\n`;
-}
-
-function sortKeys(value: Value): Value {
-  if (isList(value)) return value.map(sortKeys);
-  if (!isMap(value)) return value;
-  return Object.fromEntries(Object.entries(mapEntries(value, sortKeys)).sort(([a], [b]) => (a < b ? -1 : 1)));
+  const plain = (map: ValueMap, name: string): ValueMap =>
+    mapLeaves(map, (leaf, path) => {
+      if (leaf instanceof Secret) secret.push(JSON.stringify([name, ...path]));
+      return reveal(leaf);
+    }) as ValueMap;
+  const content = { outputs: plain(outputs, "outputs"), data: plain(data, "data") };
+  return { secret: secret.sort(), ...content };
 }
 
 function decode(body: Buffer, { location }: OwnStatePlace): OwnState {
-  const damaged = failure("bad-state", `${location.uri} is damaged, or is not stackctl's`, {
-    hint: "restore it from an earlier version or a backup",
-  });
-  let document: Value;
-  try {
-    document = parseJson(new TextDecoder().decode(body));
-  } catch {
-    // The parser's own message would quote the file, secrets included.
-    throw damaged;
-  }
-  if (!isMap(document) || !(document.version instanceof Numeral)) throw damaged;
-  if (Number(document.version.json) > FORMAT) {
-    throw failure(
-      "newer-format",
-      `${location.uri} has format version ${document.version.json}, and this stackctl reads up to ${FORMAT}`,
-      { hint: "upgrade stackctl" },
-    );
-  }
-  const parsed = documentSchema.safeParse(document).data;
-  if (parsed === undefined) throw damaged;
-
-  const secret = new Set(parsed.secret);
+  const document = readDocument(FORMAT, body, location.uri);
+  const secret = new Set(document.secret);
   const mark = (value: Value, path: ValuePath): Value => {
     if (secret.has(JSON.stringify(path))) return markSecret(value);
     if (isList(value)) return value.map((item, index) => mark(item, [...path, index]));
@@ -136,5 +117,5 @@ function decode(body: Buffer, { location }: OwnStatePlace): OwnState {
   };
   const markEntries = (map: ValueMap, path: ValuePath): ValueMap =>
     mapEntries(map, (item, key) => mark(item, [...path, key]));
-  return { outputs: markEntries(parsed.outputs, ["outputs"]), data: markEntries(parsed.data, ["data"]) };
+  return { outputs: markEntries(document.outputs, ["outputs"]), data: markEntries(document.data, ["data"]) };
 }

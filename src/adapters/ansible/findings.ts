@@ -1,0 +1,84 @@
+import { failure } from "../../core/diagnostics.ts";
+import { parseJson } from "../../core/json.ts";
+import type { Masker } from "../../core/masker.ts";
+import type { Action, Change } from "../../core/results.ts";
+import { canonical } from "../../core/stored-value.ts";
+import { field, hasSecret, hasUnknown, markSecret, Unknown, type Value, type ValueMap } from "../../core/values.ts";
+import type { Report } from "./run.ts";
+
+const LISTED = 10;
+
+/** `web1: Install nginx`. A name that comes again on a host is numbered, counting tasks that changed nothing too. */
+export function taskAddresses(report: Report, which: "changed" | "unjudged", masker: Masker): string[] {
+  const counts = new Map<string, number>();
+  // Hosts answer in any order. The sort is stable, so each one's tasks keep theirs.
+  const tasks = report.tasks.toSorted((a, b) => Number(a.host > b.host) - Number(a.host < b.host));
+  return tasks.flatMap((task) => {
+    const address = masker.mask(`${task.host}: ${task.name}`);
+    const count = (counts.get(address) ?? 0) + 1;
+    counts.set(address, count);
+    return task[which] ? [count > 1 ? `${address} #${count}` : address] : [];
+  });
+}
+
+export function taskChanges(report: Report, action: Action, masker: Masker): Change[] {
+  return taskAddresses(report, "changed", masker).map((address) => ({ address, action }));
+}
+
+export function notesOf(report: Report, masker: Masker): string[] {
+  const unjudged = taskAddresses(report, "unjudged", masker);
+  return [
+    ...(unjudged.length > 0 ? [`check mode could not judge ${listOf(unjudged)}`] : []),
+    ...report.empty_plays.map((hosts) => masker.mask(`the limit leaves no host for the play on "${hosts}"`)),
+  ];
+}
+
+export function listOf(addresses: readonly string[]): string {
+  const more = addresses.length > LISTED ? `; and ${addresses.length - LISTED} more` : "";
+  return addresses.slice(0, LISTED).join("; ") + more;
+}
+
+export function outputsOf(report: Report, masker: Masker): ValueMap {
+  return Object.fromEntries(report.outputs.map((output) => [output.name, outputValue(output, masker)]));
+}
+
+/**
+ * What a real run will give. A value that is more than its inputs is trusted only where the playbook has nothing to
+ * do, and check mode gives what the last apply gave.
+ */
+export function plannedOutputs(report: Report, applied: ValueMap, masker: Masker): ValueMap {
+  const settled = !report.tasks.some((task) => task.changed || task.unjudged);
+  const entries = report.outputs.map((output): [string, Value] => {
+    const unknown = new Unknown([], output.secret);
+    if (output.volatile && !settled) return [output.name, unknown];
+    const value = outputValue(output, masker);
+    return [output.name, !output.volatile || same(value, field(applied, output.name)) ? value : unknown];
+  });
+  return Object.fromEntries(entries);
+}
+
+export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
+  return [...new Set([...Object.keys(before), ...Object.keys(after)])].sort().flatMap((name): Change[] => {
+    const [old, value] = [field(before, name), field(after, name)];
+    const address = `output.${name}`;
+    if (value === undefined) return [{ address, action: "delete" }];
+    return same(value, old) ? [] : [{ address, action: old === undefined ? "create" : "update", after: value }];
+  });
+}
+
+function same(value: Value, old: Value | undefined): boolean {
+  if (old === undefined || hasUnknown(value)) return false;
+  return canonical(value) === canonical(old) && hasSecret(value) === hasSecret(old);
+}
+
+function outputValue({ name, json, secret, problem }: Report["outputs"][number], masker: Masker): Value {
+  if (json === undefined) {
+    throw failure("bad-output", `set_stats can't give the output "${name}": ${problem}`, {
+      hint: "give the task `run_once: true` for one value, `per_host: true` for a map by host, or `aggregate: true` for a sum",
+    });
+  }
+  const value = masker.conceal(parseJson(json));
+  // A secret may also be a key or a number, which the masker leaves unmarked.
+  const shown = JSON.stringify(value);
+  return secret || masker.mask(shown) !== shown ? markSecret(value) : value;
+}

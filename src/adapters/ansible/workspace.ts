@@ -1,0 +1,165 @@
+import { copyFile, mkdir, writeFile } from "node:fs/promises";
+import { delimiter, join, relative, resolve } from "node:path";
+import { type Failure, failure } from "../../core/diagnostics.ts";
+import { Masker } from "../../core/masker.ts";
+import { hasSecret, isList, isMap, markSecret, reveal, textOf, type Value, type ValueMap } from "../../core/values.ts";
+import { packageFile } from "../../host/package.ts";
+import type { Env } from "../../host/runner.ts";
+import type { DriverHost, Job } from "../adapter.ts";
+import { contains, copyModule, statOf } from "../work-copy.ts";
+import { callbackFolders } from "./config-file.ts";
+import { findInventory } from "./files.ts";
+import { secretPaths, variablesFile } from "./variables.ts";
+
+const USUAL_PLAYBOOKS = ["site", "playbook", "main"].flatMap((name) => [`${name}.yml`, `${name}.yaml`]);
+
+/** Ansible has no environment variable for extra vars or a limit, so `exec` puts this in front of its programs. */
+const WRAPPER = `#!/bin/sh
+PATH=$STACKCTL_ANSIBLE_PATH
+[ -z "$STACKCTL_ANSIBLE_LIMIT" ] || set -- "--limit=$STACKCTL_ANSIBLE_LIMIT" "$@"
+exec "\${0##*/}" "--extra-vars=@$STACKCTL_ANSIBLE_INPUTS" "$@"
+`;
+
+/** What a playbook is run with. */
+export interface Given {
+  readonly inputs: ValueMap;
+  readonly settings: ValueMap;
+}
+
+/** A stack's work copy and private files, and how to call Ansible on them. */
+export class Workspace {
+  /** Knows this stack's secrets, to find them in what Ansible reports. */
+  readonly masker = new Masker();
+
+  private constructor(
+    readonly host: DriverHost,
+    readonly job: Job,
+    readonly cwd: string,
+  ) {
+    const { private_key: key, ...settings } = job.settings;
+    this.masker.add([job.inputs, settings, job.module.generated, markSecret(key ?? null)]);
+    host.addSecret(markSecret(key ?? null));
+  }
+
+  static async open(host: DriverHost, job: Job): Promise<Workspace> {
+    return new Workspace(host, job, await copyModule(job.module, job.workDir, { privateDir: job.privateDir }));
+  }
+
+  /** The path of a playbook within the work copy. */
+  async playbook(key: "playbook" | "destroy_playbook"): Promise<string> {
+    const name = this.#argument(this.job.settings, key);
+    const { dir } = this.job.module;
+    const paths = name === undefined ? USUAL_PLAYBOOKS : [name, resolve(this.host.projectRoot, name)];
+    for (const path of paths.map((path) => resolve(dir, path)).filter((path) => contains(dir, path))) {
+      if ((await statOf(join(this.cwd, relative(dir, path))))?.isFile()) return `./${relative(dir, path)}`;
+    }
+    const wanted = name === undefined ? "site.yml, playbook.yml or main.yml" : `playbook "${name}"`;
+    throw failure("missing-playbook", `the source of ${this.job.id} has no ${wanted}`, {
+      at: this.job.positionOf(name === undefined ? ["source"] : ["ansible", key]),
+      hint: `set ansible.${key} to a file in the source's folder`,
+    });
+  }
+
+  /** The arguments that choose hosts and tasks. */
+  selection(settings: ValueMap, keys: readonly ("limit" | "tags")[]): string[] {
+    return keys.flatMap((key) => {
+      const value = this.#argument(settings, key);
+      return value === undefined ? [] : [`--${key}=${value}`];
+    });
+  }
+
+  inputsFile(inputs: ValueMap): Promise<string> {
+    return this.#writePrivate("inputs.json", variablesFile(inputs, ["inputs"], this.job.positionOf));
+  }
+
+  /** The stack's hosts and key, for any of Ansible's programs. */
+  async environment({ inventory, private_key: key }: ValueMap): Promise<Env> {
+    const env: Record<string, string | undefined> = {
+      ANSIBLE_LOCAL_TEMP: join(this.job.privateDir, "tmp"),
+      ...this.job.env,
+      ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED: "true",
+    };
+    // Ansible's own log is not masked.
+    if (this.#hasSecrets()) env.ANSIBLE_LOG_PATH = "/dev/null";
+    if (inventory !== undefined) env.ANSIBLE_INVENTORY = await this.#inventory(inventory);
+    if (key !== undefined) {
+      // OpenSSH refuses a key with carriage returns, or without its last line break.
+      const text = `${textOf(key)?.replaceAll("\r", "").trim()}\n`;
+      env.ANSIBLE_PRIVATE_KEY_FILE = await this.#writePrivate("private_key", text);
+    }
+    return env;
+  }
+
+  /** Makes the callback plugin write its report to a file. */
+  async reporting(inputs: ValueMap, report: string): Promise<Env> {
+    // A copy, since Python leaves compiled files beside what it loads.
+    const folder = join(this.job.workDir, "callback");
+    await mkdir(folder, { recursive: true });
+    await copyFile(packageFile("assets/ansible/stackctl.py"), join(folder, "stackctl.py"));
+    const request = {
+      report,
+      inputs: Object.keys(inputs),
+      secret_paths: secretPaths(inputs),
+      hide_diffs: this.#hasSecrets(),
+    };
+    return {
+      ANSIBLE_CALLBACK_PLUGINS: [folder, ...(await callbackFolders(this.cwd, this.job.env))].join(":"),
+      STACKCTL_ANSIBLE_REQUEST: await this.#writePrivate("request.json", JSON.stringify(request)),
+    };
+  }
+
+  async execEnvironment(): Promise<Env> {
+    const { env, inputs, settings, privateDir } = this.job;
+    const folder = join(privateDir, "bin");
+    await mkdir(folder, { recursive: true });
+    for (const program of ["ansible", "ansible-playbook", "ansible-console"]) {
+      await writeFile(join(folder, program), WRAPPER, { mode: 0o700 });
+    }
+    return {
+      ...(await this.environment(settings)),
+      PATH: [folder, env.PATH].join(delimiter),
+      STACKCTL_ANSIBLE_PATH: env.PATH,
+      STACKCTL_ANSIBLE_INPUTS: await this.inputsFile(inputs),
+      STACKCTL_ANSIBLE_LIMIT: this.#argument(settings, "limit"),
+    };
+  }
+
+  async #inventory(inventory: Value): Promise<string> {
+    const content = reveal(inventory);
+    if (isMap(content)) {
+      const text = variablesFile(content, ["ansible", "inventory"], this.job.positionOf);
+      return this.#writePrivate("inventory.json", text);
+    }
+    const name = this.#argument({ inventory }, "inventory") ?? "";
+    const path = await findInventory(name, [this.host.projectRoot, this.cwd]);
+    if (path !== undefined) return path;
+    throw this.#bad("missing-inventory", "inventory", `the inventory "${name}" does not exist`, {
+      hint: "give its path from the project's root",
+    });
+  }
+
+  #argument(settings: ValueMap, key: string): string | undefined {
+    const value = settings[key];
+    if (value !== undefined && hasSecret(value)) {
+      throw this.#bad("secret-argument", key, `ansible.${key} can't be secret, because it is shown`, {
+        hint: "use reveal() if it need not be secret",
+      });
+    }
+    return isList(value) ? value.map(textOf).join(",") : textOf(value);
+  }
+
+  #bad(code: string, key: string, message: string, { hint }: { hint: string }): Failure {
+    return failure(code, message, { at: this.job.positionOf(["ansible", key]), hint });
+  }
+
+  #hasSecrets(): boolean {
+    const { private_key: _, ...settings } = this.job.settings;
+    return hasSecret([this.job.inputs, settings, this.job.module.generated]);
+  }
+
+  async #writePrivate(name: string, text: string): Promise<string> {
+    const file = join(this.job.privateDir, name);
+    await writeFile(file, text, { mode: 0o600 });
+    return file;
+  }
+}
