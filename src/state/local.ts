@@ -4,6 +4,7 @@ import { basename, dirname, join } from "node:path";
 import type { LocalBackend } from "../core/backend.ts";
 import { failure } from "../core/diagnostics.ts";
 import type { Identity } from "../host/aws/identity.ts";
+import { makePrivateFolder } from "../host/data-dir.ts";
 import { onError } from "../host/expected.ts";
 import { type LockPlace, locksIn } from "./locks.ts";
 import type { StateStore } from "./store.ts";
@@ -29,10 +30,8 @@ export function localStore(backend: LocalBackend, identity: Identity): StateStor
   /** Builds something beside its place, so that one atomic step can put it there. */
   const staged = async (key: string, place: (draft: string, path: string) => Promise<boolean>): Promise<boolean> => {
     const path = pathOf(key);
+    makePrivateFolder(backend.dir);
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    await writeFile(join(backend.dir, ".gitignore"), "*\n", { ...PRIVATE_FILE, flag: "wx" }).catch(
-      onError(["EEXIST"], undefined),
-    );
     const draft = join(dirname(path), HIDDEN + randomUUID());
     return place(draft, path).finally(() => rm(draft, { recursive: true, force: true }));
   };

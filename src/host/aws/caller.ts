@@ -74,8 +74,9 @@ export async function callerCredentials(source: CredentialSource, region: string
   if (source.kind === "keys") return { ...source.keys };
   const sdk = await import("@aws-sdk/credential-providers");
   const endpoint = endpointOf("STS", env);
-  // SSO has a region and an endpoint of its own, so these go to the STS client alone.
-  const sts = { ...transport(env), region, endpoint };
+  // SSO has a region and an endpoint of its own, so ours go to the STS client alone.
+  const clientConfig = await transport("STS", { region, endpoint }, env);
+  const sts = { ...clientConfig, region, endpoint };
   const roleAssumers = async (): Promise<object> => {
     const { getDefaultRoleAssumer, getDefaultRoleAssumerWithWebIdentity } = await import("@aws-sdk/client-sts");
     return {
@@ -86,7 +87,7 @@ export async function callerCredentials(source: CredentialSource, region: string
   try {
     switch (source.kind) {
       case "profile": {
-        const options = { ...sharedFiles(env), ...(await roleAssumers()), clientConfig: transport(env) };
+        const options = { ...sharedFiles(env), ...(await roleAssumers()), clientConfig };
         return await sdk.fromIni({ ...options, profile: source.name, ignoreCache: true })();
       }
       case "web-identity": {

@@ -6,6 +6,8 @@ export interface Action {
   /** The IAM permission that it needs, such as `s3:GetObject`. */
   readonly permission: string;
   readonly resource: string;
+  /** An error that passes here, such as not finding what was only just created. */
+  readonly transient?: string;
 }
 
 /** The parts of an SDK error that tell what went wrong. */

@@ -1,5 +1,5 @@
 import { failure } from "../../core/diagnostics.ts";
-import { kept, once } from "../once.ts";
+import { kept, once } from "../../core/once.ts";
 import type { Env } from "../runner.ts";
 import { type Caller, callerCredentials, findCaller } from "./caller.ts";
 import type { AwsCredentials, Identities, Identity } from "./identity.ts";

@@ -1,6 +1,9 @@
+import type { Agent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import { once } from "../once.ts";
+import { once } from "../../core/once.ts";
+import { errorName } from "../expected.ts";
+import { proxyAgent } from "../proxy.ts";
 import type { Env } from "../runner.ts";
 import { type Action, awsFailure, type Trouble, troubleOf } from "./errors.ts";
 import type { Identity } from "./identity.ts";
@@ -40,7 +43,7 @@ export function service<Name extends ServiceName>(
     const [Client, config] = await Promise.all([CLIENTS[name](), identity.clientConfig(place.region)]);
     const options = {
       ...config,
-      ...transport(env),
+      ...(await transport(name, { region: config.region, endpoint }, env)),
       maxAttempts: 1,
       expectContinueHeader: false,
       ...(endpoint && { endpoint, forcePathStyle: true, requestChecksumCalculation: "WHEN_REQUIRED" as const }),
@@ -57,7 +60,7 @@ export function service<Name extends ServiceName>(
         try {
           return await limit(() => send(client, attempt > 1));
         } catch (thrown) {
-          const trouble = troubleOf(thrown);
+          const trouble = errorName(thrown) === action.transient ? "busy" : troubleOf(thrown);
           if (attempt >= ((trouble && ATTEMPTS[trouble]) ?? 1)) throw awsFailure(thrown, action, { region, endpoint });
           await sleep(25 * 2 ** attempt * (1 + Math.random()));
         }
@@ -72,12 +75,19 @@ export function endpointOf(name: ServiceName, env: Env): string | undefined {
 }
 
 /** What every client is made with, those inside the SDK's credential providers too. */
-export function transport(env: Env): { requestHandler: { connectionTimeout: number; socketTimeout: number } } {
+export async function transport(
+  name: string,
+  { region, endpoint }: { region: string; endpoint?: string },
+  env: Env,
+): Promise<{ requestHandler: { connectionTimeout: number; socketTimeout: number; httpsAgent?: Agent } }> {
   // The SDK reads this when a client is made. Users can do nothing about its advice on Node versions.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   const seconds = Number(env.STACKCTL_AWS_TIMEOUT);
   const timeout = (seconds > 0 ? seconds : 10) * 1000;
-  return { requestHandler: { connectionTimeout: timeout, socketTimeout: timeout } };
+  const httpsAgent = await proxyAgent(
+    endpoint ?? `https://${name.replace("_", "").toLowerCase()}.${region}.amazonaws.com`,
+  );
+  return { requestHandler: { connectionTimeout: timeout, socketTimeout: timeout, httpsAgent } };
 }
 
 /** The region in an ARN. Undefined for any other name. */

@@ -1,0 +1,98 @@
+import type { S3, Tag } from "@aws-sdk/client-s3";
+import { failure } from "../core/diagnostics.ts";
+import type { BackendServices } from "../host/aws/backend-services.ts";
+import { statusOf, troubleOf } from "../host/aws/errors.ts";
+import { errorName, onError } from "../host/expected.ts";
+import { type Safeguard, safeguardsOf } from "./safeguards.ts";
+
+/** Tells a bucket whose bootstrap was cut off from one that someone else made, which is never altered. */
+const MARK = "stackctl:bootstrap";
+const UNFINISHED: Tag = { Key: MARK, Value: "unfinished" };
+const FINISHED: Tag = { Key: MARK, Value: "finished" };
+
+export type BucketStatus = "missing" | "unfinished" | "ready";
+
+export async function bucketStatus({ backend, s3 }: BackendServices): Promise<BucketStatus> {
+  const Bucket = backend.bucket;
+  const resource = `s3://${Bucket}`;
+  const [found, tags] = await Promise.all([
+    s3.call({ permission: "s3:ListBucket", resource }, (client) =>
+      client.headBucket({ Bucket }).catch(onError(["NotFound", "NoSuchBucket"], undefined)),
+    ),
+    s3.call({ permission: "s3:GetBucketTagging", resource }, (client) =>
+      // Using a bucket takes no right to read its tags, and any other refusal shows in the answer to HeadBucket.
+      tagsOf(client, Bucket).catch((thrown) => (isRefusal(thrown) ? [] : Promise.reject(thrown))),
+    ),
+  ]);
+  if (found === undefined) return "missing";
+  return tags.some(({ Key, Value }) => Key === MARK && Value === UNFINISHED.Value) ? "unfinished" : "ready";
+}
+
+/** Leaves the bucket marked as unfinished. */
+export async function createBucket(services: BackendServices): Promise<void> {
+  const Bucket = services.backend.bucket;
+  const action = { permission: "s3:CreateBucket", resource: `s3://${Bucket}` };
+  const outcome = await services.s3.call(action, (client) => {
+    // The SDK adds the location wherever one is due. S3 takes tags in the same step, which leaves no moment without
+    // the mark, but that needs a permission of its own, and other services may refuse or ignore them.
+    const plain = (): Promise<unknown> => client.createBucket({ Bucket });
+    const marked = (): Promise<unknown> =>
+      client
+        .createBucket({ Bucket, CreateBucketConfiguration: { Tags: [UNFINISHED] } })
+        .catch((thrown) => (isRefusal(thrown) ? plain() : Promise.reject(thrown)));
+    return (services.s3.endpoint ? plain() : marked())
+      .catch(onError(["BucketAlreadyOwnedByYou"], undefined))
+      .catch(onError(["BucketAlreadyExists"], "taken"));
+  });
+  if (outcome === "taken") {
+    throw failure("bucket-name-taken", `another account owns a bucket named ${Bucket}`, {
+      hint: "bucket names are global: choose another state.bucket",
+    });
+  }
+  await mark(services, UNFINISHED);
+}
+
+export async function hardenBucket(services: BackendServices, keyArn: string | undefined): Promise<void> {
+  const { backend, s3 } = services;
+  const target = { bucket: backend.bucket, region: await services.region(), keyArn };
+  const apply = (safeguard: Safeguard): Promise<unknown> =>
+    configure(services, safeguard.writePermission, (client) =>
+      safeguard.apply(client, target).catch((thrown) => (lacksFeature(services, thrown) ? {} : Promise.reject(thrown))),
+    );
+  // One at a time: S3 refuses a change to a bucket while another is under way.
+  for (const safeguard of safeguardsOf(s3.endpoint)) await apply(safeguard);
+  await mark(services, FINISHED);
+}
+
+/** Services other than S3 lack some settings, and MinIO takes a request for one of them for a malformed other. */
+export function lacksFeature({ s3 }: BackendServices, thrown: unknown): boolean {
+  return s3.endpoint !== undefined && /^(NotImplemented|MalformedXML|MethodNotAllowed)$/.test(errorName(thrown));
+}
+
+async function mark(services: BackendServices, tag: Tag): Promise<void> {
+  const Bucket = services.backend.bucket;
+  await configure(services, "s3:PutBucketTagging", async (client) => {
+    try {
+      const others = (await tagsOf(client, Bucket)).filter(({ Key }) => Key !== MARK);
+      await client.putBucketTagging({ Bucket, Tagging: { TagSet: [...others, tag] } });
+    } catch (thrown) {
+      // A bucket that can't be marked must still be hardened, now: no later run would know that it is ours.
+      const harmless = lacksFeature(services, thrown) || (tag === UNFINISHED && troubleOf(thrown) === "denied");
+      if (!harmless) throw thrown;
+    }
+  });
+}
+
+/** A new bucket may not have reached every server yet. */
+function configure<T>({ backend, s3 }: BackendServices, permission: string, send: (s3: S3) => Promise<T>): Promise<T> {
+  return s3.call({ permission, resource: `s3://${backend.bucket}`, transient: "NoSuchBucket" }, send);
+}
+
+async function tagsOf(client: S3, Bucket: string): Promise<Tag[]> {
+  return (await client.getBucketTagging({ Bucket }).catch(onError(["NoSuchTagSet"], undefined)))?.TagSet ?? [];
+}
+
+/** The service understood or rejected the request, as opposed to failing or being busy. */
+function isRefusal(thrown: unknown): boolean {
+  return troubleOf(thrown) !== "busy" && [301, 400, 403, 404, 405, 501].includes(statusOf(thrown) ?? 0);
+}

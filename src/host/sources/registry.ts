@@ -1,0 +1,78 @@
+import { readFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { z } from "zod";
+import { failure } from "../../core/diagnostics.ts";
+import { field } from "../../core/values.ts";
+import type { Env } from "../runner.ts";
+import { type RegistryOrigin, shownAddress } from "./address.ts";
+import { type Download, download, isLoopback } from "./download.ts";
+import { newestMatch } from "./versions.ts";
+
+const SERVICES = z.object({ "modules.v1": z.string() });
+const VERSIONS = z.object({ modules: z.array(z.object({ versions: z.array(z.object({ version: z.string() })) })) });
+const LOCATION = z.object({ location: z.string() });
+const CREDENTIALS = z.object({ credentials: z.record(z.string(), z.object({ token: z.string() })) });
+
+/** Follows the module registry protocol to a version, and the address of its files. */
+export async function locateRelease(origin: RegistryOrigin, env: Env): Promise<{ version: string; location: string }> {
+  const { host, module } = origin;
+  const token = await tokenFor(host, env);
+  const discovery = await discover(host, token);
+  const base = new URL(
+    expect(SERVICES, discovery, "a module registry")["modules.v1"].replace(/\/?$/, "/"),
+    discovery.url,
+  );
+
+  const listing = expect(VERSIONS, await download(new URL(`${module}/versions`, base), token), "a list of versions");
+  const versions = listing.modules[0]?.versions.map(({ version }) => version) ?? [];
+  const version = newestMatch(versions, origin.version);
+  if (version === undefined) {
+    const newest = newestMatch(versions, ">= 0");
+    throw failure("source-not-found", `${host}/${module} has no version that matches "${origin.version}"`, {
+      hint: newest && `the newest is ${newest}`,
+    });
+  }
+  return { version, location: locationIn(await download(new URL(`${module}/${version}/download`, base), token)) };
+}
+
+/** Where an answer says that a module is. */
+export function locationIn(answer: Download): string {
+  const header = answer.headers["x-terraform-get"];
+  const location = typeof header === "string" ? header : expect(LOCATION, answer, "the location of a module").location;
+  return /^\.{0,2}\//.test(location) ? new URL(location, answer.url).href : location;
+}
+
+function discover(host: string, token: string | undefined): Promise<Download> {
+  const at = (scheme: string): URL => new URL(`${scheme}://${host}/.well-known/terraform.json`);
+  return download(at("https"), token).catch((thrown: Error) =>
+    isLoopback(at("https")) && thrown.message.includes("EPROTO") ? download(at("http"), token) : Promise.reject(thrown),
+  );
+}
+
+/** From `TF_TOKEN_*`, else from what `tofu login` saved. */
+async function tokenFor(host: string, env: Env): Promise<string | undefined> {
+  const hostOf = (variable: string): string | undefined =>
+    /^TF_TOKEN_(.+)/.exec(variable)?.[1]?.replaceAll("__", "-").replaceAll("_", ".").toLowerCase();
+  const variable = Object.keys(env).find((name) => [host, host.replace(/:\d+$/, "")].includes(hostOf(name) ?? ""));
+  if (variable !== undefined) return env[variable];
+  const file = join(env.HOME ?? homedir(), ".terraform.d/credentials.tfrc.json");
+  const saved = parse(CREDENTIALS, await readFile(file).catch(() => Buffer.of()));
+  return saved && field(saved.credentials, host)?.token;
+}
+
+function expect<T>(schema: z.ZodType<T>, answer: Download, what: string): T {
+  const data = parse(schema, answer.body);
+  if (data !== undefined) return data;
+  throw failure("source-unavailable", `${shownAddress(answer.url.href)} did not answer with ${what}`, {
+    hint: "check the source's address",
+  });
+}
+
+function parse<T>(schema: z.ZodType<T>, bytes: Uint8Array): T | undefined {
+  try {
+    return schema.parse(JSON.parse(new TextDecoder().decode(bytes)));
+  } catch {
+    return undefined;
+  }
+}
