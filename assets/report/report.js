@@ -5,7 +5,7 @@ const isPressed = (button) => button?.getAttribute("aria-pressed") === "true";
 
 const [search, panel, canvas, graph] = ["#search", "#panel", ".canvas", "svg.graph"].map((selector) => one(selector));
 const items = all("[data-id]");
-const edges = all(".edge");
+const edges = all("[data-from]");
 const stacks = new Map(
   all("template").map(({ dataset, content }) => {
     const words = all("h2, .facts, .remark, .problem, .changes", content).map((part) => part.textContent);
@@ -14,6 +14,8 @@ const stacks = new Map(
   }),
 );
 let selected;
+/** Absent until the reader zooms. */
+let scale;
 
 const view = () => one("#views > section:not([hidden])");
 const reachable = () => all("[data-id]:not(.out)", view());
@@ -56,6 +58,7 @@ function select(id) {
   panel.scrollTop = 0;
   for (const item of items) item.setAttribute("aria-current", item.dataset.id === selected);
   for (const edge of edges) edge.classList.toggle("near", edge.dataset.from === id || edge.dataset.to === id);
+  resize();
   reveal(itemOf(selected));
 }
 
@@ -79,14 +82,21 @@ function showView(name) {
   for (const button of all("[data-view]")) button.setAttribute("aria-pressed", button.dataset.view === name);
   for (const section of all("#views > section")) section.hidden = section.id !== name;
   setTabStop();
+  resize();
   reveal(itemOf(selected));
 }
 
 const natural = graph.viewBox.baseVal;
-const fitting = () => (canvas.clientWidth - 2) / natural.width;
+const fitting = () => Math.min(1.25, (canvas.offsetWidth - 20) / natural.width);
 
-function zoom(scale) {
-  graph.style.width = `${natural.width * Math.min(3, scale)}px`;
+/** Left alone, the graph follows the room it has, but scrolls before its names get too small to read. */
+function resize() {
+  if (canvas.clientWidth > 0) graph.style.width = `${natural.width * (scale ?? Math.max(0.75, fitting()))}px`;
+}
+
+function zoom(factor) {
+  scale = factor === "fit" ? fitting() : Math.min(3, (factor * graph.clientWidth) / natural.width);
+  resize();
 }
 
 /** The stack that an arrow key leads to. */
@@ -105,7 +115,7 @@ function neighbour(item, key) {
 function press(button) {
   const { view: name, zoom: factor } = button.dataset;
   if (name) showView(name);
-  else if (factor) zoom(factor === "fit" ? Math.min(1.25, fitting()) : (factor * graph.clientWidth) / natural.width);
+  else if (factor) zoom(factor);
   else if (button.id === "close") close();
   else if (button.id === "theme") document.documentElement.classList.toggle("inverted");
   else {
@@ -144,7 +154,6 @@ document.addEventListener("keydown", (event) => {
 one("nav").addEventListener("input", filter);
 addEventListener("hashchange", selectFromAddress);
 for (const node of all(".node")) node.setAttribute("role", "button");
-// Never so small that names can't be read: a large graph scrolls instead.
-zoom(Math.max(0.75, Math.min(1.25, fitting())));
+addEventListener("resize", resize);
 filter();
 selectFromAddress();

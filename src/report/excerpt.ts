@@ -10,16 +10,16 @@ export interface Excerpt {
   readonly carets: string;
 }
 
-/** A CEL string as it stands in YAML, where the file's own quoting may escape or double its quotes. */
-const LITERAL = [
-  /("""|''')([\s\S]*?)(?:\1|$(?![\s\S]))/,
-  /(\\")((?:\\\\\\?.|[^\n])*?)(?:\\"|$(?![\s\S]))/,
-  /(''(?![\s,)]))((?:\\''|\\.|[^\\])*?)(?:''|$(?![\s\S]))/,
-  /(["'])((?:\\[\s\S]|[^\\])*?)(?:\1|$(?![\s\S]))/,
-].map((pattern) => new RegExp(pattern, "y"));
+/** A CEL string as it stands in YAML, whose own quoting may escape or double the quotes. An open one runs to the end. */
+const LITERALS = [
+  /("""|''')(.*?)(?:\1|$)/sy,
+  /(\\")((?:\\\\\\?.|.)*?)(?:\\"|$)/sy,
+  /('')((?:\\''|\\.|.)*?)(?:''|$)/sy,
+  /(["'])((?:\\.|.)*?)(?:\1|$)/sy,
+];
 
 function literalAt(source: string, index: number): RegExpExecArray | undefined {
-  for (const pattern of LITERAL) {
+  for (const pattern of LITERALS) {
     pattern.lastIndex = index;
     const match = pattern.exec(source);
     if (match) return match;
@@ -27,31 +27,26 @@ function literalAt(source: string, index: number): RegExpExecArray | undefined {
   return undefined;
 }
 
-function stars(text: string): string {
-  return text.replace(/[^\r\n]/g, "*");
-}
-
 /** Hides the strings inside `secret(…)`, and a passphrase written out. Every character keeps its place. */
 function blankSecrets(source: string): string {
-  let blanked = "";
+  const characters = source.split("");
+  const blank = (start: number, length: number): void => {
+    for (let at = start; at < start + length; at += 1) if (!"\r\n".includes(source.charAt(at))) characters[at] = "*";
+  };
+  // Each call is read on its own, so that a stray quote in a comment can't turn the next one inside out.
   for (const call of source.matchAll(/\bsecret\s*\(/g)) {
-    if (call.index < blanked.length) continue;
-    let index = call.index + call[0].length;
-    let part = source.slice(blanked.length, index);
-    for (let depth = 1; depth > 0 && index < source.length; ) {
-      const character = source.charAt(index);
-      const [whole = character, quote = character, body = ""] = literalAt(source, index) ?? [];
-      part += quote + stars(body) + whole.slice(quote.length + body.length);
-      index += whole.length;
-      if (whole === "(") depth += 1;
-      if (whole === ")") depth -= 1;
+    for (let depth = 1, index = call.index + call[0].length; depth > 0 && index < source.length; ) {
+      const [token = source.charAt(index), quote = "", body = ""] = literalAt(source, index) ?? [];
+      blank(index + quote.length, body.length);
+      index += token.length;
+      if (token === "(") depth += 1;
+      if (token === ")") depth -= 1;
     }
-    blanked += part;
   }
-  return (blanked + source.slice(blanked.length)).replace(
-    /(\bpassphrase: +)(?!["']?\$\{)(\S.*)/g,
-    (_line, key: string, value: string) => key + stars(value),
-  );
+  for (const { index, 1: key = "", 2: value = "" } of source.matchAll(/(\bpassphrase: +)(?!["']?\$\{)(\S.*)/g)) {
+    blank(index + key.length, value.length);
+  }
+  return characters.join("");
 }
 
 function readLines(file: string): string[] {

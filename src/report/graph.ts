@@ -11,23 +11,21 @@ const DEEPEST = 10;
 function tree(nodes: readonly GraphNode[], colors: Colors): string[] {
   const byId = new Map(nodes.map((node) => [node.id, node]));
   const dependents = groupBy(edgesOf(nodes), (edge) => edge.from);
-  const seen = new Set<string>();
+  // A stack's own dependents are drawn once: under the last of its dependencies, which is where it runs.
+  const homes = new Map(nodes.flatMap(({ id }) => (dependents.get(id) ?? []).map(({ to }) => [to, id] as const)));
   const lines: string[] = [];
   const label = (id: string): string => `${id} ${colors.dim(`(${byId.get(id)?.tool || "not selected"})`)}`;
   const roots = nodes.filter((node) => node.dependencies.length === 0).map(({ id }) => ({ id, title: label(id) }));
 
   const branch = (edges: readonly Edge[], margin: string, depth: number): void => {
-    for (const [index, { to, outputs }] of edges.entries()) {
+    for (const [index, { from, to, outputs }] of edges.entries()) {
       const last = index === edges.length - 1;
       const below = dependents.get(to) ?? [];
       const uses = outputs.length > 0 ? ` ${colors.cyan(`← ${oneLine(outputs.join(", "))}`)}` : "";
       const line = colors.dim(margin + (last ? "└─ " : "├─ ")) + label(to) + uses;
-      if (seen.has(to)) {
-        lines.push(`${line} ${colors.dim("(see above)")}`);
-        continue;
-      }
-      seen.add(to);
-      if (depth === DEEPEST && below.length > 0) {
+      if (below.length > 0 && homes.get(to) !== from) {
+        lines.push(`${line} ${colors.dim(`(continued under ${homes.get(to)})`)}`);
+      } else if (below.length > 0 && depth === DEEPEST) {
         lines.push(`${line} ${colors.dim("(continued below)")}`);
         roots.push({ id: to, title: `${to} ${colors.dim("(continued)")}` });
       } else {

@@ -1,5 +1,6 @@
+import wrapAnsi from "wrap-ansi";
 import type { Phase, StackResult, StackStatus } from "../core/results.ts";
-import { type Colors, colorsFor, type Output, type Screen } from "./screen.ts";
+import { type Colors, colorsFor, type Output, type Screen, widthOf } from "./screen.ts";
 import { formatTable } from "./table.ts";
 import {
   countKinds,
@@ -74,5 +75,6 @@ export function formatSummary(results: readonly StackResult[], phase: Phase, scr
     status: (status, text) => paintStatus(colors, status, text),
     kind: (kind, text) => paintKind(colors, kind, text),
   });
-  return `${formatTable(header, rows, screen, stream)}${destructiveList(results, phase, colors)}\n${title} ${line}\n`;
+  const ending = wrapAnsi(`${title} ${line}`, widthOf(screen, stream));
+  return `${formatTable(header, rows, screen, stream)}${destructiveList(results, phase, colors)}\n${ending}\n`;
 }

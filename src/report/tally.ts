@@ -82,14 +82,16 @@ export function statusTotals(
 
 /** "2 to create, 1 to replace", or after the fact "2 created, 1 replaced". Empty when nothing changes. */
 function changeTotals(stacks: readonly Outcome[], phase: Phase, paint: Paint<Kind> = (_, text) => text): string {
-  const through = stacks.filter(gotThrough);
-  const ahead = phase !== "drift" && through.some(({ status }) => status === "planned" || status === "deferred");
-  const phrase = (kind: Kind, count: number): string => {
-    if (kind === "output") return `${plural(count, "output")} ${ahead ? "to change" : KINDS.output.done}`;
-    return `${count} ${ahead ? `to ${kind}` : KINDS[kind].done}`;
-  };
-  const counts = countKinds(through.flatMap((stack) => stack.changes));
-  return [...counts].map(([kind, count]) => paint(kind, phrase(kind, count))).join(", ");
+  const isAhead = ({ status }: Outcome): boolean =>
+    phase !== "drift" && (status === "planned" || status === "deferred");
+  const phrases = [false, true].flatMap((ahead) => {
+    const changes = stacks.flatMap((stack) => (gotThrough(stack) && isAhead(stack) === ahead ? stack.changes : []));
+    return [...countKinds(changes)].map(([kind, count]) => {
+      const [subject, verb] = kind === "output" ? [plural(count, "output"), "change"] : [count, kind];
+      return paint(kind, `${subject} ${ahead ? `to ${verb}` : KINDS[kind].done}`);
+    });
+  });
+  return phrases.join(", ");
 }
 
 export const PHASE_NAMES: Readonly<Record<Phase, { readonly title: string; readonly doing: string }>> = {

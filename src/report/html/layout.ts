@@ -41,7 +41,7 @@ const GRID = { columnGap: 56, rowGap: 12, rows: 12 };
 async function routed(nodes: readonly GraphNode[], edges: readonly Edge[], measures: Measures): Promise<Layout> {
   const { Graph, layout } = await import("@dagrejs/dagre");
   const graph = new Graph({ compound: true });
-  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 28, ranksep: 28, marginx: MARGIN, marginy: MARGIN });
+  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 24, ranksep: 44, marginx: MARGIN, marginy: MARGIN });
   // Dagre keys plain objects by these names, which the prefixes keep clear of `constructor` and of each other.
   const environments = [...new Set(nodes.map((node) => node.environment))];
   for (const environment of environments) graph.setNode(`e ${environment}`, {});

@@ -70,7 +70,7 @@ export function stackPanel(node: GraphNode, { dependents, run }: PanelFacts): Ma
 ${stack && remarksOn(stack).map((remark) => html`<p class="remark">${remark}</p>`)}
 ${run?.diagnostics.map(problem)}
 ${part("Changes", stack?.changes.map((change) => changeLine(change)) ?? [], "changes")}
-${stack?.display && html`<h3>Diff</h3><pre class="diff" tabindex="0">${diff(stack.display)}</pre>`}
+${stack?.display && html`<h3>Diff</h3><pre class="diff">${diff(stack.display)}</pre>`}
 ${part(
   "Depends on",
   node.dependencies.map(({ id, outputs }) => neighbour(id, outputs)),
@@ -81,6 +81,6 @@ ${part(
   dependents.map(({ to, outputs }) => neighbour(to, outputs)),
   "links",
 )}
-${stack?.log_text && html`<details class="log"><summary>Log <code class="quiet">${stack.log}</code></summary><pre tabindex="0">${stack.log_text}</pre></details>`}
+${stack?.log_text && html`<details class="log"${stack.status === "failed" && html` open`}><summary>Log <code class="quiet">${stack.log}</code></summary><pre>${stack.log_text}</pre></details>`}
 </template>`;
 }

@@ -46,17 +46,24 @@ function curve(points: readonly Point[]): string {
   return steps.join("");
 }
 
-function drawEdge(route: Route, dense: boolean): Markup {
-  const lines = labelLines(route);
-  const top = route.label.y - ((lines.length - 1) * SMALL.line) / 2 + 4;
-  const label = lines.map(
-    (line, index) =>
-      html`<text x="${Math.round(route.label.x)}" y="${Math.round(top + index * SMALL.line)}">${line}</text>`,
+function labelSize(edge: Edge): { width: number; height: number } {
+  const lines = labelLines(edge);
+  if (lines.length === 0) return { width: 0, height: 0 };
+  return { width: Math.ceil(longest(lines) * SMALL.advance) + 12, height: lines.length * SMALL.line + 6 };
+}
+
+function drawEdge({ from, to, outputs, points }: Route): Markup {
+  return html`<path class="edge" data-from="${from}" data-to="${to}" d="${curve(points)}" fill="none" stroke="#94a0b2" stroke-width="1.3" marker-end="url(#arrow)"><title>${from} → ${to}${outputs.length > 0 && `: ${outputs.join(", ")}`}</title></path>`;
+}
+
+function drawLabel(route: Route, dense: boolean): Markup {
+  const { width, height } = labelSize(route);
+  const corner = [route.label.x - width / 2, route.label.y - height / 2].map(Math.round);
+  const lines = labelLines(route).map(
+    (line, index) => html`<text x="${width / 2}" y="${(index + 1) * SMALL.line}">${line}</text>`,
   );
-  return html`<g class="edge" data-from="${route.from}" data-to="${route.to}">
-<title>${route.from} → ${route.to}${lines.length > 0 && `: ${route.outputs.join(", ")}`}</title>
-<path d="${curve(route.points)}" fill="none" stroke="#94a0b2" stroke-width="1.3" marker-end="url(#arrow)"/>
-<g class="label" font-size="${SMALL.size}" text-anchor="middle" fill="#4a5568" stroke="#f5f7fa" stroke-width="6" stroke-linejoin="round" paint-order="stroke"${dense && html` visibility="hidden"`}>${label}</g></g>`;
+  return html`<g class="label" data-from="${route.from}" data-to="${route.to}" transform="translate(${corner.join()})" font-size="${SMALL.size}" text-anchor="middle" fill="#4a5568"${dense && html` visibility="hidden"`}>
+<title>${route.outputs.join(", ")}</title><rect width="${width}" height="${height}" rx="5" fill="#fff" stroke="#e2e7ef"/>${lines}</g>`;
 }
 
 function drawNode(node: GraphNode, { x, y, width, height }: Box, look: Look): Markup {
@@ -76,10 +83,7 @@ export async function drawGraph(nodes: readonly GraphNode[], lookOf: (node: Grap
   const captionWidth = longest(nodes.map((node) => lookOf(node).caption)) * SMALL.advance;
   const layout = await layOut(nodes, {
     node: { width: Math.ceil(Math.max(84, nameWidth, captionWidth)) + 32, height: 48 },
-    label: (edge) => {
-      const lines = labelLines(edge);
-      return { width: longest(lines) * SMALL.advance, height: lines.length * SMALL.line };
-    },
+    label: labelSize,
   });
   const [width, height] = [Math.ceil(layout.width), Math.ceil(layout.height)];
   const environments = [...layout.environments].map(
@@ -91,8 +95,9 @@ export async function drawGraph(nodes: readonly GraphNode[], lookOf: (node: Grap
 <defs><marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto"><path d="M0,0L8,4L0,8z" fill="#94a0b2"/></marker></defs>
 <rect class="paper" width="${width}" height="${height}" fill="#fff"/>
 ${environments}
-${layout.routes.map((route) => drawEdge(route, layout.dense))}
+${layout.routes.map(drawEdge)}
 ${nodes.map((node) => drawNode(node, layout.nodes.get(node.id) as Box, lookOf(node)))}
+${layout.routes.map((route) => route.outputs.length > 0 && drawLabel(route, layout.dense))}
 </svg>`;
 }
 
