@@ -27,10 +27,13 @@ export function nodesOf({ stacks }: GraphPicture): GraphNode[] {
     stacks.flatMap((stack) => stack.dependencies.map(({ id }) => id)).filter((id) => !inside.has(id)),
   );
   const others = [...outside].map((id) => ({ id, environment: environmentOf(id), tool: "", dependencies: [] }));
-  return [...others, ...stacks].map((stack) => ({
-    ...stack,
-    name: stack.id.slice(stack.id.lastIndexOf("/") + 1),
-    outside: outside.has(stack.id),
+  return [...others, ...stacks].map(({ id, environment, tool, dependencies }) => ({
+    id,
+    environment,
+    tool,
+    dependencies,
+    name: id.slice(id.lastIndexOf("/") + 1),
+    outside: outside.has(id),
   }));
 }
 

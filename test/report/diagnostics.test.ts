@@ -67,7 +67,6 @@ test.each([
   "a: '${secret('' hunter2'') + kept}'",
   'a: >\n  ${secret(\n  """one\n  hunter2""") + kept}',
   'kept: ${secret("hunter2',
-  "# secret(it's)\nkept: ${secret('hunter2')}",
   "kept: {passphrase: hunter2}",
 ])("the excerpt of %j shows no secret", (text) => {
   const lines = text.split("\n");
@@ -75,4 +74,9 @@ test.each([
   expect(line).not.toContain("hunter2");
   expect(line).toContain("kept");
   expect(line).toHaveLength(lines.at(-1)!.length + 6);
+});
+
+test("a stray quote in a comment doesn't expose the next secret", () => {
+  const [line] = excerpt("# secret(it's)\na: ${secret('hunter2')}", 2, 1, 1);
+  expect(line).toContain("'*******'");
 });
