@@ -162,7 +162,9 @@ function canAsk(screen: Screen): boolean {
 }
 
 export async function openReporter(screen: Screen, options: { readonly json: boolean }): Promise<Reporter> {
-  const live = isTerminal(screen, screen.stderr) ? (await import("./live.ts")).liveProgress(screen) : undefined;
+  // Results piped to `tee` or `less` come back to this terminal at any moment, and a redraw would erase them.
+  const redraws = isTerminal(screen, screen.stderr) && (options.json || screen.stdout.isTTY);
+  const live = redraws ? (await import("./live.ts")).liveProgress(screen) : undefined;
   // With --json a person may still be asked, and must have seen what they approve.
   const aside = canAsk(screen) ? screen.stderr : undefined;
   const reporter = new RunReporter(screen, options.json ? aside : screen.stdout, live);

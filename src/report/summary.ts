@@ -1,3 +1,4 @@
+import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
 import type { Phase, StackResult, StackStatus } from "../core/results.ts";
 import { type Colors, colorsFor, type Output, type Screen, widthOf } from "./screen.ts";
@@ -75,6 +76,9 @@ export function formatSummary(results: readonly StackResult[], phase: Phase, scr
     status: (status, text) => paintStatus(colors, status, text),
     kind: (kind, text) => paintKind(colors, kind, text),
   });
-  const ending = wrapAnsi(`${title} ${line}`, widthOf(screen, stream));
+  const width = widthOf(screen, stream);
+  // When it is too long, it breaks best between the stacks and their changes.
+  const whole = `${title} ${line}`;
+  const ending = stringWidth(whole) <= width ? whole : wrapAnsi(whole.replace("). ", ").\n"), width);
   return `${formatTable(header, rows, screen, stream)}${destructiveList(results, phase, colors)}\n${ending}\n`;
 }

@@ -25,7 +25,7 @@ const waitFor = (check) => vi.waitFor(check, { timeout: 60_000 });
 
 test("a plan shows the missing backend first, each stack's story, and one summary", async () => {
   const root = tempDir();
-  const { screen, seen } = fakeScreen({ root, env: { COLUMNS: "72" } });
+  const { screen, seen } = fakeScreen({ root, env: { COLUMNS: "80" } });
   const before = [{ type: "backend-missing", parts: [{ kind: "bucket", name: "shop-state", region: "eu-west-1" }] }];
   await play(screen, "plan", shopPlan(root).stacks, { before });
   expect(seen.stderr).toContain("Planning 7 stacks\n[shared/dns] working\n[shared/dns] unchanged (2.0s)\n");
@@ -33,10 +33,10 @@ test("a plan shows the missing backend first, each stack's story, and one summar
     "The state backend does not exist yet; apply will create it:
       + bucket shop-state (eu-west-1)
 
-    ── dev/network: planned ────────────────────────────────────────────────
+    ── dev/network: planned ────────────────────────────────────────────────────────
       + resource "aws_subnet" "private" {}
 
-    ── dev/db: planned ─────────────────────────────────────────────────────
+    ── dev/db: planned ─────────────────────────────────────────────────────────────
     preview: dev/network.subnet_id will be known after apply
       # aws_db_instance.this must be replaced
     -/+ resource "aws_db_instance" "this" {
@@ -45,17 +45,17 @@ test("a plan shows the missing backend first, each stack's story, and one summar
           - port      = 5432 -> null
         }
 
-    ── dev/app: deferred ───────────────────────────────────────────────────
+    ── dev/app: deferred ───────────────────────────────────────────────────────────
     an input is not known yet
     waits for dev/db.host
 
-    ── prod/db: failed ─────────────────────────────────────────────────────
+    ── prod/db: failed ─────────────────────────────────────────────────────────────
     error[tool-failed]: tofu plan failed
       Error: Invalid instance class
       hint: read the log
       log: .stackctl/logs/prod/db.log
 
-    ── prod/app: skipped ───────────────────────────────────────────────────
+    ── prod/app: skipped ───────────────────────────────────────────────────────────
     prod/db failed
 
     STACK         RESULT             CREATE  REPLACE  OUTPUTS  TIME
@@ -70,8 +70,8 @@ test("a plan shows the missing backend first, each stack's story, and one summar
     Destructive changes (1):
       -/+ replace  dev/db  aws_db_instance.this
 
-    Plan: 7 stacks (1 failed, 1 skipped, 1 deferred, 2 planned, 2
-    unchanged). 1 to create, 1 to replace, 1 output to change.
+    Plan: 7 stacks (1 failed, 1 skipped, 1 deferred, 2 planned, 2 unchanged).
+    1 to create, 1 to replace, 1 output to change.
     "
   `);
 });
@@ -175,6 +175,12 @@ test("an interrupt says what happens next, and a kill how to unlock", async () =
 });
 
 describe("at a terminal", () => {
+  test("nothing is redrawn while results go through a pipe, which may bring them back", async () => {
+    const { screen, seen } = fakeScreen({ tty: true, env: { NO_COLOR: "1" } });
+    await play({ ...screen, stdout: fakeScreen().screen.stdout }, "plan", [stackResult("dev/a")]);
+    expect(seen.stderr).toBe("Planning 1 stack\n[dev/a] working\n[dev/a] unchanged (1.2s)\n");
+  });
+
   test("500 running stacks fit the screen, which is left clean, with no signal handler", async () => {
     const { screen, seen } = fakeScreen({ tty: true, columns: 60, rows: 12 });
     const handlers = process.listenerCount("SIGINT");
