@@ -1,0 +1,129 @@
+import { Failure } from "../../core/diagnostics.ts";
+import type { Change } from "../../core/results.ts";
+import type { ValueMap } from "../../core/values.ts";
+import type { Applied } from "../adapter.ts";
+import { clearOwnState } from "../own-state.ts";
+import type { Context } from "./context.ts";
+import { entryFor } from "./drift.ts";
+import { type Entry, writeStored } from "./inventory.ts";
+import { kindsDefinedBy } from "./kinds.ts";
+import { secretPlaces } from "./masking.ts";
+import { addressOf, mapAt, type Ref, stubOf, textAt, uidOf } from "./objects.ts";
+import { inStages } from "./order.ts";
+import type { Work } from "./plan.ts";
+import { planRemovals, type Removal, removalNotes } from "./removals.ts";
+import type { Step } from "./steps.ts";
+import { readOutputs, untilGone, untilReady } from "./wait.ts";
+
+const DONE = { create: "created", update: "updated", replace: "replaced", import: "imported" } as const;
+
+/** Applies, waits, and only then prunes, since pods of the old version may still need what is to go. */
+export async function carryOut(context: Context, work: Work, planned: readonly Change[]): Promise<Applied> {
+  const { job, inventory, settings, args } = context;
+  const entries = new Map(inventory.objects.map((entry) => [addressOf(entry.ref), entry]));
+  const save = (outputs: ValueMap): Promise<void> => {
+    const objects = [...entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
+    return writeStored(job, { inventory: { ...inventory, objects }, outputs });
+  };
+
+  if (work.mode === "normal") {
+    // Written ahead, so that whatever stops the apply, no object is in the cluster and missing from the inventory.
+    for (const step of work.steps.filter(({ action }) => action !== "none")) {
+      entries.set(addressOf(step.ref), intention(step, entries.get(addressOf(step.ref))));
+    }
+    await save(context.outputs);
+    const objects = await applySteps(context, work.steps);
+    for (const { ref, body } of work.steps) {
+      const object = objects.get(addressOf(ref));
+      if (object) entries.set(addressOf(ref), entryFor(ref, object, secretPlaces(body), inventory.manager));
+    }
+    await save(context.outputs);
+
+    const named = new Set(work.conditions.map(({ ref }) => addressOf(ref)));
+    const watched = [...work.steps.filter(({ ref }) => !named.has(addressOf(ref))), ...work.conditions];
+    if (settings.wait !== false) await untilReady(context, watched, objects);
+  }
+
+  const { spared, notes } = await remove(context, work);
+  const staying = new Set([...work.steps, ...work.untouched].map(({ ref }) => addressOf(ref)));
+  for (const address of entries.keys()) if (!staying.has(address)) entries.delete(address);
+  if (work.mode === "destroy" && entries.size === 0) await clearOwnState(job);
+  else await save(args.selects ? work.outputs : await readOutputs(context, work.taps));
+
+  const changes = planned.map(
+    (change): Change => (spared.has(change.address) ? { ...change, action: "forget" } : change),
+  );
+  return { complete: args.selects === undefined, changes, notes };
+}
+
+function intention({ ref, action, live, body }: Step, before: Entry | undefined): Entry {
+  const secrets = [...new Set([...(before?.secrets ?? []), ...secretPlaces(body)])];
+  return { ref, secrets, uid: action === "create" || action === "replace" ? undefined : uidOf(live) };
+}
+
+/** Gives every step's object as it now is. */
+async function applySteps(context: Context, steps: readonly Step[]): Promise<Map<string, ValueMap>> {
+  const { cluster, inventory, job } = context;
+  const objects = new Map(steps.flatMap(({ ref, live }) => (live ? [[addressOf(ref), live] as const] : [])));
+  for (const stage of inStages(steps)) {
+    const changed = stage.filter(({ action }) => action !== "none");
+    job.runner.activity("applying");
+    await deleteAll(
+      context,
+      changed.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : [])),
+    );
+    const bodies = changed.map(({ body }) => body);
+    for (const [address, object] of await cluster.apply(bodies, inventory.manager)) objects.set(address, object);
+    for (const { ref, action } of changed)
+      if (action !== "none" && action !== "claim") tell(context, ref, DONE[action]);
+
+    const definitions = stage.filter(({ body }) => kindsDefinedBy(body).length > 0);
+    await untilReady(context, definitions, objects);
+    if (definitions.some(({ action }) => action !== "none")) await cluster.kinds({ fresh: true });
+  }
+  return objects;
+}
+
+/** Looks again before it deletes: since the plan, another stack may have taken an object over. */
+async function remove(context: Context, work: Work): Promise<{ spared: Set<string>; notes: string[] }> {
+  const toDelete = (removals: readonly Removal[]): Removal[] => removals.filter(({ action }) => action === "delete");
+  const approved = new Set(toDelete(work.removals).map(({ ref }) => addressOf(ref)));
+  const entries = work.removals.map(({ entry }) => entry);
+  const { removals } = await planRemovals(context, entries, [...work.steps, ...work.untouched]);
+
+  for (const stage of inStages(toDelete(removals).filter(({ ref }) => approved.has(addressOf(ref)))).reverse()) {
+    context.job.runner.activity("deleting");
+    await deleteAll(context, stage.reverse());
+    for (const { ref } of stage) tell(context, ref, "deleted");
+  }
+  const forgotten = removals.filter(({ action }) => action === "forget");
+  const notes = [...forgotten.flatMap(removalNotes), ...(await release(context, forgotten))];
+  return { spared: new Set(forgotten.map(({ ref }) => addressOf(ref))), notes };
+}
+
+async function deleteAll(context: Context, doomed: readonly { ref: Ref; live: ValueMap }[]): Promise<void> {
+  if (doomed.length === 0) return;
+  await context.cluster.delete(doomed.map(({ live }) => live));
+  await untilGone(context, doomed);
+}
+
+/** Applying no fields gives them all up. With the uid in it, that can't make anew an object that has just gone. */
+async function release({ cluster, inventory }: Context, removals: readonly Removal[]): Promise<string[]> {
+  const stubs = removals
+    .filter((removal) => removal.action === "forget" && removal.shared)
+    .map(({ ref, live }) => {
+      const stub = stubOf(ref, textAt(live, "apiVersion"));
+      return { ...stub, metadata: { ...mapAt(stub, "metadata"), uid: uidOf(live) } };
+    });
+  try {
+    await cluster.apply(stubs, inventory.manager);
+    return [];
+  } catch (thrown) {
+    if (!(thrown instanceof Failure)) throw thrown;
+    return [`this stack still holds fields of an object that it shared, so no stack will prune it: ${thrown.message}`];
+  }
+}
+
+function tell({ job }: Context, ref: Ref, done: string): void {
+  job.runner.write(`${addressOf(ref)} ${done}`, { live: true });
+}

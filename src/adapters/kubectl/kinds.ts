@@ -1,0 +1,65 @@
+import { failure } from "../../core/diagnostics.ts";
+import type { Value } from "../../core/values.ts";
+import { groupOf, type Ref, refOf, textAt, typeOf } from "./objects.ts";
+
+export interface Kind {
+  readonly group: string;
+  readonly kind: string;
+  readonly namespaced: boolean;
+}
+
+export interface ServedKind extends Kind {
+  /** The version that the server prefers. */
+  readonly apiVersion: string;
+  readonly categories: readonly string[];
+}
+
+export const CRD = "CustomResourceDefinition.apiextensions.k8s.io";
+export const XRD = "CompositeResourceDefinition.apiextensions.crossplane.io";
+
+/** NAME, SHORTNAMES if any, APIVERSION, NAMESPACED, KIND, and then VERBS and CATEGORIES. */
+const ROW = /^\S+ +(?:\S+ +)?(\S+) +(true|false) +(\S+)(.*)$/gm;
+
+/** The kinds that a cluster serves. */
+export class Kinds {
+  readonly all: readonly ServedKind[];
+  readonly #byType: ReadonlyMap<string, ServedKind>;
+
+  constructor(
+    /** From `kubectl api-resources -o wide`, which has no JSON form before 1.33. */
+    table: string,
+    /** What it said of the groups that did not answer. */
+    private readonly trouble: string,
+  ) {
+    this.all = [...table.matchAll(ROW)].map(([, apiVersion = "", namespaced, kind = "", rest = ""]) => ({
+      group: groupOf(apiVersion),
+      kind,
+      apiVersion,
+      namespaced: namespaced === "true",
+      categories: rest.trim().split(/ +/)[1]?.split(",") ?? [],
+    }));
+    this.#byType = new Map(this.all.map((kind) => [typeOf(kind), kind]));
+  }
+
+  /** A kind that isn't served has no objects. One whose server is down may have, so that is an error. */
+  find(ref: Pick<Ref, "kind" | "group">): ServedKind | undefined {
+    const found = this.#byType.get(typeOf(ref));
+    if (!found && this.trouble.includes(` ${ref.group}/`)) {
+      throw failure("kubectl-failed", `the cluster's API for ${ref.group} does not answer\n${this.trouble}`);
+    }
+    return found;
+  }
+}
+
+/** The kinds that an object adds to the cluster. */
+export function kindsDefinedBy(object: Value): Kind[] {
+  const type = typeOf(refOf(object));
+  if (type !== CRD && type !== XRD) return [];
+  const group = textAt(object, "spec", "group");
+  const usual = textAt(object, "apiVersion") === "apiextensions.crossplane.io/v2" ? "Namespaced" : "Cluster";
+  const namespaced = (textAt(object, "spec", "scope") || usual) === "Namespaced";
+  return [
+    { group, kind: textAt(object, "spec", "names", "kind"), namespaced },
+    { group, kind: textAt(object, "spec", "claimNames", "kind"), namespaced: true },
+  ].filter(({ kind }) => kind !== "");
+}

@@ -1,0 +1,151 @@
+import { error, Failure, failure, type Position } from "../../core/diagnostics.ts";
+import {
+  field,
+  hasSecret,
+  hasUnknown,
+  isList,
+  isMap,
+  mapEntries,
+  markSecret,
+  reveal,
+  Secret,
+  textOf,
+  Unknown,
+  type Value,
+  type ValueMap,
+} from "../../core/values.ts";
+import type { Job } from "../adapter.ts";
+import { buildKustomization } from "./kustomize.ts";
+import { addressOf, mapAt, type Ref, refOf, textAt, typeOf, valueAt, without } from "./objects.ts";
+import { inputsNamed, substitute } from "./placeholders.ts";
+import { documentsOf, isKustomization, type Source, templatesOf } from "./source.ts";
+
+/** Gives each stack that applies an object a field of it, and so a place among its managers, even in a bare Namespace. */
+export const MARK = "stackctl/managed";
+
+/** One object as the files want it. */
+export interface Manifest {
+  readonly ref: Ref;
+  /** With secrets marked. */
+  readonly body: ValueMap;
+  readonly at?: Position;
+}
+
+const IDENTITY = [["apiVersion"], ["kind"], ["metadata", "name"], ["metadata", "namespace"]];
+
+/** Left in manifests that were saved from a cluster. Applied, they would tie the object to that moment. */
+export const SERVER_METADATA = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+
+/** With unknown inputs, which only `validate` has, it leaves out what can't be told yet. */
+export async function loadManifests(source: Source, job: Job): Promise<Manifest[]> {
+  if (source.manifests.length === 0) {
+    throw failure("no-manifests", "the stack's source has no .yaml, .yml or .json file", {
+      at: job.positionOf(["source"]),
+      hint: "to remove all of a stack's objects, destroy it",
+    });
+  }
+  const uses = templatesOf(source).flatMap((template) => inputsNamed(template).map((name) => ({ name, ...template })));
+  const missing = uses
+    .filter(({ name }) => field(job.inputs, name) === undefined)
+    .map(({ name, at }) =>
+      error("missing-input", `inputs.${name} has no value`, { at, hint: `set "${name}" in the stack's inputs` }),
+    );
+  if (missing.length > 0) throw new Failure(missing);
+
+  if (source.kind === "kustomization") {
+    if (hasUnknown(job.inputs)) return [];
+    const secret = hasSecret([...source.generated.values()]);
+    return (await buildKustomization(source, job)).flatMap((value) => manifestsIn(value, secret));
+  }
+  const nested = source.manifests.find(isKustomization);
+  if (nested) {
+    throw failure("bad-manifest", `${nested.name} is a kustomization, in a folder of plain manifests`, {
+      hint: "make its folder the stack's source, or add a kustomization.yaml at the top",
+    });
+  }
+  return source.manifests.flatMap((file) =>
+    documentsOf(file).flatMap((document) => manifestsIn(substitute(document, job.inputs), file.secret, document.at)),
+  );
+}
+
+function manifestsIn(value: Value, secret: boolean, at?: Position): Manifest[] {
+  const items = valueAt(value, "items");
+  if (textAt(value, "kind").endsWith("List") && items !== undefined) {
+    if (items === null || items instanceof Unknown) return [];
+    if (isList(items)) return items.flatMap((item) => manifestsIn(item, secret, at));
+  }
+  const identity = [value, valueAt(value, "metadata"), ...IDENTITY.map((path) => valueAt(value, ...path))];
+  if (identity.some((part) => part instanceof Unknown)) return [];
+  if (identity.some((part) => part instanceof Secret)) {
+    throw failure("bad-manifest", "an object's kind, name and namespace are shown, so they can't be secret", {
+      at,
+      hint: "pass the input through reveal()",
+    });
+  }
+  for (const path of IDENTITY.slice(0, 3)) {
+    const text = valueAt(value, ...path);
+    if (typeof text === "string" && text !== "") continue;
+    throw failure("bad-manifest", `this is not a Kubernetes object: it needs text in ${path.join(".")}`, {
+      at,
+      hint: "every .yaml, .yml and .json file in the folder is applied, unless its name starts with a dot",
+    });
+  }
+
+  const ref = refOf(value);
+  const metadata = without(mapAt(value, "metadata"), ...SERVER_METADATA);
+  const annotations = { ...entriesOf(metadata.annotations), [MARK]: "true" };
+  let body: ValueMap = { ...mapAt(value), metadata: { ...metadata, annotations } };
+  if (secret) body = hideContent(body);
+  return [{ ref, body: typeOf(ref) === "Secret" ? encodeStringData(body, at) : body, at }];
+}
+
+/** A map's entries, with the mark of a secret map moved onto each. */
+function entriesOf(value: Value | undefined): ValueMap {
+  return value instanceof Secret ? mapEntries(mapAt(value.reveal()), markSecret) : mapAt(value);
+}
+
+function hideContent(body: ValueMap): ValueMap {
+  const hide = (value: Value, key: string): Value => {
+    if (key === "annotations") return mapEntries(mapAt(value), markSecret);
+    return IDENTITY.some((path) => path.at(-1) === key) ? value : markSecret(value);
+  };
+  return mapEntries(body, (value, key) => (key === "metadata" ? mapEntries(mapAt(value), hide) : hide(value, key)));
+}
+
+/** The server doesn't track who set `stringData`, so a key that was removed from it would stay behind. */
+function encodeStringData(body: ValueMap, at?: Position): ValueMap {
+  const texts = (key: string, encode: (text: string) => string): ValueMap => {
+    const map = reveal(body[key] ?? {});
+    const refuse = (place: string, wanted: string): Failure =>
+      failure("bad-manifest", `${place} of ${addressOf(refOf(body))} must be ${wanted}`, { at });
+    if (!isMap(map) && !(map instanceof Unknown)) throw refuse(key, "a map");
+    return mapEntries(mapAt(map), (value, name) => {
+      if (value instanceof Unknown) return value;
+      if (value !== null && typeof value !== "string") throw refuse(`${key}.${name}`, "text, so quote it");
+      return markSecret(encode(textOf(value) ?? ""));
+    });
+  };
+  const data = { ...texts("data", String), ...texts("stringData", (text) => Buffer.from(text).toString("base64")) };
+  return { ...without(body, "stringData", "data"), ...(Object.keys(data).length > 0 && { data }) };
+}
+
+/** The same object in another namespace, or in none. */
+export function inNamespace(manifest: Manifest, namespace: string): Manifest {
+  const metadata = { ...without(mapAt(manifest.body, "metadata"), "namespace"), ...(namespace && { namespace }) };
+  return { ...manifest, ref: { ...manifest.ref, namespace }, body: { ...manifest.body, metadata } };
+}
+
+export function refuseDuplicates(manifests: readonly Manifest[]): void {
+  const seen = new Map<string, Manifest>();
+  for (const manifest of manifests) {
+    const address = addressOf(manifest.ref);
+    const first = seen.get(address);
+    if (first) {
+      throw failure("duplicate-object", `${address} is defined twice`, {
+        at: manifest.at,
+        related: first.at && [{ note: "it is also defined here", at: first.at }],
+      });
+    }
+    seen.set(address, manifest);
+  }
+}

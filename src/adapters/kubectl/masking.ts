@@ -1,0 +1,31 @@
+import { isList, isMap, mapEntries, markSecret, Secret, type Value } from "../../core/values.ts";
+import { refOf, textAt, typeOf } from "./objects.ts";
+
+/**
+ * Rebuilds a value from the top, until `change` returns a replacement. A place is a path that holds across versions
+ * of an object: an item of a list is told by its name, and one with no name stands for all of them.
+ */
+export function mapPlaces(value: Value, change: (part: Value, place: string) => Value | undefined, place = ""): Value {
+  const changed = change(value, place);
+  if (changed !== undefined) return changed;
+  if (isList(value)) return value.map((item) => mapPlaces(item, change, `${place}[${textAt(item, "name")}]`));
+  return isMap(value) ? mapEntries(value, (item, key) => mapPlaces(item, change, `${place}.${key}`)) : value;
+}
+
+export function secretPlaces(body: Value): string[] {
+  const places = new Set<string>();
+  mapPlaces(body, (part, place) => void (part instanceof Secret && places.add(place)));
+  return [...places];
+}
+
+/** `kubectl apply` without `--server-side` keeps a copy of the whole manifest here, secrets and all. */
+export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
+/** Marks the secrets in an object from the cluster. Going by place also hides the value that a secret used to have. */
+export function maskObject(object: Value, secrets: readonly string[]): Value {
+  const places = new Set([...secrets, `.metadata.annotations.${LAST_APPLIED}`]);
+  const isSecret = typeOf(refOf(object)) === "Secret";
+  return mapPlaces(object, (part, place) =>
+    places.has(place) || (isSecret && place.startsWith(".data.")) ? markSecret(part) : undefined,
+  );
+}

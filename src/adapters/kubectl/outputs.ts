@@ -1,0 +1,140 @@
+import { isDeepStrictEqual } from "node:util";
+import { failure, suggest } from "../../core/diagnostics.ts";
+import { Masker } from "../../core/masker.ts";
+import type { Change } from "../../core/results.ts";
+import {
+  field,
+  hasSecret,
+  isList,
+  isMap,
+  mapLeaves,
+  markSecret,
+  reveal,
+  Secret,
+  textOf,
+  Unknown,
+  type Value,
+  type ValueMap,
+  type ValuePath,
+} from "../../core/values.ts";
+import type { Context } from "./context.ts";
+import { type Kind, kindsDefinedBy } from "./kinds.ts";
+import type { Manifest } from "./manifests.ts";
+import { maskObject, secretPlaces } from "./masking.ts";
+import { addressOf, type Ref, typeOf, valueAt } from "./objects.ts";
+import { unready } from "./readiness.ts";
+import type { ObjectSetting } from "./settings.ts";
+import { type Step, UnknownKinds } from "./steps.ts";
+
+/** Where an output comes from. */
+export interface Tap {
+  readonly name: string;
+  readonly ref: Ref;
+  readonly path: ValuePath;
+  /** The secret places in that object. */
+  readonly secrets: readonly string[];
+}
+
+/** The object that a setting names. A bare kind means the stack's own first, then the built-in one. */
+export async function resolveObject(
+  { cluster, job }: Context,
+  manifests: readonly Manifest[],
+  { kind, name, namespace = cluster.connection.namespace }: ObjectSetting,
+  setting: readonly string[],
+): Promise<Ref> {
+  const named = (candidate: Pick<Kind, "kind" | "group">): boolean =>
+    [candidate.kind, typeOf(candidate)].some((text) => text.toLowerCase() === kind.toLowerCase());
+  const own = manifests.find(({ ref }) => named(ref) && ref.name === name && [namespace, ""].includes(ref.namespace));
+  if (own) return own.ref;
+
+  const all = [...(await cluster.kinds()).all, ...manifests.flatMap(({ body }) => kindsDefinedBy(body))];
+  const matches = all.filter(named);
+  const types = [...new Set(matches.map(typeOf))];
+  const found = types.length === 1 ? matches[0] : matches.find(({ group }) => group === "");
+  if (found) return { group: found.group, kind: found.kind, name, namespace: found.namespaced ? namespace : "" };
+  const at = job.positionOf(["kubectl", ...setting]);
+  if (types.length > 0) throw failure("ambiguous-kind", `${kind} could be ${types.join(" or ")}`, { at });
+  const hint = suggest(kind, new Set(all.map((candidate) => candidate.kind)));
+  throw new UnknownKinds(failure("unknown-kind", `the cluster has no kind ${kind}`, { at, hint }).diagnostics);
+}
+
+export function tapsOf(context: Context, manifests: readonly Manifest[]): Promise<Tap[]> {
+  const taps = Object.entries(context.settings.outputs ?? {}).map(async ([name, setting]) => {
+    const ref = await resolveObject(context, manifests, setting, ["outputs", name, "kind"]);
+    const steps = setting.field.matchAll(/\[(\d+)\]|\["([^"]+)"\]|[\w-]+/g);
+    const path = [...steps].map(([plain, index, quoted]) => (index === undefined ? (quoted ?? plain) : Number(index)));
+    const manifest = manifests.find((candidate) => addressOf(candidate.ref) === addressOf(ref));
+    return { name, ref, path, secrets: secretPlaces(manifest?.body ?? null) };
+  });
+  return Promise.all(taps);
+}
+
+/** An output's value in an object, with its secrets marked. Undefined while the field isn't there. */
+export function readTap({ ref, path, secrets }: Tap, object: Value | undefined, inputs: ValueMap): Value | undefined {
+  if (object === undefined) return undefined;
+  let value: Value | undefined = maskObject(reveal(object), secrets);
+  let secret = false;
+  for (const step of path) {
+    if (value instanceof Secret) [value, secret] = [value.reveal(), true];
+    value = valueAt(value, step);
+  }
+  if (value === undefined) return undefined;
+  if (typeOf(ref) === "Secret" && path[0] === "data") {
+    return mapLeaves(value, (leaf) => markSecret(Buffer.from(textOf(leaf) ?? "", "base64").toString()));
+  }
+  // A controller may have copied a secret input into a status, or into another object.
+  const masker = new Masker();
+  masker.add(inputs);
+  return secret ? markSecret(value) : masker.conceal(value);
+}
+
+/** `quiet` says that nothing is about to change, here or in a dependency. */
+export async function planOutputs(
+  { cluster, job }: Context,
+  taps: readonly Tap[],
+  steps: readonly Step[],
+  quiet: boolean,
+): Promise<ValueMap> {
+  const stepOf = new Map(steps.map((step) => [addressOf(step.ref), step]));
+  const kinds = await cluster.kinds();
+  const isSettled = ({ action, live, ref }: Step): boolean =>
+    (action === "none" || action === "claim") && !unready(live ?? null, kinds.find(ref)?.categories);
+  const foreign = taps.map(({ ref }) => ref).filter((ref) => !stepOf.has(addressOf(ref)));
+  const others = await cluster.get(quiet && steps.every(isSettled) ? foreign : []);
+
+  const predict = (tap: Tap): Value | undefined => {
+    const step = stepOf.get(addressOf(tap.ref));
+    const read = (object?: Value): Value | undefined => readTap(tap, object, job.inputs);
+    if (step === undefined) return read(others.get(addressOf(tap.ref)));
+    if (isSettled(step)) return read(step.live);
+    if (tap.path[0] === "status") return undefined;
+
+    // The server adds defaults to maps and lists, and a dry run makes up ids and addresses that won't be the real ones.
+    const written = valueAt(reveal(step.body), ...tap.path);
+    if (written !== undefined && written !== null && !isMap(written) && !isList(written)) {
+      return read(step.predicted ?? step.body);
+    }
+    const isVolatile = tap.path[0] === "metadata" && !["uid", "creationTimestamp"].includes(`${tap.path[1]}`);
+    const [now, next] = [read(step.live), read(step.predicted)];
+    return !isVolatile && now !== undefined && next !== undefined && isSame(now, next) ? now : undefined;
+  };
+  return Object.fromEntries(
+    taps.map((tap) => {
+      const value = predict(tap);
+      return [tap.name, value === undefined ? new Unknown([], typeOf(tap.ref) === "Secret") : value];
+    }),
+  );
+}
+
+function isSame(a: Value, b: Value): boolean {
+  return isDeepStrictEqual(reveal(a), reveal(b)) && hasSecret(a) === hasSecret(b);
+}
+
+export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
+  return [...new Set([...Object.keys(before), ...Object.keys(after)])].sort().flatMap((name): Change[] => {
+    const [address, old, now] = [`output.${name}`, field(before, name), field(after, name)];
+    if (now === undefined) return [{ address, action: "delete" }];
+    if (old === undefined) return [{ address, action: "create", after: now }];
+    return isSame(old, now) ? [] : [{ address, action: "update", after: now }];
+  });
+}

@@ -1,0 +1,130 @@
+import type { Change } from "../../core/results.ts";
+import { field, reveal, type Value, type ValueMap } from "../../core/values.ts";
+import type { ApplicablePlan } from "../adapter.ts";
+import type { Context } from "./context.ts";
+import { diffLines, heading } from "./diff.ts";
+import type { Entry } from "./inventory.ts";
+import type { Manifest } from "./manifests.ts";
+import { LAST_APPLIED, maskObject, secretPlaces } from "./masking.ts";
+import { addressOf, mapAt, stubOf, textAt, valueAt } from "./objects.ts";
+import { inStages } from "./order.ts";
+import { outputChanges, planOutputs, resolveObject, type Tap, tapsOf } from "./outputs.ts";
+import { covered, fieldsOf, otherStacks } from "./ownership.ts";
+import { planRemovals, type Removal, removalNotes } from "./removals.ts";
+import { content, placeManifests, planSteps, type Step } from "./steps.ts";
+import type { Watched } from "./wait.ts";
+
+/** All that an apply or a destroy will do. */
+export interface Work {
+  readonly mode: "normal" | "destroy";
+  readonly steps: readonly Step[];
+  readonly removals: readonly Removal[];
+  /** What a selector leaves as it is. */
+  readonly untouched: readonly Entry[];
+  readonly conditions: readonly Watched[];
+  readonly taps: readonly Tap[];
+  readonly outputs: ValueMap;
+  readonly notes: readonly string[];
+}
+
+export async function planApply(context: Context, written: readonly Manifest[]): Promise<Work> {
+  const { cluster, inventory, args, settings, job } = context;
+  const manifests = inStages(placeManifests(written, await cluster.kinds(), cluster.connection.namespace)).flat();
+  const isSelected = ({ body }: Manifest): boolean => args.selects?.(reveal(body)) ?? true;
+  const { steps, notes } = await planSteps(context, manifests.filter(isSelected));
+
+  const skipped = manifests.filter((manifest) => !isSelected(manifest));
+  const among = (some: readonly Manifest[]): ((entry: Entry) => boolean) => {
+    const addresses = new Set(some.map(({ ref }) => addressOf(ref)));
+    return ({ ref }) => addresses.has(addressOf(ref));
+  };
+  const isWanted = among(manifests);
+  const dropped = inventory.objects.filter((entry) => !isWanted(entry));
+  const { removals, unselected } = await planRemovals(context, dropped, [...steps, ...skipped]);
+  const untouched = [...unselected, ...inventory.objects.filter(among(skipped))];
+  const work = { mode: "normal", steps, removals, untouched, notes } as const;
+  if (args.selects) return { ...work, conditions: [], taps: [], outputs: context.outputs };
+
+  const asked = typeof settings.wait === "object" ? (settings.wait.for ?? []) : [];
+  const conditions = await Promise.all(
+    asked.map(async (setting) => ({
+      ref: await resolveObject(context, manifests, setting, ["wait", "for"]),
+      conditions: [setting.condition],
+    })),
+  );
+  const taps = await tapsOf(context, manifests);
+  const quiet = removals.length === 0 && job.pendingDependencies.length === 0;
+  return { ...work, conditions, taps, outputs: await planOutputs(context, taps, steps, quiet) };
+}
+
+export async function planDestroy(context: Context): Promise<Work> {
+  const { removals, unselected } = await planRemovals(context, context.inventory.objects, []);
+  const outputs = unselected.length > 0 ? context.outputs : {};
+  return { mode: "destroy", steps: [], removals, untouched: unselected, conditions: [], taps: [], outputs, notes: [] };
+}
+
+/** Puts the work into the form that all tools share, and writes its diff to the log. */
+export function present(context: Context, work: Work): ApplicablePlan {
+  const { inventory, job, abandoned, outputs } = context;
+  const secretsBefore = new Map(inventory.objects.map(({ ref, secrets }) => [addressOf(ref), secrets]));
+  const changes: Change[] = [];
+  const lines: string[] = [];
+  const add = (change: Change, diff: readonly string[] = []): void => {
+    changes.push(change);
+    lines.push([heading(change), ...diff].join("\n"));
+  };
+
+  for (const step of work.steps) {
+    const { action, body } = step;
+    if (action === "none" || action === "claim") continue;
+    const address = addressOf(step.ref);
+    const secrets = [...secretPlaces(body), ...(secretsBefore.get(address) ?? [])];
+    const [before, after] = sides(step, inventory.manager).map((side) => side && maskObject(side, secrets));
+    add({ address, action, after: body }, diffLines(before, after));
+  }
+  for (const { ref, action } of inStages(work.removals).flat().reverse()) add({ address: addressOf(ref), action });
+  const listed = new Set(work.steps.map(({ ref }) => addressOf(ref)));
+  for (const { ref } of abandoned) if (!listed.has(addressOf(ref))) add({ address: addressOf(ref), action: "forget" });
+  for (const change of outputChanges(outputs, work.outputs)) {
+    add(change, diffLines(field(outputs, change.address.slice("output.".length)), change.after));
+  }
+
+  return {
+    kind: "applicable",
+    mode: work.mode,
+    changes,
+    display: lines.length > 0 ? [job.runner.write(lines.join("\n"))] : [],
+    notes: [
+      ...(abandoned.length > 0 ? ["what this stack applied to its earlier cluster stays there"] : []),
+      ...work.notes,
+      ...work.steps.flatMap((step) => stepNotes(step, inventory.manager)),
+      ...work.removals.flatMap(removalNotes),
+    ],
+    outputs: work.outputs,
+    native: async () => ({
+      objects: work.steps.map(({ body }) => body),
+      deleted: work.removals
+        .filter(({ action }) => action === "delete")
+        .map(({ ref, live }) => stubOf(ref, textAt(live, "apiVersion"))),
+    }),
+  };
+}
+
+function sides({ live, predicted, body, ref }: Step, manager: string): [Value | undefined, Value] {
+  if (live === undefined) return [undefined, body];
+  if (predicted !== undefined) return [content(live), content(predicted)];
+  // With no dry run to go by, the manifest is set against the fields that the last one set.
+  const held = mapAt(covered(content(live), fieldsOf(live, manager) ?? {}));
+  const stub = stubOf(ref, textAt(live, "apiVersion"));
+  return [{ ...held, ...stub, metadata: { ...mapAt(held, "metadata"), ...mapAt(stub, "metadata") } }, body];
+}
+
+function stepNotes({ action, live, ref }: Step, manager: string): string[] {
+  if (action === "none" || action === "claim") return [];
+  const notes = otherStacks(live, manager).map((other) => `${other} applies ${addressOf(ref)} too`);
+  if (valueAt(live, "metadata", "annotations", LAST_APPLIED) === undefined) return notes;
+  return [
+    ...notes,
+    `${addressOf(ref)} also loses any field that a client-side kubectl apply set and the manifest lacks`,
+  ];
+}

@@ -1,0 +1,95 @@
+import { toPlain } from "../../core/json.ts";
+import type { Env } from "../../host/runner.ts";
+import type { ApplicablePlan, Applied, Deferral, DriverHost, Findings, Job, Session } from "../adapter.ts";
+import { clearOwnState } from "../own-state.ts";
+import { copyModule } from "../work-copy.ts";
+import { carryOut } from "./apply.ts";
+import { openContext } from "./context.ts";
+import { findDrift } from "./drift.ts";
+import { readStored } from "./inventory.ts";
+import { connect, NoCluster } from "./kubeconfig.ts";
+import { loadManifests, type Manifest, refuseDuplicates } from "./manifests.ts";
+import { mapAt, typeOf } from "./objects.ts";
+import { outputChanges } from "./outputs.ts";
+import { planApply, planDestroy, present } from "./plan.ts";
+import { type Settings, settingsSchema } from "./settings.ts";
+import { readSource } from "./source.ts";
+import { UnknownKinds } from "./steps.ts";
+
+const NO_FINDINGS: Findings = { changes: [], display: [], notes: [] };
+
+export class KubectlSession implements Session {
+  readonly #settings: Settings;
+  #latest?: { readonly plan: ApplicablePlan; readonly apply: () => Promise<Applied> };
+
+  constructor(
+    private readonly job: Job,
+    private readonly host: DriverHost,
+  ) {
+    this.#settings = settingsSchema.parse(toPlain(job.settings));
+  }
+
+  async plan(mode: "normal" | "destroy"): Promise<ApplicablePlan | Deferral> {
+    const { job } = this;
+    this.#latest = undefined;
+    const stored = await readStored(job);
+    if (mode === "destroy" && !stored?.inventory.objects.length) {
+      // With nothing to delete, it doesn't matter whether the cluster is still there.
+      const changes = outputChanges(stored?.outputs ?? {}, {});
+      const plan = {
+        ...NO_FINDINGS,
+        kind: "applicable",
+        mode,
+        changes,
+        outputs: {},
+        native: async () => ({}),
+      } as const;
+      this.#latest = { plan, apply: () => clearOwnState(job).then(() => ({ complete: true, notes: [] })) };
+      return plan;
+    }
+
+    const manifests = mode === "normal" ? await this.#manifests() : undefined;
+    try {
+      const context = await openContext(job, this.#settings, stored, this.host);
+      const work = await (manifests ? planApply(context, manifests) : planDestroy(context));
+      this.host.addSecret(work.outputs);
+      const plan = present(context, work);
+      this.#latest = { plan, apply: () => carryOut(context, work, plan.changes) };
+      return plan;
+    } catch (thrown) {
+      const waitsFor = job.pendingDependencies;
+      if (waitsFor.length === 0 || mode === "destroy") throw thrown;
+      if (thrown instanceof NoCluster) return { kind: "deferred", reason: "its cluster isn't there yet", waitsFor };
+      if (!(thrown instanceof UnknownKinds)) throw thrown;
+      return { kind: "deferred", reason: `${thrown.diagnostics[0]?.message} yet`, waitsFor };
+    }
+  }
+
+  apply(plan: ApplicablePlan): Promise<Applied> {
+    if (this.#latest?.plan !== plan) throw new Error("only a session's latest plan can be applied");
+    return this.#latest.apply();
+  }
+
+  async drift(): Promise<Findings> {
+    const stored = await readStored(this.job);
+    if (!stored?.inventory.objects.length) return NO_FINDINGS;
+    return findDrift(await openContext(this.job, this.#settings, stored, this.host));
+  }
+
+  async validate(): Promise<void> {
+    refuseDuplicates(await this.#manifests());
+  }
+
+  async exec<T>(use: (place: { readonly cwd: string; readonly env: Env }) => Promise<T>): Promise<T> {
+    const { job } = this;
+    const { env } = await connect(job, this.#settings, this.host.cacheDir);
+    return use({ cwd: await copyModule(job.module, job.workDir, { privateDir: job.privateDir }), env });
+  }
+
+  async #manifests(): Promise<Manifest[]> {
+    const manifests = await loadManifests(await readSource(this.job.module, this.host.projectRoot), this.job);
+    // The server's messages quote what it refuses.
+    for (const { ref, body } of manifests) this.host.addSecret(typeOf(ref) === "Secret" ? mapAt(body, "data") : body);
+    return manifests;
+  }
+}

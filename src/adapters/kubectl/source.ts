@@ -1,0 +1,131 @@
+import { readFile, realpath } from "node:fs/promises";
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { failure } from "../../core/diagnostics.ts";
+import { hasSecret, textOf, type Value } from "../../core/values.ts";
+import type { Module } from "../adapter.ts";
+import { contains, listFiles, statOf } from "../work-copy.ts";
+import { INPUT_MARK, parseDocuments, type Template, type YamlDocument } from "./documents.ts";
+import { listAt, textAt, valueAt } from "./objects.ts";
+
+const MAX_FILE_MB = 16;
+const KUSTOMIZATION_NAMES = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+/** Keys of a kustomization that list manifests, or folders with a kustomization of their own. */
+const PATH_LISTS = [
+  "resources",
+  "bases",
+  "components",
+  "generators",
+  "transformers",
+  "validators",
+  "patchesStrategicMerge",
+];
+const LISTS_WITH_PATHS = ["patches", "patchesJson6902", "replacements"];
+
+export interface SourceFile {
+  readonly path: string;
+  /** For messages. */
+  readonly name: string;
+  readonly text: string;
+  /** Generated from a secret. */
+  readonly secret: boolean;
+}
+
+export interface Source {
+  readonly kind: "folder" | "kustomization";
+  readonly dir: string;
+  /** The YAML and JSON files in which inputs are replaced. */
+  readonly manifests: readonly SourceFile[];
+  /** All that it reads from disk. */
+  readonly files: readonly string[];
+  readonly generated: ReadonlyMap<string, Value>;
+}
+
+/** Finds a module's manifests, following a kustomization to its bases. */
+export async function readSource(module: Module, projectRoot: string): Promise<Source> {
+  const { dir } = module;
+  const generated = new Map(Object.entries(module.generated).map(([name, text]) => [join(dir, name), text]));
+  const nameOf = (path: string): string => relative(projectRoot, path);
+  const isFile = async (path: string): Promise<boolean> => generated.has(path) || !!(await statOf(path))?.isFile();
+
+  const read = async (path: string): Promise<SourceFile> => {
+    const made = generated.get(path);
+    const name = nameOf(path);
+    if (made !== undefined) return { path, name, text: textOf(made) ?? "", secret: hasSecret(made) };
+    if (((await statOf(path))?.size ?? 0) > MAX_FILE_MB * 2 ** 20) {
+      throw failure("bad-manifest", `${name} is larger than ${MAX_FILE_MB} MB`, {
+        hint: "split it into several files",
+      });
+    }
+    const bytes = await readFile(path);
+    try {
+      return { path, name, text: new TextDecoder("utf-8", { fatal: true }).decode(bytes), secret: false };
+    } catch {
+      throw failure("bad-manifest", `${name} is not UTF-8 text`, { hint: "save it as UTF-8" });
+    }
+  };
+
+  const kustomizationIn = async (folder: string): Promise<string | undefined> => {
+    for (const name of KUSTOMIZATION_NAMES) if (await isFile(join(folder, name))) return join(folder, name);
+    return undefined;
+  };
+
+  const own = await listFiles(dir);
+  const top = await kustomizationIn(dir);
+  if (top === undefined) {
+    const paths = [...new Set([...own, ...generated.keys()])]
+      .filter((path) => /\.(ya?ml|json)$/i.test(path) && !`${sep}${relative(dir, path)}`.includes(`${sep}.`))
+      .sort();
+    const manifests: SourceFile[] = [];
+    for (const path of paths) manifests.push(await read(path));
+    return { kind: "folder", dir, manifests, files: own, generated };
+  }
+
+  const files = new Set(own);
+  const manifests = new Map<string, SourceFile>();
+  const follow = async (path: string, above: readonly string[]): Promise<void> => {
+    if (manifests.has(path)) return;
+    const file = await read(path);
+    manifests.set(path, file);
+    if (!generated.has(path)) files.add(path);
+    if (!isKustomization(file)) return;
+
+    const folder = dirname(path);
+    const real = await realpath(folder);
+    if (above.includes(real)) throw failure("bad-manifest", `${file.name} includes itself, through a link`);
+    // Transformers' settings can name further files, which kustomize confines to this folder.
+    if (!contains(dir, folder)) for (const inner of await listFiles(folder)) files.add(inner);
+    for (const entry of documentsOf(file).flatMap(({ value }) => pathsIn(value))) {
+      // What names nothing here is a URL, an inline patch or a mistake, and is left to kustomize.
+      const target = resolve(folder, entry);
+      const next = (await isFile(target)) ? target : await kustomizationIn(target);
+      if (next !== undefined) await follow(next, [...above, real]);
+    }
+  };
+  await follow(top, []);
+  return { kind: "kustomization", dir, manifests: [...manifests.values()], files: [...files].sort(), generated };
+}
+
+function pathsIn(kustomization: Value): string[] {
+  return [
+    ...PATH_LISTS.flatMap((key) => listAt(kustomization, key)),
+    ...LISTS_WITH_PATHS.flatMap((key) => listAt(kustomization, key).map((entry) => valueAt(entry, "path"))),
+  ]
+    .map((entry) => textAt(entry))
+    .filter(Boolean);
+}
+
+export function isKustomization(file: SourceFile): boolean {
+  return KUSTOMIZATION_NAMES.includes(basename(file.path));
+}
+
+export function documentsOf(file: SourceFile): YamlDocument[] {
+  return parseDocuments(file.text, file.name);
+}
+
+export function templatesOf(source: Source): Template[] {
+  return source.manifests
+    .filter(({ text }) => text.includes(INPUT_MARK))
+    .flatMap(documentsOf)
+    .flatMap(({ templates }) => templates);
+}

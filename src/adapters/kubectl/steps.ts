@@ -1,0 +1,177 @@
+import { isDeepStrictEqual } from "node:util";
+import { type Diagnostic, error, Failure, failure, nearest } from "../../core/diagnostics.ts";
+import type { Value, ValueMap } from "../../core/values.ts";
+import type { Objects } from "./cluster.ts";
+import type { Context } from "./context.ts";
+import { type Kinds, kindsDefinedBy } from "./kinds.ts";
+import { inNamespace, type Manifest, refuseDuplicates, SERVER_METADATA } from "./manifests.ts";
+import { LAST_APPLIED } from "./masking.ts";
+import { addressOf, mapAt, textAt, typeOf, valueAt, without } from "./objects.ts";
+import { fieldsOf } from "./ownership.ts";
+import { unready } from "./readiness.ts";
+
+const ATTEMPTS = 3;
+
+/** What is to become of one of the manifests. */
+export interface Step extends Manifest {
+  /** `claim` changes no value, only which fields the stack holds. */
+  readonly action: "create" | "update" | "replace" | "import" | "claim" | "none";
+  readonly live?: ValueMap;
+  /** What the server would make of it. Absent where it can't say before other changes are made. */
+  readonly predicted?: ValueMap;
+}
+
+/** The cluster lacks a kind, which a dependency may be about to add. */
+export class UnknownKinds extends Failure {}
+
+/** Settles each object's namespace, which depends on whether its kind has one. */
+export function placeManifests(manifests: readonly Manifest[], kinds: Kinds, namespace: string): Manifest[] {
+  const defined = new Map(manifests.flatMap(({ body }) => kindsDefinedBy(body)).map((kind) => [typeOf(kind), kind]));
+  const unknown = new Map<string, Diagnostic>();
+  const placed = manifests.map((manifest) => {
+    const type = typeOf(manifest.ref);
+    const kind = defined.get(type) ?? kinds.find(manifest.ref);
+    if (kind === undefined && !unknown.has(type)) {
+      const names = kinds.all.map(typeOf);
+      const near = names.find((name) => name.split(".")[0] === manifest.ref.kind) ?? nearest(type, names);
+      const hint = near
+        ? `did you mean ${near}?`
+        : "install its CRD first: in this stack, or in one that it depends on";
+      unknown.set(type, error("unknown-kind", `the cluster has no kind ${type}`, { at: manifest.at, hint }));
+    }
+    return inNamespace(manifest, kind?.namespaced ? manifest.ref.namespace || namespace : "");
+  });
+  if (unknown.size > 0) throw new UnknownKinds([...unknown.values()]);
+  refuseDuplicates(placed);
+  return placed;
+}
+
+/** An object without what the server and controllers keep in it. */
+export function content(object: ValueMap): ValueMap {
+  const metadata = without(mapAt(object, "metadata"), ...SERVER_METADATA);
+  const annotations = without(mapAt(metadata, "annotations"), LAST_APPLIED);
+  return { ...without(object, "status"), metadata: { ...metadata, annotations } };
+}
+
+/** Compares each manifest with the cluster, by having the server apply it as a dry run. */
+export async function planSteps(
+  context: Context,
+  manifests: readonly Manifest[],
+): Promise<{ steps: Step[]; notes: string[] }> {
+  const steps = new Map<string, Step>();
+  const notes = new Set<string>();
+  let pending = manifests;
+  for (let attempt = 1; attempt <= ATTEMPTS && pending.length > 0; attempt++) {
+    const wanted = pending.map(({ ref, body }) => ({ ...ref, apiVersion: textAt(body, "apiVersion") }));
+    const live = await context.cluster.get(wanted);
+    const found = await dryRun(context, pending, live, notes);
+    for (const step of found) steps.set(addressOf(step.ref), step);
+    // What a controller wrote between the two calls would look like a change of ours.
+    const version = (object?: Value): string => textAt(object, "metadata", "resourceVersion");
+    pending = found
+      .filter((step) => step.action === "update" && step.predicted && version(step.predicted) !== version(step.live))
+      .map(({ ref, body, at }) => ({ ref, body, at }));
+  }
+  return { steps: manifests.flatMap(({ ref }) => steps.get(addressOf(ref)) ?? []), notes: [...notes] };
+}
+
+async function dryRun(
+  { cluster, inventory: { manager }, job }: Context,
+  manifests: readonly Manifest[],
+  live: Objects,
+  notes: Set<string>,
+): Promise<Step[]> {
+  const kinds = await cluster.kinds();
+  const liveOf = ({ ref }: Manifest): ValueMap | undefined => live.get(addressOf(ref));
+  const ending = manifests.find((manifest) => valueAt(liveOf(manifest), "metadata", "deletionTimestamp"));
+  if (ending) {
+    throw failure(
+      "being-deleted",
+      `${addressOf(ending.ref)} is being deleted, so what is applied to it would be lost`,
+      {
+        at: ending.at,
+        hint: "run again once it is gone; if it stays, look at its finalizers",
+      },
+    );
+  }
+
+  const created = manifests.filter((manifest) => !liveOf(manifest)).map(({ ref }) => ref);
+  const absentNamespaces = new Set(created.filter((ref) => typeOf(ref) === "Namespace").map(({ name }) => name));
+  const waits = job.pendingDependencies.length > 0;
+  const steps: Step[] = [];
+  const unchecked: Manifest[] = [];
+
+  /** kubectl prints no object once any is refused, so a refused batch is halved until the cause stands alone. */
+  const check = async (all: readonly Manifest[]): Promise<void> => {
+    const canCheck = ({ ref }: Manifest): boolean => !absentNamespaces.has(ref.namespace) && !!kinds.find(ref);
+    unchecked.push(...all.filter((manifest) => !canCheck(manifest)));
+    const batch = all.filter(canCheck);
+    const outcome = await cluster.dryRun(
+      batch.map(({ body }) => body),
+      manager,
+    );
+    if (outcome.ok) {
+      for (const warning of outcome.warnings) notes.add(warning);
+      for (const one of batch) steps.push(compare(one, liveOf(one), outcome.objects.get(addressOf(one.ref)), manager));
+      return;
+    }
+    const { message } = outcome;
+    const namespace = /namespaces "([^"]+)" not found/.exec(message)?.[1];
+    if (waits && namespace !== undefined && !absentNamespaces.has(namespace)) {
+      absentNamespaces.add(namespace);
+      return check(batch);
+    }
+    const [only] = batch;
+    if (only === undefined || batch.length > 1) {
+      await check(batch.slice(0, batch.length >> 1));
+      return check(batch.slice(batch.length >> 1));
+    }
+
+    const missing = /"([^"]+)" not found|with name (\S+) was found/.exec(message);
+    const comesFirst = missing && (waits || created.some(({ name }) => name === (missing[1] ?? missing[2])));
+    if (typeOf(only.ref) === "Job.batch" && message.includes("field is immutable")) {
+      steps.push({ ...only, action: "replace", live: liveOf(only) });
+    } else if ((comesFirst && namespace === undefined) || awaitsDefinition(only)) unchecked.push(only);
+    else throw refusal(only, message, namespace);
+  };
+
+  const awaitsDefinition = ({ ref }: Manifest): boolean => {
+    const defines = ({ body }: Manifest): boolean => kindsDefinedBy(body).some((kind) => typeOf(kind) === typeOf(ref));
+    return steps.some((step) => defines(step) && step.action !== "none");
+  };
+
+  // Definitions come first, so that their verdict is in before that of what they define.
+  const isDefinition = ({ body }: Manifest): number => Number(kindsDefinedBy(body).length > 0);
+  await check(manifests.toSorted((a, b) => isDefinition(b) - isDefinition(a)));
+  if (unchecked.length > 0) {
+    const some = unchecked.length === 1 ? "1 object" : `${unchecked.length} objects`;
+    notes.add(`the server could not check ${some}, for want of a namespace, CRD or other object that comes first`);
+  }
+  return [...steps, ...unchecked.map((manifest) => compare(manifest, liveOf(manifest), undefined, manager))];
+}
+
+function compare(
+  manifest: Manifest,
+  live: ValueMap | undefined,
+  predicted: ValueMap | undefined,
+  manager: string,
+): Step {
+  const step = (action: Step["action"]): Step => ({ ...manifest, action, live, predicted });
+  if (live === undefined) return step("create");
+  // A Job runs once, so only a new one can succeed where it failed.
+  if (typeOf(manifest.ref) === "Job.batch" && unready(live)?.state === "failed") {
+    return { ...step("replace"), predicted: undefined };
+  }
+  if (fieldsOf(live, manager) === undefined) return step("import");
+  if (predicted === undefined || !isDeepStrictEqual(content(live), content(predicted))) return step("update");
+  return step(isDeepStrictEqual(fieldsOf(live, manager), fieldsOf(predicted, manager)) ? "none" : "claim");
+}
+
+function refusal({ ref, at }: Manifest, message: string, missingNamespace: string | undefined): Failure {
+  let hint: string | undefined;
+  if (missingNamespace !== undefined) hint = "add the Namespace to this stack, or to one that it depends on";
+  else if (/immutable|cannot change roleRef|updates to statefulset spec/.test(message)) {
+    hint = "only Jobs are replaced: give the object a new name, or delete it with stackctl exec";
+  } else if (message.includes("cannot patch")) hint = "a dry run changes nothing, but needs the right to patch";
+  return failure("kubectl-failed", `the cluster refuses ${addressOf(ref)}\n${message}`, { at, hint });
+}

@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import ms, { type StringValue } from "ms";
+import { Cancelled, failure } from "../../core/diagnostics.ts";
+import { formatPath, type ValueMap } from "../../core/values.ts";
+import type { Objects } from "./cluster.ts";
+import type { Context } from "./context.ts";
+import { explain } from "./explain.ts";
+import { NoCluster } from "./kubeconfig.ts";
+import { addressOf, listAt, type Ref, textAt, uidOf } from "./objects.ts";
+import { readTap, type Tap } from "./outputs.ts";
+import { type Unready, unready } from "./readiness.ts";
+
+const DEFAULT_TIMEOUT = "5m";
+const FIRST_PAUSE_MS = 200;
+const LONGEST_PAUSE_MS = 3000;
+
+export interface Watched {
+  readonly ref: Ref;
+  /** Those that the settings ask for. The object may then be one that a controller has yet to make. */
+  readonly conditions?: readonly string[];
+}
+
+/** `seen` holds objects that were read just now, which saves a process where all is well already. */
+export async function untilReady(context: Context, watched: readonly Watched[], seen: Objects): Promise<void> {
+  const kinds = await context.cluster.kinds();
+  const judge = ({ ref, conditions }: Watched, object?: ValueMap): Unready | undefined => {
+    if (object) return unready(object, kinds.find(ref)?.categories, conditions);
+    if (conditions) return { state: "waiting", why: "it does not exist" };
+    return { state: "failed", why: "it was deleted before it was seen to be ready" };
+  };
+  const pending = watched.filter((item) => judge(item, seen.get(addressOf(item.ref))));
+  await poll(context, "to be ready", pending, judge);
+}
+
+export async function untilGone(context: Context, doomed: readonly { ref: Ref; live?: ValueMap }[]): Promise<void> {
+  await poll(context, "to be deleted", doomed, ({ live }, object) => {
+    if (object === undefined || uidOf(object) !== uidOf(live)) return undefined;
+    const finalizers = [...listAt(object, "metadata", "finalizers"), ...listAt(object, "spec", "finalizers")];
+    return {
+      state: "waiting",
+      why: `finalizers hold it: ${finalizers.map((name) => textAt(name)).join(", ") || "none"}`,
+    };
+  });
+}
+
+/** Addresses and connection Secrets often come a little after their object is ready. */
+export async function readOutputs(context: Context, taps: readonly Tap[]): Promise<ValueMap> {
+  const outputs = new Map<string, ValueMap[string]>();
+  await poll(context, "to give an output", taps, (tap, object) => {
+    const value = readTap(tap, object, context.job.inputs);
+    if (value !== undefined) return void outputs.set(tap.name, value);
+    const why = `the output "${tap.name}" reads ${formatPath(tap.path)}, but ${object ? "that" : "the object"} is not there`;
+    return { state: context.settings.wait === false ? "failed" : "waiting", why };
+  });
+  return Object.fromEntries(outputs);
+}
+
+async function poll<T extends { readonly ref: Ref }>(
+  { cluster, job: { runner }, settings: { wait } }: Context,
+  goal: string,
+  items: readonly T[],
+  judge: (item: T, object: ValueMap | undefined) => Unready | undefined,
+): Promise<void> {
+  const timeout = (typeof wait === "object" && wait.timeout) || DEFAULT_TIMEOUT;
+  const deadline = Date.now() + ms(timeout as StringValue);
+  const told = new Set<string>();
+  let pending = items;
+  for (let pause = FIRST_PAUSE_MS; pending.length > 0; pause = Math.min(pause * 1.5, LONGEST_PAUSE_MS)) {
+    const isLast = Date.now() >= deadline;
+    // A control plane that restarts in the middle of a long wait is no reason to give up.
+    const objects = await cluster.get(pending.map(({ ref }) => ref)).catch((thrown: unknown) => {
+      if (isLast || !(thrown instanceof NoCluster)) throw thrown;
+    });
+    if (objects) {
+      const problems = pending.flatMap((item) => {
+        const object = objects.get(addressOf(item.ref));
+        const problem = judge(item, object);
+        return problem ? [{ item, object, ...problem, line: `${addressOf(item.ref)}: ${problem.why}` }] : [];
+      });
+      if (problems.length === 0) return;
+      const failed = problems.filter(({ state }) => state === "failed");
+      if (failed.length > 0) throw failure("not-ready", `an object failed ${goal}\n${await explain(cluster, failed)}`);
+      if (isLast) {
+        throw failure("wait-timeout", `waited ${timeout} for objects ${goal}\n${await explain(cluster, problems)}`, {
+          hint: "mend the cause, or raise kubectl.wait.timeout, and run again",
+        });
+      }
+      runner.activity("waiting");
+      for (const { line } of problems.filter((problem) => !told.has(problem.line))) {
+        told.add(line);
+        runner.write(`waiting for ${line}`, { live: true });
+      }
+      pending = problems.map(({ item }) => item);
+    }
+    await sleep(Math.min(pause, Math.max(0, deadline - Date.now())), undefined, { signal: runner.signal }).catch(() => {
+      throw new Cancelled();
+    });
+  }
+}

@@ -1,0 +1,59 @@
+import { startCluster } from "../../lab/kubernetes/cluster.ts";
+import { labEnv } from "../support/lab.ts";
+import type { Fixture } from "./fixture.ts";
+
+const PATH = "/apis/example.com/v1/namespaces/default/records/subject";
+const TEXTS = ["text", "literal", "digits", "release", "word", "empty", "password"];
+
+const CRD = `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: records.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Record, plural: records}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+`;
+
+const RECORD = `apiVersion: example.com/v1
+kind: Record
+metadata:
+  name: subject
+  annotations:
+${TEXTS.map((name) => `    ${name}: \${inputs.${name}}`).join("\n")}
+spec:
+  values:
+    - \${inputs.big}
+    - \${inputs.nothing}
+`;
+
+export const fixture: Fixture = {
+  tool: "kubectl",
+  async start({ dir }) {
+    const { api, kubeconfig, stop } = await startCluster({ dir, env: labEnv(), contexts: ["dev"] });
+    const output = (name: string) => ({ kind: "Record", name: "subject", field: `metadata.annotations.${name}` });
+    return {
+      files: { "crd.yaml": CRD, "record.yaml": RECORD },
+      stack: { kubectl: { context: "dev", outputs: { text: output("text"), password: output("password") } } },
+      env: { KUBECONFIG: kubeconfig },
+      broken: {
+        files: { "broken.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: broken}\ndata: {a b: c}\n" },
+        message: "a valid config key must consist of",
+      },
+      async deployed() {
+        const record = await api("GET", PATH);
+        if (record === undefined) return undefined;
+        const { text, literal, digits, release, word, empty, password } = record.metadata.annotations;
+        const [big, nothing] = record.spec.values;
+        return { text, literal, digits, release, word, empty, password, big: String(big), nothing };
+      },
+      tamper: () => api("PATCH", PATH, { metadata: { annotations: { word: "yes" } } }),
+      stop,
+    };
+  },
+};
