@@ -9,8 +9,8 @@ import { fill } from "./placeholders.ts";
 import { runKubectl } from "./program.ts";
 import { isKustomization, type Source, type SourceFile } from "./source.ts";
 
-/** JSON allows these in a string as they are. YAML forbids them, or takes them for line breaks. */
-const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
+/** kustomize reads its own JSON as YAML, which forbids these or takes them for line breaks. */
+const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufffe\uffff]/;
 
 /**
  * Builds a kustomization. Inputs go in before the build, so that generators hash and encode the real values.
@@ -47,10 +47,13 @@ function withInputs(file: SourceFile, inputs: ValueMap): string {
       const value = inlinePatch
         ? withInputs({ ...file, path: "", text: "\n".repeat(at.line) + template.text }, inputs).slice(at.line)
         : fill(template, document, inputs);
-      const json = stringifyJson(reveal(value)).replace(
-        UNFIT_FOR_YAML,
-        (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-      );
+      const json = stringifyJson(reveal(value));
+      if (UNFIT_FOR_YAML.test(json)) {
+        throw failure("bad-placeholder", "this input has a control character, which kustomize would not keep", {
+          at,
+          hint: "pass it through base64(), or use a folder of plain manifests",
+        });
+      }
       text += file.text.slice(done, range[0]) + json + (file.text[range[1] - 1] === "\n" ? "\n" : "");
       done = range[1];
     }

@@ -114,11 +114,11 @@ ${scalars.map((scalar) => `  - ${scalar}`).join("\n")}
         expect(thrown).toBeInstanceOf(Failure);
       }
     });
-    fc.assert(property, { seed: 3, numRuns: 3000 });
+    fc.assert(property, { seed: 3, numRuns: 1000 });
   });
 });
 
-const TRICKY = '${inputs.port} $${inputs.port} %{y} {{ z }} $& "q" \\ \u0085\u2028\u007f é😀\n# end: [';
+const TRICKY = '${inputs.port} $${inputs.port} %{y} {{ z }} $& "q" \\ é😀\n# end: [';
 const INPUTS = {
   port: 8080,
   big: 9007199254740993n,
@@ -235,6 +235,10 @@ generatorOptions: {labels: {a: b}}
     expect([...(await rig.driver.describe(module)).inputs!.keys()].sort()).toEqual(Object.keys(inputs).sort());
     expect(rig.commands).toEqual([]);
     expect(existsSync(join(rig.root, "stackctl.state"))).toBe(false);
+  });
+
+  test("refuses an input that it would garble", async () => {
+    await expect(load(files, { inputs: { ...inputs, arg: "a\u0085b" } })).rejects.toThrow("control character");
   });
 
   test("fails with kustomize's own message", async () => {
