@@ -72,6 +72,7 @@ export interface StackDefinition {
   /**
    * All its final settings with no output or secret read. A value that needs one stands as text that changes when
    * the value could: its expression, with the known values that it may read. For comparing commits or environments.
+   * What `secret()` holds keeps its mark, so compare the result through `reveal` and show it through `redact`.
    */
   symbolic(accepts: Accepts): Promise<ValueMap>;
   /** Where a setting, such as `["inputs", "cidr"]`, was last written; else its nearest parent, or the stack. */
@@ -99,6 +100,8 @@ export interface Dependency {
 export interface StackView {
   /** One top-level key, checked against its schema as far as it is known. Undefined if no layer sets it. */
   setting(key: string): Promise<Value | undefined>;
+  /** One key of the tool's block, such as a passphrase, with the rest of the block left unevaluated. */
+  toolSetting(key: string): Promise<Value | undefined>;
   /** Everything but the outline and the inputs. */
   settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }>;
   /**

@@ -1,0 +1,63 @@
+import type { Position } from "../core/diagnostics.ts";
+import { isList, Unknown } from "../core/values.ts";
+import { type Cell, type Entry, MergedMap } from "./merge.ts";
+import type { Accepts, Dependency } from "./model.ts";
+import { inTurn } from "./nodes.ts";
+import { FIXED } from "./session.ts";
+import type { MergedStack } from "./stack.ts";
+import { onlyDefaults, RUN_SETTINGS } from "./view.ts";
+
+/** Evaluates, with every output and secret unknown, whatever could read an output, and notes what it asks for. */
+export async function findDependencies(stack: MergedStack, accepts: Accepts): Promise<Dependency[]> {
+  const { environment } = stack;
+  const edges = new Map<string, { outputs: Set<string>; at: Position }>();
+  const edgeTo = (id: string, at: Position): Set<string> => {
+    const edge = edges.get(id) ?? { outputs: new Set<string>(), at };
+    edges.set(id, edge);
+    return edge.outputs;
+  };
+  const session = stack.session({
+    kind: "edges",
+    outputs: async ({ stack: id, key = "*", at }) => {
+      edgeTo(id, at).add(key);
+      return new Unknown();
+    },
+  });
+
+  const users = environment.outputUsers();
+  const mayUseOutputs = (pile: readonly Entry[]): boolean =>
+    pile.some(({ node, via }) => (via ? mayUseOutputs(via.live) : users.includes(node)));
+  const visit = async (cell: Cell): Promise<void> => {
+    if (!mayUseOutputs(cell.live)) return;
+    const datum = await cell.datum();
+    // A map that an expression named may hold itself, which only evaluating it whole finds out.
+    if (!(datum instanceof MergedMap) || cell.live.some(({ node }) => node.kind === "text")) await cell.value();
+    else await inTurn(datum.keys(), (key) => visit(datum.cell(key)));
+  };
+  const visitInputs = async (cell: Cell): Promise<void> => {
+    const inputs = await cell.section();
+    await inTurn(inputs.keys(), async (name) => {
+      const input = inputs.cell(name);
+      if (mayUseOutputs(input.live) && (!onlyDefaults(input) || (await accepts(name)))) await visit(input);
+    });
+  };
+  const visitDependsOn = async (): Promise<void> => {
+    const names = await stack.setting(stack.session(FIXED), "depends_on");
+    const written = stack.pile("depends_on").flatMap(({ node }) => (node.kind === "list" ? node.items : []));
+    await inTurn(isList(names) ? names : [], async (name) => {
+      if (typeof name !== "string") return;
+      const at =
+        written.findLast((item) => item.kind === "value" && item.value === name)?.at ??
+        stack.positionOf(["depends_on"]);
+      edgeTo(await environment.enabledId(name, at), at);
+    });
+  };
+
+  const { tool } = await stack.shape();
+  await inTurn(["inputs", tool.name, ...RUN_SETTINGS, "depends_on"], async (key) => {
+    const pile = stack.pile(key);
+    if (key === "depends_on" && pile.length > 0) await visitDependsOn();
+    else if (mayUseOutputs(pile)) await (key === "inputs" ? visitInputs : visit)(session.cell([key], pile));
+  });
+  return Array.from(edges, ([id, { outputs, at }]) => ({ id, outputs: [...outputs].sort(), at }));
+}

@@ -1,0 +1,177 @@
+import { join } from "node:path";
+import type { z } from "zod";
+import type { AwsSettings } from "../core/backend.ts";
+import { failure, nearest, type Position, suggest } from "../core/diagnostics.ts";
+import { toPlain } from "../core/json.ts";
+import type { Value, ValueMap } from "../core/values.ts";
+import { ENVIRONMENT_FILE } from "./document.ts";
+import { type Estate, once } from "./estate.ts";
+import type { Entry } from "./merge.ts";
+import type { Environment, StateSettings } from "./model.ts";
+import { childOf, closest, inTurn, type MapNode, type Node, standing } from "./nodes.ts";
+import { OutputUsers } from "./output-users.ts";
+import { awsSchema, promotionSchema, stateSchema } from "./schema.ts";
+import { FIXED, Session } from "./session.ts";
+import { MergedStack } from "./stack.ts";
+
+/** Leaves out what is undefined, so that equal settings compare equal. */
+export function defined<T extends object>(settings: T): T {
+  return Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined)) as T;
+}
+
+export function awsSettings(value: Value | undefined): AwsSettings {
+  const { plan_role, external_id, ...rest } = toPlain(value ?? {}) as z.infer<typeof awsSchema>;
+  return defined({ ...rest, planRole: plan_role, externalId: external_id });
+}
+
+export const standingNodes = (nodes: readonly Node[]): readonly Node[] => standing(nodes, (node) => node.tag);
+
+export class MergedEnvironment implements Environment {
+  readonly slug: string;
+  readonly file: string;
+  readonly stacks: readonly MergedStack[];
+  readonly defaults: readonly Node[];
+  readonly templates: ReadonlyMap<string, readonly Node[]>;
+  readonly outputUsers = once(() => new OutputUsers(this.nodes("vars")));
+  private readonly piles = new Map<string, readonly Entry[]>();
+
+  constructor(
+    readonly estate: Estate,
+    readonly name: string,
+    readonly dir: string,
+    /** Lowest first. */
+    private readonly documents: readonly MapNode[],
+  ) {
+    this.slug = name.replaceAll("/", "-");
+    this.file = `${dir}/${ENVIRONMENT_FILE}`;
+    this.defaults = this.nodes("defaults");
+    this.templates = this.byName("templates");
+    this.stacks = Array.from(this.byName("stacks"), ([stack, nodes]) => new MergedStack(this, stack, nodes));
+  }
+
+  private nodes(key: string): Node[] {
+    return this.documents.flatMap((document) => childOf(document, key) ?? []);
+  }
+
+  /** Each name that is left once tags have had their say, with all the entries for it. */
+  private byName(key: string): Map<string, Node[]> {
+    const named = new Map<string, Node[]>();
+    for (const section of standingNodes(this.nodes(key))) {
+      for (const [name, node] of section.kind === "map" ? section.entries : []) {
+        if (node.tag === "unset") named.delete(name);
+        else named.set(name, [...(named.get(name) ?? []), node]);
+      }
+    }
+    return named;
+  }
+
+  /** What each layer says under a top-level key. */
+  pile(key: string): readonly Entry[] {
+    const pile = this.piles.get(key) ?? this.nodes(key).map((node) => ({ node, role: key }));
+    this.piles.set(key, pile);
+    return pile;
+  }
+
+  /** By its name here, or by its id. */
+  find(reference: string): MergedStack | undefined {
+    return this.estate.stacks.get(reference.includes("/") ? reference : `${this.name}/${reference}`);
+  }
+
+  /** The id of a stack that something here refers to. */
+  async enabledId(reference: string, at: Position): Promise<string> {
+    const stack = this.find(reference);
+    if (stack === undefined) throw this.unknownStack(reference, at);
+    if (await stack.enabled()) return stack.id;
+    throw failure("disabled-stack", `${stack.id} is disabled`, {
+      at,
+      related: [{ note: "disabled here", at: stack.positionOf(["enabled"]) }],
+      hint: `enable it, or refer to it only where enabled("${reference}") is true`,
+    });
+  }
+
+  private unknownStack(reference: string, at: Position): Error {
+    const ids = [...this.estate.stacks.keys()];
+    if (reference.includes("/")) {
+      return failure("unknown-stack", `there is no stack "${reference}"`, { at, hint: suggest(reference, ids) });
+    }
+    const names = this.stacks.map((stack) => stack.name);
+    const elsewhere = nearest(reference, names) ? undefined : ids.find((id) => id.endsWith(`/${reference}`));
+    return failure("unknown-stack", `${this.name} has no stack "${reference}"`, {
+      at,
+      hint: elsewhere
+        ? `a stack of another environment goes by its id, such as "${elsewhere}"`
+        : suggest(reference, names),
+    });
+  }
+
+  private async fixed(key: string, schema: z.ZodType): Promise<Value | undefined> {
+    const session = new Session({ environment: this, reach: FIXED });
+    return session.checked(session.cell([key], this.pile(key)), schema);
+  }
+
+  private positionOf(key: string, inner: string): Position | undefined {
+    return closest(this.nodes(key), [inner])?.at;
+  }
+
+  readonly aws = once(async (): Promise<AwsSettings> => awsSettings(await this.fixed("aws", awsSchema)));
+
+  readonly state = once(async (): Promise<StateSettings> => {
+    const state = toPlain((await this.fixed("state", stateSchema)) ?? {}) as z.infer<typeof stateSchema>;
+    const common = defined({ mustExist: state.must_exist ?? false, readRole: state.read_role });
+    const { bucket } = state;
+    if (state.backend === "local" || (state.backend === undefined && bucket === undefined)) {
+      return { ...common, backend: { kind: "local", dir: join(this.estate.root, "stackctl.state") } };
+    }
+    if (bucket === undefined) {
+      throw failure("missing-key", `${this.name} keeps its state in S3, but has no state.bucket`, {
+        at: this.positionOf("state", "backend"),
+        hint: "set one, such as: bucket: ${project.name}-state-${env.slug}",
+      });
+    }
+    const backend = defined({
+      kind: "s3" as const,
+      bucket,
+      region: state.region ?? (await this.aws()).region,
+      lock: state.lock ?? "dynamodb",
+      lockTable: state.lock_table ?? `${bucket}-locks`,
+      kmsKey: state.kms_key,
+      endpoint: state.endpoint,
+    });
+    return { ...common, backend };
+  });
+
+  private readonly upstream = once(async () => {
+    const value = await this.fixed("promotion", promotionSchema);
+    if (value === undefined) return undefined;
+    const { from, gate = false } = toPlain(value) as z.infer<typeof promotionSchema>;
+    const { environments } = this.estate;
+    const source = environments.get(from);
+    if (source) return { source, gate };
+    throw failure("unknown-environment", `there is no environment "${from}"`, {
+      at: this.positionOf("promotion", "from"),
+      hint: suggest(from, environments.keys()),
+    });
+  });
+
+  async promotion(): Promise<{ readonly from: string; readonly gate: boolean } | undefined> {
+    const first = await this.upstream();
+    const chain = [this.name];
+    for (let link = first; link; link = await link.source.upstream()) {
+      const { name } = link.source;
+      if (chain.includes(name)) {
+        const loop = [...chain.slice(chain.indexOf(name)), name].join(" ← ");
+        throw failure("promotion-cycle", `promotion goes in a circle: ${loop}`, {
+          at: link.source.positionOf("promotion", "from"),
+        });
+      }
+      chain.push(name);
+    }
+    return first && { from: first.source.name, gate: first.gate };
+  }
+
+  readonly release = once(async (): Promise<ValueMap> => {
+    const session = new Session({ environment: this, reach: FIXED, inRelease: true });
+    const map = await session.section("release");
+    return Object.fromEntries(await inTurn(map.keys(), async (key) => [key, await session.value(map.cell(key))]));
+  });
+}

@@ -1,0 +1,133 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { error, failure, nearest } from "../core/diagnostics.ts";
+import { textOf } from "../core/values.ts";
+import { LIMITS, pastLimit } from "../expr/limits.ts";
+import { checkUnread, findEnvironments } from "./discover.ts";
+import { Documents, PROJECT_FILE, topOf } from "./document.ts";
+import { MergedEnvironment } from "./environment.ts";
+import { Estate } from "./estate.ts";
+import { Layers } from "./layers.ts";
+import type { LoadOptions, Project } from "./model.ts";
+import { childOf, type Node, Problems } from "./nodes.ts";
+import { schemasFor } from "./schema.ts";
+import type { MergedStack } from "./stack.ts";
+
+/** The nearest folder, from `cwd` up, that holds `stackctl.yaml`. */
+export async function findRoot(cwd: string): Promise<string> {
+  for (let dir = resolve(cwd); ; dir = dirname(dir)) {
+    if (existsSync(join(dir, PROJECT_FILE))) return dir;
+    if (dir !== dirname(dir)) continue;
+    throw failure("no-project", `there is no ${PROJECT_FILE} in ${resolve(cwd)} or any folder above it`, {
+      hint: "go to a project's folder, or start one here with `stackctl init`",
+    });
+  }
+}
+
+const literalText = (node: Node | undefined): string | undefined =>
+  node?.kind === "value" ? textOf(node.value) : undefined;
+
+/** Calls `clash` for each item whose key, whatever its case, an earlier item has. Many file systems ignore case. */
+function findClashes<T>(items: Iterable<T>, keyOf: (item: T) => string, clash: (first: T, second: T) => void): void {
+  const seen = new Map<string, T>();
+  for (const item of items) {
+    const first = seen.get(keyOf(item).toLowerCase());
+    if (first) clash(first, item);
+    else seen.set(keyOf(item).toLowerCase(), item);
+  }
+}
+
+function checkNames(environments: readonly MergedEnvironment[], problems: Problems): void {
+  findClashes(
+    environments,
+    ({ slug }) => slug,
+    (first, second) => {
+      const message = `the environments ${first.name} and ${second.name} are too alike: both have the slug "${first.slug}"`;
+      const hint = "rename one, or they would share whatever is named after env.slug, such as a bucket";
+      problems.add(error("name-clash", message, { at: topOf(second.file), hint }));
+    },
+  );
+  for (const { stacks } of environments) {
+    findClashes(
+      stacks,
+      ({ name }) => name,
+      (first, second) => {
+        const message = `the stacks "${first.name}" and "${second.name}" differ only by case`;
+        const related = [{ note: "the other is here", at: first.at }];
+        problems.add(
+          error("name-clash", message, { at: second.at, related, hint: "spell them the same, or rename one" }),
+        );
+      },
+    );
+  }
+}
+
+/** A misspelt name in an override makes a new stack with no source, while the stack that was meant runs without it. */
+function checkSources({ name: environment, defaults, stacks }: MergedEnvironment, problems: Problems): void {
+  const sets = (nodes: readonly Node[], key: string): boolean => nodes.some((node) => childOf(node, key));
+  const sourced = (nodes: readonly Node[]): boolean => sets(nodes, "source") || sets(nodes, "extends");
+  if (sourced(defaults)) return;
+  const complete = stacks.filter((stack) => sourced(stack.nodes));
+  const lacking = (stack: MergedStack): boolean => !sourced(stack.nodes);
+  for (const stack of stacks.filter(lacking).slice(0, 100)) {
+    const near = nearest(
+      stack.name,
+      complete.filter(({ at }) => at.file !== stack.at.file).map(({ name }) => name),
+    );
+    if (near !== undefined) {
+      const message = `${environment} has no stack "${stack.name}" to change, and this entry has no source`;
+      problems.add(error("unknown-stack", message, { at: stack.at, hint: `did you mean "${near}"?` }));
+    } else if (!sets([...defaults, ...stack.nodes], "enabled")) problems.keep(stack.missingSource());
+  }
+}
+
+/** Reads and checks every file. Stacks are merged, and expressions evaluated, only when they are asked for. */
+export async function loadProject(options: LoadOptions): Promise<Project> {
+  const { root } = options;
+  const problems = new Problems();
+  const schemas = schemasFor(options.tools);
+  const documents = new Documents(root, schemas, problems);
+  const top = documents.get(PROJECT_FILE, "project");
+  // With no version to go by, nothing else can be judged.
+  if (!top.entries.has("version")) problems.throwAny();
+  const nameNode = childOf(top, "project");
+  if (nameNode === undefined || (nameNode.kind === "value" && nameNode.value === null)) {
+    const hint = 'name it, as in "project: shop"';
+    problems.add(
+      error("missing-key", `${PROJECT_FILE} has no project`, { at: nameNode?.at ?? topOf(PROJECT_FILE), hint }),
+    );
+  }
+
+  const layers = new Layers(documents, problems);
+  const topLayer = [PROJECT_FILE];
+  layers.stack([topLayer]);
+  const estate = new Estate(options, literalText(nameNode) ?? "", schemas);
+  const folders = findEnvironments(root, problems);
+  for (const { name, dir, layers: files } of folders) {
+    const environment = new MergedEnvironment(estate, name, dir, layers.stack([topLayer, ...files]));
+    estate.environments.set(name, environment);
+    for (const stack of environment.stacks) estate.stacks.set(stack.id, stack);
+    if (estate.stacks.size > LIMITS.stacks) throw pastLimit("this project is too large", LIMITS.stacks, "stacks");
+  }
+  for (const file of folders.flatMap((folder) => folder.ownFiles)) {
+    if (!documents.has(file)) checkUnread(root, file, problems);
+  }
+  checkNames([...estate.environments.values()], problems);
+  // A file that could not be read would make every stack that it defines look incomplete.
+  problems.throwAny();
+  for (const environment of estate.environments.values()) checkSources(environment, problems);
+  problems.throwAny();
+
+  const requires = childOf(top, "requires");
+  const ranges = [...(requires?.kind === "map" ? requires.entries : [])].flatMap(([program, node]) => {
+    const range = literalText(node);
+    return range === undefined ? [] : [[program, { range, at: node.at }] as const];
+  });
+  return {
+    root,
+    name: estate.name,
+    requires: new Map(ranges),
+    environments: estate.environments,
+    stacks: estate.stacks,
+  };
+}

@@ -1,0 +1,50 @@
+import { childrenOf, type Node } from "./nodes.ts";
+
+const OUTPUTS = Symbol("outputs");
+const ANY_VAR = "*";
+type Mention = string | typeof OUTPUTS;
+
+const mentions = new WeakMap<Node, ReadonlySet<Mention>>();
+const NOTHING: ReadonlySet<Mention> = new Set();
+
+/** The top-level vars that a node's expressions name, and whether they name outputs. */
+function mentionsOf(node: Node): ReadonlySet<Mention> {
+  if (node.kind === "value") return NOTHING;
+  const known = mentions.get(node);
+  if (known) return known;
+  const found = new Set<Mention>();
+  for (const child of childrenOf(node)) for (const mention of mentionsOf(child)) found.add(mention);
+  for (const part of node.kind === "text" ? node.parts : []) {
+    if (typeof part === "string") continue;
+    if (part.usesOutputs) found.add(OUTPUTS);
+    for (const name of part.vars) found.add(name);
+  }
+  mentions.set(node, found);
+  return found;
+}
+
+/** Tells from the text alone what could come to read an output, so that finding edges evaluates nothing else. */
+export class OutputUsers {
+  private readonly reaching = new Set<Mention>([OUTPUTS]);
+  /** Where all of `vars` is one expression that may use outputs, so may any var. */
+  private readonly everyVar: boolean;
+
+  constructor(varLayers: readonly Node[]) {
+    const users = new Map<Mention, Set<string>>();
+    for (const layer of varLayers) {
+      for (const [name, node] of layer.kind === "map" ? layer.entries : []) {
+        for (const mention of mentionsOf(node)) users.set(mention, (users.get(mention) ?? new Set<string>()).add(name));
+      }
+    }
+    // A set's iterator also visits what is added on the way.
+    for (const mention of this.reaching) {
+      for (const user of users.get(mention) ?? []) this.reaching.add(user).add(ANY_VAR);
+    }
+    this.everyVar = varLayers.some((layer) => layer.kind === "text" && mentionsOf(layer).has(OUTPUTS));
+  }
+
+  includes(node: Node): boolean {
+    for (const mention of mentionsOf(node)) if (this.everyVar || this.reaching.has(mention)) return true;
+    return false;
+  }
+}

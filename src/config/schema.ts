@@ -1,0 +1,184 @@
+import ms from "ms";
+import validRange from "semver/ranges/valid.js";
+import { z } from "zod";
+import type { ToolSchema } from "./model.ts";
+
+export const FORMAT_VERSION = 1;
+export const NAME = /^[A-Za-z0-9][A-Za-z0-9_-]*$/;
+export const NAME_RULE =
+  "a name starts with a letter or digit, and goes on with letters, digits, hyphens or underscores";
+
+/** What must be written out, because it is needed before any expression can be evaluated. */
+export const LITERAL = z.registry();
+
+function literal<T extends z.ZodType>(schema: T): T {
+  LITERAL.add(schema);
+  return schema;
+}
+
+const text = z.string().min(1, "it can't be empty");
+const name = z.string().regex(NAME, NAME_RULE);
+const anyMap = z.record(z.string(), z.unknown());
+
+export function milliseconds(duration: string): number {
+  const parts = duration.match(/[\d.]+[a-z]+/g) ?? [];
+  return parts.reduce((total, part) => total + ms(part as ms.StringValue), 0);
+}
+
+const duration = z
+  .string()
+  .regex(/^(\d{1,9}(\.\d{1,9})?(ms|s|m|h|d))+$/, {
+    error: "expected a duration such as 90s, 30m or 1h30m",
+    abort: true,
+  })
+  // A longer timer would fire at once.
+  .refine((value) => milliseconds(value) <= ms("24d"), "the longest duration is 24d");
+
+function isRegExp(source: string): boolean {
+  try {
+    return Boolean(new RegExp(source));
+  } catch {
+    return false;
+  }
+}
+
+function staysInside(path: string): boolean {
+  return !/[\\\0]|^[A-Za-z]:/.test(path) && path.split("/").every((part) => !/^\.{0,2}$/.test(part));
+}
+
+function section<T extends z.ZodRawShape>(shape: T) {
+  return z.strictObject(shape).partial();
+}
+
+export const awsSchema = section({
+  region: text.describe("The region that tools and the backend use."),
+  profile: text.describe("The profile in the caller's AWS configuration to start from."),
+  account: z
+    .string()
+    .regex(/^\d{12}$/, "an AWS account id has 12 digits")
+    .describe("STS must confirm this account before any tool starts."),
+  role: text.describe("The role to run as: an ARN, or a name in aws.account."),
+  plan_role: text.describe("The role for commands that write nothing. Default: aws.role."),
+  external_id: text.describe("The external id to give when assuming a role."),
+});
+
+export const stateSchema = section({
+  backend: z.enum(["s3", "local"]).describe("Default: s3 where a bucket is set, else local files in stackctl.state/."),
+  bucket: z
+    .string()
+    .regex(/^[A-Za-z0-9][\w.-]{2,254}$/, "expected a bucket's name alone: 3 or more letters, digits, dots or hyphens")
+    .describe("The S3 bucket. Apply creates it if it is missing."),
+  region: text.describe("The bucket's region. Default: aws.region."),
+  lock: z.enum(["dynamodb", "s3", "both"]).describe("How state is locked. Default: dynamodb."),
+  lock_table: text.describe("The DynamoDB table. Default: BUCKET-locks."),
+  kms_key: text.describe("The ARN or alias of a KMS key that encrypts the bucket. A missing alias is created."),
+  must_exist: z.boolean().describe("A missing bucket or state is an error without --allow-new."),
+  read_role: text.describe("The role through which other environments read this one's state."),
+  endpoint: z
+    .string()
+    .regex(/^https?:\/\/./, "expected an http:// or https:// URL")
+    .describe("The URL of an S3-compatible service."),
+});
+
+export const promotionSchema = z.strictObject({
+  from: text.describe("The environment whose applied release this one takes."),
+  gate: z.boolean().optional().describe("Apply only the source and release values that it has applied in full."),
+});
+
+const commands = z.array(z.array(z.string()).min(1, "a command needs at least its program"));
+const hook = (when: string): typeof commands => commands.describe(`Commands to run ${when}, each a list of arguments.`);
+
+/** The keys of a stack, but for the tools' own blocks. */
+export const stackShape = {
+  source: text.describe("A folder, relative to the project's root, or an OpenTofu module address."),
+  inputs: anyMap.describe("OpenTofu variables, Pulumi config, Ansible extra vars, or values for manifests."),
+  depends_on: z
+    .array(text.nullable())
+    .describe("Names or ids of stacks to run after, beyond those whose outputs it uses."),
+  enabled: z.boolean().describe("Whether the stack exists in this environment. Default: true."),
+  extends: literal(name.describe("The template that it builds on.")),
+  labels: z.record(z.string(), z.string()).describe("For selecting stacks, as in label=team:data."),
+  env_vars: z
+    .record(z.string().regex(/^[^=\0]+$/, 'a variable\'s name has no "="'), z.string())
+    .describe("Environment variables for the tool."),
+  aws: awsSchema.describe(
+    "Who the tool deploys as, over the environment's aws. State is still reached as the environment.",
+  ),
+  generate: z
+    .record(z.string().refine(staysInside, 'expected a relative path with no "." or ".." in it'), z.string())
+    .describe("Files to write into the work copy of the module: text by file name."),
+  reads: z.array(text).describe("Globs of files outside the module that count as its source."),
+  hooks: section({
+    before_plan: hook("before a plan"),
+    after_plan: hook("after a plan"),
+    before_apply: hook("before an apply"),
+    after_apply: hook("after an apply"),
+    before_destroy: hook("before a destroy"),
+    after_destroy: hook("after a destroy"),
+    on_error: hook("when the stack fails"),
+  }).describe("Commands to run around the tool, with no shell."),
+  retry: z
+    .strictObject({
+      errors: z
+        .array(text.refine(isRegExp, "this is not a regular expression"))
+        .describe("Regular expressions for the errors that are worth another try."),
+      attempts: z.int().min(1).optional().describe("How many tries in all. Default: 3."),
+      delay: duration.optional().describe("The wait between tries. Default: 5s."),
+    })
+    .describe("When to run the tool again after a failure."),
+  timeout: duration
+    .refine((value) => milliseconds(value) > 0, "a timeout must be longer than zero")
+    .describe("How long the tool may run, such as 30m."),
+  protect: z.boolean().describe("Refuse to delete or replace anything without --allow-destroy."),
+  policy: text.describe("A folder of Rego policies that each plan must pass."),
+};
+
+export type FileKind = "project" | "layer" | "environment";
+
+export interface Schemas extends Readonly<Record<FileKind, z.ZodObject>> {
+  /** By key of a stack. */
+  readonly settings: ReadonlyMap<string, z.ZodType>;
+  readonly stack: z.ZodObject;
+}
+
+export function schemasFor(tools: readonly ToolSchema[]): Schemas {
+  const names = tools.map((tool) => tool.name);
+  const settings = {
+    tool: z.enum(names).describe(`What runs the stack. Default: ${names[0]}.`),
+    ...stackShape,
+    ...Object.fromEntries(tools.map((tool) => [tool.name, tool.settings])),
+  };
+  const stack = literal(section(settings));
+  const layer = section({
+    import: literal(
+      z.array(literal(text.clone())).describe("Files or globs to put just below this layer, later over earlier."),
+    ),
+    vars: anyMap.describe("Values for expressions to use, as ${vars.NAME}."),
+    aws: awsSchema.describe("Who stackctl and the tools run as."),
+    state: stateSchema.describe("Where state, receipts and locks are kept."),
+    defaults: literal(stack.describe("Settings for every stack. Its inputs go only to modules that declare them.")),
+    templates: literal(z.record(name, stack).describe("Settings that stacks share through extends.")),
+    stacks: literal(z.record(name, stack).describe("The stacks, by name.")),
+  });
+  const range = literal(
+    z.string().refine((value) => validRange(value) !== null, 'expected a semver range, such as ">=1.10"'),
+  );
+  return {
+    settings: new Map(Object.entries(settings)),
+    stack,
+    layer,
+    project: layer.extend({
+      version: literal(z.literal(FORMAT_VERSION).describe("The version of this file format.")),
+      project: literal(name.describe("The project's name. It is part of every state's key.")),
+      requires: literal(
+        section(Object.fromEntries(["stackctl", ...names, "terraform"].map((program) => [program, range]))).describe(
+          "The versions of stackctl and of each tool that this project needs, as semver ranges.",
+        ),
+      ).optional(),
+    }),
+    environment: layer.extend({
+      release: literal(anyMap.describe("The values that promotion carries along, as ${release.NAME}.")).optional(),
+      promotion: promotionSchema.describe("Where this environment's release comes from.").optional(),
+    }),
+  };
+}

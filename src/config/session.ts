@@ -1,0 +1,285 @@
+import { createHash } from "node:crypto";
+import { isAbsolute, relative } from "node:path";
+import type { z } from "zod";
+import { failure, type Position } from "../core/diagnostics.ts";
+import type { Request, SecretRequest } from "../core/requests.ts";
+import {
+  formatPath,
+  hasSecret,
+  hasUnknown,
+  leaves,
+  mapLeaves,
+  Numeral,
+  Secret,
+  textOf,
+  Unknown,
+  type Value,
+} from "../core/values.ts";
+import type { HostFunction, Root } from "../expr/compile.ts";
+import { type Datum, derive, Namespace, taint, textFor, toValue, unwrap } from "../expr/datum.ts";
+import { evaluate } from "../expr/evaluate.ts";
+import { discreetly, joinText } from "../expr/functions.ts";
+import { LIMITS, pastLimit } from "../expr/limits.ts";
+import { conform, nullUnsets } from "./conform.ts";
+import type { MergedEnvironment } from "./environment.ts";
+import { Cell, type Entry, type Evaluation, MergedMap } from "./merge.ts";
+import { type Embedded, inTurn, placed, type TextNode } from "./nodes.ts";
+import { AllOutputs, type OutputReader } from "./outputs.ts";
+import type { MergedStack } from "./stack.ts";
+
+/** How far the expressions of a session may reach. */
+export type Reach =
+  /** For what shapes the graph or locates state: no outputs and no secrets. */
+  | { readonly kind: "fixed" }
+  | { readonly kind: "live"; readonly outputs: OutputReader }
+  /** Secrets stand as unknown, and every branch that could be taken is looked into. */
+  | { readonly kind: "edges" | "symbolic"; readonly outputs: OutputReader };
+
+export const FIXED: Reach = { kind: "fixed" };
+
+export interface SessionOptions {
+  readonly environment: MergedEnvironment;
+  readonly stack?: MergedStack;
+  readonly reach: Reach;
+  /** The stacks whose `enabled` is waiting for this session. */
+  readonly asking?: readonly MergedStack[];
+  /** Set where this session evaluates the release itself. */
+  readonly inRelease?: boolean;
+  readonly onTouch?: (cell: Cell) => void;
+}
+
+/** A section of the environment whose entries each pass through `read`. */
+class Projection extends Namespace {
+  constructor(
+    private readonly map: MergedMap,
+    private readonly read: (key: string) => Promise<Value>,
+  ) {
+    super();
+  }
+
+  async get(key: string): Promise<Datum> {
+    return this.map.cell(key).isSet ? this.read(key) : this.map.get(key);
+  }
+
+  has(key: string): Promise<Value> {
+    return this.map.has(key);
+  }
+
+  async whole(): Promise<Value> {
+    return Object.fromEntries(await inTurn(this.map.keys(), async (key) => [key, await this.read(key)]));
+  }
+}
+
+/**
+ * One evaluation of some settings, for one purpose. It shares no result with another, so none can carry one stack's
+ * outputs or reads over to the next. Its methods must be called one at a time.
+ */
+export class Session implements Evaluation {
+  readonly active: Cell[] = [];
+  readonly explores: boolean;
+  /** The top-level release keys that were read. */
+  readonly release = new Map<string, Value>();
+  private readonly sections = new Map<string, Cell>();
+  private readonly results = new Map<TextNode, Datum>();
+  private steps = 0;
+  /** What is being evaluated, for messages. */
+  private subject = "";
+
+  constructor(private readonly options: SessionOptions) {
+    this.explores = options.reach.kind === "edges" || options.reach.kind === "symbolic";
+  }
+
+  cell(path: readonly string[], pile: readonly Entry[]): Cell {
+    this.subject = formatPath(path);
+    return new Cell(this, path, pile);
+  }
+
+  /** A cell's value, checked against its schema. Undefined if no layer sets it. */
+  async checked(cell: Cell, schema: z.core.$ZodType, fallback?: Position): Promise<Value | undefined> {
+    if (!cell.isSet) return undefined;
+    const value = await this.value(cell);
+    if (unwrap(value) === null && nullUnsets(schema)) return undefined;
+    return conform(schema, value, { path: cell.path, nodes: cell.live.map((entry) => entry.node), fallback });
+  }
+
+  async value(cell: Cell): Promise<Value> {
+    this.subject = formatPath(cell.path);
+    const value = await cell.value();
+    if (this.options.reach.kind === "fixed" && hasSecret(value)) throw placed(this.refusal("secrets"), cell.at);
+    return value;
+  }
+
+  touch(cell: Cell): void {
+    this.spend(1);
+    this.options.onTouch?.(cell);
+  }
+
+  async text(node: TextNode): Promise<Datum> {
+    let result = this.results.get(node);
+    if (result === undefined) {
+      const [only] = node.parts;
+      result = await (node.parts.length === 1 && typeof only === "object"
+        ? this.embedded(only)
+        : this.interpolate(node));
+      this.results.set(node, result);
+    }
+    return result;
+  }
+
+  private async interpolate(node: TextNode): Promise<Value> {
+    const parts = await inTurn(node.parts, async (part) => {
+      if (typeof part === "string") return part;
+      const value = await toValue(await this.embedded(part));
+      try {
+        if (!(value instanceof Unknown))
+          textFor("an expression inside text", value, "convert it with tojson() or join()");
+      } catch (thrown) {
+        throw placed(thrown, part.at);
+      }
+      return value;
+    });
+    if (hasUnknown(parts)) return derive("text", parts);
+    const text = joinText(
+      parts.map((part) => textOf(part) ?? ""),
+      "",
+    );
+    return hasSecret(parts) ? this.announce(taint(text)) : text;
+  }
+
+  private async embedded({ term, at }: Embedded): Promise<Datum> {
+    try {
+      const datum = await evaluate(term, {
+        explores: this.explores,
+        root: (name) => this.root(name, at),
+        call: (name, operands) => this.call(name, operands),
+        spend: (steps) => this.spend(steps),
+      });
+      return datum instanceof MergedMap ? datum : this.announce(await toValue(datum));
+    } catch (thrown) {
+      throw placed(thrown, at);
+    }
+  }
+
+  private announce(value: Value): Value {
+    const found = leaves(value);
+    this.spend(found.length / 10);
+    for (const leaf of found) if (leaf instanceof Secret) this.options.environment.estate.onSecret(leaf);
+    return value;
+  }
+
+  private spend(steps: number): void {
+    this.steps += steps;
+    if (this.steps > LIMITS.steps)
+      throw pastLimit("these expressions take too much work", LIMITS.steps, "steps for a stack");
+  }
+
+  private refusal(what: "outputs" | "secrets"): Error {
+    return failure(what === "outputs" ? "misplaced-output" : "misplaced-secret", `${this.subject} can't use ${what}`, {
+      hint: "what shapes the graph, locates state or is promoted must be known and plain before any stack runs",
+    });
+  }
+
+  /** One of the environment's top-level maps. */
+  async section(name: "vars" | "release" | "aws"): Promise<MergedMap> {
+    const cell = this.sections.get(name) ?? new Cell(this, [name], this.options.environment.pile(name));
+    this.sections.set(name, cell);
+    return cell.section();
+  }
+
+  private async root(name: Root, at: Position): Promise<Datum> {
+    const { environment, stack, reach } = this.options;
+    const { estate } = environment;
+    switch (name) {
+      case "project":
+        // Two checkouts of one commit must compare equal.
+        return { name: estate.name, dir: reach.kind === "symbolic" ? "." : estate.root };
+      case "env":
+        return { name: environment.name, slug: environment.slug, dir: environment.dir };
+      case "stack":
+        if (stack) return { name: stack.name, id: stack.id };
+        throw failure("unknown-name", `${this.subject} belongs to the whole environment, so it can't use "stack"`);
+      case "vars":
+        return this.section(name);
+      case "aws": {
+        const map = await this.section(name);
+        const asText = (value: Value): Value =>
+          mapLeaves(value, (leaf) => (leaf instanceof Numeral ? leaf.text : leaf));
+        return new Projection(map, async (key) => asText(await toValue(await map.get(key))));
+      }
+      case "release": {
+        const map = await this.section(name);
+        return this.options.inRelease ? map : new Projection(map, (key) => this.releaseValue(map.cell(key), key));
+      }
+      case "outputs":
+        if (reach.kind === "fixed") throw this.refusal("outputs");
+        return new AllOutputs(environment, reach.outputs, at);
+    }
+  }
+
+  private async releaseValue(cell: Cell, key: string): Promise<Value> {
+    this.touch(cell);
+    if (!this.release.has(key)) {
+      const { environment, asking } = this.options;
+      const session = new Session({ environment, reach: FIXED, asking, inRelease: true });
+      this.release.set(key, await session.value((await session.section("release")).cell(key)));
+    }
+    return this.release.get(key) ?? null;
+  }
+
+  private async call(name: HostFunction, operands: readonly Value[]): Promise<Value> {
+    const [argument = null, fallback] = operands;
+    const { environment, reach, asking } = this.options;
+    const { estate } = environment;
+    if (argument instanceof Unknown) return derive(name, operands);
+    const text = textFor(`the argument of ${name}()`, argument);
+    if (name === "fromyaml") {
+      return argument instanceof Secret
+        ? taint(discreetly(name, () => estate.parseYaml(text)))
+        : estate.parseYaml(text);
+    }
+    if (argument instanceof Secret) {
+      throw failure("misplaced-secret", `the argument of ${name}() can't be a secret, as errors and logs show it`, {
+        hint: "if it may be shown, wrap it in reveal()",
+      });
+    }
+    switch (name) {
+      case "enabled":
+        return (await environment.find(text)?.isEnabled(asking)) ?? false;
+      case "file":
+        return estate.fulfil({ kind: "file", path: this.fromRoot(text) });
+      case "getenv": {
+        const value = (await estate.fulfil({ kind: "getenv", name: text })) ?? fallback;
+        if (value !== undefined) return value;
+        if (reach.kind === "symbolic") return derive(name, operands);
+        throw failure("missing-variable", `the environment variable ${text} is not set`, {
+          hint: `set it, or give a default: getenv("${text}", "…")`,
+        });
+      }
+      default:
+        return this.secret({
+          kind: name,
+          name: name === "sops" ? this.fromRoot(text) : text,
+          environment: environment.name,
+        });
+    }
+  }
+
+  private fromRoot(path: string): string {
+    return isAbsolute(path) ? relative(this.options.environment.estate.root, path) : path;
+  }
+
+  private async secret(request: SecretRequest): Promise<Value> {
+    const { reach, environment } = this.options;
+    const ask = (what: Request): Promise<Value> => environment.estate.fulfil(what);
+    if (reach.kind === "fixed") throw this.refusal("secrets");
+    if (reach.kind === "live") return ask(request);
+    if (reach.kind === "edges" || request.kind !== "sops") return derive(request.kind, [request.name], true);
+    // The encrypted file changes whenever a secret in it does.
+    const encrypted = textOf(await ask({ kind: "file", path: request.name })) ?? "";
+    return derive(
+      request.kind,
+      [request.name, createHash("sha256").update(encrypted).digest("hex").slice(0, 16)],
+      true,
+    );
+  }
+}

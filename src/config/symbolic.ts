@@ -1,0 +1,44 @@
+import { fromPlain } from "../core/json.ts";
+import type { Value, ValueMap } from "../core/values.ts";
+import { derive } from "../expr/datum.ts";
+import { residual } from "../expr/residual.ts";
+import type { Accepts, StateSettings } from "./model.ts";
+import { inTurn } from "./nodes.ts";
+import type { MergedStack } from "./stack.ts";
+import { onlyDefaults, RUN_SETTINGS } from "./view.ts";
+
+/** Under the keys that a user writes, and without the local folder, which differs between checkouts. */
+function effectiveState({ backend, mustExist, readRole }: StateSettings): Value {
+  const common = { backend: backend.kind, must_exist: mustExist, read_role: readRole };
+  if (backend.kind === "local") return fromPlain(common);
+  const { bucket, region, lock, lockTable, kmsKey, endpoint } = backend;
+  return fromPlain({ ...common, bucket, region, lock, lock_table: lockTable, kms_key: kmsKey, endpoint });
+}
+
+export async function symbolicSettings(stack: MergedStack, accepts: Accepts): Promise<ValueMap> {
+  const { environment } = stack;
+  const { tool, source } = await stack.outline();
+  const session = stack.session({
+    kind: "symbolic",
+    outputs: async ({ stack: id, key, optional }) => {
+      // A neighbour goes by its name, so that two environments compare equal.
+      const neighbour = environment.find(id);
+      const name = neighbour?.environment === environment ? neighbour.name : id;
+      const all = derive("[]", [derive("name", ["outputs"]), name]);
+      return key === undefined || optional ? all : derive("[]", [all, key]);
+    },
+  });
+  const inputs = async (): Promise<Value> => {
+    const section = await session.cell(["inputs"], stack.pile("inputs")).section();
+    const taken = await inTurn(section.keys(), async (name) =>
+      !onlyDefaults(section.cell(name)) || (await accepts(name)) ? [name] : [],
+    );
+    const known = await section.entries(taken.flat());
+    return section.unknowns.length === 0 ? known : { ...known, "*": derive("merge", section.unknowns) };
+  };
+  const entries = await inTurn(["inputs", "labels", "depends_on", "aws", ...RUN_SETTINGS, tool], async (key) => {
+    const value = await (key === "inputs" ? inputs() : stack.setting(session, key));
+    return value === undefined ? [] : [[key, residual(value)] as const];
+  });
+  return { tool, source, state: effectiveState(await environment.state()), ...Object.fromEntries(entries.flat()) };
+}

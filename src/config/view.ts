@@ -1,0 +1,145 @@
+import pLimit from "p-limit";
+import type { z } from "zod";
+import { failure, suggest } from "../core/diagnostics.ts";
+import { toPlain } from "../core/json.ts";
+import type { Fulfil } from "../core/requests.ts";
+import {
+  field,
+  hasSecret,
+  hasUnknown,
+  isMap,
+  markSecret,
+  Secret,
+  type Value,
+  type ValueMap,
+  waitsFor,
+} from "../core/values.ts";
+import { derive, unwrap } from "../expr/datum.ts";
+import { conform } from "./conform.ts";
+import { defined } from "./environment.ts";
+import type { Cell } from "./merge.ts";
+import type { StackSettings, StackView } from "./model.ts";
+import { inTurn } from "./nodes.ts";
+import type { OutputReference } from "./outputs.ts";
+import { milliseconds, type stackShape } from "./schema.ts";
+import type { Session } from "./session.ts";
+import type { MergedStack } from "./stack.ts";
+
+/** Those of `RUN_SETTINGS` that stackctl itself acts on and shows. */
+const PLAIN_SETTINGS = ["reads", "retry", "timeout", "protect", "policy"] as const;
+/** The settings that may use outputs, but for the inputs and the tool's block. */
+export const RUN_SETTINGS = ["env_vars", "generate", "hooks", ...PLAIN_SETTINGS] as const;
+
+type PlainSettings = { readonly [K in (typeof PLAIN_SETTINGS)[number]]?: z.infer<(typeof stackShape)[K]> };
+
+export const onlyDefaults = (input: Cell): boolean => input.live.every(({ role }) => role === "defaults");
+
+export class View implements StackView {
+  private readonly session: Session;
+  private readonly turn = pLimit(1);
+  private readonly outputs = new Map<string, Map<string, Value>>();
+
+  constructor(
+    private readonly stack: MergedStack,
+    private readonly fulfil: Fulfil,
+  ) {
+    this.session = stack.session({ kind: "live", outputs: (reference) => this.read(reference) });
+  }
+
+  private async read({ stack, key, optional }: OutputReference): Promise<Value> {
+    const single = key !== undefined && !optional;
+    const answer = await this.fulfil(single ? { kind: "output", stack, key } : { kind: "output", stack });
+    const used = this.outputs.get(stack) ?? new Map<string, Value>();
+    this.outputs.set(stack, used);
+    const all = single ? { [key]: answer } : unwrap(answer);
+    for (const [name, value] of isMap(all) ? Object.entries(all) : []) {
+      if (key === undefined || name === key) used.set(name, answer instanceof Secret ? markSecret(value) : value);
+    }
+    return answer;
+  }
+
+  /** The outline is part of what the stack runs with, so the release values in it count as used. */
+  private inOrder<T>(work: () => Promise<T>): Promise<T> {
+    return this.turn(async () => {
+      for (const [key, value] of (await this.stack.shape()).release) this.session.release.set(key, value);
+      return work();
+    });
+  }
+
+  setting(key: string): Promise<Value | undefined> {
+    return this.inOrder(() => this.stack.setting(this.session, key));
+  }
+
+  toolSetting(key: string): Promise<Value | undefined> {
+    return this.inOrder(async () => this.stack.toolSetting(this.session, (await this.stack.shape()).tool, key));
+  }
+
+  settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }> {
+    return this.inOrder(async () => {
+      const { stack, session } = this;
+      const { tool } = await stack.shape();
+      const entries = await inTurn([tool.name, ...RUN_SETTINGS], async (key): Promise<[string, Value][]> => {
+        let value = await stack.setting(session, key);
+        if (key === tool.name) value ??= conform(tool.settings, {}, { path: [key], nodes: [], fallback: stack.at });
+        if (value !== undefined && hasSecret(value) && PLAIN_SETTINGS.some((plain) => plain === key)) {
+          throw failure("misplaced-secret", `${key} can't be a secret`, { at: stack.positionOf([key]) });
+        }
+        return value === undefined ? [] : [[key, value]];
+      });
+      const all: ValueMap = Object.fromEntries(entries.flat());
+      if (hasUnknown(all)) return { waitsFor: waitsFor(all) };
+      const { reads = [], retry, timeout, protect = false, policy } = toPlain(all) as PlainSettings;
+      const map = (key: string): ValueMap => (field(all, key) ?? {}) as ValueMap;
+      return defined({
+        envVars: map("env_vars"),
+        generate: map("generate"),
+        hooks: map("hooks") as StackSettings["hooks"],
+        tool: map(tool.name),
+        reads,
+        retry: retry && {
+          errors: retry.errors.map((source) => new RegExp(source)),
+          attempts: retry.attempts ?? 3,
+          delayMs: milliseconds(retry.delay ?? "5s"),
+        },
+        timeoutMs: timeout === undefined ? undefined : milliseconds(timeout),
+        protect,
+        policy,
+      });
+    });
+  }
+
+  inputs(declared: ReadonlySet<string> | undefined, given: ValueMap = {}): Promise<ValueMap> {
+    return this.inOrder(async () => {
+      const inputs = await this.session.cell(["inputs"], this.stack.pile("inputs")).section();
+      // A layer that is unknown as a whole may set any input.
+      const open = inputs.unknowns.length > 0;
+      const names = new Set([...inputs.keys(), ...Object.keys(given), ...(open ? (declared ?? []) : [])]);
+      const entries = await inTurn(names, async (name): Promise<[string, Value][]> => {
+        const cell = inputs.cell(name);
+        if (declared === undefined || declared.has(name)) {
+          const override = field(given, name);
+          return [[name, override === undefined ? await cell.value() : override]];
+        }
+        const written = cell.live.findLast(
+          ({ role, node }) => role !== "defaults" && !(open && node.keyAt === undefined),
+        );
+        if (written === undefined) return [];
+        const { source } = await this.stack.outline();
+        throw failure("unknown-input", `${source} has no input "${name}"`, {
+          at: written.node.keyAt ?? written.node.at,
+          hint: suggest(name, declared) ?? "the module declares no inputs",
+          stack: this.stack.id,
+        });
+      });
+      if (open && declared === undefined) entries.push([["*", derive("merge", inputs.unknowns)]]);
+      return Object.fromEntries(entries.flat());
+    });
+  }
+
+  used(): { readonly outputs: Readonly<Record<string, ValueMap>>; readonly release: ValueMap } {
+    return {
+      outputs: Object.fromEntries(Array.from(this.outputs, ([id, values]) => [id, Object.fromEntries(values)])),
+      release: Object.fromEntries(this.session.release),
+    };
+  }
+}
