@@ -205,6 +205,7 @@ class CallbackModule(CallbackBase):
         self.settings = defaultdict(list)
         self.origins = defaultdict(Origin)
         self.hidden_outputs = False
+        self.unsettled = False
         self.just_set = []
 
         own_ssh_connections()
@@ -255,7 +256,8 @@ class CallbackModule(CallbackBase):
     @guarded
     def record(self, result, status):
         # The public names came with ansible-core 2.19.
-        host, task, data = (getattr(result, name, None) or getattr(result, f"_{name}") for name in ("host", "task", "result"))
+        prefix = "" if hasattr(result, "host") else "_"
+        host, task, data = (getattr(result, prefix + name) for name in ("host", "task", "result"))
         action = short_name(task.action)
         start = self.started.pop((host.name, task._uuid), None)
         if start is None or action == "meta":
@@ -270,7 +272,9 @@ class CallbackModule(CallbackBase):
             for name, origin in start["parts"].items():
                 self.tracer.remember(name, join([own, origin]))
         self.record_outputs(host, task, start, no_log)
-        if unjudged and action == "set_stats" and start["parts"] and not any("{" in key for key in start["parts"]):
+        # Its condition may come true once the earlier tasks have really run.
+        may_run = status == "skipped" and start["condition"].volatile and self.unsettled
+        if (unjudged or may_run) and action == "set_stats" and start["parts"] and not any("{" in key for key in start["parts"]):
             for name, origin in start["parts"].items():
                 self.origins[name] = join([self.origins[name], origin, no_log, Origin(volatile=True)])
         elif unjudged and action in {"set_stats", *INCLUDES}:
@@ -279,11 +283,13 @@ class CallbackModule(CallbackBase):
         # The name as written: filled in, it could hold a secret, or differ from run to run.
         written = task._ds.get("name") if isinstance(getattr(task, "_ds", None), Mapping) else task.name
         role = f"{task._role.get_name()} : " if task._role else ""
+        changed = status == "changed" or (status == "ignored" and result.is_changed() and not unjudged)
+        self.unsettled |= bool(context.CLIARGS["check"]) and (changed or unjudged)
         self.tasks.append(
             {
                 "host": host.name,
                 "name": f"{role}{written or action}",
-                "changed": status == "changed" or (status == "ignored" and result.is_changed() and not unjudged),
+                "changed": changed,
                 "unjudged": unjudged,
                 "gathers_facts": action == "gather_facts",
             }
@@ -324,7 +330,7 @@ class CallbackModule(CallbackBase):
 
 def is_unjudged(status, data, condition):
     """Whether check mode left open what a task would do. Only a skip that gives its reason is the playbook's own."""
-    if status in ("ignored", "unreachable") or (status == "skipped" and condition.unjudged):
+    if status in ("failed", "ignored", "unreachable") or (status == "skipped" and condition.unjudged):
         return True
     items = data.get("results")
     items = [item for item in items if isinstance(item, Mapping)] if isinstance(items, list) else []

@@ -101,8 +101,9 @@ function findProblem(
   }
   if (finished.exitCode !== 0 || report.unreachable.length > 0) {
     const where = report.failed.length > 0 ? ` on ${list(report.failed)}` : "";
+    // The task that failed is the last, and is itself unjudged.
     const hint =
-      report.check && report.tasks.some((task) => task.changed || task.unjudged)
+      report.check && report.tasks.slice(0, -1).some((task) => task.changed || task.unjudged)
         ? "a plan runs in check mode: give a task that needs an earlier one's work `when: not ansible_check_mode`"
         : undefined;
     throw toolFailure(`the playbook failed${where}`, finished, hint);

@@ -1,6 +1,6 @@
 import { copyFile, mkdir, writeFile } from "node:fs/promises";
 import { delimiter, join, relative, resolve } from "node:path";
-import { type Failure, failure } from "../../core/diagnostics.ts";
+import { failure } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
 import { hasSecret, isList, isMap, markSecret, reveal, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import { packageFile } from "../../host/package.ts";
@@ -133,7 +133,8 @@ export class Workspace {
     const name = this.#argument({ inventory }, "inventory") ?? "";
     const path = await findInventory(name, [this.host.projectRoot, this.cwd]);
     if (path !== undefined) return path;
-    throw this.#bad("missing-inventory", "inventory", `the inventory "${name}" does not exist`, {
+    throw failure("missing-inventory", `the inventory "${name}" does not exist`, {
+      at: this.job.positionOf(["ansible", "inventory"]),
       hint: "give its path from the project's root",
     });
   }
@@ -141,15 +142,12 @@ export class Workspace {
   #argument(settings: ValueMap, key: string): string | undefined {
     const value = settings[key];
     if (value !== undefined && hasSecret(value)) {
-      throw this.#bad("secret-argument", key, `ansible.${key} can't be secret, because it is shown`, {
+      throw failure("secret-argument", `ansible.${key} can't be secret, because it is shown`, {
+        at: this.job.positionOf(["ansible", key]),
         hint: "use reveal() if it need not be secret",
       });
     }
     return isList(value) ? value.map(textOf).join(",") : textOf(value);
-  }
-
-  #bad(code: string, key: string, message: string, { hint }: { hint: string }): Failure {
-    return failure(code, message, { at: this.job.positionOf(["ansible", key]), hint });
   }
 
   #hasSecrets(): boolean {
