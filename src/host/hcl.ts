@@ -1,23 +1,24 @@
-import type { Node, Parser } from "web-tree-sitter";
+import type { Node } from "web-tree-sitter";
+import { once } from "../core/once.ts";
 import { packageFile } from "./package.ts";
 
 /** A node of tree-sitter's HCL grammar. Its indexes count UTF-16 units, as `String.slice` does. */
 export type HclNode = Node;
 
-let parser: Promise<Parser> | undefined;
-
-async function loadParser(): Promise<Parser> {
+/** Loads the parser on first use. It gives the root of a file's syntax tree, also for bad syntax: ask `syntaxError`. */
+export const hclParser = once(async (): Promise<(text: string) => HclNode> => {
   const { Language, Parser } = await import("web-tree-sitter");
   await Parser.init({ locateFile: () => packageFile("dist/wasm/web-tree-sitter.wasm") });
-  return new Parser().setLanguage(await Language.load(packageFile("dist/wasm/tree-sitter-hcl.wasm")));
-}
+  const parser = new Parser().setLanguage(await Language.load(packageFile("dist/wasm/tree-sitter-hcl.wasm")));
+  return (text) => {
+    const tree = parser.parse(text);
+    if (tree === null) throw new Error("the HCL parser gave no tree");
+    return tree.rootNode;
+  };
+});
 
-/** The root of a file's syntax tree. Bad syntax doesn't throw: ask `syntaxError`. */
 export async function parseHcl(text: string): Promise<HclNode> {
-  parser ??= loadParser();
-  const tree = (await parser).parse(text);
-  if (tree === null) throw new Error("the HCL parser gave no tree");
-  return tree.rootNode;
+  return (await hclParser())(text);
 }
 
 /** Where the parser first lost its way, counting from 1. */

@@ -1,0 +1,54 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { Job } from "../adapter.ts";
+import { keyOf } from "./state.ts";
+
+export interface BackendBlock {
+  readonly type: "local" | "s3";
+  /** No credentials: a saved plan carries these settings. */
+  readonly config: Readonly<Record<string, unknown>>;
+}
+
+/** The backend that a job's tool works on. Reading and writing jobs get the same, and differ only in `-lock`. */
+export async function backendFor(job: Job): Promise<BackendBlock> {
+  const { store } = job;
+  const { backend } = store;
+  const key = keyOf(job);
+  if (!job.backendReady) {
+    // The bucket may be there, with state in it, while only its table or key is missing.
+    const path = join(job.privateDir, "stand-in.tfstate");
+    const state = job.state.exists ? await store.read(key) : undefined;
+    if (state !== undefined) await writeFile(path, state, { mode: 0o600 });
+    return { type: "local", config: { path } };
+  }
+  if (backend.kind === "local") {
+    const path = join(backend.dir, key);
+    if (job.access === "write") await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    return { type: "local", config: { path } };
+  }
+  const [connection, kmsKey] = await Promise.all([store.connection(), store.kmsKeyArn()]);
+  const endpoint = connection?.endpoint;
+  return {
+    type: "s3",
+    config: {
+      bucket: backend.bucket,
+      key,
+      region: connection?.region,
+      profile: job.stateProfile,
+      // As the store writes its own objects. Many S3-compatible services refuse the header.
+      encrypt: kmsKey !== undefined || endpoint === undefined,
+      kms_key_id: kmsKey,
+      dynamodb_table: backend.lock === "s3" ? undefined : backend.lockTable,
+      use_lockfile: backend.lock === "dynamodb" ? undefined : true,
+      // These credentials have just read the state, so asking STS about them would only cost time.
+      skip_credentials_validation: true,
+      skip_requesting_account_id: true,
+      ...(endpoint !== undefined && {
+        endpoints: { s3: endpoint },
+        use_path_style: true,
+        skip_region_validation: true,
+      }),
+      ...(backend.endpoint !== undefined && { skip_s3_checksum: true }),
+    },
+  };
+}

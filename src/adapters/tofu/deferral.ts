@@ -1,0 +1,93 @@
+import { field, type ValueMap, waitsFor } from "../../core/values.ts";
+import type { Deferral } from "../adapter.ts";
+import { type Scope, unknownOrigins } from "./code/flow.ts";
+import { type Block, type Expr, lineAt, valuesAt, valuesOf } from "./code/syntax.ts";
+import { isAbout, type ToolError } from "./messages.ts";
+
+/** What must be known before the tool starts at all, and why an unknown input there defers. */
+export const LOADED_FIRST: readonly Sink[] = [
+  ["the source of a module", ({ type, body }) => (type === "module" ? valuesAt(body, "source", "version") : [])],
+  ["the state's encryption", ({ type, body }) => (type === "terraform" ? valuesAt(body, "encryption") : [])],
+];
+
+/** The tool doesn't fail on these: it falls back to the caller's region or account, and plans the wrong place. */
+export const PROVIDERS: readonly Sink[] = [
+  ["a provider's settings", ({ type, body }) => (type === "provider" ? valuesOf(body) : [])],
+  ["the choice of a provider", ({ type, body }) => (type === "locals" ? [] : valuesAt(body, "provider", "providers"))],
+];
+
+type Sink = readonly [what: string, arguments: (block: Block) => readonly Expr[]];
+
+/** Defers if an unknown input can reach one of the sinks, by any route. */
+export function deferralInCode(root: Scope, unknown: ValueMap, sinks: readonly Sink[]): Deferral | undefined {
+  for (const [what, argumentsOf] of sinks) {
+    const reaching = root.all().flatMap((scope) => {
+      const exprs = scope.code.files.flatMap(({ blocks }) => blocks.flatMap(argumentsOf));
+      return [...unknownOrigins(scope, exprs)].filter((name) => Object.hasOwn(unknown, name));
+    });
+    if (reaching.length > 0) return deferral(`${what} can't be known without`, reaching, unknown);
+  }
+  return undefined;
+}
+
+const REPETITION = /^Invalid (count|for_each|enabled|import id(?:entity)?) (?:argument|set argument)/;
+const NOT_YET_KNOWN = /cannot be determined until apply|known only after apply|unknown value|not yet known/;
+const DATA_SOURCE = / with ((?:module\.\S+\.)?data\..+?), on /;
+const ABSENT =
+  /not ?found|no ?such|no matching|does ?n[o']t exist|(could|can) ?n[o']t find|unable to find|no results|empty result|no stored state|connection refused|\b404\b/i;
+const REFUSED = /access ?denied|unauthori[sz]ed|not authori[sz]ed|forbidden|expired ?token|permission denied/i;
+
+/** Defers if waiting would cure every error of a plan. One error that it wouldn't cure makes the plan a failure. */
+export function deferralInErrors(
+  errors: readonly ToolError[],
+  root: Scope,
+  unknown: ValueMap,
+  pendingDependencies: readonly string[],
+): Deferral | undefined {
+  // OpenTofu reports some errors of a data source twice, the second time with its address in front and no detail.
+  const addresses = errors.flatMap(({ flat }) => DATA_SOURCE.exec(flat)?.[1] ?? []);
+  const distinct = errors.filter(({ flat }) => !addresses.some((address) => flat.startsWith(`${address}: `)));
+  const deferrals = distinct.map((error): Deferral | undefined => {
+    const [, argument] = REPETITION.exec(error.summary) ?? [];
+    if (argument !== undefined && NOT_YET_KNOWN.test(error.flat)) {
+      const reaching = originsAt(error, root).filter((name) => Object.hasOwn(unknown, name));
+      return reaching.length > 0 ? deferral(`its ${argument} can't be known without`, reaching, unknown) : undefined;
+    }
+    const [, address] = DATA_SOURCE.exec(error.flat) ?? [];
+    // The quoted code is no part of what the provider said.
+    const said = error.text.replace(/^ {2}.*$/gm, "").replace(/\s+/g, " ");
+    if (address === undefined || pendingDependencies.length === 0 || !ABSENT.test(said) || REFUSED.test(said)) {
+      return undefined;
+    }
+    return { kind: "deferred", reason: `${address} finds nothing yet`, waitsFor: pendingDependencies };
+  });
+  const [first] = deferrals;
+  if (first === undefined || deferrals.includes(undefined)) return undefined;
+  return { ...first, waitsFor: [...new Set(deferrals.flatMap((found) => found?.waitsFor ?? []))].sort() };
+}
+
+/** The inputs behind the argument that an error points at. */
+function originsAt(error: ToolError, root: Scope): string[] {
+  const line = error.place?.line ?? 0;
+  return root.all().flatMap((scope) =>
+    scope.code.files
+      .filter(({ name }) => isAbout(error, root.code.dir, scope.code.dir, name))
+      .flatMap(({ blocks, text }) => {
+        const exprs = blocks
+          .filter(({ start, end }) => lineAt(text, start) <= line && line <= lineAt(text, end))
+          .flatMap(({ type, body }) =>
+            type === "import" ? valuesOf(body) : valuesAt(body, "count", "for_each", "lifecycle"),
+          );
+        return [...unknownOrigins(scope, exprs)];
+      }),
+  );
+}
+
+function deferral(what: string, inputs: readonly string[], unknown: ValueMap): Deferral {
+  const names = [...new Set(inputs)].sort();
+  return {
+    kind: "deferred",
+    reason: `${what} the input${names.length > 1 ? "s" : ""} ${names.join(", ")}`,
+    waitsFor: waitsFor(names.map((name) => field(unknown, name) ?? null)),
+  };
+}

@@ -1,0 +1,98 @@
+import { basename, dirname, resolve } from "node:path";
+import { type Diagnostic, error, type Position } from "../../core/diagnostics.ts";
+import { PREVIEW_DIR, PREVIEW_MODULE } from "./preview.ts";
+
+/** One error that the tool printed. */
+export interface ToolError {
+  readonly summary: string;
+  /** All of it but the leading `Error: `. */
+  readonly text: string;
+  /** The same on one line, because the tool wraps its sentences. */
+  readonly flat: string;
+  /** From the root module's folder. */
+  readonly place?: { readonly file: string; readonly line: number };
+}
+
+const PLACE = /^( +on )(.+?) line (\d+)/gm;
+const MOVED_FILE = new RegExp(`${PREVIEW_DIR}/\\d+_`, "g");
+const PREVIEW_CALL = new RegExp(`^ +on ${PREVIEW_MODULE}\\.tf line .*\n( *\\d+: .*\n)*`, "gm");
+const LONGEST_LINE = 500;
+
+const HINTS: readonly (readonly [RegExp, string])[] = [
+  [/^No value for required variable/, "set it under the stack's inputs"],
+  [
+    /^Error acquiring the state lock/,
+    "if nothing else is running on this stack, clear the lock with `stackctl unlock`",
+  ],
+  [/^Saved plan is stale/, "the state changed after the plan was made: run the command again"],
+  [
+    /^Invalid for_each argument.*[Ss]ensitive/,
+    "a variable that receives a secret is sensitive as a whole: pass the secret in a variable of its own",
+  ],
+];
+
+export function toolErrors(output: string): ToolError[] {
+  return output
+    .replace(MOVED_FILE, "")
+    .replace(PREVIEW_CALL, "")
+    .replaceAll(`module.${PREVIEW_MODULE}.`, "var.")
+    .split(/^(?=Error: |Warning: )/m)
+    .filter((part) => part.startsWith("Error: "))
+    .map((part) => {
+      const text = part.slice("Error: ".length).trimEnd();
+      const [, , file, line] = [...text.matchAll(PLACE)][0] ?? [];
+      const place = file === undefined ? undefined : { file, line: Number(line) };
+      return { summary: text.split("\n", 1)[0] ?? "", text, flat: text.replace(/\s+/g, " "), place };
+    });
+}
+
+export interface Places {
+  /** The user's path for one that the tool printed. Undefined for a file that the user doesn't have. */
+  file(path: string): string | undefined;
+  /** Where the user wrote the input that an error is about. */
+  input(error: ToolError): Position | undefined;
+}
+
+/** The tool's own words, with the user's paths in them. */
+export function diagnose(command: string, exitCode: number, output: string, places?: Places): Diagnostic[] {
+  const errors = toolErrors(output);
+  if (errors.length === 0) {
+    const last = clip(output.trimEnd().split("\n").slice(-20).join("\n"));
+    return [error("tool-failed", `${command} ended with exit code ${exitCode}\n${last}`.trimEnd())];
+  }
+  return errors.map((found) => {
+    const text = found.text.replace(PLACE, (_, on, path, line) => `${on}${places?.file(path) ?? path} line ${line}`);
+    const file = found.place && places?.file(found.place.file);
+    const inCode = found.place && file !== undefined ? { file, line: found.place.line, column: 1 } : undefined;
+    return error("tool-failed", clip(text), {
+      at: places?.input(found) ?? inCode,
+      hint: HINTS.find(([pattern]) => pattern.test(found.flat))?.[1],
+    });
+  });
+}
+
+function clip(text: string): string {
+  return text.replace(new RegExp(`^(.{${LONGEST_LINE}}).+$`, "gm"), "$1…");
+}
+
+/** Whether an error is about a file, given the root module's folder. */
+export function isAbout({ place }: ToolError, rootDir: string, dir: string, name: string): boolean {
+  return place !== undefined && basename(place.file) === name && dirname(resolve(rootDir, place.file)) === dir;
+}
+
+const PROGRESS =
+  /^(\S.*: (Refreshing state|Preparing import|Reading|Still \w+|Opening|Closing|Renewing)\.\.\.|\S.*: \w+ complete after |(Acquiring|Releasing) state lock|─+$).*\n?/gm;
+
+/** Warnings about what stackctl wrote, and which the user can do nothing about. */
+const OUR_WARNING = /^Warning: Deprecated Parameter\n.*"dynamodb_table"/s;
+const PREVIEW_WARNING = /^Warning: Values? for undeclared variable/;
+
+/** A plan as the tool printed it, without its progress. */
+export function readablePlan(output: string, preview: boolean): string {
+  const sections = output.replace(PROGRESS, "").split(/^(?=Warning: )/m);
+  return sections
+    .filter((section) => !OUR_WARNING.test(section) && !(preview && PREVIEW_WARNING.test(section)))
+    .map((section) => section.replace(/^\n+/, "").trimEnd())
+    .filter((section) => section !== "")
+    .join("\n\n");
+}

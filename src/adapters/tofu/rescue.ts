@@ -1,0 +1,38 @@
+import { randomUUID } from "node:crypto";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { failure } from "../../core/diagnostics.ts";
+import { onError } from "../../host/expected.ts";
+import type { Job } from "../adapter.ts";
+import { statOf } from "../work-copy.ts";
+
+type RescuePlace = Pick<Job, "id" | "workDir" | "rescueFile">;
+
+/** Names the folder that the tool last ran in, which moves when the stack's source does. */
+const LAST_FOLDER = "last-folder";
+
+export function rememberFolder({ workDir }: RescuePlace, fromWorkDir: string): Promise<void> {
+  return writeFile(join(workDir, LAST_FOLDER), fromWorkDir);
+}
+
+/** Moves state that the tool could not save out of the work folder, and says where to. It overwrites nothing. */
+export async function rescueState({ workDir, rescueFile }: RescuePlace): Promise<string | undefined> {
+  const folder = await readFile(join(workDir, LAST_FOLDER), "utf8").catch(onError(["ENOENT"], ""));
+  const errored = join(workDir, folder, "errored.tfstate");
+  const bytes = await readFile(errored).catch(onError(["ENOENT"], undefined));
+  if (bytes === undefined) return undefined;
+  const target = (await statOf(rescueFile)) === undefined ? rescueFile : `${rescueFile}.${randomUUID()}`;
+  await mkdir(dirname(target), { recursive: true, mode: 0o700 });
+  await writeFile(target, bytes, { mode: 0o600, flag: "wx", flush: true });
+  await rm(errored);
+  return target;
+}
+
+/** Refuses to go on from a run that left the only copy of its state in the work folder. */
+export async function refuseUnsavedState(place: RescuePlace, pushCommand: readonly string[]): Promise<void> {
+  const file = await rescueState(place);
+  if (file === undefined) return;
+  throw failure("unsaved-state", `the state of ${place.id} could not be saved, and is now in ${file}`, {
+    hint: `put it back with: stackctl exec ${place.id} -- ${pushCommand.join(" ")} ${file}`,
+  });
+}
