@@ -43,7 +43,7 @@ class Origin(NamedTuple):
     secret: bool = False
     # Something that a real run may find otherwise than check mode does: a result, a fact, a lookup.
     volatile: bool = False
-    # The result of a task that check mode could not judge, or check mode itself.
+    # The result of a task that check mode could not judge.
     unjudged: bool = False
 
 
@@ -80,7 +80,7 @@ class Tracer:
     def __init__(self, inputs, secret_paths):
         self.inputs = set(inputs)
         self.secret_paths = secret_paths
-        self.made = {"ansible_check_mode": Origin(volatile=True, unjudged=True)}
+        self.made = {}
 
     def remember(self, name, origin):
         self.made[name] = join([self.made.get(name, Origin()), origin, Origin(volatile=True)])
@@ -197,6 +197,7 @@ class CallbackModule(CallbackBase):
             request = json.load(file)
         self.report_file = request["report"]
         self.tracer = Tracer(request["inputs"], request["secret_paths"])
+        self.check = bool(context.CLIARGS["check"])
         self.play = None
         self.order = {}
         self.started = {}
@@ -227,16 +228,20 @@ class CallbackModule(CallbackBase):
         """Only now are a task's arguments still templates."""
         action = short_name(task.action)
         self.order.setdefault(task._uuid, len(self.order))
-        makes_values = task.register or action in ("set_fact", "set_stats")
+        matters = self.unsettled or task.register or action in ("set_fact", "set_stats")
         manager = self.play.get_variable_manager()
-        variables = manager.get_vars(play=self.play, host=host, task=task) if makes_values else {}
+        variables = manager.get_vars(play=self.play, host=host, task=task) if matters else {}
         condition = self.tracer.trace(["{{ %s }}" % test for test in task.when], variables)
         shared = join([self.tracer.trace(task.loop, variables), condition._replace(secret=False)])
         data = task.args.get("data") if action == "set_stats" else task.args
         parts = data if isinstance(data, Mapping) else {}
+        whole = join([shared, self.tracer.trace([task.args, task.environment], variables)])
+        if whole.unjudged:
+            # It reads a result that only a real run will have, so failing now says nothing about that run.
+            task.ignore_errors = True
         self.started[host.name, task._uuid] = {
-            "condition": condition,
-            "whole": join([shared, self.tracer.trace([task.args, task.environment], variables)]),
+            "condition": condition._replace(unjudged=condition.unjudged or "ansible_check_mode" in str(task.when)),
+            "whole": whole,
             "parts": {key: join([shared, self.tracer.trace(part, variables)]) for key, part in parts.items()},
             "says_aggregate": "aggregate" in task.args,
         }
@@ -263,7 +268,7 @@ class CallbackModule(CallbackBase):
         if start is None or action == "meta":
             return
         no_log = Origin(secret=bool(data.get("_ansible_no_log") or "censored" in data))
-        unjudged = bool(context.CLIARGS["check"]) and is_unjudged(status, data, start["condition"])
+        unjudged = self.check and is_unjudged(status, data, start["condition"])
         own = no_log._replace(unjudged=unjudged)
 
         if task.register:
@@ -284,7 +289,7 @@ class CallbackModule(CallbackBase):
         written = task._ds.get("name") if isinstance(getattr(task, "_ds", None), Mapping) else task.name
         role = f"{task._role.get_name()} : " if task._role else ""
         changed = status == "changed" or (status == "ignored" and result.is_changed() and not unjudged)
-        self.unsettled |= bool(context.CLIARGS["check"]) and (changed or unjudged)
+        self.unsettled |= self.check and (changed or unjudged)
         self.tasks.append(
             {
                 "host": host.name,
@@ -306,7 +311,7 @@ class CallbackModule(CallbackBase):
     @guarded
     def v2_playbook_on_stats(self, stats):
         report = {
-            "check": bool(context.CLIARGS["check"]),
+            "check": self.check,
             "tasks": self.tasks,
             "empty_plays": self.empty_plays,
             "failed": sorted(host for host, count in stats.failures.items() if count),

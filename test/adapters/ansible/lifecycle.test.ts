@@ -17,7 +17,8 @@ describe("a stack's life", async () => {
     { name: "Greet", lineinfile: { path: "{{ dir }}/greeting", regexp: ".", line: "{{ greeting }}", create: true } },
     { name: "Count", raw: "echo run >> {{ dir }}/runs; printf 42", register: "counted", changed_when: false },
     { name: "Never", fail: {}, when: "greeting == 'other'" },
-    { set_stats: { data: { url: "{{ base }}/x", answer: "{{ counted.stdout }}" } } },
+    { set_stats: { data: { url: "{{ base }}/x" } } },
+    { name: "Answer", set_stats: { data: { answer: "{{ counted.stdout }}" } } },
   ];
   const rig = await adapterRig(ansible, {
     "module/site.yml": playbook(tasks, { vars: { base: "http://{{ greeting }}" } }),
@@ -38,7 +39,7 @@ describe("a stack's life", async () => {
     ]);
     expect(plan.changes[0]!.after).toMatchObject({ inputs: stack.inputs, hosts: ["web"] });
     expect(JSON.stringify(plan.changes)).not.toContain(rig.root);
-    expect(plan.notes).toEqual(["check mode could not judge web: Count"]);
+    expect(plan.notes).toEqual(["check mode could not judge web: Count; web: Answer"]);
     expect(plan.outputs).toStrictEqual({ answer: new Unknown(), url: outputs.url });
     expect(spanText(plan.display)).toContain("TASK [Greet]");
     expect([join(dir, "greeting"), join(rig.root, "stackctl.state")].filter(existsSync)).toEqual([]);
