@@ -1,1 +1,49 @@
-export const COMMANDS = {};
+import { Config, run } from "@oclif/core";
+import { packageFile } from "../host/package.ts";
+import { Apply } from "./apply.ts";
+import { normalise } from "./argv.ts";
+import { Bootstrap } from "./bootstrap.ts";
+import { Destroy } from "./destroy.ts";
+import { Drift } from "./drift.ts";
+import { Graph } from "./graph.ts";
+import { List } from "./list.ts";
+import { Output } from "./output.ts";
+import { Plan } from "./plan.ts";
+import { Render } from "./render.ts";
+import { RunAll } from "./run-all.ts";
+import { Validate } from "./validate.ts";
+
+/** oclif finds the commands here. A colon in a name is a space on the command line. */
+export const COMMANDS = {
+  apply: Apply,
+  bootstrap: Bootstrap,
+  destroy: Destroy,
+  drift: Drift,
+  graph: Graph,
+  list: List,
+  output: Output,
+  plan: Plan,
+  render: Render,
+  "run-all": RunAll,
+  validate: Validate,
+};
+
+export async function main(argv: readonly string[]): Promise<void> {
+  const words = normalise(argv[0] === "help" ? [...argv.slice(1), "--help"] : argv);
+  const outcome = await run(words, await Config.load(packageFile(""))).catch((thrown: unknown) =>
+    refuse(words, thrown),
+  );
+  // Commands have flushed what they print. Leaving now doesn't wait for idle connections, or for abandoned work.
+  if (typeof outcome === "number") process.exit(outcome);
+}
+
+/** Commands report their own failures, so oclif throws only where it found none to run. */
+async function refuse(words: readonly string[], thrown: unknown): Promise<number> {
+  const [{ Invocation }, { unknownCommand }] = await Promise.all([import("./invocation.ts"), import("./usage.ts")]);
+  const command = /^command (.*) not found/i.exec(thrown instanceof Error ? thrown.message : "")?.[1];
+  const names = Object.keys(COMMANDS).map((name) => name.replaceAll(":", " "));
+  const invocation = new Invocation({ command: words[0] ?? "", json: words.includes("--json"), toolArgs: [] });
+  return invocation.complete(async () => {
+    throw command === undefined ? thrown : unknownCommand(command, names);
+  });
+}

@@ -1,3 +1,4 @@
+import type { Diagnostic } from "./diagnostics.ts";
 import { leaves, mapLeaves, Numeral, reveal, SECRET_TEXT, Secret, type Value } from "./values.ts";
 
 /** Masking anything shorter would shred ordinary output, and give the secret away by where the holes are. */
@@ -23,6 +24,11 @@ export class Masker {
 
   mask(text: string): string {
     return blankOut(text, this.#find(text));
+  }
+
+  diagnostic(diagnostic: Diagnostic): Diagnostic {
+    const { message, hint } = diagnostic;
+    return { ...diagnostic, message: this.mask(message), hint: hint && this.mask(hint) };
   }
 
   /** Marks each string that holds a known secret, for values that a tool copied without their mark. */

@@ -17,9 +17,11 @@ export interface StoredValue {
 export function storeValue(value: Value, digest?: (secret: Secret) => string): StoredValue {
   const marks: Record<string, Mark> = {};
   const plain = mapLeaves(value, (leaf, path) => {
-    if (leaf instanceof Unknown) marks[pointer(path)] = { is: "unknown", waits_for: leaf.waitsFor, secret: leaf.secret };
+    if (leaf instanceof Unknown)
+      marks[pointer(path)] = { is: "unknown", waits_for: leaf.waitsFor, secret: leaf.secret };
     else if (leaf instanceof Secret) marks[pointer(path)] = { is: "secret", digest: digest?.(leaf) };
-    else if (leaf instanceof Numeral && leaf.text !== leaf.json) marks[pointer(path)] = { is: "number", text: leaf.text };
+    else if (leaf instanceof Numeral && leaf.text !== leaf.json)
+      marks[pointer(path)] = { is: "number", text: leaf.text };
     return leaf instanceof Unknown || leaf instanceof Secret ? null : leaf;
   });
   return Object.keys(marks).length > 0 ? { value: plain, marks } : { value: plain };

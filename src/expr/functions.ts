@@ -109,7 +109,7 @@ const NUMERAL_TAG: ScalarTag = {
   stringify: (node) => (node.value as Numeral).json,
 };
 
-function toyaml(value: Value): string {
+export function toyaml(value: Value): string {
   // Many readers still follow YAML 1.1, where a bare `no` is false.
   return stringify(value, {
     customTags: [NUMERAL_TAG],

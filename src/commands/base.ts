@@ -1,0 +1,52 @@
+import { Command, Flags, type Interfaces } from "@oclif/core";
+import { splitAtDashes } from "./argv.ts";
+import type { Invocation } from "./invocation.ts";
+
+export const jsonFlag = { json: Flags.boolean({ description: "Print one JSON document, also on error." }) };
+
+/** A command's parsed command line. `words` are all its arguments, for a command that takes any number. */
+export interface Parsed<C extends typeof Command> {
+  readonly flags: Interfaces.InferredFlags<C["flags"] & typeof Base.baseFlags>;
+  readonly args: Interfaces.InferredArgs<C["args"]>;
+  readonly words: readonly string[];
+}
+
+/** A command reads its flags, calls one operation and hands the result to a view. It imports those on use. */
+export abstract class Base<C extends typeof Command> extends Command {
+  static override baseFlags = {
+    "working-dir": Flags.string({
+      description: "Act as if run in this folder.",
+      helpValue: "DIR",
+      helpGroup: "GLOBAL",
+    }),
+    "no-color": Flags.boolean({ description: "Print no colours, as with NO_COLOR.", helpGroup: "GLOBAL" }),
+    "non-interactive": Flags.boolean({ description: "Never ask. This does not mean yes.", helpGroup: "GLOBAL" }),
+  };
+
+  /** Whether it takes arguments after `--`. */
+  protected readonly passesArguments: boolean = false;
+
+  /** Resolves to the exit code. */
+  protected abstract execute(parsed: Parsed<C>, invocation: Invocation): Promise<number>;
+
+  async run(): Promise<number> {
+    const [{ Invocation }, { usageFailure }] = await Promise.all([import("./invocation.ts"), import("./usage.ts")]);
+    const [own, toolArgs] = splitAtDashes(this.argv);
+    const command = (this.id ?? "").replaceAll(":", " ");
+    const color = own.includes("--no-color") ? false : undefined;
+    const invocation = new Invocation({ command, json: own.includes("--json"), color, toolArgs });
+    const { flags, args, strict } = this.ctor;
+    return invocation.complete(async () => {
+      const parsed = await this.parse({ flags, args, strict, baseFlags: Base.baseFlags }, own).catch(
+        (thrown: Error) => {
+          throw usageFailure(thrown, command, Object.keys({ ...flags, ...Base.baseFlags }));
+        },
+      );
+      if (toolArgs.length > 0 && !this.passesArguments) {
+        throw usageFailure(new Error(`${command} takes no arguments after --`), command, []);
+      }
+      if (parsed.flags["working-dir"] !== undefined) await invocation.enter(parsed.flags["working-dir"]);
+      return this.execute({ ...parsed, words: parsed.argv } as unknown as Parsed<C>, invocation);
+    });
+  }
+}

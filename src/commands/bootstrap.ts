@@ -1,0 +1,43 @@
+import { Flags } from "@oclif/core";
+import type { RunEvent } from "../core/events.ts";
+import { Base, jsonFlag, type Parsed } from "./base.ts";
+import { guardFlags, permissionsOf } from "./changing.ts";
+import type { Invocation } from "./invocation.ts";
+import { selectionFlags, selectorArgs } from "./selection.ts";
+
+export class Bootstrap extends Base<typeof Bootstrap> {
+  static override summary = "Create missing state buckets, lock tables and keys.";
+  static override description = "apply does this too. What exists is left as it is.";
+  static override examples = ["stackctl bootstrap", "stackctl bootstrap prod --dry-run"];
+  static override strict = false;
+  static override args = selectorArgs;
+  static override flags = {
+    ...jsonFlag,
+    all: selectionFlags.all,
+    env: selectionFlags.env,
+    "allow-new": guardFlags["allow-new"],
+    "dry-run": Flags.boolean({ description: "Only say what is missing." }),
+    // It asks nothing, but scripts that pass this to apply pass it here too.
+    yes: Flags.boolean({ char: "y", hidden: true }),
+  };
+
+  protected async execute({ flags, words }: Parsed<typeof Bootstrap>, invocation: Invocation): Promise<number> {
+    const dryRun = flags["dry-run"];
+    const workspace = await invocation.open(dryRun ? "read" : "write");
+    const [{ select }, { bootstrap }, { partName }] = await Promise.all([
+      import("../engine/select.ts"),
+      import("../engine/bootstrap.ts"),
+      import("../report/tally.ts"),
+    ]);
+    const selection = await select(workspace, { selectors: words, environments: flags.env });
+    const emit = (event: RunEvent): void => {
+      if (event.type === "backend-created" && !flags.json) void invocation.print(`Created ${partName(event.part)}\n`);
+    };
+    const missing = await bootstrap(workspace, selection, { emit }, { ...permissionsOf(flags), dryRun });
+    return invocation.answer({ missing_backend: missing }, () =>
+      dryRun && missing.length > 0
+        ? missing.map((part) => `Would create ${partName(part)}\n`).join("")
+        : `Every backend is ready${missing.length === 0 ? ": there was nothing to create" : ""}.\n`,
+    );
+  }
+}

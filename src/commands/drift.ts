@@ -1,0 +1,21 @@
+import { Base, type Parsed } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
+import { detailedExitcodeFlag, runFlags, showRun } from "./running.ts";
+import { queryOf, selectorArgs } from "./selection.ts";
+
+export class Drift extends Base<typeof Drift> {
+  static override summary = "Find what was changed outside stackctl, and write nothing.";
+  static override description = "A change in the files that is not applied yet is no drift, and is noted as pending.";
+  static override examples = ["stackctl drift prod --detailed-exitcode"];
+  static override strict = false;
+  static override args = selectorArgs;
+  static override flags = { ...runFlags, ...detailedExitcodeFlag };
+  protected override readonly passesArguments = true;
+
+  protected async execute({ flags, words }: Parsed<typeof Drift>, invocation: Invocation): Promise<number> {
+    const workspace = await invocation.open("read");
+    const [{ select }, { drift }] = await Promise.all([import("../engine/select.ts"), import("../engine/drift.ts")]);
+    const selection = await select(workspace, queryOf(flags, words));
+    return showRun(invocation, flags, (io, options) => drift(workspace, selection, io, options));
+  }
+}

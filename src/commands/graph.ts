@@ -1,0 +1,38 @@
+import { Flags } from "@oclif/core";
+import { Base, jsonFlag, type Parsed } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
+import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
+
+export class Graph extends Base<typeof Graph> {
+  static override summary = "Draw the stacks, and the outputs that pass between them.";
+  static override examples = [
+    "stackctl graph",
+    "stackctl graph 'prod/app...' --format mermaid",
+    "stackctl graph --format html > graph.html",
+  ];
+  static override strict = false;
+  static override args = selectorArgs;
+  static override flags = {
+    ...selectionFlags,
+    ...jsonFlag,
+    format: Flags.option({
+      description: "How to draw it.",
+      options: ["tree", "dot", "json", "mermaid", "svg", "html"] as const,
+      default: "tree",
+    })(),
+  };
+
+  protected async execute({ flags, words }: Parsed<typeof Graph>, invocation: Invocation): Promise<number> {
+    const workspace = await invocation.open(flags.pending ? "read" : "offline");
+    const [{ select }, { listStacks }, { formatGraph }] = await Promise.all([
+      import("../engine/select.ts"),
+      import("../engine/listing.ts"),
+      import("../report/graph.ts"),
+    ]);
+    const selection = await select(workspace, queryOf(flags, words));
+    await invocation.warn(selection.warnings);
+    const stacks = await listStacks(selection);
+    await invocation.print(await formatGraph({ stacks }, flags.json ? "json" : flags.format, invocation.screen));
+    return 0;
+  }
+}

@@ -1,0 +1,55 @@
+import { setTimeout } from "node:timers/promises";
+import { Cancelled } from "../core/diagnostics.ts";
+
+/** A wrapper such as npx passes on the Ctrl-C that the terminal has already sent us. */
+const ECHO_MS = 100;
+/** After a kill, how long locks and receipts may take. */
+const GRACE_MS = 3000;
+
+/** Turns signals into the engine's two levels: the first asks, the second kills. */
+export class Interrupts {
+  readonly #interrupt = new AbortController();
+  readonly #kill = new AbortController();
+  readonly signals = { interrupt: this.#interrupt.signal, kill: this.#kill.signal };
+  /** Set by the first interrupt. */
+  exitCode?: 130 | 143;
+  #firstAt = 0;
+  #patient = false;
+
+  constructor() {
+    process.on("SIGINT", () => this.#signalled(130));
+    process.on("SIGTERM", () => this.#signalled(143));
+    process.on("SIGHUP", () => this.#ask(143));
+  }
+
+  /** Makes a closed pipe or terminal an interrupt. Nobody is left to mean a second, so it never kills. */
+  watchOutput(): void {
+    for (const stream of [process.stdout, process.stderr]) stream.on("error", () => this.#ask(143));
+  }
+
+  /** From now on there is something to lose, so an interrupt waits for the work to end. */
+  bePatient(): void {
+    this.#patient = true;
+  }
+
+  /** Rejects when the work should be waited for no longer. */
+  abandoned(): Promise<never> {
+    return new Promise((_, reject) => {
+      const abandon = (): void => reject(new Cancelled());
+      this.signals.interrupt.addEventListener("abort", () => this.#patient || abandon());
+      this.signals.kill.addEventListener("abort", () => setTimeout(GRACE_MS).then(abandon));
+    });
+  }
+
+  #signalled(exitCode: 130 | 143): void {
+    if (this.exitCode !== undefined && performance.now() - this.#firstAt > ECHO_MS) this.#kill.abort();
+    this.#ask(exitCode);
+  }
+
+  #ask(exitCode: 130 | 143): void {
+    if (this.exitCode !== undefined) return;
+    this.exitCode = exitCode;
+    this.#firstAt = performance.now();
+    this.#interrupt.abort();
+  }
+}

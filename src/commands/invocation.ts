@@ -1,0 +1,98 @@
+import { realpath } from "node:fs/promises";
+import { Cancelled, type Diagnostic, diagnosticsOf, distinct, error, failure } from "../core/diagnostics.ts";
+import { fromPlain, stringifyJson } from "../core/json.ts";
+import type { Workspace, WorkspaceOptions } from "../engine/workspace.ts";
+import { formatDiagnostics } from "../report/diagnostics.ts";
+import { diagnosticJson } from "../report/json.ts";
+import { createScreen, type Screen, write } from "../report/screen.ts";
+import { Interrupts } from "./interrupts.ts";
+
+export interface InvocationOptions {
+  readonly command: string;
+  readonly json: boolean;
+  readonly color?: boolean;
+  /** What followed `--`. */
+  readonly toolArgs: readonly string[];
+}
+
+/** One use of one command: its screen, its project, and how it ends. */
+export class Invocation {
+  readonly interrupts = new Interrupts();
+  readonly json: boolean;
+  readonly toolArgs: readonly string[];
+  screen: Screen;
+  /** Set by `open`. */
+  workspace?: Workspace;
+  readonly #diagnostics: Diagnostic[] = [];
+
+  constructor(private readonly options: InvocationOptions) {
+    this.json = options.json;
+    this.toolArgs = options.toolArgs;
+    this.screen = createScreen(process, { color: options.color });
+  }
+
+  /** `--working-dir`: as if the command had been typed there. */
+  async enter(dir: string): Promise<void> {
+    process.chdir(
+      await realpath(dir).catch(() => {
+        throw failure("usage", `--working-dir ${dir} does not exist`);
+      }),
+    );
+    this.screen = createScreen(process, { color: this.options.color });
+  }
+
+  /** Loads the project around the current folder. */
+  async open(access: WorkspaceOptions["access"]): Promise<Workspace> {
+    const [{ findRoot }, { Workspace }] = await Promise.all([
+      import("../config/load.ts"),
+      import("../engine/workspace.ts"),
+    ]);
+    const cwd = process.cwd();
+    const root = await findRoot(cwd);
+    this.screen = createScreen(process, { color: this.options.color, root });
+    const workspace = await Workspace.open({ root, cwd, env: process.env, signals: this.interrupts.signals, access });
+    process.once("exit", () => workspace.data.close());
+    this.workspace = workspace;
+    return workspace;
+  }
+
+  print(text: string): Promise<void> {
+    return write(this.screen.stdout, text);
+  }
+
+  /** Exact numbers in it stay exact. */
+  printJson(document: object): Promise<void> {
+    return this.print(`${stringifyJson(fromPlain(document), "  ")}\n`);
+  }
+
+  /** Shows problems on standard error, and keeps them for the JSON document. */
+  async warn(problems: readonly Diagnostic[]): Promise<void> {
+    const masked = distinct(problems).map((problem) => this.workspace?.masker.diagnostic(problem) ?? problem);
+    this.#diagnostics.push(...masked);
+    if (masked.length > 0) await write(this.screen.stderr, formatDiagnostics(masked, this.screen));
+  }
+
+  /** Prints a command's answer: under `--json` these fields in the usual document, and otherwise the text. */
+  async answer(fields: object, text: () => string | Promise<string>, exitCode = 0): Promise<number> {
+    const diagnostics = this.#diagnostics.map(diagnosticJson);
+    const { command } = this.options;
+    if (this.json) await this.printJson({ version: 1, command, exit_code: exitCode, diagnostics, ...fields });
+    else await this.print(await text());
+    return exitCode;
+  }
+
+  /** Runs the command's work to its exit code. Whatever it throws is shown as diagnostics. */
+  async complete(work: () => Promise<number>): Promise<number> {
+    try {
+      return await Promise.race([work(), this.interrupts.abandoned()]);
+    } catch (thrown) {
+      await this.warn(thrown instanceof Cancelled ? [error("interrupted", "interrupted")] : diagnosticsOf(thrown));
+      const exitCode = this.interrupts.exitCode ?? 1;
+      if (process.env.GITHUB_ACTIONS) {
+        const { reportToGithub } = await import("../report/github.ts");
+        await reportToGithub(this.#diagnostics, this.screen, { project: this.workspace?.project.name, exitCode });
+      }
+      return this.answer({ orphans: [], stacks: [] }, () => "", exitCode);
+    }
+  }
+}

@@ -1,0 +1,56 @@
+import { Flags } from "@oclif/core";
+import { failure } from "../core/diagnostics.ts";
+import { Base, type Parsed } from "./base.ts";
+import { guardFlags, inputFlag, permissionsOf, planAheadFlag, savedPlans, skipGateFlag } from "./changing.ts";
+import type { Invocation } from "./invocation.ts";
+import { detailedExitcodeFlag, runFlags, showRun } from "./running.ts";
+import { queryOf, selectorArgs } from "./selection.ts";
+
+export class Plan extends Base<typeof Plan> {
+  static override summary = "Show what apply would do, and write nothing.";
+  static override description =
+    "Each stack is planned with what its dependencies will output. Arguments after -- go to the tool.";
+  static override examples = [
+    "stackctl plan",
+    "stackctl plan dev --detailed-exitcode",
+    "stackctl plan 'prod/app...' --out-dir plans",
+    "stackctl plan dev/network -- -target=aws_vpc.this",
+  ];
+  static override strict = false;
+  static override args = selectorArgs;
+  static override flags = {
+    ...runFlags,
+    ...detailedExitcodeFlag,
+    ...guardFlags,
+    ...skipGateFlag,
+    ...planAheadFlag,
+    "out-dir": Flags.string({ description: "Save an approval here, for apply --plans.", helpValue: "DIR" }),
+    plans: Flags.string({
+      description: "Build on the planned outputs that earlier jobs saved here.",
+      helpValue: "DIR",
+    }),
+    destroy: Flags.boolean({ description: "Show what destroy would do." }),
+    ...inputFlag,
+  };
+  protected override readonly passesArguments = true;
+
+  protected async execute({ flags, words }: Parsed<typeof Plan>, invocation: Invocation): Promise<number> {
+    if (flags.input && !flags.destroy) throw failure("usage", "--input is for a destroy", { hint: "add --destroy" });
+    const workspace = await invocation.open("read");
+    const [{ select }, { plan }, { givenInputs }] = await Promise.all([
+      import("../engine/select.ts"),
+      import("../engine/plan.ts"),
+      import("../engine/given-inputs.ts"),
+    ]);
+    const options = {
+      ...permissionsOf(flags),
+      mode: flags.destroy ? "destroy" : "normal",
+      inputs: givenInputs(flags.input ?? []),
+      planAhead: !flags["no-plan-ahead"],
+      outDir: flags["out-dir"],
+      earlier: await savedPlans(flags.plans, workspace.project.name),
+    } as const;
+    const selection = await select(workspace, queryOf(flags, words));
+    return showRun(invocation, flags, (io, run) => plan(workspace, selection, io, { ...run, ...options }));
+  }
+}

@@ -1,0 +1,66 @@
+import { Flags, type Interfaces } from "@oclif/core";
+import type { Io } from "../core/events.ts";
+import type { RunResult } from "../core/results.ts";
+import type { RunOptions } from "../engine/run.ts";
+import { jsonFlag } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
+import { repeatable, selectionFlags } from "./selection.ts";
+
+/** The flags of every command that runs tools over a selection. */
+export const runFlags = {
+  ...selectionFlags,
+  ...jsonFlag,
+  parallelism: Flags.integer({
+    description: "How many stacks run at once. By default, what the cores and memory allow.",
+    helpValue: "N",
+    min: 1,
+  }),
+  "fail-fast": Flags.boolean({ description: "Start nothing new after a failure." }),
+  report: Flags.string({ description: "Write a report: .html, .md or .json.", helpValue: "FILE", ...repeatable }),
+};
+
+export const detailedExitcodeFlag = {
+  "detailed-exitcode": Flags.boolean({ description: "Exit 2 if there are changes and nothing failed." }),
+};
+
+type RunFlags = Interfaces.InferredFlags<typeof runFlags> & {
+  readonly "non-interactive": boolean;
+  readonly "detailed-exitcode"?: boolean;
+};
+
+/** Shows a run as it goes, writes its reports, and gives its exit code. */
+export async function showRun(
+  invocation: Invocation,
+  flags: RunFlags,
+  operation: (io: Io, options: RunOptions) => Promise<RunResult>,
+): Promise<number> {
+  const { screen, interrupts, json, workspace } = invocation;
+  const files = flags.report && (await import("../report/files.ts"));
+  for (const file of flags.report ?? []) files?.reportFormatOf(file);
+
+  const reporter = await (await import("../report/open.ts")).openReporter(screen, { json });
+  const io: Io = {
+    confirm: flags["non-interactive"] ? undefined : reporter.confirm,
+    emit(event) {
+      if (event.type === "phase-started") interrupts.bePatient();
+      reporter.emit(event);
+    },
+  };
+  interrupts.watchOutput();
+  const options = { parallelism: flags.parallelism, failFast: flags["fail-fast"], args: invocation.toolArgs };
+  const result = await operation(io, options).finally(() => reporter.close());
+
+  const exitCode = interrupts.exitCode ?? exitCodeOf(result, flags["detailed-exitcode"] ?? false);
+  const context = { root: screen.root ?? screen.cwd, project: workspace?.project.name ?? "", exitCode };
+  for (const file of flags.report ?? []) await files?.writeReport(file, result, context);
+  if (screen.env.GITHUB_ACTIONS) await (await import("../report/github.ts")).reportToGithub(result, screen, context);
+  if (json) await invocation.printJson((await import("../report/json.ts")).runDocument(result, exitCode, screen.root));
+  return exitCode;
+}
+
+function exitCodeOf({ stacks, diagnostics }: RunResult, detailed: boolean): number {
+  const statuses = new Set(stacks.map(({ status }) => status));
+  const refused = diagnostics.some(({ severity }) => severity === "error");
+  if (refused || statuses.has("failed") || statuses.has("skipped") || statuses.has("cancelled")) return 1;
+  return detailed && (statuses.has("planned") || statuses.has("deferred")) ? 2 : 0;
+}

@@ -1,0 +1,27 @@
+import { Args, Flags, type Interfaces } from "@oclif/core";
+import type { Query } from "../engine/select.ts";
+
+const helpGroup = "SELECTION";
+/** A flag that may be given again. Each use takes one value, so that it can't swallow a selector. */
+export const repeatable = { multiple: true, multipleNonGreedy: true } as const;
+
+export const selectorArgs = {
+  selector: Args.string({
+    description:
+      "An id, an environment, a name, a glob, tool=NAME or label=KEY:VALUE. app... adds dependencies, ...app adds dependents, and !app leaves out.",
+    ignoreStdin: true,
+  }),
+};
+
+export const selectionFlags = {
+  all: Flags.boolean({ description: "Every stack under the current folder.", helpGroup }),
+  filter: Flags.string({ description: "A selector, as a flag.", helpValue: "SELECTOR", helpGroup, ...repeatable }),
+  env: Flags.string({ description: "Only stacks of this environment.", helpValue: "NAME", helpGroup, ...repeatable }),
+  pending: Flags.boolean({ description: "Only stacks with no matching receipt, and their dependents.", helpGroup }),
+};
+
+export type SelectionFlags = Interfaces.InferredFlags<typeof selectionFlags>;
+
+export function queryOf(flags: SelectionFlags, words: readonly string[]): Query {
+  return { selectors: [...words, ...(flags.filter ?? [])], environments: flags.env, pending: flags.pending };
+}

@@ -1,0 +1,239 @@
+import { type ApplicablePlan, type Applied, type Session, UnsavedState } from "../adapters/adapter.ts";
+import { Cancelled, diagnosticsOf, Failure, failure, warning } from "../core/diagnostics.ts";
+import type { Change } from "../core/results.ts";
+import { newSalt } from "../host/hashing.ts";
+import type { Approval } from "../state/approval.ts";
+import type { Receipt } from "../state/receipt.ts";
+import { digestsOf, receiptMatches } from "./digests.ts";
+import { protection } from "./guards/destruction.ts";
+import { gateObjections } from "./guards/gate.ts";
+import { guardNewState } from "./guards/new-state.ts";
+import { guardRescue, reportUnsaved } from "./guards/rescue.ts";
+import { runHook } from "./hooks.ts";
+import { withLock } from "./locks.ts";
+import { answerFrom, appliedOutputs, knownOnly, notApplied } from "./outputs.ts";
+import { type ChangeOptions, destroyOutputs, RESUMED } from "./plan.ts";
+import { planStack } from "./plan-stack.ts";
+import { closeReceipt, openReceipt } from "./receipting.ts";
+import { type Resolved, resolveStack } from "./resolve.ts";
+import type { Outcome, Run } from "./run.ts";
+import type { Step } from "./step.ts";
+import { supervise } from "./supervise.ts";
+import type { Survey } from "./survey.ts";
+import { beyond, sealChanges } from "./within.ts";
+
+export interface StackApplyOptions extends ChangeOptions {
+  /** Lets a stack that was deferred in its approval create and update. */
+  readonly allowDeferred?: boolean;
+  readonly lockTimeoutMs?: number;
+}
+
+/** A plan made under the stack's lock, with what it was made from. */
+interface Ready {
+  readonly session: Session;
+  readonly plan: ApplicablePlan;
+  readonly digests: Receipt["digests"];
+  readonly stateVersion: string | undefined;
+}
+
+interface Overreach {
+  readonly ready: Ready;
+  readonly differences: readonly string[];
+}
+
+/** One stack's apply or destroy: lock, plan, compare with the approval, apply, receipts. */
+export class StackApply {
+  /** A plan that a person has just seen and accepted. */
+  #accepted?: Ready;
+
+  /** With no approval, any plan is approved. */
+  constructor(
+    private readonly run: Run,
+    private readonly survey: Survey,
+    private readonly step: Step,
+    private readonly options: StackApplyOptions,
+    private approval: Approval | undefined,
+  ) {}
+
+  async perform(): Promise<Outcome> {
+    const { step, options } = this;
+    const { stack } = step;
+    if (options.mode === "destroy" && !(await stack.state.snapshot()).applied) {
+      await this.#guard();
+      return { status: "unchanged" };
+    }
+    const resolved = await this.#resolve();
+    if (options.resume && (await receiptMatches(stack, resolved))) {
+      step.notes.push(RESUMED);
+      return { status: "unchanged" };
+    }
+    for (;;) {
+      const attempt = await supervise(step, resolved.settings, () => this.#locked(() => this.#attempt(resolved)));
+      if ("status" in attempt) return attempt;
+      await this.#ask(attempt);
+    }
+  }
+
+  get #operation(): "apply" | "destroy" {
+    return this.options.mode === "destroy" ? "destroy" : "apply";
+  }
+
+  async #resolve(): Promise<Resolved> {
+    const { stack } = this.step;
+    const applied = knownOnly(answerFrom(appliedOutputs(stack.workspace)), notApplied);
+    const outputs = this.options.mode === "destroy" ? destroyOutputs(stack) : applied;
+    const resolved = await resolveStack(stack, outputs, this.options.inputs);
+    if (resolved.kind === "resolved") return resolved;
+    throw failure("not-applied", `${stack.id} can't be applied: ${resolved.reason}`);
+  }
+
+  async #locked<T>(work: () => Promise<T>): Promise<T> {
+    const { stack, signal, warnings } = this.step;
+    const request = {
+      ledger: await stack.state.ledger(),
+      id: stack.id,
+      operation: this.#operation,
+      env: stack.workspace.options.env,
+      waitMs: this.options.lockTimeoutMs,
+      signal,
+      warn: warnings.push.bind(warnings),
+    };
+    return withLock(request, work);
+  }
+
+  async #guard(): Promise<void> {
+    const { stack, warnings } = this.step;
+    await guardRescue(stack, "write");
+    warnings.push(...(await guardNewState(stack, this.survey.around(stack), this.options)));
+  }
+
+  async #attempt(resolved: Resolved): Promise<Outcome | Overreach> {
+    const { step, options } = this;
+    step.stack.state.refresh();
+    await this.#guard();
+    const ready = (await this.#stillGood()) ?? (await this.#plan(resolved));
+    const objections = resolved.settings.protect ? protection(step.stack, ready.plan.changes, options) : [];
+    if (objections.length > 0) throw new Failure(objections);
+    const differences = this.#differences(ready.plan.changes);
+    return differences.length > 0 ? { ready, differences } : this.#apply(resolved, ready);
+  }
+
+  /** The lock was free while the person read, so their plan stands only if the state is as it was. */
+  async #stillGood(): Promise<Ready | undefined> {
+    const { stack } = this.step;
+    const accepted = this.#accepted;
+    this.#accepted = undefined;
+    if (!accepted || !(await stack.adapter()).savesPlans) return undefined;
+    return accepted.stateVersion === (await stack.state.snapshot()).version ? accepted : undefined;
+  }
+
+  async #plan(resolved: Resolved): Promise<Ready> {
+    const { step, options } = this;
+    const { stack } = step;
+    const terms = { access: "write", args: options.args ?? [], backendReady: true, pendingDependencies: [] } as const;
+    let digests!: Receipt["digests"];
+    const { session, plan } = await planStack(step, resolved, options.mode, terms, async () => {
+      digests = await digestsOf(stack, resolved);
+      await this.#checkApprovedSource(digests.source);
+      const stopped =
+        options.mode === "normal" ? await gateObjections(step, resolved.view.used().release, options) : [];
+      if (stopped.length > 0) throw new Failure(stopped);
+    }).catch((thrown: unknown) => this.#rethrow(thrown));
+    if (plan.kind !== "applicable") throw new TypeError(`${stack.id} gave a ${plan.kind} plan from known inputs`);
+    return { session, plan, digests, stateVersion: (await stack.state.snapshot()).version };
+  }
+
+  async #checkApprovedSource(source: string): Promise<void> {
+    const { approval } = this;
+    const { id, state } = this.step.stack;
+    if (!approval) return;
+    const hint = "plan again, and approve that plan";
+    if (approval.digests?.source !== source) {
+      throw failure("source-changed", `the source of ${id} has changed since its plan was approved`, { hint });
+    }
+    const { uri } = (await state.access()).location;
+    if (approval.location !== uri) {
+      throw failure("beyond-approval", `${id} was planned against ${approval.location}, not ${uri}`, { hint });
+    }
+  }
+
+  #differences(changes: readonly Change[]): string[] {
+    const { approval } = this;
+    if (!approval) return [];
+    const lenient = approval.status === "deferred" && this.options.allowDeferred;
+    const judged = lenient ? changes.filter(({ action }) => action !== "create" && action !== "update") : changes;
+    return beyond(approval, judged, this.run.workspace.masker);
+  }
+
+  /** Asks, with the lock released, whether a plan beyond the approval is wanted. */
+  async #ask({ ready, differences }: Overreach): Promise<void> {
+    const { run, step } = this;
+    const { id, workspace } = step.stack;
+    const approval = this.approval as Approval;
+    const deferred = approval.status === "deferred";
+    const what = deferred
+      ? `${id} was deferred, so its plan was not approved`
+      : `the plan of ${id} goes beyond its approval`;
+    const lines = differences.map((line) => workspace.masker.mask(line));
+    const result = run.resultOf(step, { status: "planned" });
+    const question = { text: `Apply this plan of ${id}?`, about: { result, differences: lines } };
+    if (!(await run.io.confirm?.(question, step.signal))) {
+      if (step.signal.aborted) throw new Cancelled();
+      throw failure("beyond-approval", [what, ...lines].join("\n"), {
+        hint: `plan again and approve that plan${deferred ? ", or let it create and update with --allow-deferred" : ""}`,
+      });
+    }
+    const salt = newSalt();
+    this.approval = {
+      ...approval,
+      status: "planned",
+      salt,
+      changes: sealChanges(ready.plan.changes, salt, workspace.masker),
+    };
+    this.#accepted = ready;
+  }
+
+  async #apply(resolved: Resolved, { session, plan, digests }: Ready): Promise<Outcome> {
+    const { step, options } = this;
+    const { stack } = step;
+    const operation = this.#operation;
+    await runHook(step, resolved.settings, `before_${operation}`);
+    if (step.signal.aborted) throw new Cancelled();
+    const opened = await openReceipt(stack, resolved, { operation, digests, skip_gate: options.skipGate });
+    await stack.workspace.formerBackends.remember(stack.environment);
+
+    let applied: Applied;
+    try {
+      applied = await session.apply(plan).catch((thrown: unknown) => this.#rethrow(thrown));
+      await runHook(step, resolved.settings, `after_${operation}`);
+    } catch (thrown) {
+      const outcome = this.run.interrupted ? "cancelled" : "failed";
+      stack.state.refresh();
+      await closeReceipt(stack, opened, { outcome, complete: false, plan, changes: [] }).catch((second: unknown) => {
+        const message = `the receipt of ${stack.id} could not be written\n${diagnosticsOf(second)[0]?.message}`;
+        step.warnings.push(warning("receipt-not-saved", message));
+      });
+      throw thrown;
+    }
+
+    const changes = applied.changes ?? plan.changes;
+    // A plan that a person has approved was shown then.
+    step.findings = { changes, display: this.approval ? [] : plan.display, notes: applied.notes };
+    if (!applied.complete) step.notes.push("only part of it was covered, so it stays pending");
+    const status = operation === "destroy" ? "destroyed" : changes.length > 0 ? "applied" : "unchanged";
+    stack.state.refresh();
+    await closeReceipt(stack, opened, { outcome: status, complete: applied.complete, plan, changes }).catch(
+      (thrown: unknown) => {
+        const message = `the ${operation} of ${stack.id} succeeded, but its receipt could not be written`;
+        throw failure("receipt-not-saved", `${message}\n${diagnosticsOf(thrown)[0]?.message}`, {
+          hint: `${operation} it again once the backend takes writes: that changes nothing else`,
+        });
+      },
+    );
+    return { status };
+  }
+
+  async #rethrow(thrown: unknown): Promise<never> {
+    throw thrown instanceof UnsavedState ? await reportUnsaved(this.step.stack, thrown) : thrown;
+  }
+}

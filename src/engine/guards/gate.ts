@@ -1,0 +1,65 @@
+import { type Diagnostic, error } from "../../core/diagnostics.ts";
+import { stringifyJson } from "../../core/json.ts";
+import { canonical, restoreValue } from "../../core/stored-value.ts";
+import { field, isMap, redact, type ValueMap } from "../../core/values.ts";
+import { shownAddress } from "../../host/sources/index.ts";
+import { appliedInFull, type Receipt } from "../../state/receipt.ts";
+import { sourceDigest } from "../digests.ts";
+import type { Stack } from "../stack.ts";
+import type { Step } from "../step.ts";
+import type { Permissions } from "./permissions.ts";
+
+/**
+ * The promotion gate's objection to a stack, unless its source and the release values that it uses were once applied
+ * in full: by its namesake upstream, or by itself.
+ */
+export async function gateObjections(step: Step, release: ValueMap, { skipGate }: Permissions): Promise<Diagnostic[]> {
+  const { stack } = step;
+  const promotion = await stack.environment.promotion();
+  if (!promotion?.gate) return [];
+  const upstreamId = `${promotion.from}/${stack.name}`;
+  if (!(await stack.workspace.project.stacks.get(upstreamId)?.enabled())) {
+    step.notes.push(`exempt from the promotion gate: there is no ${upstreamId}`);
+    return [];
+  }
+  if (skipGate !== undefined) {
+    step.notes.push(`the promotion gate is skipped: ${skipGate}`);
+    return [];
+  }
+
+  const source = await sourceDigest(stack);
+  let sourceRan = false;
+  for (const witness of [stack, stack.workspace.stack(upstreamId)]) {
+    for await (const receipt of evidence(witness, source)) {
+      sourceRan = true;
+      if (usedRelease(receipt, release)) return [];
+    }
+  }
+  const values = Object.entries(release).map(([key, value]) => `${key} = ${stringifyJson(redact(value))}`);
+  const lacking = sourceRan
+    ? `this source with ${values.join(", ")}`
+    : `this version of ${shownAddress((await stack.outline()).source)}`;
+  return [
+    error("gate", `the promotion gate stops ${stack.id}: ${upstreamId} has never applied ${lacking} in full`, {
+      hint: `apply it in ${promotion.from}, then run \`stackctl promote ${stack.environment.name}\`; for a hotfix, pass --skip-gate REASON`,
+    }),
+  ];
+}
+
+/** The complete applies of a source, newest first. */
+async function* evidence({ id, state }: Stack, source: string): AsyncGenerator<Receipt> {
+  const latest = await state.receipt();
+  const counts = (receipt: Receipt): boolean => appliedInFull(receipt) && receipt.digests.source === source;
+  // What was emptied behind our back is not running, whatever its receipts say.
+  if (latest && counts(latest) && !(await state.isAsReceipted()) && !(await state.snapshot()).applied) return;
+  if (latest && counts(latest)) yield latest;
+  for await (const receipt of (await state.ledger()).history(id, { source })) if (counts(receipt)) yield receipt;
+}
+
+function usedRelease(receipt: Receipt, release: ValueMap): boolean {
+  const used = restoreValue(receipt.release);
+  return Object.entries(release).every(([key, value]) => {
+    const then = isMap(used) ? field(used, key) : undefined;
+    return then !== undefined && canonical(then) === canonical(value);
+  });
+}

@@ -1,0 +1,42 @@
+import { type Diagnostic, error, Failure } from "../../core/diagnostics.ts";
+import type { Stack } from "../stack.ts";
+import type { Workspace } from "../workspace.ts";
+
+/** Two stacks with one state would each destroy what the other made. */
+export async function guardSharedState(workspace: Workspace, selected: readonly Stack[]): Promise<void> {
+  // Default locations differ by id, so a clash needs a stack that names its own.
+  const all = [...workspace.project.stacks.values()];
+  const suspects = selected.some(({ definition }) => definition.relocated) ? all : all.filter((one) => one.relocated);
+  if (suspects.length === 0) return;
+
+  const owners = new Map<string, Stack>();
+  const problems: Diagnostic[] = [];
+  const chosen = new Set(selected);
+  for (const stack of new Set([...selected, ...suspects.map(({ id }) => workspace.stack(id))])) {
+    const uri = await locationOf(stack).catch((thrown: unknown) => {
+      // A mistake in a stack outside the run is reported when that stack runs.
+      if (chosen.has(stack) || !(thrown instanceof Failure)) throw thrown;
+    });
+    if (uri === undefined) continue;
+    const owner = owners.get(uri);
+    if (!owner) owners.set(uri, stack);
+    else if (chosen.has(owner)) problems.push(await clash(owner, stack, uri));
+  }
+  if (problems.length > 0) throw new Failure(problems);
+}
+
+async function locationOf(stack: Stack): Promise<string | undefined> {
+  return (await stack.definition.enabled()) ? (await stack.state.access()).location.uri : undefined;
+}
+
+async function clash(first: Stack, second: Stack, uri: string): Promise<Diagnostic> {
+  const place = async (stack: Stack): Promise<NonNullable<Diagnostic["at"]>> => {
+    const { tool, locator } = await stack.outline();
+    return stack.definition.positionOf([tool, ...Object.keys(locator).slice(0, 1)]);
+  };
+  return error("shared-state", `${first.id} and ${second.id} have the same state location, ${uri}`, {
+    at: await place(first),
+    related: [{ note: second.id, at: await place(second) }],
+    hint: "give each its own, for example with ${stack.id}",
+  });
+}

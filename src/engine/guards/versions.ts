@@ -1,0 +1,66 @@
+import { readFileSync } from "node:fs";
+import { basename } from "node:path";
+import { type Diagnostic, error, Failure } from "../../core/diagnostics.ts";
+import { kept } from "../../core/once.ts";
+import { packageFile } from "../../host/package.ts";
+import type { Finished, Runner } from "../../host/runner.ts";
+import { knownEntries, type Stack } from "../stack.ts";
+import type { Workspace } from "../workspace.ts";
+
+export interface ToolVersion {
+  /** The name that `requires` knows it by. */
+  readonly tool: string;
+  readonly program: string;
+  readonly version: string;
+}
+
+/** Holds stackctl, and the tools of these stacks, to `requires`. */
+export async function guardVersions(workspace: Workspace, stacks: readonly Stack[]): Promise<void> {
+  const { requires } = workspace.project;
+  if (requires.size === 0) return;
+  const outlines = await Promise.all(stacks.map((stack) => stack.outline()));
+  const constrained = stacks.filter((_, index) => requires.has(outlines[index]?.tool ?? ""));
+  const { version } = JSON.parse(readFileSync(packageFile("package.json"), "utf8")) as { version: string };
+  const versions = [
+    { tool: "stackctl", program: "stackctl", version },
+    ...(await toolVersions(workspace, constrained)),
+  ];
+  const problems = await unmetRequirements(workspace, versions);
+  if (problems.length > 0) throw new Failure(problems);
+}
+
+/** Each program is asked once, however many stacks use it. */
+export async function toolVersions(workspace: Workspace, stacks: readonly Stack[]): Promise<ToolVersion[]> {
+  if (stacks.length === 0) return [];
+  const real = await workspace.runner("versions");
+  const answers = new Map<string, Promise<Finished>>();
+  const runner: Runner = {
+    signal: real.signal,
+    write: (text) => real.write(text),
+    activity: () => {},
+    run: (program, args, options) =>
+      kept(answers, [program, ...args].join(" "), () => real.run(program, args, options)),
+  };
+  const versions = new Map<string, ToolVersion>();
+  for (const stack of stacks) {
+    const found = await (await stack.driver()).version(knownEntries(await stack.toolSettings()), runner);
+    versions.set(found.program, { tool: (await stack.outline()).tool, ...found });
+  }
+  return [...versions.values()];
+}
+
+export async function unmetRequirements(workspace: Workspace, versions: readonly ToolVersion[]): Promise<Diagnostic[]> {
+  const { default: satisfies } = await import("semver/functions/satisfies.js");
+  return versions.flatMap(({ tool, program, version }) => {
+    const wanted = workspace.project.requires.get(tool);
+    if (!wanted || satisfies(version, wanted.range, { includePrerelease: true, loose: true })) return [];
+    return error(
+      "wrong-version",
+      `${basename(program)} is version ${version}, and this project requires ${wanted.range}`,
+      {
+        at: wanted.at,
+        hint: `install a version in that range, or change requires.${tool}`,
+      },
+    );
+  });
+}

@@ -1,0 +1,55 @@
+import { createParts, missingParts } from "../bootstrap/bootstrap.ts";
+import type { Environment } from "../config/model.ts";
+import type { BackendPart } from "../core/backend.ts";
+import { gather } from "../core/diagnostics.ts";
+import type { Io } from "../core/events.ts";
+import { kept } from "../core/once.ts";
+import type { StateStore } from "../state/store.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** What each environment's backend lacks. */
+export class MissingBackends {
+  private constructor(
+    private readonly workspace: Workspace,
+    private readonly parts: Map<Environment, readonly BackendPart[]>,
+  ) {}
+
+  static async find(workspace: Workspace, environments: readonly Environment[]): Promise<MissingBackends> {
+    const asked = new Map<StateStore, Promise<readonly BackendPart[]>>();
+    const found = await gather(
+      environments.map(async (environment) => {
+        const store = await workspace.backends.store(environment);
+        const { backend, identity } = store;
+        if (backend.kind === "local") return [environment, []] as const;
+        return [
+          environment,
+          await kept(asked, store, () => missingParts(backend, identity, workspace.options.env)),
+        ] as const;
+      }),
+    );
+    return new MissingBackends(workspace, new Map(found));
+  }
+
+  of(environment: Environment): readonly BackendPart[] {
+    return this.parts.get(environment) ?? [];
+  }
+
+  lacksBucket(environment: Environment): boolean {
+    return this.of(environment).some(({ kind }) => kind === "bucket");
+  }
+
+  all(): BackendPart[] {
+    return [...new Map([...this.parts.values()].flat().map((part) => [JSON.stringify(part), part])).values()];
+  }
+
+  /** Creates what these environments lack. */
+  async create(environments: Iterable<Environment>, io: Io): Promise<void> {
+    const { backends, options } = this.workspace;
+    for (const environment of new Set(environments)) {
+      const { backend, identity } = await backends.store(environment);
+      if (backend.kind === "local" || this.of(environment).length === 0) continue;
+      await createParts(backend, identity, options.env, (part) => io.emit({ type: "backend-created", part }));
+      this.parts.delete(environment);
+    }
+  }
+}

@@ -1,0 +1,67 @@
+import type { Fulfil, Request } from "../core/requests.ts";
+import { canonical } from "../core/stored-value.ts";
+import { hasUnknown, mapLeaves, Secret, type Value } from "../core/values.ts";
+import { answerFrom, appliedOutputs } from "./outputs.ts";
+import { type Planned, planStack } from "./plan-stack.ts";
+import { resolveStack } from "./resolve.ts";
+import type { Stack } from "./stack.ts";
+import { type JobTerms, Step } from "./step.ts";
+
+interface Guess {
+  readonly asked: readonly { readonly request: Request; readonly answer: string }[];
+  readonly plan: Planned["plan"];
+  readonly step: Step;
+}
+
+/**
+ * Plans stacks in idle slots, with the outputs that their dependencies have today. Such a plan is kept only if the
+ * planned outputs turn out the same, so it is the very plan that waiting would have given.
+ */
+export class PlansAhead {
+  readonly #guesses = new Map<string, Guess>();
+
+  /** A guess that fails or defers is dropped: the stack's own turn decides. */
+  async guess(stack: Stack, terms: JobTerms, guard: () => Promise<unknown>): Promise<void> {
+    const step = new Step(stack, () => {});
+    const applied = answerFrom(appliedOutputs(stack.workspace));
+    const asked: { request: Request; answer: string }[] = [];
+    try {
+      // A hook may do anything, so it runs only when it is due.
+      if ((await stack.blind().setting("hooks")) !== undefined || !(await stack.state.snapshot()).applied) return;
+      await guard();
+      const resolved = await resolveStack(stack, async (request) => {
+        const value = await applied(request);
+        asked.push({ request, answer: fingerprint(value) });
+        return value;
+      });
+      if (resolved.kind === "deferred" || hasUnknown(resolved.inputs)) return;
+      (await step.runner()).write("Planning ahead, with the outputs that its dependencies have today.");
+      const { plan } = await step.within(resolved.settings.timeoutMs, () => planStack(step, resolved, "normal", terms));
+      if (plan.kind !== "deferred") this.#guesses.set(stack.id, { asked, plan, step });
+    } catch {
+      // If the trouble is real, the stack's own turn meets it again.
+    } finally {
+      step.close();
+    }
+  }
+
+  /** The plan made ahead for this step's stack, if these outputs are the ones that it was made with. */
+  async take(step: Step, outputs: Fulfil): Promise<Planned["plan"] | undefined> {
+    const guess = this.#guesses.get(step.stack.id);
+    this.#guesses.delete(step.stack.id);
+    if (!guess) return undefined;
+    for (const { request, answer } of guess.asked) {
+      const value = await outputs(request).catch(() => undefined);
+      if (value === undefined || hasUnknown(value) || fingerprint(value) !== answer) return undefined;
+    }
+    step.findings = guess.step.findings;
+    step.logFile = guess.step.logFile;
+    step.warnings.push(...guess.step.warnings);
+    return guess.plan;
+  }
+}
+
+/** Equal values that differ in what is secret give different plans. */
+function fingerprint(value: Value): string {
+  return canonical([value, mapLeaves(value, (leaf) => leaf instanceof Secret)]);
+}

@@ -1,0 +1,58 @@
+import { gather } from "../core/diagnostics.ts";
+import { guardNewState, type Surroundings } from "./guards/new-state.ts";
+import type { Permissions } from "./guards/permissions.ts";
+import { guardSharedState } from "./guards/shared-state.ts";
+import { guardVersions } from "./guards/versions.ts";
+import { MissingBackends } from "./missing-backends.ts";
+import { asOrphan, findOrphans, orphanWarning, type Remnant } from "./orphans.ts";
+import type { Run } from "./run.ts";
+import type { Stack } from "./stack.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** What a run learns of the backends before any tool starts. */
+export class Survey {
+  private constructor(
+    readonly missing: MissingBackends,
+    readonly orphans: readonly Remnant[],
+  ) {}
+
+  /** Also makes the checks that stop a whole run: accounts, versions, shared state, a backend that went astray. */
+  static async take(run: Run, permissions: Permissions): Promise<Survey> {
+    const { workspace, selection, io } = run;
+    await confirmAccounts(workspace, selection.stacks);
+    const inUse = [...new Set(selection.stacks.map(({ environment }) => environment))];
+    const [missing, orphans] = await gather([
+      MissingBackends.find(workspace, inUse),
+      findOrphans(workspace, selection.environments),
+      guardSharedState(workspace, selection.stacks),
+      guardVersions(workspace, selection.stacks),
+    ]);
+    const survey = new Survey(missing, orphans);
+    const homeless = selection.stacks.filter((stack) => survey.around(stack).noBucket);
+    await gather(homeless.map((stack) => guardNewState(stack, survey.around(stack), permissions)));
+
+    run.missingBackend = missing.all();
+    run.orphans = orphans.map(asOrphan);
+    if (run.missingBackend.length > 0) io.emit({ type: "backend-missing", parts: run.missingBackend });
+    for (const orphan of run.orphans) run.report(orphanWarning(orphan));
+    return survey;
+  }
+
+  around({ environment }: Stack): Surroundings {
+    return { orphans: this.orphans, noBucket: this.missing.lacksBucket(environment) };
+  }
+
+  backendReady({ environment }: Stack): boolean {
+    return this.missing.of(environment).length === 0;
+  }
+}
+
+async function confirmAccounts({ backends }: Workspace, stacks: readonly Stack[]): Promise<void> {
+  const identities = await gather(
+    stacks.flatMap((stack) => [
+      stack.outline().then(({ aws }) => backends.identities.get(aws, backends.access)),
+      backends.identity(stack.environment),
+    ]),
+  );
+  await gather([...new Set(identities)].map((identity) => identity.confirmAccount()));
+}

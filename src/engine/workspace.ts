@@ -1,0 +1,144 @@
+import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import type { Adapter, Driver } from "../adapters/adapter.ts";
+import { ADAPTERS } from "../adapters/registry.ts";
+import { loadProject } from "../config/load.ts";
+import type { Environment, Project } from "../config/model.ts";
+import { failure, suggest } from "../core/diagnostics.ts";
+import { Masker } from "../core/masker.ts";
+import { kept, once } from "../core/once.ts";
+import type { Request } from "../core/requests.ts";
+import { field, Unknown, type Value } from "../core/values.ts";
+import { DataDir } from "../host/data-dir.ts";
+import { Git, repositoryRoot } from "../host/git.ts";
+import type { RunnerOptions } from "../host/process-runner.ts";
+import type { Env, Runner } from "../host/runner.ts";
+import { createSources } from "../host/sources/index.ts";
+import { Backends } from "./backends.ts";
+import { FormerBackends } from "./former-backends.ts";
+import { Stack } from "./stack.ts";
+
+export interface Signals {
+  /** Start nothing new, and let the tools save their state. */
+  readonly interrupt: AbortSignal;
+  readonly kill: AbortSignal;
+}
+
+export interface WorkspaceOptions {
+  /** The folder of `stackctl.yaml`. */
+  readonly root: string;
+  /** Selectors match only under it. */
+  readonly cwd: string;
+  readonly env: Env;
+  readonly signals: Signals;
+  /** `read` acts as `plan_role`. `offline` needs no credentials: a secret from a store is unknown. */
+  readonly access: "offline" | "read" | "write";
+}
+
+/** A project, and all that one command shares between its stacks. Everything in it is made on first use. */
+export class Workspace {
+  readonly masker = new Masker();
+  readonly data: DataDir;
+  readonly git: Git;
+  readonly backends: Backends;
+  readonly formerBackends = new FormerBackends(this);
+  readonly sources = once(() => createSources({ cacheDir: this.data.path("sources"), env: this.options.env }));
+  /** The top of the tree that local modules may read. */
+  readonly tree = once(() => repositoryRoot(this.options.root) ?? this.options.root);
+  readonly head = once(() => this.git.head());
+  #project!: Project;
+  readonly #stacks = new Map<string, Stack>();
+  readonly #drivers = new Map<string, Promise<Driver>>();
+  readonly #answers = new Map<string, Promise<Value>>();
+
+  private constructor(readonly options: WorkspaceOptions) {
+    this.data = new DataDir(options.root);
+    this.git = new Git(options.root, options.env);
+    this.backends = new Backends(options.env, options.access === "write" ? "write" : "read");
+  }
+
+  static async open(options: WorkspaceOptions): Promise<Workspace> {
+    const workspace = new Workspace(options);
+    workspace.#project = await loadProject({
+      root: options.root,
+      tools: ADAPTERS,
+      fulfil: (request) => kept(workspace.#answers, JSON.stringify(request), () => workspace.#answer(request)),
+      onSecret: (secret) => workspace.masker.add(secret),
+    });
+    return workspace;
+  }
+
+  get project(): Project {
+    return this.#project;
+  }
+
+  /** Enabled or not. */
+  stack(id: string): Stack {
+    return kept(this.#stacks, id, () => {
+      const definition = this.project.stacks.get(id);
+      if (definition) return new Stack(this, definition);
+      throw failure("unknown-stack", `there is no stack "${id}"`, { hint: suggest(id, this.project.stacks.keys()) });
+    });
+  }
+
+  environment(name: string): Environment {
+    const { environments } = this.project;
+    const environment = environments.get(name);
+    if (environment) return environment;
+    throw failure("unknown-environment", `there is no environment "${name}"`, {
+      hint: suggest(name, environments.keys()),
+    });
+  }
+
+  adapter(tool: string): Adapter {
+    const adapter = ADAPTERS.find(({ name }) => name === tool);
+    if (adapter) return adapter;
+    throw failure("unknown-tool", `this stackctl has no tool "${tool}"`, { hint: "upgrade stackctl" });
+  }
+
+  driver(tool: string): Promise<Driver> {
+    return kept(this.#drivers, tool, () =>
+      this.adapter(tool).load({
+        projectRoot: this.options.root,
+        cacheDir: this.data.path("cache", tool),
+        env: this.options.env,
+        addSecret: (secret) => this.masker.add(secret),
+      }),
+    );
+  }
+
+  /** Runs processes into the log of that name. */
+  async runner(log: string, options: Partial<RunnerOptions> = {}): Promise<Runner> {
+    const { ProcessRunner } = await import("../host/process-runner.ts");
+    const { masker } = this;
+    return new ProcessRunner({ logFile: this.data.logFile(log), masker, ...this.options.signals, ...options });
+  }
+
+  async #answer(request: Request): Promise<Value> {
+    const { root, env, access } = this.options;
+    switch (request.kind) {
+      case "output":
+        throw new TypeError("outputs are answered by a stack's view");
+      case "getenv":
+        return field(env, request.name) ?? null;
+      case "file":
+        return readText(root, request.path);
+      default: {
+        if (access === "offline") return new Unknown([], true);
+        const { readSecret } = await import("../host/secrets.ts");
+        const identity = await this.backends.identity(this.environment(request.environment));
+        return readSecret(request, { root, env, identity });
+      }
+    }
+  }
+}
+
+async function readText(root: string, path: string): Promise<string> {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(resolve(root, path)));
+  } catch (thrown) {
+    throw failure("unreadable-file", `cannot read ${path}: ${(thrown as Error).message.split(",")[0]}`, {
+      hint: "name a UTF-8 text file, by its path from the project's root",
+    });
+  }
+}

@@ -1,0 +1,26 @@
+import type { Screen } from "../screen.ts";
+import { formatTable } from "../table.ts";
+import { oneLine } from "../text.ts";
+
+interface Row {
+  readonly id: string;
+  readonly environment: string;
+  readonly tool: string;
+  readonly source: string;
+  readonly dependencies: readonly { readonly id: string }[];
+  readonly reason?: string;
+}
+
+/** A line for each stack, its id first. In a pipe there is no header, and nothing at all for no stacks. */
+export function formatList(stacks: readonly Row[], screen: Screen): string {
+  if (stacks.length === 0) return screen.stdout.isTTY ? "No stacks.\n" : "";
+  const explained = stacks.some(({ reason }) => reason !== undefined);
+  const rows = stacks.map(({ id, environment, tool, source, dependencies, reason }) => {
+    const needs = dependencies.map((one) =>
+      one.id.startsWith(`${environment}/`) ? one.id.slice(environment.length + 1) : one.id,
+    );
+    return [id, tool, oneLine(source), explained ? oneLine(reason ?? "") : needs.join(", ")];
+  });
+  const header = ["Stack", "Tool", "Source", explained ? "Why" : "Depends on"];
+  return formatTable(screen.stdout.isTTY ? header : [], rows, screen);
+}
