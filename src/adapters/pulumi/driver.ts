@@ -1,6 +1,99 @@
+import { createHash } from "node:crypto";
 import { failure } from "../../core/diagnostics.ts";
-import type { Driver, DriverHost } from "../adapter.ts";
+import { field, Secret, textOf } from "../../core/values.ts";
+import type { Driver, DriverHost, StateAccess } from "../adapter.ts";
+import { adoptedBackend, backendIn } from "./backend.ts";
+import { type KeyHolder, Keys, passphraseIn } from "./keys.ts";
+import { storedOutputs } from "./outputs.ts";
+import { readProject } from "./project.ts";
+import { PulumiSession } from "./session.ts";
+import { stackFiles } from "./source-files.ts";
+import { checkpointKey, StoredStack } from "./stored-stack.ts";
+import { Workspace } from "./workspace.ts";
 
-export function createDriver(_host: DriverHost): Driver {
-  throw failure("unsupported-tool", "this build can't run Pulumi stacks yet");
+const LONGEST_NAME = 100;
+
+export function createDriver(host: DriverHost): Driver {
+  const keys = new Keys(host.env);
+
+  function stackAt({ location, store }: Pick<StateAccess, "location" | "store">): StoredStack {
+    const { backend, prefix = "", project = "", stack = "" } = location.details;
+    const place = backend === undefined ? backendIn(store, prefix) : adoptedBackend(backend, store.identity, host);
+    return new StoredStack(place, { project, stack }, location.uri);
+  }
+
+  function holderOf(access: StateAccess): KeyHolder {
+    const passphrase = async (): Promise<string | undefined> =>
+      textOf(await access.setting("passphrase")) ?? passphraseIn((await access.workplace()).env);
+    return { id: access.id, identity: access.store.identity, passphrase };
+  }
+
+  return {
+    // A program may read config that Pulumi.yaml doesn't declare, and only running it tells its outputs.
+    async describe(module) {
+      await readProject(module.dir);
+      return {};
+    },
+
+    files: stackFiles,
+
+    async locate({ project, id, locator, store, moduleDir }) {
+      const stack = textOf(field(locator, "stack")) ?? id.replaceAll("/", ".");
+      if (stack.length > LONGEST_NAME) {
+        throw failure(
+          "pulumi-long-name",
+          `${id} is longer than the ${LONGEST_NAME} characters of a Pulumi stack's name`,
+          {
+            hint: "give it a shorter one in pulumi.stack",
+          },
+        );
+      }
+      const name = { project: (await readProject(await moduleDir())).name, stack };
+      const key = `.pulumi/${checkpointKey(name)}`;
+      const backend = textOf(field(locator, "backend"));
+      if (backend === undefined)
+        return { uri: store.uri(`${project}/${key}`), details: { ...name, prefix: `${project}/` } };
+      return { uri: `${backend.replace(/\/?(\?.*)?$/s, "")}/${key}`, details: { ...name, backend } };
+    },
+
+    async readState(access) {
+      const stack = stackAt(access);
+      const checkpoint = await stack.read();
+      if (checkpoint === undefined) return { exists: false, applied: false, outputs: async () => ({}) };
+      return {
+        exists: true,
+        applied: checkpoint.resources.length + checkpoint.pending.length > 0,
+        // The text holds the time of saving to the nanosecond, so its digest is no help in guessing a value.
+        version: createHash("sha256").update(checkpoint.text).digest("hex").slice(0, 16),
+        async outputs() {
+          const outputs = await storedOutputs(checkpoint, await stack.exposed(), (key) =>
+            keys.open(key, holderOf(access)),
+          );
+          host.addSecret(outputs);
+          return outputs;
+        },
+      };
+    },
+
+    lockHolder: (access) => stackAt(access).lockHolder(),
+    unlock: (access) => stackAt(access).unlock(),
+    moveState: (from, to) => stackAt(from).moveTo(stackAt(to)),
+
+    async version(_settings, runner) {
+      const env = { ...host.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
+      const { exitCode, stdout, tail } = await runner.run("pulumi", ["version"], {
+        cwd: host.projectRoot,
+        env,
+        capture: true,
+      });
+      if (exitCode !== 0) throw failure("tool-failed", `pulumi version failed with exit code ${exitCode}\n${tail}`);
+      return { program: "pulumi", version: stdout.trim().replace(/^v/, "") };
+    },
+
+    async prepare(job) {
+      const passphrase = textOf(field(job.settings, "passphrase")) ?? job.env.PULUMI_CONFIG_PASSPHRASE;
+      if (passphrase !== undefined) host.addSecret(new Secret(passphrase));
+      return new PulumiSession(job, await Workspace.prepare(job, stackAt(job), keys, host));
+    },
+  };
 }

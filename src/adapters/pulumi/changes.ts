@@ -1,0 +1,82 @@
+import type { Action, Change } from "../../core/results.ts";
+import { leaves, mapLeaves, Unknown, type Value, type ValueMap } from "../../core/values.ts";
+import { addressOf, type Properties, REFERENCE_TYPE, STACK_TYPE } from "./checkpoint.ts";
+import type { Step } from "./events.ts";
+import { fromEvent, type Reveals } from "./outputs.ts";
+
+/** A replacement is three steps. Reads, refreshes and the discarding of what was only read change nothing. */
+const ACTIONS = new Map<string, Action>([
+  ["create", "create"],
+  ["update", "update"],
+  ["delete", "delete"],
+  ["import", "import"],
+  ["replace", "replace"],
+  ["create-replacement", "replace"],
+  ["import-replacement", "replace"],
+  ["delete-replaced", "delete"],
+]);
+
+function actionOf({ op, old, new: next }: Step): Action | undefined {
+  if (op === "same" && old && next) {
+    if (old.urn !== next.urn) return "move";
+    return old.protect !== next.protect || old.retainOnDelete !== next.retainOnDelete ? "update" : undefined;
+  }
+  const action = ACTIONS.get(op);
+  return action === "delete" && old?.retainOnDelete ? "forget" : action;
+}
+
+/** Pulumi makes these for its own use. */
+function isBookkeeping({ type, urn }: Step): boolean {
+  if (type.startsWith("pulumi:providers:")) return /::default(_[^:]*)?$/.test(urn);
+  return type === STACK_TYPE || type === REFERENCE_TYPE;
+}
+
+/** The changes to resources, by address, so that they don't depend on the order in which parallel steps ran. */
+export function resourceChanges(steps: readonly Step[], read: (inputs: Properties) => Value): Change[] {
+  const replacing = steps.filter((step) => actionOf(step) === "replace");
+  const replaced = new Set(replacing.flatMap(({ urn, old }) => [urn, old?.urn]));
+  const changes = new Map<string, Change>();
+  for (const step of steps) {
+    const action = actionOf(step);
+    if (action === undefined || isBookkeeping(step)) continue;
+    if (step.op === "delete-replaced" && replaced.has(step.urn)) continue;
+    // What an earlier replacement failed to delete shares its URN with the resource that took its place.
+    const address = addressOf(step.urn) + (!step.new && step.old?.delete ? ` (replaced ${step.old.id})` : "");
+    // Providers keep notes of their own under such names, a dynamic provider's whole code among them.
+    const inputs = Object.entries(step.new?.inputs ?? {}).filter(([name]) => !name.startsWith("__"));
+    changes.set(address, { address, action, ...(step.new && { after: read(Object.fromEntries(inputs)) }) });
+  }
+  return [...changes.values()].sort((one, other) => (one.address < other.address ? -1 : 1));
+}
+
+/** The creation or deletion of the stack's own resource, which is worth listing only where nothing else changes. */
+export function stackChanges(steps: readonly Step[]): Change[] {
+  return steps.flatMap(({ type, op, urn }) =>
+    type === STACK_TYPE && (op === "create" || op === "delete") ? [{ address: addressOf(urn), action: op }] : [],
+  );
+}
+
+/**
+ * Reads properties from a preview's events. Providers name a new resource by adding random hex digits to its logical
+ * name. A preview shows such a name as known, but the update draws another, so whatever holds one is unknown.
+ */
+export function previewReader(steps: readonly Step[], reveals: Reveals): (properties: Properties) => ValueMap {
+  const drawn = new Set(steps.flatMap(drawnNames));
+  const lengths = [...new Set([...drawn].map((name) => name.length))];
+  const holdsDrawn = (text: string): boolean =>
+    [...text.matchAll(/(?<=[\da-f]{7})/g)].some(({ index }) =>
+      lengths.some((length) => drawn.has(text.slice(Math.max(0, index - length), index))),
+    );
+  return (properties) =>
+    mapLeaves(fromEvent(properties, reveals), (leaf) =>
+      drawn.size > 0 && typeof leaf === "string" && holdsDrawn(leaf.toLowerCase()) ? new Unknown() : leaf,
+    ) as ValueMap;
+}
+
+function drawnNames(step: Step): string[] {
+  if (step.op !== "create" && step.op !== "create-replacement") return [];
+  const logical = step.urn.split("::").slice(3).join("::").toLowerCase();
+  return leaves(fromEvent(step.new?.inputs ?? {}, () => false))
+    .flatMap((leaf) => (typeof leaf === "string" ? (/^.{1,300}[\da-f]{7}/.exec(leaf.toLowerCase()) ?? []) : []))
+    .filter((name) => name.startsWith(logical) && /^[-_]?[\da-f]{7,8}$/.test(name.slice(logical.length)));
+}

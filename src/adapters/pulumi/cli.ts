@@ -1,0 +1,84 @@
+import { mkdir, rm, symlink } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { type Failure, failure } from "../../core/diagnostics.ts";
+import { onError } from "../../host/expected.ts";
+import type { Env, Finished } from "../../host/runner.ts";
+import type { Job } from "../adapter.ts";
+import { statOf } from "../work-copy.ts";
+import type { PulumiBackend } from "./backend.ts";
+import { type Events, readEvents } from "./events.ts";
+
+/** These would add flags, or choose another stack, config, key or layout. */
+const OVERRIDES =
+  /^PULUMI_(OPTION_.*|STACK|CONFIG|CONFIG_PASSPHRASE_FILE|CLOUD_SECRET_OVERRIDE|(DIY_BACKEND|SELF_MANAGED_STATE)_LEGACY_LAYOUT|DIY_BACKEND_ZSTD)$/;
+
+const HINTS: readonly (readonly [RegExp, (id: string) => string])[] = [
+  [/stack is currently locked/, (id) => `wait for that run or, if it is dead, use \`stackctl unlock ${id}\``],
+  [
+    /argument list too long/,
+    () => "Pulumi hands a program all its config in one variable, of 128 KiB at most on Linux",
+  ],
+  [
+    /Cannot find module '[^./]|SDK has not been installed|No module named/,
+    (id) => `install the program's packages in its folder, or with \`stackctl exec ${id} -- pulumi install\``,
+  ],
+  [
+    /AccessDenied.*kms:/s,
+    () => "Pulumi opens the stack's key as the identity that it deploys as: grant that kms:Decrypt",
+  ],
+];
+
+/** Where and how Pulumi runs. */
+export interface Place {
+  readonly cwd: string;
+  readonly env: Env;
+}
+
+/** The environment for Pulumi on one backend, with a home of its own, so that no login or selection is touched. */
+export async function pulumiEnv(job: Job, cacheDir: string, backend: PulumiBackend, passphrase?: string): Promise<Env> {
+  const home = join(job.privateDir, "pulumi-home");
+  const usersPlugins = resolve(job.env.PULUMI_HOME || join(job.env.HOME ?? homedir(), ".pulumi"), "plugins");
+  const plugins = (await statOf(usersPlugins)) ? usersPlugins : join(cacheDir, "plugins");
+  await Promise.all([home, plugins].map((folder) => mkdir(folder, { recursive: true, mode: 0o700 })));
+  await symlink(plugins, join(home, "plugins")).catch(onError(["EEXIST"], undefined));
+  return {
+    ...Object.fromEntries(Object.entries(job.env).filter(([name]) => !OVERRIDES.test(name))),
+    PULUMI_HOME: home,
+    PULUMI_BACKEND_URL: await backend.url(job),
+    PULUMI_CONFIG_PASSPHRASE: passphrase,
+    PULUMI_SKIP_UPDATE_CHECK: "true",
+  };
+}
+
+/** Runs one of the commands that start Pulumi's engine. A failed run has no events. */
+export async function runEngine(
+  job: Job,
+  args: readonly string[],
+  { cwd, env }: Place,
+  live = false,
+): Promise<Finished & { readonly events?: Events }> {
+  // Its debug lines can hold secrets in plain text.
+  const log = join(job.privateDir, "pulumi-events.jsonl");
+  const [command = "", ...rest] = args;
+  const flags = ["--non-interactive", "--diff", "--color=never", "--suppress-permalink=true", `--event-log=${log}`];
+  try {
+    const options = { cwd, env: { ...env, PULUMI_DEBUG_COMMANDS: "true" }, live };
+    const finished = await job.runner.run("pulumi", [command, ...flags, ...rest], options);
+    const events = finished.exitCode === 0 ? await readEvents(log) : undefined;
+    return events?.whole ? { ...finished, events } : finished;
+  } finally {
+    await rm(log, { force: true });
+  }
+}
+
+/** A failed run, in the tool's own words from its first error on. */
+export function toolFailure(command: string, { exitCode, tail }: Finished, id: string): Failure {
+  const lines = tail.trimEnd().split("\n");
+  const first = lines.findIndex((line) => /^\s*error\b/.test(line));
+  const message = (first === -1 ? lines.slice(-30) : lines.slice(first, first + 30)).join("\n");
+  const outcome = exitCode === 0 ? "ended without saying what it did" : `failed with exit code ${exitCode}`;
+  return failure("tool-failed", `${command} ${outcome}\n${message}`, {
+    hint: HINTS.find(([pattern]) => pattern.test(tail))?.[1](id),
+  });
+}

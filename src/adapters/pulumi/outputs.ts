@@ -1,0 +1,109 @@
+import { isDeepStrictEqual } from "node:util";
+import { failure } from "../../core/diagnostics.ts";
+import { fromPlain } from "../../core/json.ts";
+import type { Change } from "../../core/results.ts";
+import {
+  field,
+  formatPath,
+  hasUnknown,
+  mapEntries,
+  mapLeaves,
+  markSecret,
+  reveal,
+  Secret,
+  textOf,
+  Unknown,
+  type Value,
+  type ValueMap,
+} from "../../core/values.ts";
+import type { Checkpoint, Properties, SecretsProvider } from "./checkpoint.ts";
+import { decrypt } from "./cipher.ts";
+
+const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
+/** The key that makes an object a secret, an asset, an archive or a reference to a resource. */
+const SIGNATURE = "4dabf18193072939515e22adb298388d";
+const SECRET = "1b47061264138c4ac30d75fd1eb44270";
+/** What Pulumi puts in an event where a string holds the text of a secret in the config. */
+const BLOTTED = "[secret]";
+const HIDDEN = new Unknown([], true);
+
+/** Whether a text gives away one of the stack's secret inputs. */
+export type Reveals = (text: string) => boolean;
+
+function decode(data: unknown, readSecret: (sealed: Properties) => Value): Value {
+  if (data === UNKNOWN) return new Unknown();
+  if (Array.isArray(data)) return data.map((item) => decode(item, readSecret));
+  if (typeof data !== "object" || data === null) return fromPlain(data);
+  const object = data as Properties;
+  const signature = field(object, SIGNATURE);
+  if (signature === SECRET) return readSecret(object);
+  // An asset's path differs between machines, and events leave out its text.
+  const kept = signature === undefined ? object : { hash: object.hash, urn: object.urn, id: object.id };
+  const present = Object.entries(kept).filter(([, item]) => item !== undefined);
+  return Object.fromEntries(present.map(([key, item]) => [key, decode(item, readSecret)]));
+}
+
+/** Properties in an event. Events never show a secret, so each is unknown. */
+export function fromEvent(properties: Properties, reveals: Reveals): ValueMap {
+  return mapLeaves(
+    decode(properties, () => HIDDEN),
+    (leaf) => {
+      const text = textOf(leaf) ?? "";
+      if (text.includes(BLOTTED)) return HIDDEN;
+      return typeof leaf !== "boolean" && reveals(text) ? new Secret(leaf) : leaf;
+    },
+  ) as ValueMap;
+}
+
+/** The outputs in an event that hold a secret with no mark, as when a program exports `config.require("password")`. */
+export function exposedPaths(outputs: Properties, reveals: Reveals): string[] {
+  const paths: string[] = [];
+  mapLeaves(
+    decode(outputs, () => null),
+    (leaf, path) => {
+      const text = textOf(leaf) ?? "";
+      if (text.includes(BLOTTED) || (typeof leaf !== "boolean" && reveals(text))) paths.push(formatPath(path));
+      return leaf;
+    },
+  );
+  return paths;
+}
+
+/** The applied outputs. The key is opened only if one of them is encrypted. */
+export async function storedOutputs(
+  { outputs, provider = { type: "no provider" } }: Checkpoint,
+  exposed: readonly string[],
+  openKey: (provider: SecretsProvider) => Promise<Buffer>,
+): Promise<ValueMap> {
+  const key = JSON.stringify(outputs).includes(SECRET) ? await openKey(provider) : undefined;
+  // A secret inside another is not encrypted a second time.
+  const unwrap = (json: unknown): Value =>
+    decode(JSON.parse(String(json)), (inner) => unwrap(inner.plaintext ?? inner.ciphertext));
+  const decoded = decode(outputs, ({ plaintext, ciphertext }) => {
+    const json = plaintext ?? (key && decrypt(key, String(ciphertext)));
+    if (json === undefined) throw failure("bad-state", "a secret output in Pulumi's state doesn't fit the stack's key");
+    return markSecret(unwrap(json));
+  });
+  const secretPaths = new Set(exposed);
+  return mapLeaves(decoded, (leaf, path) => (secretPaths.has(formatPath(path)) ? markSecret(leaf) : leaf)) as ValueMap;
+}
+
+function hideSecrets(value: Value): Value {
+  return mapLeaves(value, (leaf) => (leaf instanceof Secret ? HIDDEN : leaf));
+}
+
+/** Whether nothing but what secrets hold could tell two values apart. */
+export function sameButForSecrets(one: Value, other: Value): boolean {
+  return isDeepStrictEqual(hideSecrets(one), hideSecrets(other));
+}
+
+export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
+  const pairs = mapEntries({ ...before, ...after }, (_, name) => [field(before, name), field(after, name)]);
+  return Object.entries(pairs).flatMap(([name, [old, next]]): Change[] => {
+    const address = `output.${name}`;
+    if (next === undefined) return [{ address, action: "delete" }];
+    if (old === undefined) return [{ address, action: "create", after: next }];
+    const same = !hasUnknown(next) && sameButForSecrets(old, next) && isDeepStrictEqual(reveal(old), reveal(next));
+    return same ? [] : [{ address, action: "update", after: next }];
+  });
+}

@@ -1,0 +1,100 @@
+import { readFile } from "node:fs/promises";
+import { basename, extname, join, resolve } from "node:path";
+import { LineCounter, parseDocument } from "yaml";
+import { z } from "zod";
+import { failure } from "../../core/diagnostics.ts";
+import { fromPlain, toPlain } from "../../core/json.ts";
+import { isMap, type Value, type ValueMap } from "../../core/values.ts";
+import { onError } from "../../host/expected.ts";
+
+/** How `Pulumi.yaml` declares a config key. */
+export interface Declaration {
+  readonly type?: string;
+  readonly items?: Declaration;
+  readonly secret?: boolean;
+}
+
+/** What `Pulumi.yaml` says. */
+export interface PulumiProject {
+  readonly name: string;
+  readonly runtime: string;
+  /** The program's folder or file. */
+  readonly main: string;
+  /** The folder of the `Pulumi.STACK.yaml` files. */
+  readonly configDir: string;
+  /** By whole key, such as `shop:size`. */
+  readonly declared: ReadonlyMap<string, Declaration>;
+  stackFile(stack: string): string;
+}
+
+const PROJECT_FILES = ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"];
+
+const declaration: z.ZodType<Declaration> = z.object({
+  type: z.string().optional(),
+  items: z.lazy(() => declaration).optional(),
+  secret: z.boolean().optional(),
+});
+
+const projectSchema = z.object({
+  name: z.string().regex(/^(?!\.+$)[\w.-]+$/, "expected letters, digits, dots, hyphens or underscores"),
+  runtime: z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)]),
+  main: z.string().nullish(),
+  stackConfigDir: z.string().nullish(),
+  // A key may hold a bare default in place of a declaration. Pulumi itself checks the rest.
+  config: z.record(z.string(), declaration.catch({})).catch({}),
+});
+
+export async function readProject(dir: string): Promise<PulumiProject> {
+  for (const name of PROJECT_FILES) {
+    const file = join(dir, name);
+    const content = await readPulumiFile(file);
+    if (content === undefined) continue;
+    const { data, error } = projectSchema.safeParse(toPlain(content));
+    if (data === undefined) {
+      const problems = error.issues.map(({ path, message }) => `${path.join(".")}: ${message}`);
+      throw failure("pulumi-bad-file", `${file} is not a valid Pulumi project\n${problems.join("\n")}`);
+    }
+    const configDir = resolve(dir, data.stackConfigDir ?? "");
+    return {
+      name: data.name,
+      runtime: data.runtime,
+      main: resolve(dir, data.main ?? ""),
+      configDir,
+      declared: new Map(Object.entries(data.config).map(([key, type]) => [wholeKey(data.name, key), type])),
+      stackFile: (stack) => join(configDir, `Pulumi.${stack}${extname(name)}`),
+    };
+  }
+  throw failure("pulumi-no-project", `${dir} has no Pulumi.yaml`, {
+    hint: "a Pulumi stack's source is the folder that holds Pulumi.yaml",
+  });
+}
+
+/** A key with no namespace belongs to the project. */
+export function wholeKey(project: string, key: string): string {
+  return key.includes(":") ? key : `${project}:${key}`;
+}
+
+export function isStackFile(path: string): boolean {
+  return /^Pulumi\..+\.(ya?ml|json)$/.test(basename(path));
+}
+
+/** A project's or a stack's file. Undefined if it doesn't exist. */
+export async function readPulumiFile(file: string): Promise<ValueMap | undefined> {
+  const bytes = await readFile(file).catch(onError(["ENOENT"], undefined));
+  if (bytes === undefined) return undefined;
+  const lineCounter = new LineCounter();
+  const options = { lineCounter, prettyErrors: false, merge: true, intAsBigInt: true };
+  const document = parseDocument(new TextDecoder().decode(bytes), options);
+  const [problem] = document.errors;
+  if (problem) {
+    throw failure("pulumi-bad-file", `${file}:${lineCounter.linePos(problem.pos[0]).line}: ${problem.message}`);
+  }
+  let content: Value;
+  try {
+    content = fromPlain(document.toJS() ?? {});
+  } catch (thrown) {
+    throw failure("pulumi-bad-file", `${file}: ${(thrown as Error).message}`);
+  }
+  if (!isMap(content)) throw failure("pulumi-bad-file", `${file} must hold a map`);
+  return content;
+}

@@ -1,0 +1,42 @@
+import { readFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { field, textOf, type ValueMap } from "../../core/values.ts";
+import type { Module, StackFiles } from "../adapter.ts";
+import { listFiles, statOf } from "../work-copy.ts";
+import { isStackFile, readProject } from "./project.ts";
+
+const SCRIPT = /\.[cm]?[jt]sx?$/;
+const RELATIVE_IMPORT = /\b(?:from|import|require)\s*(?:\(\s*)?["'](\.\.?(?:\/[^"'\n]*)?)["']/g;
+const ENDINGS = ["", ".ts", ".tsx", ".js", ".json", "/index.ts", "/index.js"];
+
+/** A stack's own file is a setting and not source, or editing prod's would make its code differ from dev's. */
+export async function stackFiles(module: Module, settings: ValueMap): Promise<StackFiles> {
+  const project = await readProject(module.dir);
+  const folders = [module.dir, await programFolder(project.main)];
+  const source = new Set((await Promise.all(folders.map(listFiles))).flat().filter((file) => !isStackFile(file)));
+  // A set's iterator also visits what is added on the way, so this follows imports to any depth.
+  for (const file of source) for (const imported of await importsOf(file)) source.add(imported);
+
+  const stack = textOf(field(settings, "stack"));
+  const configs = (await statOf(project.configDir)) ? (await listFiles(project.configDir)).filter(isStackFile) : [];
+  return {
+    source: [...source].sort(),
+    settings: configs.filter((file) => stack === undefined || file === project.stackFile(stack)),
+  };
+}
+
+/** `main` names a folder or a file, and a compiled program's may not be built yet. */
+async function programFolder(main: string): Promise<string> {
+  return (await statOf(main))?.isDirectory() ? main : programFolder(dirname(main));
+}
+
+async function importsOf(file: string): Promise<string[]> {
+  if (!SCRIPT.test(file)) return [];
+  const found = [...(await readFile(file, "utf8")).matchAll(RELATIVE_IMPORT)].flatMap(([, specifier = ""]) => {
+    const path = resolve(dirname(file), specifier);
+    // TypeScript imports `x.ts` by the name of the file that it compiles to.
+    return [...ENDINGS.map((ending) => path + ending), path.replace(/\.([cm]?)js$/, ".$1ts")];
+  });
+  const kinds = await Promise.all(found.map(statOf));
+  return found.filter((_, index) => kinds[index]?.isFile());
+}

@@ -1,0 +1,158 @@
+import pLimit from "p-limit";
+import { z } from "zod";
+import { failure } from "../../core/diagnostics.ts";
+import { type DocumentFormat, readDocument, writeDocument } from "../../state/document.ts";
+import type { PulumiBackend } from "./backend.ts";
+import { type Checkpoint, parseCheckpoint, qualifiedName, renameCheckpoint, type StackName } from "./checkpoint.ts";
+
+const META = "meta.yaml";
+const CHECKPOINT_FILE = /\.json(\.gz|\.zst)?$/;
+
+const EXPOSED: DocumentFormat<{ paths: readonly string[] }> = {
+  name: "secret-list",
+  version: 1,
+  schema: z.object({ paths: z.array(z.string()) }),
+  remedy: "delete it and apply the stack again",
+};
+
+const lockSchema = z.object({ username: z.string(), hostname: z.string(), pid: z.number(), timestamp: z.string() });
+
+export function checkpointKey({ project, stack }: StackName): string {
+  return `stacks/${project}/${stack}.json`;
+}
+
+/** One stack's objects in a backend, read and written with no process. */
+export class StoredStack {
+  readonly #key: string;
+  readonly #exposedKey: string;
+
+  constructor(
+    readonly backend: PulumiBackend,
+    readonly name: StackName,
+    /** For messages. */
+    readonly uri: string,
+  ) {
+    this.#key = checkpointKey(name);
+    this.#exposedKey = `stackctl/${name.project}/${name.stack}.json`;
+  }
+
+  async read(): Promise<Checkpoint | undefined> {
+    const bytes = (await this.backend.read(this.#key)) ?? (await this.#readOtherForm());
+    return bytes && parseCheckpoint(bytes, this.uri);
+  }
+
+  /** State in a form that can't be read must not pass for no state, or every resource would be made twice. */
+  async #readOtherForm(): Promise<Buffer | undefined> {
+    const keys = await this.#checkpointKeys();
+    if (keys.includes(`${this.#key}.gz`)) return this.backend.read(`${this.#key}.gz`);
+    if (keys.includes(`${this.#key}.zst`)) {
+      throw failure("pulumi-unsupported-state", `${this.uri} is compressed with zstd, which stackctl can't read`, {
+        hint: "save the stack once with Pulumi's zstd compression off",
+      });
+    }
+    const legacy = keys.filter((key) => key.split("/").length === 2).map((key) => key.replace(CHECKPOINT_FILE, ""));
+    if (legacy.includes(`stacks/${this.name.stack}`) || (legacy.length > 0 && !(await this.hasMeta()))) {
+      throw failure("pulumi-unsupported-state", `the backend of ${this.uri} has stacks in Pulumi's legacy layout`, {
+        hint: "run `pulumi state upgrade` on it",
+      });
+    }
+    return undefined;
+  }
+
+  async #checkpointKeys(): Promise<string[]> {
+    return (await this.backend.list("stacks/")).filter((key) => CHECKPOINT_FILE.test(key));
+  }
+
+  /** Where this file is missing, any command of Pulumi's writes it, even a preview. */
+  async hasMeta(): Promise<boolean> {
+    return (await this.backend.read(META)) !== undefined;
+  }
+
+  async write(text: string): Promise<void> {
+    if (!(await this.hasMeta())) await this.backend.write(META, "version: 1\n");
+    await this.backend.write(this.#key, text);
+  }
+
+  async remove(): Promise<void> {
+    // A folder keeps each object's attributes in a file of their own.
+    for (const suffix of [".gz", ".gz.attrs", "", ".attrs"]) await this.backend.remove(this.#key + suffix);
+    await this.backend.remove(this.#exposedKey);
+  }
+
+  /** Gives another backend the stacks that a `StackReference` could name. */
+  async copyNeighbours(to: PulumiBackend): Promise<void> {
+    const others = (await this.#checkpointKeys()).filter((key) => !key.startsWith(this.#key));
+    await pLimit(8).map(others, async (key) => {
+      const bytes = await this.backend.read(key);
+      if (bytes) await to.write(key, bytes);
+    });
+  }
+
+  /** The stack that a `StackReference` names, as `STACK`, `organization/STACK` or in full. */
+  neighbour(reference: string): StoredStack {
+    const parts = reference.split("/");
+    const name = { project: (parts.length === 3 && parts[1]) || this.name.project, stack: parts.at(-1) ?? "" };
+    return new StoredStack(this.backend, name, `the Pulumi stack ${reference}`);
+  }
+
+  /** The paths of outputs that hold a secret though the program didn't mark them, which Pulumi's state can't tell. */
+  async exposed(): Promise<readonly string[]> {
+    const bytes = await this.backend.read(this.#exposedKey);
+    return bytes ? readDocument(EXPOSED, bytes, `.pulumi/${this.#exposedKey}`).paths : [];
+  }
+
+  async setExposed(paths: readonly string[]): Promise<void> {
+    if (paths.length === 0) await this.backend.remove(this.#exposedKey);
+    else await this.backend.write(this.#exposedKey, writeDocument(EXPOSED, { paths }));
+  }
+
+  #lockKeys(): Promise<string[]> {
+    return this.backend.list(`locks/${qualifiedName(this.name)}/`);
+  }
+
+  async lockHolder(): Promise<string | undefined> {
+    const keys = (await this.#lockKeys()).filter((key) => key.endsWith(".json"));
+    const locks = await Promise.all(keys.map((key) => this.backend.read(key)));
+    return locks.flatMap((lock) => (lock ? describeLock(lock) : [])).join(" and ") || undefined;
+  }
+
+  async unlock(): Promise<void> {
+    await Promise.all((await this.#lockKeys()).map((key) => this.backend.remove(key)));
+  }
+
+  async moveTo(target: StoredStack): Promise<void> {
+    if (target.uri === this.uri) return;
+    const [source, present] = await Promise.all([this.read(), target.read()]);
+    if (source === undefined) return;
+    for (const stack of [this, target]) {
+      const holder = await stack.lockHolder();
+      if (holder === undefined) continue;
+      throw failure("state-locked", `${stack.uri} is locked by ${holder}`, {
+        hint: "wait for that run, or use `stackctl unlock` if it is dead",
+      });
+    }
+    const text = renameCheckpoint(source.text, this.name, target.name);
+    if (present && present.text !== text && present.resources.length + present.pending.length > 0) {
+      throw failure("state-exists", `${target.uri} already holds a different state`, {
+        hint: "destroy that stack first, or move to another name",
+      });
+    }
+    await target.setExposed(await this.exposed());
+    await target.write(text);
+    if ((await target.read())?.text !== text || (await this.read())?.text !== source.text) {
+      throw failure("state-move-failed", `the copy at ${target.uri} differs from ${this.uri}, which was kept`, {
+        hint: "check that nothing else is using either stack, and run the move again",
+      });
+    }
+    await this.remove();
+  }
+}
+
+function describeLock(bytes: Buffer): string {
+  try {
+    const { username, hostname, pid, timestamp } = lockSchema.parse(JSON.parse(bytes.toString()));
+    return `${username}@${hostname} (Pulumi, pid ${pid}) since ${timestamp}`;
+  } catch {
+    return "an unknown Pulumi process";
+  }
+}

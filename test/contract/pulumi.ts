@@ -1,0 +1,46 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Fixture } from "./fixture.ts";
+
+const program = `
+import * as pulumi from "@pulumi/pulumi";
+
+const file: pulumi.dynamic.ResourceProvider = {
+  async create(inputs) {
+    require("fs").writeFileSync(inputs.path, inputs.content);
+    return { id: inputs.path, outs: inputs };
+  },
+  async update(id, _olds, inputs) {
+    require("fs").writeFileSync(id, inputs.content);
+    return { outs: inputs };
+  },
+  async read(id, props) {
+    const fs = require("fs");
+    return fs.existsSync(id) ? { id, props: { ...props, content: fs.readFileSync(id, "utf8") } } : { id: "" };
+  },
+  diff: async (_id, olds, news) => ({ changes: olds.content !== news.content }),
+  delete: async (id) => require("fs").rmSync(id),
+};
+
+const config = new pulumi.Config();
+const names = ["text", "literal", "digits", "release", "big", "nothing", "word", "empty", "password"];
+const values = Object.fromEntries(names.map((name) => [name, config.get(name) ?? null]));
+new pulumi.dynamic.Resource(file, "thing", { path: config.require("path"), content: JSON.stringify(values) });
+
+export const text = values.text;
+export const password = values.password;
+`;
+
+export const fixture: Fixture = {
+  tool: "pulumi",
+  async start({ dir }) {
+    const path = join(dir, "thing.json");
+    return {
+      files: { "Pulumi.yaml": "name: subject\nruntime: nodejs\n", "package.json": "{}\n", "index.ts": program },
+      stack: { inputs: { path }, pulumi: { passphrase: "${secret('correct horse')}" } },
+      broken: { files: { "index.ts": 'throw new Error("the program gave up");\n' }, message: "the program gave up" },
+      deployed: async () => (existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : undefined),
+      tamper: async () => writeFileSync(path, '{"text": "tampered"}'),
+    };
+  },
+};
