@@ -51,6 +51,8 @@ export function s3Store(backend: S3Backend, identity: Identity, env: Env): State
       Bucket,
       Key,
       Body,
+      // Without it the SDK prints a warning for an empty body.
+      ContentLength: Buffer.byteLength(Body),
       // Some buckets deny a write that names no encryption. Other services than S3 may not have any.
       ServerSideEncryption: SSEKMSKeyId ? ("aws:kms" as const) : s3.endpoint ? undefined : ("AES256" as const),
       SSEKMSKeyId,
@@ -80,9 +82,14 @@ export function s3Store(backend: S3Backend, identity: Identity, env: Env): State
     const keys: string[] = [];
     let ContinuationToken: string | undefined;
     do {
-      const page = await s3.call(action("ListBucket", Prefix), (client) =>
-        client.listObjectsV2({ Bucket, Prefix, ContinuationToken }).catch(onError(["NoSuchBucket"], undefined)),
-      );
+      const page = await s3.call(action("ListBucket", Prefix), async (client) => {
+        const request = { Bucket, Prefix, ContinuationToken };
+        const answer = await client.listObjectsV2(request).catch(onError(["NoSuchBucket"], undefined));
+        // The SDK takes any page, such as that of a proxy, for an empty listing.
+        const whole = answer === undefined || answer.IsTruncated === false || answer.NextContinuationToken;
+        if (!whole) throw new Error("the answer is no listing of a bucket");
+        return answer;
+      });
       // The console makes an empty object for each folder that someone creates there.
       keys.push(...(page?.Contents ?? []).map(({ Key }) => String(Key)).filter((key) => !key.endsWith("/")));
       ContinuationToken = page?.NextContinuationToken;

@@ -63,7 +63,13 @@ test("S1: eight processes at once all succeed, and leave one hardened bucket, on
     import { createParts } from "./src/bootstrap/bootstrap.ts";
     import { createIdentities } from "./src/host/aws/identities.ts";
     createParts(${JSON.stringify(backend)}, createIdentities(process.env).get({}, "write"), process.env, () => {});`;
-  await build({ stdin: { contents, resolveDir: "." }, outfile: script, bundle: true, platform: "node", logLevel: "error" });
+  await build({
+    stdin: { contents, resolveDir: "." },
+    outfile: script,
+    bundle: true,
+    platform: "node",
+    logLevel: "error",
+  });
 
   // No process may write before all have found the bucket missing. After that, moto gets one request at a time.
   let looked = 0;
@@ -78,7 +84,11 @@ test("S1: eight processes at once all succeed, and leave one hardened bucket, on
     last = last.then(() => forward(call, server.endpoint));
     return last;
   });
-  const env = { ...on(proxy.url), STACKCTL_AWS_TIMEOUT: "120", AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: undefined };
+  const env = {
+    ...on(proxy.url),
+    STACKCTL_AWS_TIMEOUT: "120",
+    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: undefined,
+  };
   const runs = await Promise.all(Array.from({ length: 8 }, () => execa("node", [script], { env, extendEnv: false })));
 
   expect(runs.map(({ stderr }) => stderr).join("")).toBe("");
@@ -87,16 +97,19 @@ test("S1: eight processes at once all succeed, and leave one hardened bucket, on
   expect((await s3.listObjectsV2({ Bucket: backend.bucket })).KeyCount).toBe(0);
 });
 
-test.each(["versioning", "publicAccessBlock", "encryption"])("a run cut off at %s is finished by the next", async (step) => {
-  const backend = newBackend();
-  const proxy = await serve((call) =>
-    call.method === "PUT" && call.url.includes(step) ? s3Error(403, "AccessDenied") : forward(call, server.endpoint),
-  );
-  expect((await problemOf(create(backend, on(proxy.url)))).code).toBe("aws-denied");
-  expect(await missing(backend)).toEqual(["bucket"]);
-  expect(await create(backend)).toEqual(["bucket"]);
-  expect(await warnings(backend)).toEqual([]);
-});
+test.each(["versioning", "publicAccessBlock", "encryption"])(
+  "a run cut off at %s is finished by the next",
+  async (step) => {
+    const backend = newBackend();
+    const proxy = await serve((call) =>
+      call.method === "PUT" && call.url.includes(step) ? s3Error(403, "AccessDenied") : forward(call, server.endpoint),
+    );
+    expect((await problemOf(create(backend, on(proxy.url)))).code).toBe("aws-denied");
+    expect(await missing(backend)).toEqual(["bucket"]);
+    expect(await create(backend)).toEqual(["bucket"]);
+    expect(await warnings(backend)).toEqual([]);
+  },
+);
 
 test("a run cut off between a key and its alias leaves no second key", async () => {
   const backend = fullBackend();
@@ -133,6 +146,7 @@ test("on AWS itself a bucket is marked as it is made, and takes TLS only, beside
   await createBucket(services);
   expect(String(proxy.calls[0].body)).toMatch(/<Key>stackctl:bootstrap<\/Key><Value>unfinished/);
 
+  const s3 = new S3({ endpoint: server.endpoint, forcePathStyle: true, region: backend.region });
   const theirs = { Sid: "Theirs", Effect: "Allow", Principal: "*", Action: "s3:GetBucketLocation", Resource: "*" };
   await s3.putBucketPolicy({ Bucket, Policy: JSON.stringify({ Statement: theirs }) });
   await s3.putBucketTagging({ Bucket, Tagging: { TagSet: [{ Key: "team", Value: "ops" }] } });
@@ -152,7 +166,9 @@ test("on AWS itself a bucket is marked as it is made, and takes TLS only, beside
 test("a conflict and a bucket that is not visible yet are waited out", async () => {
   const backend = newBackend();
   const troubles = [s3Error(409, "OperationAborted"), s3Error(404, "NoSuchBucket")];
-  const proxy = await serve((call) => (call.url.includes("versioning") && troubles.shift()) || forward(call, server.endpoint));
+  const proxy = await serve(
+    (call) => (call.url.includes("versioning") && troubles.shift()) || forward(call, server.endpoint),
+  );
   await create(backend, on(proxy.url));
   expect([troubles, await warnings(backend)]).toEqual([[], []]);
 });
@@ -162,7 +178,10 @@ test.each([
   [s3Error(301, "PermanentRedirect", { "x-amz-bucket-region": "ap-south-1" }), "aws-wrong-region", /ap-south-1/],
 ])("a bucket that answers %j is never created", async (answer, code, hint) => {
   const stub = await serve(() => answer);
-  expect(await problemOf(create(newBackend(), on(stub.url)))).toMatchObject({ code, hint: expect.stringMatching(hint) });
+  expect(await problemOf(create(newBackend(), on(stub.url)))).toMatchObject({
+    code,
+    hint: expect.stringMatching(hint),
+  });
   expect(stub.calls.filter((call) => !isRead(call))).toEqual([]);
 });
 
@@ -182,8 +201,8 @@ test("a table with another key, a disabled key and a missing key ARN are refused
   });
   expect((await problemOf(missing(backend))).code).toBe("lock-table-unusable");
 
-  const { Arn } = (await kms.createKey({})).KeyMetadata;
-  await kms.disableKey({ KeyId: Arn });
+  const { Arn, KeyId } = (await kms.createKey({})).KeyMetadata;
+  await kms.disableKey({ KeyId });
   expect((await problemOf(missing(newBackend({ kmsKey: Arn })))).code).toBe("kms-key-unusable");
   const absent = Arn.replace(/key\/.*/, `key/${randomUUID()}`);
   expect((await problemOf(missing(newBackend({ kmsKey: absent })))).code).toBe("kms-key-missing");

@@ -89,7 +89,11 @@ describe("a local store", () => {
     const { dir } = store.backend;
     await store.remove("a/b");
     await store.unlock("a/lock");
-    expect([await store.read("a/b"), await store.list("a/"), await store.holder("a/lock")]).toEqual([undefined, [], undefined]);
+    expect([await store.read("a/b"), await store.list("a/"), await store.holder("a/lock")]).toEqual([
+      undefined,
+      [],
+      undefined,
+    ]);
     expect(existsSync(dir)).toBe(false);
 
     await store.write("a/b", "x");
@@ -139,18 +143,31 @@ describe("an S3 store", () => {
 
   test("reads a missing bucket and table as empty, and refuses to write there", async () => {
     const store = open(newBackend({ lock: "both" }), server.env);
-    expect([await store.read("a"), await store.list("a/"), await store.holder("a")]).toEqual([undefined, [], undefined]);
+    expect([await store.read("a"), await store.list("a/"), await store.holder("a")]).toEqual([
+      undefined,
+      [],
+      undefined,
+    ]);
     await store.unlock("a");
-    expect(await problemOf(store.write("a", ""))).toMatchObject({ code: "backend-missing", hint: /bootstrap/ });
+    expect(await problemOf(store.write("a", ""))).toMatchObject({
+      code: "backend-missing",
+      hint: "run `stackctl bootstrap`",
+    });
     expect((await problemOf(store.table.put("a", {}))).message).toContain("lock table");
   });
 
-  test("lists past 1,000 keys, on a MinIO that doctor finds nothing to fix on", async () => {
-    const store = await onMinio();
-    const keys = Array.from({ length: 1003 }, (_, index) => `many/${String(index).padStart(4, "0")}`);
-    await Promise.all(keys.map((key) => store.write(key, "")));
-    expect(await store.list("many/")).toEqual(keys);
-    expect(await inspectBackend(store.backend, store.identity, labEnv())).toEqual([]);
+  test("lists every page", async () => {
+    const store = await created(newBackend(), server.env);
+    const keys = ["many/1", "many/2", "many/3", "many/4", "many/5"];
+    for (const key of keys) await store.write(key, "");
+    const proxy = await serve((call) => forward({ ...call, url: `${call.url}&max-keys=2` }, server.endpoint));
+    expect(await through(proxy, store.backend).list("many/")).toEqual(keys);
+    expect(proxy.calls).toHaveLength(3);
+  });
+
+  test("on MinIO is versioned, and lacks only the encryption that needs a key server", async () => {
+    const { backend, identity } = await onMinio();
+    expect(await inspectBackend(backend, identity, labEnv())).toMatchObject([{ code: "bucket-not-encrypted" }]);
   });
 
   test("encrypts with the key behind an alias that appears after a first look", async () => {
@@ -205,7 +222,11 @@ describe("an S3 store", () => {
   });
 
   test("retries throttling and conflicts, by path, on one connection", async () => {
-    const answers = [s3Error(503, "SlowDown"), s3Error(409, "ConditionalRequestConflict"), s3Error(500, "InternalError")];
+    const answers = [
+      s3Error(503, "SlowDown"),
+      s3Error(409, "ConditionalRequestConflict"),
+      s3Error(500, "InternalError"),
+    ];
     const { stub, store } = await stubbed(() => answers.shift() ?? {});
     expect(await store.write("a", "x", { ifAbsent: true })).toBe(true);
     expect(stub.calls.map(({ url }) => url.split("?")[0])).toEqual(Array(4).fill("/b/a"));
@@ -214,7 +235,11 @@ describe("an S3 store", () => {
 
   test.each([
     [s3Error(403, "AccessDenied"), "aws-denied", /s3:(GetObject|ListBucket)/],
-    [s3Error(301, "PermanentRedirect", { "x-amz-bucket-region": "eu-west-3" }), "aws-wrong-region", /state.region to eu-west-3/],
+    [
+      s3Error(301, "PermanentRedirect", { "x-amz-bucket-region": "eu-west-3" }),
+      "aws-wrong-region",
+      /state.region to eu-west-3/,
+    ],
     [s3Error(400, "ExpiredToken"), "aws-credentials-expired", /aws sso login/],
     [s3Error(403, "InvalidAccessKeyId"), "aws-credentials-invalid", /access key/],
     [{ status: 404, body: "<html>no such page</html>" }, "aws-error", /^$/],

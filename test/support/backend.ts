@@ -1,9 +1,6 @@
-import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
-import { createInterface } from "node:readline";
 import { afterAll } from "vitest";
+import { freePort, type Server, startServer } from "../../lab/server.ts";
 import type { S3Backend } from "../../src/core/backend.ts";
 import { type Diagnostic, Failure } from "../../src/core/diagnostics.ts";
 import { createIdentities } from "../../src/host/aws/identities.ts";
@@ -32,40 +29,24 @@ export async function problemOf(work: Promise<unknown>): Promise<Diagnostic> {
   throw thrown;
 }
 
-const stops: (() => Promise<unknown>)[] = [];
-afterAll(() => Promise.all(stops.map((stop) => stop())));
+const servers: Server[] = [];
+afterAll(() => Promise.all(servers.map((server) => server.stop())));
 
 /** A MinIO that stops with the test file. Its keys are those of `env`. */
 export async function minio(): Promise<{ endpoint: string; env: Env }> {
-  const keys = { AWS_ACCESS_KEY_ID: "testing", AWS_SECRET_ACCESS_KEY: "testing-secret" };
-  const env = labEnv({
-    MINIO_ROOT_USER: keys.AWS_ACCESS_KEY_ID,
-    MINIO_ROOT_PASSWORD: keys.AWS_SECRET_ACCESS_KEY,
-    MINIO_BROWSER: "off",
-    MINIO_UPDATE: "off",
+  const [user, password] = ["testing", "testing-secret"];
+  const address = `127.0.0.1:${await freePort()}`;
+  const endpoint = `http://${address}`;
+  const server = await startServer({
+    command: "minio",
+    args: ["server", "--address", address, tempDir()],
+    env: labEnv({ MINIO_ROOT_USER: user, MINIO_ROOT_PASSWORD: password, MINIO_BROWSER: "off", MINIO_UPDATE: "off" }),
+    ready: () =>
+      fetch(`${endpoint}/minio/health/cluster`).then(
+        ({ ok }) => ok,
+        () => false,
+      ),
   });
-  const server = spawn("minio", ["server", "--address", `127.0.0.1:${await freePort()}`, tempDir()], { env });
-  const closed = once(server, "close");
-  stops.push(() => {
-    server.kill("SIGKILL");
-    return closed;
-  });
-  const announced = new Promise<string>((resolve) => {
-    for (const input of [server.stdout, server.stderr]) {
-      createInterface({ input }).on("line", (line) => {
-        const endpoint = /^API: (http:\S+)/.exec(line)?.[1];
-        if (endpoint) resolve(endpoint);
-      });
-    }
-  });
-  const endpoint = await Promise.race([announced, closed.then(() => Promise.reject(new Error("minio ended")))]);
-  return { endpoint, env: labEnv(keys) };
-}
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
+  servers.push(server);
+  return { endpoint, env: labEnv({ AWS_ACCESS_KEY_ID: user, AWS_SECRET_ACCESS_KEY: password }) };
 }

@@ -24,7 +24,12 @@ export type Answer = Reply | "cut" | "hang" | "stall";
 export async function serve(answer: (call: Call) => Answer | Promise<Answer>) {
   const seen = { calls: [] as Call[], connections: 0 };
   const server = createServer(async (incoming, response) => {
-    const call = { method: incoming.method!, url: incoming.url!, headers: incoming.headers, body: await buffer(incoming) };
+    const call = {
+      method: incoming.method!,
+      url: incoming.url!,
+      headers: incoming.headers,
+      body: await buffer(incoming),
+    };
     seen.calls.push(call);
     const reply = await answer(call);
     if (reply === "cut") response.destroy();

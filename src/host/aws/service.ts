@@ -69,7 +69,7 @@ export function service<Name extends ServiceName>(
   };
 }
 
-export function endpointOf(name: ServiceName, env: Env): string | undefined {
+export function endpointOf(name: ServiceName | "SSO", env: Env): string | undefined {
   if (env.AWS_IGNORE_CONFIGURED_ENDPOINT_URLS === "true") return undefined;
   return env[`AWS_ENDPOINT_URL_${name}`] || env.AWS_ENDPOINT_URL || undefined;
 }

@@ -7,6 +7,7 @@ import { onError } from "../expected.ts";
 import type { Env } from "../runner.ts";
 import { type Caller, keysIn, sharedFiles } from "./caller.ts";
 import type { ToolIdentity } from "./identity.ts";
+import { endpointOf } from "./service.ts";
 
 export interface Role {
   readonly arn: string;
@@ -73,6 +74,9 @@ export async function toolIdentity(
       ...Object.fromEntries(OVERRIDING.map((name) => [name, undefined])),
       AWS_CONFIG_FILE: file,
       AWS_PROFILE: deployProfile,
+      // OpenTofu's backend gets credentials from AWS itself unless these are set, whatever AWS_ENDPOINT_URL says.
+      AWS_ENDPOINT_URL_STS: endpointOf("STS", env),
+      AWS_ENDPOINT_URL_SSO: endpointOf("SSO", env),
       // Version 1 of the Go SDK ignores the config file without it.
       AWS_SDK_LOAD_CONFIG: "1",
       [KEYS_VARIABLE]:

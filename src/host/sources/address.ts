@@ -106,7 +106,8 @@ function gitOrigin(location: string, parameters: URLSearchParams, invalid: Inval
   if (/^$|^[-+]|\/\/|\.\.|@\{|[\s\p{Cc}:*?[\\^~]/u.test(ref)) {
     throw invalid("has a ref that is no branch, tag or commit", "the form is git::URL//FOLDER?ref=REF");
   }
-  const url = location.replace(HOSTED, "https://$&");
+  // OpenTofu also takes `ssh://git@host:path`, which is no URL.
+  const url = location.replace(HOSTED, "https://$&").replace(/^ssh:\/\/(?=[\w.-]+@[\w.-]+:(?!\d+\/))/, "");
   const web = /^https?:/i.test(url);
   if (!GIT_URL.test(url) || (web && !URL.canParse(url)) || /^(?!http)[^/]*\/\/[^/]*:[^/]*@/i.test(url)) {
     throw invalid("is not a URL for git", "use https://, ssh:// or file://, and percent-encode any password");
