@@ -53,7 +53,8 @@ class Board implements ListrRenderer {
     // Counted anew, because a terminal that was narrowed has wrapped the old lines.
     const width = widthOf(screen, screen.stderr);
     const height = this.drawn.reduce((rows, line) => rows + Math.max(1, Math.ceil(stringWidth(line) / width)), 0);
-    const erase = height > 0 ? `\r\x1b[${height}A\x1b[J` : "";
+    // Line by line: tmux takes one erase from the top of the screen for `clear`, and saves each frame in its history.
+    const erase = height > 0 ? `\r${"\x1b[2K\x1b[1A".repeat(height)}\x1b[2K` : "";
     void write(screen.stderr, erase + lines.map((line) => `${line}\n`).join(""));
     this.drawn = lines;
   }

@@ -45,7 +45,9 @@ export async function* stackDetails(
   const remarks = [result.reason, waitingNote(result.status, result.waitsFor)];
   for (const remark of remarks) if (remark) yield `${colors.yellow(plain(remark))}\n`;
   yield* changesOf(result, colors);
-  for (const note of [...result.notes, ...(result.pending ? [PENDING_NOTE] : [])]) {
+  const notes = [...result.notes, ...(result.pending ? [PENDING_NOTE] : [])];
+  if (result.display.length > 0 && notes.length + result.diagnostics.length > 0) yield "\n";
+  for (const note of notes) {
     yield `${colors.cyan("note:")} ${plain(note)}\n`;
   }
   // The heading has named the stack already.

@@ -186,7 +186,7 @@ describe("at a terminal", () => {
     const handlers = process.listenerCount("SIGINT");
     const reporter = await openReporter(screen, { json: false });
     const stacks = Array.from({ length: 500 }, (_, index) => `dev/s${index}`);
-    const frame = () => stripVTControlCharacters(seen.stderr.split("\x1b[J").at(-1)!);
+    const frame = () => stripVTControlCharacters(seen.stderr.split("\x1b[2K").at(-1)!);
     reporter.emit({ type: "phase-started", phase: "apply", stacks });
     for (const id of stacks) reporter.emit({ type: "stack-started", id });
     await waitFor(() => expect(frame()).toContain("and 491 more"));
