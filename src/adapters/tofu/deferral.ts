@@ -32,7 +32,7 @@ export function deferralInCode(root: Scope, unknown: ValueMap, sinks: readonly S
 
 const REPETITION = /^Invalid (count|for_each|enabled|import id(?:entity)?) (?:argument|set argument)/;
 const NOT_YET_KNOWN = /cannot be determined until apply|known only after apply|unknown value|not yet known/;
-const DATA_SOURCE = / with ((?:module\.\S+\.)?data\..+?), on /;
+const DATA_SOURCE = /^(module\.[^.[]+(\[.*?\])?\.)*data\./;
 const ABSENT =
   /not ?found|no ?such|no matching|does ?n[o']t exist|(could|can) ?n[o']t find|unable to find|no results|empty result|no stored state|connection refused|\b404\b/i;
 const REFUSED = /access ?denied|unauthori[sz]ed|not authori[sz]ed|forbidden|expired ?token|permission denied/i;
@@ -44,16 +44,13 @@ export function deferralInErrors(
   unknown: ValueMap,
   pendingDependencies: readonly string[],
 ): Deferral | undefined {
-  // OpenTofu reports some errors of a data source twice, the second time with its address in front and no detail.
-  const addresses = errors.flatMap(({ flat }) => DATA_SOURCE.exec(flat)?.[1] ?? []);
-  const distinct = errors.filter(({ flat }) => !addresses.some((address) => flat.startsWith(`${address}: `)));
-  const deferrals = distinct.map((error): Deferral | undefined => {
+  const deferrals = errors.map((error): Deferral | undefined => {
     const [, argument] = REPETITION.exec(error.summary) ?? [];
     if (argument !== undefined && NOT_YET_KNOWN.test(error.flat)) {
       const reaching = originsAt(error, root).filter((name) => Object.hasOwn(unknown, name));
       return reaching.length > 0 ? deferral(`its ${argument} can't be known without`, reaching, unknown) : undefined;
     }
-    const [, address] = DATA_SOURCE.exec(error.flat) ?? [];
+    const address = error.address?.match(DATA_SOURCE)?.input;
     // The quoted code is no part of what the provider said.
     const said = error.text.replace(/^ {2}.*$/gm, "").replace(/\s+/g, " ");
     if (address === undefined || pendingDependencies.length === 0 || !ABSENT.test(said) || REFUSED.test(said)) {

@@ -59,7 +59,7 @@ export function createDriver(host: DriverHost): Driver {
     async prepare(job) {
       const settings = toPlain(job.settings) as Settings;
       await refuseUnsavedState(job, [settings.binary ?? "tofu", ...PUSH]);
-      const program = await programs.open(settings, job, job.store);
+      const program = await programs.open(settings, job);
       return new TofuSession(shared, job, settings, await WorkFolder.open(shared, job, settings, program));
     },
   };
@@ -70,6 +70,8 @@ async function describe(
   readings: readonly Configuration[],
   projectRoot: string,
 ): Promise<ModuleInterface> {
+  // A folder with no code is refused, in better words, when its stack runs.
+  if (readings.every(({ files }) => files.length === 0)) return {};
   // What such a file declares can't be told, and "no such variable" would send the user the wrong way.
   const broken = new Map(
     readings.flatMap(({ files }) => files.flatMap(({ name, error: at }) => (at ? [[name, at] as const] : []))),

@@ -35,7 +35,8 @@ export const NEEDS_INIT = new RegExp(
   ].join("|"),
 );
 
-export interface Target {
+/** A module's copy, and how to run the tool in it. */
+export interface Staged {
   readonly program: Program;
   /** The copy of the root module. */
   readonly dir: string;
@@ -56,7 +57,7 @@ export class Initialiser {
 
   constructor(private readonly cacheDir: string) {}
 
-  async ensure(target: Target): Promise<void> {
+  async ensure(target: Staged): Promise<void> {
     const { dir } = target;
     const print = fingerprint(target);
     if ((await readIfThere(join(dir, STAMP)))?.toString() !== print) {
@@ -76,7 +77,7 @@ export class Initialiser {
   }
 
   /** Runs `init` in this folder alone. With the backend, it also installs providers that only the state needs. */
-  async run({ program, dir, code, lock, variables, places }: Target, args: readonly string[]): Promise<void> {
+  async run({ program, dir, code, lock, variables, places }: Staged, args: readonly string[]): Promise<void> {
     program.runner.activity("initialising");
     await placeLock(dir, lock);
     await rm(join(dir, BACKEND_RECORD), { force: true });
@@ -119,7 +120,7 @@ export class Initialiser {
 }
 
 /** All that decides what `init` installs. Modules that differ in anything else share one. */
-function fingerprint({ program, code, lock, variables }: Target): string {
+function fingerprint({ program, code, lock, variables }: Staged): string {
   const needs = modulesOf(code).map((module) => ({
     dir: relative(code.dir, module.dir),
     needs: module.files.flatMap(({ blocks, text, error }) => {

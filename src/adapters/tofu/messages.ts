@@ -9,6 +9,8 @@ export interface ToolError {
   readonly text: string;
   /** The same on one line, because the tool wraps its sentences. */
   readonly flat: string;
+  /** The resource that it is about. */
+  readonly address?: string;
   /** From the root module's folder. */
   readonly place?: { readonly file: string; readonly line: number };
 }
@@ -32,7 +34,7 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
 ];
 
 export function toolErrors(output: string): ToolError[] {
-  return output
+  const errors = output
     .replace(MOVED_FILE, "")
     .replace(PREVIEW_CALL, "")
     .replaceAll(`module.${PREVIEW_MODULE}.`, "var.")
@@ -41,9 +43,13 @@ export function toolErrors(output: string): ToolError[] {
     .map((part) => {
       const text = part.slice("Error: ".length).trimEnd();
       const [, , file, line] = [...text.matchAll(PLACE)][0] ?? [];
+      const address = /^ {2}with (.+),$/m.exec(text)?.[1];
       const place = file === undefined ? undefined : { file, line: Number(line) };
-      return { summary: text.split("\n", 1)[0] ?? "", text, flat: text.replace(/\s+/g, " "), place };
+      return { summary: text.split("\n", 1)[0] ?? "", text, flat: text.replace(/\s+/g, " "), address, place };
     });
+  // OpenTofu reports some errors twice, once with the address in front and no detail.
+  const addresses = errors.flatMap(({ address }) => address ?? []);
+  return errors.filter(({ text }) => !addresses.some((address) => text.startsWith(`${address}: `)));
 }
 
 export interface Places {

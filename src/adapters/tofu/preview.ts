@@ -1,6 +1,16 @@
 import { hasSecret, hasUnknown, isList, isMap, reveal, type Value, type ValueMap } from "../../core/values.ts";
 import { type CodeFile, type Configuration, isJson } from "./code/configuration.ts";
-import { attribute, type Block, descend, isTrue, lineAt, nestedBlocks, type Span, valuesOf } from "./code/syntax.ts";
+import {
+  attribute,
+  type Block,
+  descend,
+  type Expr,
+  isTrue,
+  lineAt,
+  nestedBlocks,
+  type Span,
+  valuesOf,
+} from "./code/syntax.ts";
 import { typedFor } from "./code/variables.ts";
 
 /** The generated child module: the name of its call, and its folder from the root module. */
@@ -90,8 +100,8 @@ function vacate(file: CodeFile, { labels, start, end }: Block): Edit {
 function transplant(file: CodeFile, block: Block): string {
   const [name] = block.labels;
   const edits = nestedBlocks(block.body, "validation").flatMap((rule): Edit[] => {
-    const foreign = [...descend(valuesOf(rule))].some(
-      (expr) => expr.kind === "reference" && isForeign(expr.steps, name, file.text.slice(block.start, block.end)),
+    const foreign = [...descend(valuesOf(rule))].some((expr) =>
+      isForeign(expr, name, file.text.slice(block.start, block.end)),
     );
     const [condition, message] = [attribute(rule, "condition"), attribute(rule, "error_message")];
     if (!foreign || !condition || !message) return [];
@@ -106,8 +116,10 @@ function transplant(file: CodeFile, block: Block): string {
   return isJson(file.name) ? `{"variable": {${text}}}\n` : `${text}\n`;
 }
 
-/** Whether a reference in a variable's block is to something other than itself or the name that a `for` binds. */
-function isForeign([first, second]: readonly string[], variable: string | undefined, text: string): boolean {
+/** Whether part of a variable's block needs a provider, or any name but its own and those that a `for` binds. */
+function isForeign(expr: Expr, variable: string | undefined, text: string): boolean {
+  if (expr.kind !== "reference") return expr.kind === "call" && expr.name.startsWith("provider::");
+  const [first, second] = expr.steps;
   if (first === "var") return second !== variable;
   return ![...text.matchAll(/\bfor\s+([\w-]+)(?:\s*,\s*([\w-]+))?\s+in\b/g)].some((names) =>
     names.includes(first ?? ""),

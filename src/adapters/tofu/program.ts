@@ -2,10 +2,8 @@ import { basename, resolve } from "node:path";
 import { Cancelled, Failure, failure } from "../../core/diagnostics.ts";
 import { kept } from "../../core/once.ts";
 import type { Env, Finished, Runner } from "../../host/runner.ts";
-import type { StateStore } from "../../state/store.ts";
 import type { DriverHost, Workplace } from "../adapter.ts";
 import type { Flavour } from "./code/configuration.ts";
-import { escapeTemplate } from "./code/syntax.ts";
 import { diagnose, type Places } from "./messages.ts";
 import type { Settings } from "./settings.ts";
 
@@ -44,24 +42,18 @@ export class Programs {
     });
   }
 
-  async open(
-    { binary, encryption }: Pick<Settings, "binary" | "encryption">,
-    place: Workplace,
-    store: StateStore,
-  ): Promise<Program> {
+  async open({ binary, encryption }: Pick<Settings, "binary" | "encryption">, place: Workplace): Promise<Program> {
     const path = this.#path(binary);
     const name = basename(path);
     // A name is not trusted with encryption, because Terraform would write plain state without a word.
     const named = (name === "tofu" || name === "terraform") && encryption === undefined;
     const flavour = named ? name : (await this.version(binary, place.runner)).program;
-    if (encryption === undefined) return { path, flavour, env: cleaned(place.env), runner: place.runner };
-    if (flavour === "terraform") {
+    if (flavour === "terraform" && encryption !== undefined) {
       throw failure("encryption-unsupported", "tofu.encryption is set, but Terraform would write plain state", {
         hint: "run this stack with OpenTofu, or remove tofu.encryption",
       });
     }
-    const TF_ENCRYPTION = await encryptionSettings(encryption, place, store);
-    return { path, flavour, env: { ...cleaned(place.env), TF_ENCRYPTION }, runner: place.runner };
+    return { path, flavour, env: cleaned(place.env), runner: place.runner };
   }
 
   #path(binary = "tofu"): string {
@@ -71,35 +63,6 @@ export class Programs {
 
 function cleaned(env: Env): Env {
   return Object.fromEntries(Object.entries(env).filter(([name]) => !STRIPPED.test(name)));
-}
-
-/** The names in it are stored in the state, so they can never change. */
-async function encryptionSettings(
-  { passphrase, kms_key, migrate }: NonNullable<Settings["encryption"]>,
-  { stateProfile }: Workplace,
-  store: StateStore,
-): Promise<string> {
-  const kind = kms_key === undefined ? "pbkdf2" : "aws_kms";
-  const regionOf = async (key: string): Promise<string> =>
-    /^arn:[^:]+:kms:([^:]+):/.exec(key)?.[1] ?? (await store.connection())?.region ?? store.identity.region();
-  const key =
-    kms_key === undefined
-      ? { passphrase }
-      : { kms_key_id: kms_key, key_spec: "AES_256", region: await regionOf(kms_key), profile: stateProfile };
-  const lines = Object.entries(key).flatMap(([name, text]) =>
-    text === undefined ? [] : [`${name} = ${escapeTemplate(JSON.stringify(text))}`],
-  );
-  return [
-    `key_provider "${kind}" "stackctl" {`,
-    ...lines,
-    "}",
-    `method "aes_gcm" "stackctl" { keys = key_provider.${kind}.stackctl }`,
-    ...(migrate ? ['method "unencrypted" "stackctl" {}'] : []),
-    "state {",
-    "method = method.aes_gcm.stackctl",
-    ...(migrate ? ["fallback { method = method.unencrypted.stackctl }"] : []),
-    "}\n",
-  ].join("\n");
 }
 
 /** Runs a subcommand, with no colour and no questions. */

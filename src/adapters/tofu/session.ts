@@ -1,12 +1,10 @@
-import { chmod, mkdir, readFile, rm, writeFile } from "node:fs/promises";
-import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
+import { chmod, mkdir, readFile, realpath, rm, writeFile } from "node:fs/promises";
+import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { Failure, failure } from "../../core/diagnostics.ts";
-import { parseJson } from "../../core/json.ts";
-import { once } from "../../core/once.ts";
 import type { Change } from "../../core/results.ts";
-import { mapLeaves, type Value } from "../../core/values.ts";
+import { mapLeaves } from "../../core/values.ts";
 import { onError } from "../../host/expected.ts";
-import type { Env, Finished } from "../../host/runner.ts";
+import type { Env } from "../../host/runner.ts";
 import {
   type ApplicablePlan,
   type Applied,
@@ -20,31 +18,18 @@ import {
 import { contains, statOf } from "../work-copy.ts";
 import { sortArguments, type ToolArguments } from "./arguments.ts";
 import { backendFor } from "./backend.ts";
-import { blocksOf, modulesOf } from "./code/configuration.ts";
-import { Scope } from "./code/flow.ts";
+import { blocksOf } from "./code/configuration.ts";
 import { attribute, isTrue } from "./code/syntax.ts";
-import { deferralInCode, deferralInErrors, LOADED_FIRST, PROVIDERS } from "./deferral.ts";
-import { LOCK_FILE, NEEDS_INIT } from "./initialise.ts";
-import { diagnose, readablePlan, toolErrors } from "./messages.ts";
-import { changesOf, driftOf, exposedSecrets, lateReads, type PlanJson, plannedOutputs, readPlan } from "./plan-json.ts";
-import { rewriteForPreview } from "./preview.ts";
+import { LOCK_FILE } from "./initialise.ts";
+import { diagnose, readablePlan } from "./messages.ts";
+import { changesOf, driftOf, exposedSecrets, lateReads, type PlanJson, plannedOutputs } from "./plan-json.ts";
+import { type Saved, savePlan } from "./planner.ts";
 import { failed, invoke } from "./program.ts";
 import { refuseUnsavedState, rescueState } from "./rescue.ts";
 import type { Settings } from "./settings.ts";
 import { PUSH } from "./snapshot.ts";
 import { keyOf, parseState, readStateBytes } from "./state.ts";
-import type { Layout, Shared, Staged, WorkFolder } from "./work-folder.ts";
-
-/** A plan that the tool saved. */
-interface Saved {
-  readonly kind: "saved";
-  readonly staged: Staged;
-  readonly file: string;
-  readonly printed: string;
-  readonly native: () => Promise<Value>;
-  /** Undefined where the tool found nothing to do, which saves starting it again. */
-  readonly json?: PlanJson;
-}
+import type { Shared, WorkFolder } from "./work-folder.ts";
 
 export class TofuSession implements Session {
   #latest?: { readonly plan: ApplicablePlan; readonly saved: Saved; readonly args: ToolArguments };
@@ -59,19 +44,17 @@ export class TofuSession implements Session {
   async plan(mode: "normal" | "destroy"): Promise<ApplicablePlan | Preview | Deferral> {
     const { job, folder } = this;
     const args = sortArguments(job.args, mode, this.shared.host.projectRoot);
-    const saved = await this.#savePlan(
-      [...args.plan, ...(mode === "destroy" ? ["-destroy"] : [])],
-      job.access === "write",
-    );
+    this.#latest = undefined;
+    const saved = await savePlan(job, folder, mode === "destroy" ? [...args.plan, "-destroy"] : args.plan);
     if (saved.kind === "deferred") return saved;
-    const { json, staged } = saved;
-    const rewritten = Object.keys(folder.unknown).length > 0;
+    const { json, rewritten } = saved;
 
     const drift = json && args.refreshOnly ? driftOf(json, false).map(({ change }) => change) : [];
     const current = await job.state.outputs();
     const declared = Object.fromEntries([...blocksOf(folder.code, "output").keys()].map((name) => [name, null]));
     const outputs = mode === "destroy" ? {} : { ...declared, ...(json ? plannedOutputs(json, current) : current) };
-    const changes = [...drift, ...(json ? changesOf(json) : [])].map((change) => portable(change, staged.dir));
+    const workDir = await realpath(job.workDir);
+    const changes = [...drift, ...(json ? changesOf(json) : [])].map((change) => portable(change, workDir));
     this.shared.host.addSecret([outputs, json ? exposedSecrets(json) : null]);
     const found = {
       changes,
@@ -88,7 +71,10 @@ export class TofuSession implements Session {
   async drift(): Promise<Findings> {
     const { job } = this;
     if (!job.state.applied) return { changes: [], display: [], notes: [] };
-    const saved = await this.#savePlan(sortArguments(job.args, "normal", this.shared.host.projectRoot).plan, false);
+    this.#latest = undefined;
+    const args = sortArguments(job.args, "normal", this.shared.host.projectRoot);
+    // A refresh alone would not tell which changes matter.
+    const saved = await savePlan({ ...job, access: "read" }, this.folder, args.plan);
     if (saved.kind === "deferred") throw failure("drift-unknown", `can't look for drift, because ${saved.reason}`);
     if (saved.json) this.shared.host.addSecret(exposedSecrets(saved.json));
     const found = saved.json ? driftOf(saved.json, true) : [];
@@ -103,8 +89,9 @@ export class TofuSession implements Session {
   async apply(plan: ApplicablePlan): Promise<Applied> {
     const { job } = this;
     const latest = this.#latest;
-    if (latest?.plan !== plan || job.access !== "write")
+    if (latest?.plan !== plan || job.access !== "write") {
       throw new Error("only a write job's latest plan can be applied");
+    }
     this.#latest = undefined;
     const { saved, args } = latest;
     const { program, dir, code, variables, places } = saved.staged;
@@ -123,8 +110,7 @@ export class TofuSession implements Session {
     });
     const problems =
       result.exitCode === 0 ? [] : diagnose(`${program.flavour} apply`, result.exitCode, result.tail, places);
-    if ((await rescueState(job)) !== undefined)
-      throw new UnsavedState(new Failure(problems).message, this.#pushCommand());
+    if (await rescueState(job)) throw new UnsavedState(new Failure(problems).message, this.#pushCommand());
     await this.#guardLocalState(encrypts && result.exitCode === 0);
     if (problems.length > 0) throw new Failure(problems);
     return applied;
@@ -132,7 +118,7 @@ export class TofuSession implements Session {
 
   async validate(): Promise<void> {
     this.#latest = undefined;
-    const { staged, result } = await this.#run({}, ({ program, dir, variables }) =>
+    const { staged, result } = await this.folder.attempt({}, ({ program, dir, variables }) =>
       invoke(program, ["validate", ...(program.flavour === "tofu" ? variables.args : [])], { cwd: dir }),
     );
     if (result.exitCode !== 0) throw failed(staged.program, "validate", result, staged.places);
@@ -153,75 +139,7 @@ export class TofuSession implements Session {
       await refuseUnsavedState(this.job, this.#pushCommand());
       await this.#guardLocalState(false);
       const after = await statOf(lock);
-      if (after !== undefined && (after.ino !== before?.ino || after.mtimeMs !== before.mtimeMs))
-        await this.#keepLock(lock);
-    }
-  }
-
-  /** Plans with the tool, as a preview where inputs are unknown. */
-  async #savePlan(args: readonly string[], lock: boolean): Promise<Saved | Deferral> {
-    const { job, folder } = this;
-    const { unknown } = folder;
-    this.#latest = undefined;
-    let layout: Layout = { backend: await backendFor(job) };
-    let root: Scope | undefined;
-    if (Object.keys(unknown).length > 0) {
-      const early = deferralInCode(new Scope(folder.code), unknown, LOADED_FIRST);
-      if (early) return early;
-      // Fetched modules may hold providers too, and a mistake in the code must fail rather than wait.
-      root = new Scope(await folder.installedCode(await folder.stage(layout)));
-      requireReadable(root);
-      const deferral = deferralInCode(root, unknown, PROVIDERS);
-      if (deferral) return deferral;
-      layout = { ...layout, rewrite: rewriteForPreview(folder.code, unknown) };
-    }
-
-    const file = join(job.privateDir, "plan.tfplan");
-    const options = [
-      ...args,
-      ...(lock && root === undefined ? [] : ["-lock=false"]),
-      "-detailed-exitcode",
-      `-out=${file}`,
-    ];
-    const { staged, result } = await this.#run(layout, ({ program, dir, variables }) => {
-      job.runner.activity("planning");
-      return invoke(program, ["plan", ...options, ...variables.args], { cwd: dir, capture: true });
-    });
-    const { program, dir } = staged;
-    if (result.exitCode !== 0 && !(result.exitCode === 2 && (await statOf(file)))) {
-      const errors = toolErrors(result.tail);
-      const deferral = deferralInErrors(errors, root ?? new Scope(folder.code), unknown, job.pendingDependencies);
-      if (deferral && !job.runner.signal.aborted) return deferral;
-      throw failed(program, "plan", result, staged.places);
-    }
-    const native = once(async () => {
-      const given = program.flavour === "tofu" ? staged.variables.args : [];
-      const shown = await invoke(program, ["show", "-json", ...given, file], { cwd: dir, capture: true });
-      if (shown.exitCode !== 0) throw failed(program, "show", shown, staged.places);
-      return parseJson(shown.stdout);
-    });
-    const json = result.exitCode === 2 ? readPlan(await native()) : undefined;
-    return { kind: "saved", staged, file, printed: result.stdout, native, json };
-  }
-
-  /** Runs a command that changes nothing, and again after mending what it complains of, where that is ours to mend. */
-  async #run(
-    layout: Layout,
-    command: (staged: Staged) => Promise<Finished>,
-  ): Promise<{ staged: Staged; result: Finished }> {
-    let staged = await this.folder.stage(layout);
-    let initialised = false;
-    for (;;) {
-      await rm(join(this.job.privateDir, "plan.tfplan"), { force: true });
-      const result = await command(staged);
-      const errors = result.exitCode === 1 ? toolErrors(result.tail) : [];
-      if (!initialised && errors.some(({ summary }) => NEEDS_INIT.test(summary))) {
-        initialised = true;
-        await this.shared.initialiser.run(staged, [layout.backend ? "-lock=false" : "-backend=false"]);
-      } else if (await this.folder.secretOutputs.learn(errors)) {
-        staged = await this.folder.stage(layout);
-        initialised = false;
-      } else return { staged, result };
+      if (after && (after.ino !== before?.ino || after.mtimeMs !== before.mtimeMs)) await this.#keepLock(lock);
     }
   }
 
@@ -229,14 +147,11 @@ export class TofuSession implements Session {
     const late = json && rewritten ? lateReads(json) : [];
     const { lock_file } = this.settings;
     const unlocked = lock_file !== undefined && (await statOf(this.folder.lockFile)) === undefined;
-    return [
-      ...(late.length > 0
-        ? [`${late.join(", ")} can't be read yet, so a change that follows from it may not happen`]
-        : []),
-      ...(unlocked
-        ? [`${lock_file} does not exist: \`stackctl exec ${this.job.id} -- tofu providers lock\` writes it`]
-        : []),
-    ];
+    const notes = late.map(
+      (address) => `${address} can't be read yet, so a change that follows from it may not happen`,
+    );
+    if (unlocked) notes.push(`${lock_file} does not exist: write it with \`stackctl exec ID -- tofu providers lock\``);
+    return notes;
   }
 
   async #awaitsEncryption(): Promise<boolean> {
@@ -273,20 +188,10 @@ export class TofuSession implements Session {
 }
 
 /** `abspath(path.module)` differs from machine to machine, and must not make an approved change look different. */
-function portable(change: Change, dir: string): Change {
+function portable(change: Change, workDir: string): Change {
   if (change.after === undefined) return change;
-  const after = mapLeaves(change.after, (leaf) => (typeof leaf === "string" ? leaf.replaceAll(dir, ".") : leaf));
+  const after = mapLeaves(change.after, (leaf) =>
+    typeof leaf === "string" ? leaf.replaceAll(workDir, "(work folder)") : leaf,
+  );
   return { ...change, after };
-}
-
-/** A preview rests on our own reading of the code, so a file that only the tool can read rules it out. */
-function requireReadable({ code }: Scope): void {
-  for (const { dir, files } of modulesOf(code)) {
-    const file = files.find(({ error }) => error !== undefined);
-    if (file === undefined) continue;
-    const place = `${relative(code.dir, join(dir, file.name))} line ${file.error?.line}`;
-    throw failure("unreadable-code", `can't preview this stack, because stackctl can't read the syntax of ${place}`, {
-      hint: "apply its dependencies first, and please report this",
-    });
-  }
 }

@@ -5,6 +5,7 @@ import { failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { kept } from "../../core/once.ts";
 import type { DriverHost, StateAccess, StateSnapshot } from "../adapter.ts";
+import { withEncryption } from "./encryption.ts";
 import { toolErrors } from "./messages.ts";
 import { invoke, type Programs } from "./program.ts";
 import type { Settings } from "./settings.ts";
@@ -78,11 +79,8 @@ export class StateReader {
     encryption: Settings["encryption"],
   ): Promise<StateContent> {
     const place = await access.workplace();
-    const program = await this.programs.open(
-      { binary: await settingOf(access, "binary"), encryption },
-      place,
-      access.store,
-    );
+    const plain = await this.programs.open({ binary: await settingOf(access, "binary"), encryption }, place);
+    const program = await withEncryption(plain, encryption, { ...place, store: access.store });
     const cwd = await mkdtemp(join(place.privateDir, "state-"));
     await writeFile(join(cwd, "terraform.tfstate"), bytes, { mode: 0o600 });
     const result = await invoke(program, ["state pull"], { cwd, capture: true });

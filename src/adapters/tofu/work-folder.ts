@@ -3,6 +3,7 @@ import { join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, mapEntries, reveal, Secret, type Value, type ValueMap } from "../../core/values.ts";
+import type { Finished } from "../../host/runner.ts";
 import type { DriverHost, Job } from "../adapter.ts";
 import { contains, copyModule, statOf } from "../work-copy.ts";
 import type { BackendBlock } from "./backend.ts";
@@ -10,17 +11,19 @@ import { CODE_FILE, type CodeReader, type Configuration, isJson, modulesOf } fro
 import { readsOf } from "./code/reads.ts";
 import { escapeTemplate } from "./code/syntax.ts";
 import { typedFor } from "./code/variables.ts";
+import { withEncryption } from "./encryption.ts";
 import {
   BACKEND_RECORD,
   DATA_DIR,
   type Initialiser,
   installedModules,
   LOCK_FILE,
+  NEEDS_INIT,
   readIfThere,
   recordModule,
-  type Target,
+  type Staged,
 } from "./initialise.ts";
-import type { Places } from "./messages.ts";
+import { type Places, toolErrors } from "./messages.ts";
 import { PREVIEW_DIR, PREVIEW_MODULE, type Rewrite } from "./preview.ts";
 import type { Program } from "./program.ts";
 import { rememberFolder } from "./rescue.ts";
@@ -45,9 +48,6 @@ export interface Layout {
   readonly autoVariables?: boolean;
 }
 
-/** The module's copy, initialised, and how to run the tool in it. */
-export type Staged = Target;
-
 /** Lays out a stack's private copy of its module. */
 export class WorkFolder {
   /** The inputs that the module declares, split by whether any leaf is unknown. */
@@ -60,7 +60,7 @@ export class WorkFolder {
     private readonly settings: Settings,
     private readonly program: Program,
     readonly code: Configuration,
-    readonly secretOutputs: SecretOutputs,
+    private readonly secretOutputs: SecretOutputs,
   ) {
     const inputs = declaredInputs(job, code);
     this.known = Object.fromEntries(inputs.filter(([, value]) => !hasUnknown(value)));
@@ -93,7 +93,10 @@ export class WorkFolder {
   }
 
   async stage({ backend, rewrite, autoVariables }: Layout): Promise<Staged> {
-    const { job, code, program } = this;
+    const { job, code } = this;
+    // The key is left alone where there is no state to read or write: it may be out of reach, or not made yet.
+    const hasState = backend !== undefined && (job.backendReady || job.state.exists);
+    const program = await withEncryption(this.program, hasState ? this.settings.encryption : undefined, job);
     const values = mapEntries(this.known, (value, name) => {
       const variable = code.named.get(`variable.${name}`);
       return variable ? typedFor(variable, reveal(value)) : value;
@@ -136,6 +139,24 @@ export class WorkFolder {
     if (rewrite !== undefined) await addPreviewModule(dir, rewrite);
     await recordBackend(dir, backend);
     return staged;
+  }
+
+  /** Runs a command that changes nothing, and again after mending what it complains of, where that is ours to mend. */
+  async attempt(
+    layout: Layout,
+    command: (staged: Staged) => Promise<Finished>,
+  ): Promise<{ readonly staged: Staged; readonly result: Finished }> {
+    let staged = await this.stage(layout);
+    let initialised = false;
+    for (;;) {
+      const result = await command(staged);
+      const errors = result.exitCode === 1 ? toolErrors(result.tail) : [];
+      if (!initialised && errors.some(({ summary }) => NEEDS_INIT.test(summary))) {
+        await this.shared.initialiser.run(staged, [layout.backend ? "-lock=false" : "-backend=false"]);
+        initialised = true;
+      } else if (await this.secretOutputs.learn(errors)) staged = await this.stage(layout);
+      else return { staged, result };
+    }
   }
 
   /** The code with the modules that `init` fetched or chose. */
