@@ -1,6 +1,7 @@
 // Runs one Pulumi program, with its config on standard input. esbuild stands in for ts-node: it checks no types, and
 // takes a fraction of the time.
 const { readFileSync } = require("node:fs");
+require("./load-lazily.js");
 
 // esbuild's worker thread costs more than it saves on a file or two.
 process.env.ESBUILD_WORKER_THREADS = "0";

@@ -19,6 +19,11 @@ export function narrows(args: readonly string[]): boolean {
   return args.some((arg) => NARROWING.test(arg));
 }
 
+/** A refresh fails on a target that is yet to be created. */
+export function refreshFlags(args: readonly string[]): string[] {
+  return args.some((arg) => /^(-t|--target(=|$))/.test(arg)) ? [] : ["--refresh"];
+}
+
 export function forPreview(args: readonly string[]): string[] {
   return args.filter((arg) => !UPDATE_ONLY.test(arg));
 }

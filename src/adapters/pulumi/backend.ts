@@ -50,7 +50,7 @@ async function s3Options(store: StateStore, given: URLSearchParams, tool: Tool):
   if (tool.stateProfile && !options.has("profile")) options.set("profile", tool.stateProfile);
   if (options.has("endpoint")) return options;
   for (const name of SDK_OPTIONS) options.delete(name);
-  // Only version 2 of the Go SDK follows AWS_ENDPOINT_URL, for STS too, but it uses path-style addresses only for an
+  // Only version 2 of the Go SDK follows AWS_ENDPOINT_URL_*, for STS too, but it uses path-style addresses only for an
   // IP address. Version 1 can be told to.
   const addressable = endpoint === undefined || isIP(new URL(endpoint).hostname) !== 0;
   if (addressable && endpoint === endpointOf("S3", tool.env)) options.set("awssdk", "v2");

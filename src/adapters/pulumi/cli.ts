@@ -2,6 +2,7 @@ import { mkdir, rm, symlink } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { type Failure, failure } from "../../core/diagnostics.ts";
+import { endpointOf } from "../../host/aws/service.ts";
 import { onError } from "../../host/expected.ts";
 import type { Env, Finished } from "../../host/runner.ts";
 import type { Job } from "../adapter.ts";
@@ -48,6 +49,8 @@ export async function pulumiEnv(job: Job, cacheDir: string, backend: PulumiBacke
     PULUMI_BACKEND_URL: await backend.url(job),
     PULUMI_CONFIG_PASSPHRASE: passphrase,
     PULUMI_SKIP_UPDATE_CHECK: "true",
+    // Its SDK assumes a profile's role before it reads the general AWS_ENDPOINT_URL.
+    AWS_ENDPOINT_URL_STS: endpointOf("STS", job.env),
   };
 }
 

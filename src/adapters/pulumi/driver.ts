@@ -12,6 +12,7 @@ import { checkpointKey, StoredStack } from "./stored-stack.ts";
 import { Workspace } from "./workspace.ts";
 
 const LONGEST_NAME = 100;
+const PASSPHRASE_VARIABLES = ["PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"];
 
 export function createDriver(host: DriverHost): Driver {
   const keys = new Keys(host.env);
@@ -24,7 +25,7 @@ export function createDriver(host: DriverHost): Driver {
 
   function holderOf(access: StateAccess): KeyHolder {
     const passphrase = async (): Promise<string | undefined> =>
-      textOf(await access.setting("passphrase")) ?? passphraseIn((await access.workplace()).env);
+      textOf(await access.setting("passphrase")) ?? passphraseIn(host.env);
     return { id: access.id, identity: access.store.identity, passphrase };
   }
 
@@ -91,6 +92,13 @@ export function createDriver(host: DriverHost): Driver {
     },
 
     async prepare(job) {
+      const variable = PASSPHRASE_VARIABLES.find((name) => job.env[name] !== host.env[name]);
+      if (variable !== undefined) {
+        throw failure("pulumi-no-passphrase", `${variable} can't be in env_vars: outputs are read without them`, {
+          at: job.positionOf(["env_vars", variable]),
+          hint: "set pulumi.passphrase instead",
+        });
+      }
       const passphrase = textOf(field(job.settings, "passphrase")) ?? job.env.PULUMI_CONFIG_PASSPHRASE;
       if (passphrase !== undefined) host.addSecret(new Secret(passphrase));
       return new PulumiSession(job, await Workspace.prepare(job, stackAt(job), keys, host));

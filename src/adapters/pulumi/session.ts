@@ -5,7 +5,7 @@ import type { Change } from "../../core/results.ts";
 import { hasSecret, mapLeaves, type Value, type ValueMap } from "../../core/values.ts";
 import type { Finished } from "../../host/runner.ts";
 import type { ApplicablePlan, Applied, Deferral, Findings, Job, Plan, Preview, Session } from "../adapter.ts";
-import { checkArguments, forPreview, narrows } from "./arguments.ts";
+import { checkArguments, forPreview, narrows, refreshFlags } from "./arguments.ts";
 import { previewReader, resourceChanges, stackChanges } from "./changes.ts";
 import { addressOf, type Checkpoint, type Properties, REFERENCE_TYPE } from "./checkpoint.ts";
 import { type Place, runEngine, toolFailure } from "./cli.ts";
@@ -46,7 +46,7 @@ export class PulumiSession implements Session {
   async #planUpdate(checkpoint: Checkpoint | undefined): Promise<Plan | Deferral> {
     const { job, workspace } = this;
     const applied = await workspace.outputs(checkpoint);
-    const args = ["preview", "--refresh", ...this.#selection(), ...forPreview(job.args)];
+    const args = ["preview", ...refreshFlags(job.args), ...this.#selection(), ...forPreview(job.args)];
     const run =
       checkpoint && (await this.#stack.hasMeta())
         ? await runEngine(job, args, await workspace.placeOn(this.#stack))
@@ -132,7 +132,7 @@ export class PulumiSession implements Session {
       command,
       "--yes",
       "--skip-preview",
-      ...(destroys ? [] : ["--refresh"]),
+      ...(destroys ? [] : refreshFlags(job.args)),
       ...this.#selection(),
       ...job.args,
     ];
@@ -181,12 +181,13 @@ export class PulumiSession implements Session {
   async #runOnCopy(args: readonly string[], checkpoint: Checkpoint | undefined): Promise<Run> {
     const standIn = await this.workspace.standIn(checkpoint);
     const place = await this.workspace.placeOn(standIn);
-    if (!checkpoint?.resources.some(({ type }) => type === REFERENCE_TYPE)) {
-      const run = await runEngine(this.job, args, place);
-      if (run.events || !MISSING_STACK.test(run.tail)) return run;
-      this.job.runner.write("Trying again, with copies of the stacks that the program may refer to.\n");
+    if (checkpoint?.resources.some(({ type }) => type === REFERENCE_TYPE)) {
+      await this.#stack.copyNeighbours(standIn.backend);
+      return runEngine(this.job, args, place);
     }
-    await this.#stack.copyNeighbours(standIn.backend);
+    const run = await runEngine(this.job, args, place);
+    if (run.events || !MISSING_STACK.test(run.tail) || !(await this.#stack.copyNeighbours(standIn.backend))) return run;
+    this.job.runner.write("Trying again, with copies of the stacks that the program may refer to.\n");
     return runEngine(this.job, args, place);
   }
 
@@ -234,12 +235,13 @@ function interruptionNotes(checkpoint: Checkpoint | undefined): string[] {
 function refuseUnfinishedCreates(checkpoint: Checkpoint | undefined, id: string): void {
   const urns = (checkpoint?.pending ?? []).flatMap(({ type, resource }) => (type === "creating" ? resource.urn : []));
   if (urns.length === 0) return;
-  const refresh = `stackctl exec ${id} -- pulumi refresh --yes`;
+  // Not `--import-pending-creates`, which drops the record and imports nothing.
+  const clear = `stackctl exec ${id} -- pulumi refresh --yes --clear-pending-creates`;
   throw failure(
     "pulumi-pending-create",
     `an earlier run was killed while creating these, so they may exist without being in state:\n${urns.join("\n")}`,
     {
-      hint: `for each that exists, run \`${refresh} --import-pending-creates URN --import-pending-creates ID\`; for the rest, \`${refresh} --clear-pending-creates\``,
+      hint: `delete each that exists, or adopt it with \`pulumi import\`; then run \`${clear}\``,
     },
   );
 }

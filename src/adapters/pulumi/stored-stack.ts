@@ -79,13 +79,14 @@ export class StoredStack {
     await this.backend.remove(this.#exposedKey);
   }
 
-  /** Gives another backend the stacks that a `StackReference` could name. */
-  async copyNeighbours(to: PulumiBackend): Promise<void> {
+  /** Gives another backend the stacks that a `StackReference` could name. False if there are none. */
+  async copyNeighbours(to: PulumiBackend): Promise<boolean> {
     const others = (await this.#checkpointKeys()).filter((key) => !key.startsWith(this.#key));
     await pLimit(8).map(others, async (key) => {
       const bytes = await this.backend.read(key);
       if (bytes) await to.write(key, bytes);
     });
+    return others.length > 0;
   }
 
   /** The stack that a `StackReference` names, as `STACK`, `organization/STACK` or in full. */
