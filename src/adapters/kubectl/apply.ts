@@ -8,12 +8,12 @@ import { entryFor } from "./drift.ts";
 import { type Entry, writeStored } from "./inventory.ts";
 import { kindsDefinedBy } from "./kinds.ts";
 import { secretPlaces } from "./masking.ts";
-import { addressOf, mapAt, type Ref, stubOf, textAt, uidOf } from "./objects.ts";
+import { addressOf, mapAt, type Ref, stubOf, textAt, typeOf, uidOf } from "./objects.ts";
 import { inStages } from "./order.ts";
 import type { Work } from "./plan.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
 import type { Step } from "./steps.ts";
-import { readOutputs, untilGone, untilReady } from "./wait.ts";
+import { readOutputs, untilGone, untilReady, untilServed } from "./wait.ts";
 
 const DONE = { create: "created", update: "updated", replace: "replaced", import: "imported" } as const;
 
@@ -79,7 +79,9 @@ async function applySteps(context: Context, steps: readonly Step[]): Promise<Map
 
     const definitions = stage.filter(({ body }) => kindsDefinedBy(body).length > 0);
     await untilReady(context, definitions, objects);
-    if (definitions.some(({ action }) => action !== "none")) await cluster.kinds({ fresh: true });
+    const added = new Set(changed.flatMap(({ body }) => kindsDefinedBy(body)).map(typeOf));
+    const needed = steps.map(({ ref }) => ref).filter((ref) => added.has(typeOf(ref)));
+    if (added.size > 0) await untilServed(context, needed);
   }
   return objects;
 }

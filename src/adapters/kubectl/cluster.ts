@@ -22,6 +22,7 @@ export type Outcome =
 /** One cluster, through kubectl. Each call is one process, however many objects it is about. */
 export class Cluster {
   #kinds?: Kinds;
+  readonly #checkedGroups = new Set<string>();
 
   constructor(
     private readonly job: Pick<Job, "runner" | "workDir">,
@@ -40,14 +41,35 @@ export class Cluster {
   async kinds({ fresh = false } = {}): Promise<Kinds> {
     if (this.#kinds && !fresh) return this.#kinds;
     const { ok, stdout, message } = await this.#run(["api-resources", "-o", "wide", "--no-headers"]);
-    // One broken extension, often the metrics server, fails the command but leaves the rest of the list good.
+    // One broken extension, often the metrics server, can fail the command but leaves the rest of the list good.
     if (!ok && !message.includes("unable to retrieve the complete list")) throw failed("api-resources", message);
-    this.#kinds = new Kinds(stdout, message);
+    this.#kinds = new Kinds(stdout);
     return this.#kinds;
+  }
+
+  /** The kinds of an API that is down aren't listed, and its objects would pass for gone. */
+  async refuseDownApis(refs: readonly Ref[]): Promise<void> {
+    const kinds = await this.kinds();
+    const doubtful = new Set(refs.filter((ref) => !kinds.find(ref)).map(({ group }) => group));
+    for (const group of this.#checkedGroups) doubtful.delete(group);
+    if (doubtful.size === 0) return;
+    const listed = await this.#run(["get", "--raw", "/apis"]);
+    if (!listed.ok) throw failed("get", listed.message);
+    const groups = listAt(parseJson(listed.stdout), "groups").filter((group) => doubtful.has(textAt(group, "name")));
+    for (const version of groups.flatMap((group) => listAt(group, "versions"))) {
+      const api = textAt(version, "groupVersion");
+      const { ok, message } = await this.#run(["get", "--raw", `/apis/${api}`]);
+      if (ok || message.includes("(NotFound)")) continue;
+      throw failure("api-down", `the cluster's API ${api} does not answer\n${message}`, {
+        hint: "`kubectl get apiservices` says why",
+      });
+    }
+    for (const group of doubtful) this.#checkedGroups.add(group);
   }
 
   /** Those that exist, each in the version asked for if the server has it. */
   async get(wanted: readonly (Ref & { readonly apiVersion?: string })[]): Promise<Objects> {
+    await this.refuseDownApis(wanted);
     const kinds = await this.kinds();
     const stubs = wanted.flatMap((ref) => {
       const served = kinds.find(ref);

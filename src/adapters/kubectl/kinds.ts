@@ -1,4 +1,3 @@
-import { failure } from "../../core/diagnostics.ts";
 import type { Value } from "../../core/values.ts";
 import { groupOf, type Ref, refOf, textAt, typeOf } from "./objects.ts";
 
@@ -25,12 +24,8 @@ export class Kinds {
   readonly all: readonly ServedKind[];
   readonly #byType: ReadonlyMap<string, ServedKind>;
 
-  constructor(
-    /** From `kubectl api-resources -o wide`, which has no JSON form before 1.33. */
-    table: string,
-    /** What it said of the groups that did not answer. */
-    private readonly trouble: string,
-  ) {
+  /** Takes the table of `kubectl api-resources -o wide`, which only recent versions can print as JSON. */
+  constructor(table: string) {
     this.all = [...table.matchAll(ROW)].map(([, apiVersion = "", namespaced, kind = "", rest = ""]) => ({
       group: groupOf(apiVersion),
       kind,
@@ -41,13 +36,8 @@ export class Kinds {
     this.#byType = new Map(this.all.map((kind) => [typeOf(kind), kind]));
   }
 
-  /** A kind that isn't served has no objects. One whose server is down may have, so that is an error. */
   find(ref: Pick<Ref, "kind" | "group">): ServedKind | undefined {
-    const found = this.#byType.get(typeOf(ref));
-    if (!found && this.trouble.includes(` ${ref.group}/`)) {
-      throw failure("kubectl-failed", `the cluster's API for ${ref.group} does not answer\n${this.trouble}`);
-    }
-    return found;
+    return this.#byType.get(typeOf(ref));
   }
 }
 

@@ -9,7 +9,6 @@ import {
   markSecret,
   reveal,
   Secret,
-  textOf,
   Unknown,
   type Value,
   type ValueMap,
@@ -92,39 +91,40 @@ function manifestsIn(value: Value, secret: boolean, at?: Position): Manifest[] {
   }
 
   const ref = refOf(value);
-  const metadata = without(mapAt(value, "metadata"), ...SERVER_METADATA);
-  const annotations = { ...entriesOf(metadata.annotations), [MARK]: "true" };
-  let body: ValueMap = { ...mapAt(value), metadata: { ...metadata, annotations } };
-  if (secret) body = hideContent(body);
+  const written = secret ? hideContent(mapAt(value)) : mapAt(value);
+  const metadata = without(mapAt(written, "metadata"), ...SERVER_METADATA);
+  const annotations = { ...entriesOf(written, ["metadata", "annotations"], at), [MARK]: "true" };
+  const body = { ...written, metadata: { ...metadata, annotations } };
   return [{ ref, body: typeOf(ref) === "Secret" ? encodeStringData(body, at) : body, at }];
 }
 
 /** A map's entries, with the mark of a secret map moved onto each. */
-function entriesOf(value: Value | undefined): ValueMap {
-  return value instanceof Secret ? mapEntries(mapAt(value.reveal()), markSecret) : mapAt(value);
+function entriesOf(body: ValueMap, path: readonly string[], at?: Position): ValueMap {
+  const value = valueAt(body, ...path) ?? {};
+  const map = value instanceof Secret ? value.reveal() : value;
+  if (!isMap(map) && !(map instanceof Unknown)) throw wrongType(body, path, "a map", at);
+  return value instanceof Secret ? mapEntries(mapAt(map), markSecret) : mapAt(map);
+}
+
+function wrongType(body: ValueMap, path: readonly string[], wanted: string, at?: Position): Failure {
+  return failure("bad-manifest", `${path.join(".")} of ${addressOf(refOf(body))} must be ${wanted}`, { at });
 }
 
 function hideContent(body: ValueMap): ValueMap {
-  const hide = (value: Value, key: string): Value => {
-    if (key === "annotations") return mapEntries(mapAt(value), markSecret);
-    return IDENTITY.some((path) => path.at(-1) === key) ? value : markSecret(value);
-  };
+  const hide = (value: Value, key: string): Value =>
+    IDENTITY.some((path) => path.at(-1) === key) ? value : markSecret(value);
   return mapEntries(body, (value, key) => (key === "metadata" ? mapEntries(mapAt(value), hide) : hide(value, key)));
 }
 
 /** The server doesn't track who set `stringData`, so a key that was removed from it would stay behind. */
 function encodeStringData(body: ValueMap, at?: Position): ValueMap {
-  const texts = (key: string, encode: (text: string) => string): ValueMap => {
-    const map = reveal(body[key] ?? {});
-    const refuse = (place: string, wanted: string): Failure =>
-      failure("bad-manifest", `${place} of ${addressOf(refOf(body))} must be ${wanted}`, { at });
-    if (!isMap(map) && !(map instanceof Unknown)) throw refuse(key, "a map");
-    return mapEntries(mapAt(map), (value, name) => {
+  const texts = (key: string, encode: (text: string) => string): ValueMap =>
+    mapEntries(entriesOf(body, [key], at), (marked, name) => {
+      const value = reveal(marked) ?? "";
       if (value instanceof Unknown) return value;
-      if (value !== null && typeof value !== "string") throw refuse(`${key}.${name}`, "text, so quote it");
-      return markSecret(encode(textOf(value) ?? ""));
+      if (typeof value !== "string") throw wrongType(body, [key, name], "text, so quote it", at);
+      return markSecret(encode(value));
     });
-  };
   const data = { ...texts("data", String), ...texts("stringData", (text) => Buffer.from(text).toString("base64")) };
   return { ...without(body, "stringData", "data"), ...(Object.keys(data).length > 0 && { data }) };
 }

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
 import { failure, suggest } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
@@ -70,7 +71,11 @@ export function tapsOf(context: Context, manifests: readonly Manifest[]): Promis
 }
 
 /** An output's value in an object, with its secrets marked. Undefined while the field isn't there. */
-export function readTap({ ref, path, secrets }: Tap, object: Value | undefined, inputs: ValueMap): Value | undefined {
+export function readTap(
+  { name, ref, path, secrets }: Tap,
+  object: Value | undefined,
+  inputs: ValueMap,
+): Value | undefined {
   if (object === undefined) return undefined;
   let value: Value | undefined = maskObject(reveal(object), secrets);
   let secret = false;
@@ -80,7 +85,11 @@ export function readTap({ ref, path, secrets }: Tap, object: Value | undefined, 
   }
   if (value === undefined) return undefined;
   if (typeOf(ref) === "Secret" && path[0] === "data") {
-    return mapLeaves(value, (leaf) => markSecret(Buffer.from(textOf(leaf) ?? "", "base64").toString()));
+    return mapLeaves(value, (leaf) => {
+      const bytes = Buffer.from(textOf(leaf) ?? "", "base64");
+      if (isUtf8(bytes)) return markSecret(bytes.toString());
+      throw failure("bad-output", `the output "${name}" reads binary data from ${addressOf(ref)}, and must be text`);
+    });
   }
   // A controller may have copied a secret input into a status, or into another object.
   const masker = new Masker();

@@ -29,6 +29,7 @@ export interface Work {
 
 export async function planApply(context: Context, written: readonly Manifest[]): Promise<Work> {
   const { cluster, inventory, args, settings, job } = context;
+  await cluster.refuseDownApis(written.map(({ ref }) => ref));
   const manifests = inStages(placeManifests(written, await cluster.kinds(), cluster.connection.namespace)).flat();
   const isSelected = ({ body }: Manifest): boolean => args.selects?.(reveal(body)) ?? true;
   const { steps, notes } = await planSteps(context, manifests.filter(isSelected));

@@ -44,15 +44,17 @@ export async function planRemovals(
 
   const staying = [...kept, ...unselected, ...judged.filter(({ action }) => action === "forget")];
   const removals = judged.map((removal): Removal => {
-    const inside = removal.action === "delete" && staying.find(({ ref }) => goesWith(removal, ref));
+    const inside = removal.action === "delete" && firstInside(removal, staying);
     return inside ? { ...removal, action: "forget", why: `${addressOf(inside.ref)} would go with it` } : removal;
   });
   return { removals, unselected: unselected.map(({ entry }) => entry) };
 }
 
-function goesWith({ ref, live }: Removal, other: Ref): boolean {
-  if (typeOf(ref) === "Namespace") return other.namespace === ref.name;
-  return kindsDefinedBy(live).some((kind) => typeOf(kind) === typeOf(other));
+/** One of the objects that deleting a Namespace or a definition would take along. */
+function firstInside<T extends { readonly ref: Ref }>({ ref, live }: Removal, objects: readonly T[]): T | undefined {
+  if (typeOf(ref) === "Namespace") return objects.find((object) => object.ref.namespace === ref.name);
+  const types = kindsDefinedBy(live).map(typeOf);
+  return types.length > 0 ? objects.find((object) => types.includes(typeOf(object.ref))) : undefined;
 }
 
 export function removalNotes(removal: Removal): string[] {

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import ms, { type StringValue } from "ms";
-import { Cancelled, failure } from "../../core/diagnostics.ts";
+import { Cancelled, type Failure, failure } from "../../core/diagnostics.ts";
 import { formatPath, type ValueMap } from "../../core/values.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
 import { explain } from "./explain.ts";
 import { NoCluster } from "./kubeconfig.ts";
-import { addressOf, listAt, type Ref, textAt, uidOf } from "./objects.ts";
+import { addressOf, listAt, type Ref, textAt, typeOf, uidOf } from "./objects.ts";
 import { readTap, type Tap } from "./outputs.ts";
 import { type Unready, unready } from "./readiness.ts";
 
@@ -55,45 +55,71 @@ export async function readOutputs(context: Context, taps: readonly Tap[]): Promi
   return Object.fromEntries(outputs);
 }
 
+/** A server lists a new kind a moment after its definition is established. */
+export async function untilServed(context: Context, types: readonly Ref[]): Promise<void> {
+  await repeat(context, async (isLast) => {
+    const kinds = await context.cluster.kinds({ fresh: true });
+    const missing = types.find((type) => !kinds.find(type));
+    if (missing && isLast) throw timedOut(context, `the cluster to serve ${typeOf(missing)}`);
+    return missing === undefined;
+  });
+}
+
 async function poll<T extends { readonly ref: Ref }>(
-  { cluster, job: { runner }, settings: { wait } }: Context,
+  context: Context,
   goal: string,
   items: readonly T[],
   judge: (item: T, object: ValueMap | undefined) => Unready | undefined,
 ): Promise<void> {
-  const timeout = (typeof wait === "object" && wait.timeout) || DEFAULT_TIMEOUT;
-  const deadline = Date.now() + ms(timeout as StringValue);
+  const { cluster, job } = context;
   const told = new Set<string>();
   let pending = items;
-  for (let pause = FIRST_PAUSE_MS; pending.length > 0; pause = Math.min(pause * 1.5, LONGEST_PAUSE_MS)) {
-    const isLast = Date.now() >= deadline;
-    // A control plane that restarts in the middle of a long wait is no reason to give up.
-    const objects = await cluster.get(pending.map(({ ref }) => ref)).catch((thrown: unknown) => {
-      if (isLast || !(thrown instanceof NoCluster)) throw thrown;
+  await repeat(context, async (isLast) => {
+    const objects = await cluster.get(pending.map(({ ref }) => ref));
+    const problems = pending.flatMap((item) => {
+      const object = objects.get(addressOf(item.ref));
+      const problem = judge(item, object);
+      return problem ? [{ item, object, ...problem, line: `${addressOf(item.ref)}: ${problem.why}` }] : [];
     });
-    if (objects) {
-      const problems = pending.flatMap((item) => {
-        const object = objects.get(addressOf(item.ref));
-        const problem = judge(item, object);
-        return problem ? [{ item, object, ...problem, line: `${addressOf(item.ref)}: ${problem.why}` }] : [];
-      });
-      if (problems.length === 0) return;
-      const failed = problems.filter(({ state }) => state === "failed");
-      if (failed.length > 0) throw failure("not-ready", `an object failed ${goal}\n${await explain(cluster, failed)}`);
-      if (isLast) {
-        throw failure("wait-timeout", `waited ${timeout} for objects ${goal}\n${await explain(cluster, problems)}`, {
-          hint: "mend the cause, or raise kubectl.wait.timeout, and run again",
-        });
-      }
-      runner.activity("waiting");
-      for (const { line } of problems.filter((problem) => !told.has(problem.line))) {
-        told.add(line);
-        runner.write(`waiting for ${line}`, { live: true });
-      }
-      pending = problems.map(({ item }) => item);
+    if (problems.length === 0) return true;
+    const failed = problems.filter(({ state }) => state === "failed");
+    if (failed.length > 0) throw failure("not-ready", `an object failed ${goal}\n${await explain(cluster, failed)}`);
+    if (isLast) throw timedOut(context, `objects ${goal}\n${await explain(cluster, problems)}`);
+
+    job.runner.activity("waiting");
+    for (const { line } of problems.filter((problem) => !told.has(problem.line))) {
+      told.add(line);
+      job.runner.write(`waiting for ${line}`, { live: true });
     }
-    await sleep(Math.min(pause, Math.max(0, deadline - Date.now())), undefined, { signal: runner.signal }).catch(() => {
+    pending = problems.map(({ item }) => item);
+    return false;
+  });
+}
+
+/** Tries until `attempt` gives true. Told that it is the last, it must throw instead of giving false. */
+async function repeat(context: Context, attempt: (isLast: boolean) => Promise<boolean>): Promise<void> {
+  const { signal } = context.job.runner;
+  const deadline = Date.now() + ms(timeoutOf(context) as StringValue);
+  for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
+    const isLast = Date.now() >= deadline;
+    try {
+      if (await attempt(isLast)) return;
+    } catch (thrown) {
+      // A control plane that restarts in the middle of a long wait is no reason to give up.
+      if (isLast || !(thrown instanceof NoCluster)) throw thrown;
+    }
+    await sleep(Math.min(pause, Math.max(0, deadline - Date.now())), undefined, { signal }).catch(() => {
       throw new Cancelled();
     });
   }
+}
+
+function timeoutOf({ settings: { wait } }: Context): string {
+  return (typeof wait === "object" && wait.timeout) || DEFAULT_TIMEOUT;
+}
+
+function timedOut(context: Context, what: string): Failure {
+  return failure("wait-timeout", `waited ${timeoutOf(context)} for ${what}`, {
+    hint: "mend the cause, or raise kubectl.wait.timeout, and run again",
+  });
 }

@@ -13,7 +13,7 @@ import { markSecret, redact } from "../../../src/core/values.ts";
 import { cluster } from "../../support/cluster.ts";
 import { adapterRig, spanText } from "../../support/job.ts";
 import { writeFiles } from "../../support/lab.ts";
-import { CROSSPLANE_KINDS, composeDatabases, crd } from "./crossplane.ts";
+import { composeDatabases, crd, establishDefinitions, PLATFORM } from "./crossplane.ts";
 
 const lab = await cluster();
 const { api } = lab;
@@ -141,7 +141,7 @@ describe.concurrent("on a real API server", () => {
       "update output.pin",
     ]);
     expect(shown(second.outputs)).toMatchObject({ ip });
-    expect(spanText(second.display)).toMatch(/\+ +value: \(changed secret\)\n +- +image: web:1\n|value: \(changed/);
+    expect(spanText(second.display)).toMatch(/- +value: \(secret\)\n[\s\S]*\+ +value: \(changed secret\)/);
     expect((await api("GET", web)).spec).toMatchObject({ replicas: 2, minReadySeconds: 3 });
     expect((await api("GET", "/api/v1/namespaces/shop/secrets/s")).data).toEqual({ a: btoa("literal-new") });
     expect(actions(await app.drift())).toEqual([]);
@@ -201,7 +201,7 @@ describe.concurrent("on a real API server", () => {
     await app.apply();
     const { uid } = (await api("GET", "/apis/example.com/v1/gadgets/g")).metadata;
 
-    app.write(`${crd("Gadget", "Cluster", [], ["v1", "v2"])}\n${gadget("v2")}`);
+    app.write(`${crd("Gadget", "Cluster", { versions: ["v1", "v2"] })}\n${gadget("v2")}`);
     expect(actions(await app.apply())).toEqual([
       "update CustomResourceDefinition.apiextensions.k8s.io/gadgets.example.com",
       "update Gadget.example.com/g",
@@ -260,7 +260,7 @@ describe.concurrent("on a real API server", () => {
     expect(spanText(changed.display)).toMatch(/\+ +(- )?image: migrate:2/);
   });
 
-  const stopComposing = startController(() => composeDatabases(api));
+  const stopComposing = startController(() => establishDefinitions(api).then(() => composeDatabases(api)));
   afterAll(stopComposing);
 
   test("a Crossplane claim is waited for, explained down to its resources, and gives its connection Secret", async () => {
@@ -269,7 +269,7 @@ describe.concurrent("on a real API server", () => {
       host: { kind: "Database", name: "orders", field: "status.host" },
       password: { kind: "Secret", name: "conn", field: 'data["db.password"]' },
     };
-    const app = await stack(`${CROSSPLANE_KINDS}\n${object("Database", "orders", spec, "example.com/v1")}`, {
+    const app = await stack(`${PLATFORM}\n${object("Database", "orders", spec, "example.com/v1")}`, {
       settings: { outputs },
     });
     const hurried = { inputs: { size: "huge" }, settings: { wait: { timeout: "1ms" } } };
@@ -373,4 +373,16 @@ describe.concurrent("on a real API server", () => {
     );
     expect((await app.driver.version({}, (await app.job()).runner)).version).toMatch(/^1\.\d+\.\d+$/);
   });
+});
+
+// Apart from the others, since no namespace finishes deleting while an API is down.
+test("an API that is down stops only the stacks that use it", async () => {
+  const spec =
+    "spec: {group: down.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: none}}";
+  const extension = await stack(object("APIService", "v1.down.example.com", spec, "apiregistration.k8s.io/v1"));
+  await expect(extension.apply({ settings: { wait: { timeout: "1ms" } } })).rejects.toThrow(/Available/);
+  const app = await stack(object("Metric", "m", "", "down.example.com/v1"));
+  await vi.waitFor(() => expect(app.plan()).rejects.toThrow("API down.example.com/v1 does not answer"), 60_000);
+  app.write(configMap("unharmed"));
+  expect(actions(await app.plan())).toEqual(["create ConfigMap/default/unharmed"]);
 });

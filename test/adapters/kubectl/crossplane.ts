@@ -1,14 +1,18 @@
 import type { Api } from "../../../lab/kubernetes/api.ts";
 
-export function crd(kind: string, scope: string, categories: string[] = [], versions = ["v1"]) {
+export function crd(
+  kind: string,
+  scope: string,
+  { categories = [] as string[], versions = ["v1"], group = "example.com" } = {},
+) {
   const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
   return JSON.stringify({
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: `${plural}.example.com` },
+    metadata: { name: `${plural}.${group}` },
     spec: {
-      group: "example.com",
+      group,
       scope,
       names: { kind, plural, categories },
       versions: versions.map((name, i) => ({
@@ -22,11 +26,31 @@ export function crd(kind: string, scope: string, categories: string[] = [], vers
   });
 }
 
-export const CROSSPLANE_KINDS = [
-  crd("Database", "Namespaced", ["claim"]),
-  crd("XDatabase", "Cluster", ["composite"]),
-  crd("Instance", "Cluster", ["crossplane", "managed"]),
-].join("\n---\n");
+/** Crossplane's own kind, a provider's kind, and a definition that gives the kinds `XDatabase` and `Database`. */
+export const PLATFORM = `${crd("CompositeResourceDefinition", "Cluster", { group: "apiextensions.crossplane.io" })}
+---
+${crd("Instance", "Cluster", { categories: ["crossplane", "managed"] })}
+---
+apiVersion: apiextensions.crossplane.io/v1
+kind: CompositeResourceDefinition
+metadata: {name: xdatabases.example.com}
+spec: {group: example.com, names: {kind: XDatabase}, claimNames: {kind: Database}}
+`;
+
+export async function establishDefinitions(api: Api) {
+  const path = "/apis/apiextensions.crossplane.io/v1/compositeresourcedefinitions";
+  for (const { metadata, spec, status } of (await api("GET", path))?.items ?? []) {
+    if (status) continue;
+    const conditions = ["Established", "Offered"].map((type) => ({ type, status: "True" }));
+    await api("PATCH", `${path}/${metadata.name}/status`, { status: { conditions } });
+    for (const made of [
+      crd(spec.names.kind, "Cluster", { categories: ["composite"] }),
+      crd(spec.claimNames.kind, "Namespaced", { categories: ["claim"] }),
+    ]) {
+      await api("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", JSON.parse(made));
+    }
+  }
+}
 
 const ROOT = "/apis/example.com/v1";
 
