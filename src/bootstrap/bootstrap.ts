@@ -4,6 +4,7 @@ import { type BackendServices, backendServices } from "../host/aws/backend-servi
 import type { Identity } from "../host/aws/identity.ts";
 import type { Env } from "../host/runner.ts";
 import { type BucketStatus, bucketStatus, createBucket, hardenBucket } from "./bucket.ts";
+import { inOrder } from "./in-order.ts";
 import { createKey, existingKey } from "./key.ts";
 import { createTable, tableReady } from "./table.ts";
 
@@ -42,7 +43,7 @@ export async function createParts(
 export async function survey(services: BackendServices): Promise<Survey> {
   const { bucket: name, lock, lockTable, kmsKey } = services.backend;
   const region = await services.region();
-  const [bucket, table, keyArn] = await firstFailure([
+  const [bucket, table, keyArn] = await inOrder([
     bucketStatus(services),
     lock === "s3" || tableReady(services),
     kmsKey === undefined ? undefined : existingKey(services, kmsKey),
@@ -52,11 +53,4 @@ export async function survey(services: BackendServices): Promise<Survey> {
   if (!table) missing.push({ kind: "lock-table", name: lockTable, region });
   if (kmsKey !== undefined && keyArn === undefined) missing.push({ kind: "kms-key", name: kmsKey, region });
   return { bucket, keyArn, missing };
-}
-
-/** Like `Promise.all`, but with a failure that doesn't depend on timing. One cause often fails every request. */
-async function firstFailure<const T extends readonly unknown[]>(work: T): ReturnType<typeof gather<T>> {
-  await Promise.allSettled(work);
-  for (const item of work) await item;
-  return Promise.all(work);
 }

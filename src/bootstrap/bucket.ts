@@ -3,6 +3,7 @@ import { failure } from "../core/diagnostics.ts";
 import type { BackendServices } from "../host/aws/backend-services.ts";
 import { statusOf, troubleOf } from "../host/aws/errors.ts";
 import { errorName, onError } from "../host/expected.ts";
+import { inOrder } from "./in-order.ts";
 import { type Safeguard, safeguardsOf } from "./safeguards.ts";
 
 /** Tells a bucket whose bootstrap was cut off from one that someone else made, which is never altered. */
@@ -15,17 +16,15 @@ export type BucketStatus = "missing" | "unfinished" | "ready";
 export async function bucketStatus({ backend, s3 }: BackendServices): Promise<BucketStatus> {
   const Bucket = backend.bucket;
   const resource = `s3://${Bucket}`;
-  const [found, tags] = await Promise.all([
+  // The tags come first, as an error there has a name. That of HeadBucket can't tell bad keys from a denial.
+  const [tags, found] = await inOrder([
+    s3.call({ permission: "s3:GetBucketTagging", resource }, (client) => visibleTags(client, Bucket)),
     s3.call({ permission: "s3:ListBucket", resource }, (client) =>
       client.headBucket({ Bucket }).catch(onError(["NotFound", "NoSuchBucket"], undefined)),
     ),
-    s3.call({ permission: "s3:GetBucketTagging", resource }, (client) =>
-      // Using a bucket takes no right to read its tags, and any other refusal shows in the answer to HeadBucket.
-      tagsOf(client, Bucket).catch((thrown) => (isRefusal(thrown) ? [] : Promise.reject(thrown))),
-    ),
   ]);
   if (found === undefined) return "missing";
-  return tags.some(({ Key, Value }) => Key === MARK && Value === UNFINISHED.Value) ? "unfinished" : "ready";
+  return isUnfinished(tags) ? "unfinished" : "ready";
 }
 
 /** Leaves the bucket marked as unfinished. */
@@ -49,7 +48,12 @@ export async function createBucket(services: BackendServices): Promise<void> {
       hint: "bucket names are global: choose another state.bucket",
     });
   }
-  await mark(services, UNFINISHED);
+  // A bucket that can't be marked must still be hardened, and now: no later run would know that it is ours.
+  await configure(services, "s3:PutBucketTagging", async (client) =>
+    mark(client, Bucket, await visibleTags(client, Bucket), UNFINISHED).catch((thrown) => {
+      if (!isRefusal(thrown) || errorName(thrown) === "NoSuchBucket") throw thrown;
+    }),
+  );
 }
 
 export async function hardenBucket(services: BackendServices, keyArn: string | undefined): Promise<void> {
@@ -61,7 +65,10 @@ export async function hardenBucket(services: BackendServices, keyArn: string | u
     );
   // One at a time: S3 refuses a change to a bucket while another is under way.
   for (const safeguard of safeguardsOf(s3.endpoint)) await apply(safeguard);
-  await mark(services, FINISHED);
+  await configure(services, "s3:PutBucketTagging", async (client) => {
+    const tags = await visibleTags(client, backend.bucket);
+    if (isUnfinished(tags)) await mark(client, backend.bucket, tags, FINISHED);
+  });
 }
 
 /** Services other than S3 lack some settings, and MinIO takes a request for one of them for a malformed other. */
@@ -69,18 +76,12 @@ export function lacksFeature({ s3 }: BackendServices, thrown: unknown): boolean 
   return s3.endpoint !== undefined && /^(NotImplemented|MalformedXML|MethodNotAllowed)$/.test(errorName(thrown));
 }
 
-async function mark(services: BackendServices, tag: Tag): Promise<void> {
-  const Bucket = services.backend.bucket;
-  await configure(services, "s3:PutBucketTagging", async (client) => {
-    try {
-      const others = (await tagsOf(client, Bucket)).filter(({ Key }) => Key !== MARK);
-      await client.putBucketTagging({ Bucket, Tagging: { TagSet: [...others, tag] } });
-    } catch (thrown) {
-      // A bucket that can't be marked must still be hardened, now: no later run would know that it is ours.
-      const harmless = lacksFeature(services, thrown) || (tag === UNFINISHED && troubleOf(thrown) === "denied");
-      if (!harmless) throw thrown;
-    }
-  });
+function isUnfinished(tags: readonly Tag[]): boolean {
+  return tags.some(({ Key, Value }) => Key === MARK && Value === UNFINISHED.Value);
+}
+
+function mark(client: S3, Bucket: string, tags: readonly Tag[], tag: Tag): Promise<unknown> {
+  return client.putBucketTagging({ Bucket, Tagging: { TagSet: [...tags.filter(({ Key }) => Key !== MARK), tag] } });
 }
 
 /** A new bucket may not have reached every server yet. */
@@ -88,11 +89,15 @@ function configure<T>({ backend, s3 }: BackendServices, permission: string, send
   return s3.call({ permission, resource: `s3://${backend.bucket}`, transient: "NoSuchBucket" }, send);
 }
 
-async function tagsOf(client: S3, Bucket: string): Promise<Tag[]> {
-  return (await client.getBucketTagging({ Bucket }).catch(onError(["NoSuchTagSet"], undefined)))?.TagSet ?? [];
+/** Using a bucket takes no right to read its tags. */
+function visibleTags(client: S3, Bucket: string): Promise<Tag[]> {
+  return client.getBucketTagging({ Bucket }).then(
+    ({ TagSet = [] }) => TagSet,
+    (thrown) => (isRefusal(thrown) ? [] : Promise.reject(thrown)),
+  );
 }
 
-/** The service understood or rejected the request, as opposed to failing or being busy. */
+/** The service turned down this request alone, as opposed to being busy, elsewhere, or unsure who is asking. */
 function isRefusal(thrown: unknown): boolean {
-  return troubleOf(thrown) !== "busy" && [301, 400, 403, 404, 405, 501].includes(statusOf(thrown) ?? 0);
+  return (troubleOf(thrown) ?? "denied") === "denied" && [400, 403, 404, 405, 501].includes(statusOf(thrown) ?? 0);
 }

@@ -149,7 +149,8 @@ test("on AWS itself a bucket is marked as it is made, and takes TLS only, beside
   const s3 = new S3({ endpoint: server.endpoint, forcePathStyle: true, region: backend.region });
   const theirs = { Sid: "Theirs", Effect: "Allow", Principal: "*", Action: "s3:GetBucketLocation", Resource: "*" };
   await s3.putBucketPolicy({ Bucket, Policy: JSON.stringify({ Statement: theirs }) });
-  await s3.putBucketTagging({ Bucket, Tagging: { TagSet: [{ Key: "team", Value: "ops" }] } });
+  const { TagSet } = await s3.getBucketTagging({ Bucket });
+  await s3.putBucketTagging({ Bucket, Tagging: { TagSet: [...TagSet, { Key: "team", Value: "ops" }] } });
   await hardenBucket(services, undefined);
   const sent = (setting) => proxy.calls.findLast(({ method, url }) => method === "PUT" && url.includes(setting)).body;
   expect(JSON.parse(sent("policy")).Statement).toMatchObject([
@@ -161,6 +162,15 @@ test("on AWS itself a bucket is marked as it is made, and takes TLS only, beside
     },
   ]);
   expect(String(sent("tagging"))).toMatch(/team.*>finished/);
+});
+
+test("a caller that may not tag still gets a hardened bucket", async () => {
+  const backend = newBackend();
+  const proxy = await serve((call) =>
+    call.url.includes("tagging") ? s3Error(403, "AccessDenied") : forward(call, server.endpoint),
+  );
+  expect(await create(backend, on(proxy.url))).toEqual(["bucket"]);
+  expect(await warnings(backend)).toEqual([]);
 });
 
 test("a conflict and a bucket that is not visible yet are waited out", async () => {
@@ -175,6 +185,8 @@ test("a conflict and a bucket that is not visible yet are waited out", async () 
 
 test.each([
   [s3Error(403, "AccessDenied"), "aws-denied", /another account/],
+  [s3Error(403, "InvalidAccessKeyId"), "aws-credentials-invalid", /access key/],
+  [s3Error(400, "ExpiredToken"), "aws-credentials-expired", /sso login/],
   [s3Error(301, "PermanentRedirect", { "x-amz-bucket-region": "ap-south-1" }), "aws-wrong-region", /ap-south-1/],
 ])("a bucket that answers %j is never created", async (answer, code, hint) => {
   const stub = await serve(() => answer);

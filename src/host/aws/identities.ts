@@ -37,9 +37,10 @@ export function createIdentities(env: Env): Identities {
   async function principalOf(choice: Choice, fallbackRegion?: string): Promise<Principal> {
     const caller = await callerOf(choice);
     const region = choice.region ?? caller.region ?? fallbackRegion ?? "us-east-1";
+    const place = { region, profile: choice.profile };
     // Credentials hold in every region, so the first region to ask is where STS is called.
     const own = kept(principals, JSON.stringify([choice.profile]), () =>
-      principal(() => callerCredentials(caller.source, region, env), region, env),
+      principal(() => callerCredentials(caller.source, region, env), place, env),
     );
     if (choice.role === undefined) return own;
     const callerArn = await own.arn();
@@ -47,7 +48,7 @@ export function createIdentities(env: Env): Identities {
     if (holds(callerArn, arn)) return own;
     const role = { arn, externalId: choice.externalId, session: sessionName(callerArn) };
     return kept(principals, JSON.stringify([choice.profile, role]), () => ({
-      ...principal(() => assume(own, role), region, env),
+      ...principal(() => assume(own, role), place, env),
       role,
     }));
   }
@@ -74,7 +75,7 @@ export function createIdentities(env: Env): Identities {
       region,
       async clientConfig(elsewhere) {
         const where = elsewhere ?? (await region());
-        return { region: where, credentials: (await confirmed(choice, where)).credentials };
+        return { region: where, profile: choice.profile, credentials: (await confirmed(choice, where)).credentials };
       },
       async confirmAccount() {
         if (choice.account !== undefined) await confirmed(choice);
@@ -108,9 +109,13 @@ export function createIdentities(env: Env): Identities {
   };
 }
 
-function principal(fetch: () => Promise<AwsCredentials>, region: string, env: Env): Principal {
+function principal(
+  fetch: () => Promise<AwsCredentials>,
+  place: { region: string; profile?: string },
+  env: Env,
+): Principal {
   const credentials = renewing(fetch);
-  const sts = service("STS", { clientConfig: async () => ({ region, credentials }) }, env);
+  const sts = service("STS", { clientConfig: async () => ({ ...place, credentials }) }, env);
   const action = { permission: "sts:GetCallerIdentity", resource: "the caller" };
   const arn = once(async () => String((await sts.call(action, (client) => client.getCallerIdentity({}))).Arn));
   return { credentials, sts, arn };

@@ -12,10 +12,15 @@ export interface AwsCredentials {
 export interface Identity {
   /** The setting, else the caller's own. A `Failure` if there is none. */
   region(): Promise<string>;
-  /** What an SDK client needs to act as this identity, with `aws.account` confirmed. Credentials renew themselves. */
-  clientConfig(
-    region?: string,
-  ): Promise<{ readonly region: string; readonly credentials: () => Promise<AwsCredentials> }>;
+  /**
+   * What an SDK client needs to act as this identity, with `aws.account` confirmed. Credentials renew themselves.
+   * The profile is there for its other settings, such as FIPS endpoints.
+   */
+  clientConfig(region?: string): Promise<{
+    readonly region: string;
+    readonly profile?: string;
+    readonly credentials: () => Promise<AwsCredentials>;
+  }>;
   /** Has STS confirm `aws.account`, once. Does nothing where that is not set. */
   confirmAccount(): Promise<void>;
   /** The ARN that STS reports for it. */

@@ -3,7 +3,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { once } from "../../core/once.ts";
 import { errorName } from "../expected.ts";
-import { proxyAgent } from "../proxy.ts";
 import type { Env } from "../runner.ts";
 import { type Action, awsFailure, type Trouble, troubleOf } from "./errors.ts";
 import type { Identity } from "./identity.ts";
@@ -84,9 +83,8 @@ export async function transport(
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   const seconds = Number(env.STACKCTL_AWS_TIMEOUT);
   const timeout = (seconds > 0 ? seconds : 10) * 1000;
-  const httpsAgent = await proxyAgent(
-    endpoint ?? `https://${name.replace("_", "").toLowerCase()}.${region}.amazonaws.com`,
-  );
+  const { proxyAgent } = await import("../proxy.ts");
+  const httpsAgent = proxyAgent(endpoint ?? `https://${name.replace("_", "").toLowerCase()}.${region}.amazonaws.com`);
   return { requestHandler: { connectionTimeout: timeout, socketTimeout: timeout, httpsAgent } };
 }
 

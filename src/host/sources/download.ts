@@ -42,7 +42,7 @@ export function tooLarge(what: string): Failure {
 
 async function request(url: URL, token: string | undefined): Promise<Omit<Download, "url"> & { status: number }> {
   const headers = { "user-agent": "stackctl", ...(token && { authorization: `Bearer ${token}` }) };
-  const options = { headers, agent: await proxyAgent(url.href), timeout: SILENCE_MS };
+  const options = { headers, agent: proxyAgent(url.href), timeout: SILENCE_MS };
   try {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const sent = (url.protocol === "https:" ? getHttps : getHttp)(url, options, resolve);
