@@ -89,6 +89,11 @@ export async function change(
   const workspace = await invocation.open("write");
   const [{ select }, { apply }] = await Promise.all([import("../engine/select.ts"), import("../engine/apply.ts")]);
   const approvals = await savedPlans(flags.plans, workspace.project.name);
+  if (approvals?.size === 0) {
+    throw failure("no-approval", `${flags.plans} holds no saved plan`, {
+      hint: "name the folder that plan --out-dir wrote",
+    });
+  }
   for (const id of approvals?.keys() ?? []) {
     if (query.selectors.length > 0 || (await workspace.project.stacks.get(id)?.enabled())) continue;
     throw failure("beyond-approval", `${flags.plans} approves ${id}, which is not an enabled stack here`, {

@@ -62,7 +62,8 @@ export class Invocation {
 
   /** Exact numbers in it stay exact. */
   printJson(document: object): Promise<void> {
-    return this.print(`${stringifyJson(fromPlain(document), "  ")}\n`);
+    // GitHub's runner obeys `##[` anywhere in a line. Escaped, it is the same JSON.
+    return this.print(`${stringifyJson(fromPlain(document), "  ").replaceAll("##[", "#\\u0023[")}\n`);
   }
 
   /** Shows problems on standard error, and keeps them for the JSON document. */

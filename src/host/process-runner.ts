@@ -19,6 +19,8 @@ const HOME_PAGES: Readonly<Record<string, string>> = {
   pulumi: "https://www.pulumi.com/docs/install/",
   "ansible-playbook": "https://docs.ansible.com/ansible/latest/installation_guide/",
   kubectl: "https://kubernetes.io/docs/tasks/tools/",
+  git: "https://git-scm.com/downloads",
+  sops: "https://getsops.io/docs/",
   conftest: "https://www.conftest.dev/install/",
 };
 
