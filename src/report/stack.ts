@@ -12,7 +12,8 @@ const WIDEST_RULE = 100;
 export function hasDetails(result: StackResult): boolean {
   if (result.notes.length > 0 || result.diagnostics.length > 0) return true;
   if (result.status === "applied" || result.status === "destroyed") return result.display.length > 0;
-  return result.status !== "unchanged" && result.status !== "cancelled";
+  // A stack that was stopped halfway has a log that tells how far it got.
+  return result.status === "cancelled" ? result.logFile !== undefined : result.status !== "unchanged";
 }
 
 async function* changesOf(result: StackResult, colors: Colors): AsyncGenerator<string> {
@@ -55,5 +56,5 @@ export async function* stackDetails(
     found.stack === result.id ? { ...found, stack: undefined } : found,
   );
   yield formatDiagnostics(diagnostics, screen, stream);
-  if (result.status === "failed" && result.logFile) yield `  log: ${oneLine(pathFrom(screen.cwd, result.logFile))}\n`;
+  if (!gotThrough(result) && result.logFile) yield `  log: ${oneLine(pathFrom(screen.cwd, result.logFile))}\n`;
 }

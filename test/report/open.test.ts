@@ -92,6 +92,11 @@ test("with --json a person who can be asked sees the plan", async () => {
 
 const change = (action) => [{ address: "a.b", action }];
 test.each([
+  [
+    "apply",
+    [{ status: "cancelled", logFile: "/a.log" }, { status: "cancelled" }],
+    /^── dev\/s0.*\n {2}log: a\.log\n\nSTACK/,
+  ],
   ["validate", [{}], "Validation: 1 stack (1 valid).\n"],
   ["drift", [{ pending: true }], /unchanged \(pending\)[\s\S]*No drift\.\n$/],
   ["drift", [{ status: "planned", changes: change("delete") }], /outside stackctl[\s\S]*\(1 drifted\)\. 1 deleted\./],
