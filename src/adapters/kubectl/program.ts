@@ -14,7 +14,8 @@ const LIBRARY_LOG = /^[EWI]\d{4} \d\d:.*\n/gm;
 /** Standard output is always captured, since objects hold secrets. */
 export async function runKubectl(runner: Runner, args: readonly string[], options: RunOptions): Promise<Answer> {
   // A kuberc file can give any command other defaults, such as --prune or --interactive.
-  const env = { ...options.env, KUBERC: "off" };
+  // Collecting garbage less often saves up to a third of the time of so short a process.
+  const env = { GOGC: "800", ...options.env, KUBERC: "off" };
   const { exitCode, stdout, tail } = await runner.run("kubectl", args, { ...options, env, capture: true });
   if (exitCode !== 0 && runner.signal.aborted) throw new Cancelled();
   return { ok: exitCode === 0, stdout, message: tail.replace(LIBRARY_LOG, "").trim() };
