@@ -63,11 +63,10 @@ function intention({ ref, action, live, body }: Step, before: Entry | undefined)
 
 /** Gives every step's object as it now is. */
 async function applySteps(context: Context, steps: readonly Step[]): Promise<Map<string, ValueMap>> {
-  const { cluster, inventory, job } = context;
+  const { cluster, inventory } = context;
   const objects = new Map(steps.flatMap(({ ref, live }) => (live ? [[addressOf(ref), live] as const] : [])));
   for (const stage of inStages(steps)) {
     const changed = stage.filter(({ action }) => action !== "none");
-    job.runner.activity("applying");
     await deleteAll(
       context,
       changed.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : [])),
@@ -94,7 +93,6 @@ async function remove(context: Context, work: Work): Promise<{ spared: Set<strin
   const { removals } = await planRemovals(context, entries, [...work.steps, ...work.untouched]);
 
   for (const stage of inStages(toDelete(removals).filter(({ ref }) => approved.has(addressOf(ref)))).reverse()) {
-    context.job.runner.activity("deleting");
     await deleteAll(context, stage.reverse());
     for (const { ref } of stage) tell(context, ref, "deleted");
   }

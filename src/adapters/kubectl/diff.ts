@@ -1,4 +1,4 @@
-import { structuredPatch } from "diff";
+import { type StructuredPatchHunk, structuredPatch } from "diff";
 import { stringify } from "yaml";
 import { stringifyJson } from "../../core/json.ts";
 import type { Change } from "../../core/results.ts";
@@ -36,17 +36,18 @@ export function diffLines(before: Value | undefined, after: Value | undefined): 
   const patch =
     old && now && structuredPatch("", "", old, now, "", "", { context: 3, maxEditLength: MAX_EDITED_LINES });
   const lines = patch
-    ? patch.hunks.flatMap((hunk) => [...keysAbove(rows, hunk.newStart - 1), ...hunk.lines])
+    ? patch.hunks.flatMap((hunk) => [...keysAbove(rows, hunk), ...hunk.lines])
     : [...whole("-", old), ...whole("+", now)];
   return lines.map((line) => `    ${line[0]} ${line.slice(1)}`);
 }
 
-/** Says where a stretch of a diff is, as `@ spec.template.spec`. */
-function keysAbove(rows: readonly string[], start: number): string[] {
-  const indentOf = (row = ""): number => row.search(/[^ -]|$/);
+/** Names the keys above a stretch's first change that the stretch doesn't show, as `@ spec.template.spec`. */
+function keysAbove(rows: readonly string[], { lines, newStart }: StructuredPatchHunk): string[] {
+  const indentOf = (row: string): number => row.search(/[^ -]|$/);
+  const lead = lines.slice(0, lines.findIndex((line) => line[0] !== " ") + 1);
   const keys: string[] = [];
-  let indent = indentOf(rows[start]);
-  for (let index = start - 1; index >= 0 && indent > 0; index--) {
+  let indent = Math.min(...lead.map((line) => indentOf(line.slice(1))));
+  for (let index = newStart - 2; index >= 0 && indent > 0; index--) {
     const row = rows[index] ?? "";
     if (row === "" || indentOf(row) >= indent) continue;
     indent = indentOf(row);

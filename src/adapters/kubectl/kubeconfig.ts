@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
-import { error, Failure, failure } from "../../core/diagnostics.ts";
+import { error, Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import { hasSecret } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
@@ -59,13 +59,16 @@ export async function connect(job: Job, settings: Settings, cacheDir: string): P
   const server = textAt(config, "clusters", 0, "cluster", "server");
   // With no server, kubectl would try localhost, or the cluster that it runs in.
   if (server === "") {
+    const at = job.positionOf(["kubectl", context === undefined ? "kubeconfig" : "context"]);
     const where = kubeconfig === undefined ? files.join(", ") : "kubectl.kubeconfig";
+    const names = await runKubectl(job.runner, ["config", "get-contexts", "-o", "name"], { cwd: job.workDir, env });
+    if (!names.ok) throw failure("bad-kubeconfig", `${where} can't be read\n${names.message}`, { at });
     const what = context === undefined ? "current context" : `context "${context}"`;
-    const problem = error("unknown-context", `${where} has no ${what} with a server\n${view.message}`.trim(), {
-      at: job.positionOf(["kubectl", context === undefined ? "kubeconfig" : "context"]),
-      hint: "set kubectl.context to one of the names that `kubectl config get-contexts` lists",
-    });
-    throw /error loading config file/.test(view.message) ? new Failure([problem]) : new NoCluster([problem]);
+    const others = names.stdout.split("\n").filter((name) => name !== "" && name !== context);
+    const hint = context === undefined ? "set kubectl.context" : suggest(context, others);
+    const problem = error("unknown-context", `${where} has no ${what} with a server`, { at, hint });
+    // A dependency may yet add the context to the caller's file, but can't change a text that is already known.
+    throw kubeconfig === undefined ? new NoCluster([problem]) : new Failure([problem]);
   }
 
   const chosen = valueAt(config, "contexts", 0, "context");

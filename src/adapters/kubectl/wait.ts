@@ -86,7 +86,6 @@ async function poll<T extends { readonly ref: Ref }>(
     if (failed.length > 0) throw failure("not-ready", `an object failed ${goal}\n${await explain(cluster, failed)}`);
     if (isLast) throw timedOut(context, `objects ${goal}\n${await explain(cluster, problems)}`);
 
-    job.runner.activity("waiting");
     for (const { line } of problems.filter((problem) => !told.has(problem.line))) {
       told.add(line);
       job.runner.write(`waiting for ${line}`, { live: true });

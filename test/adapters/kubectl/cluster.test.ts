@@ -140,6 +140,7 @@ describe.concurrent("on a real API server", () => {
       "delete CustomResourceDefinition.apiextensions.k8s.io/widgets.example.com",
       "update output.pin",
     ]);
+    expect(spanText(second.display)).toContain("@ spec.template.spec\n");
     expect(shown(second.outputs)).toMatchObject({ ip });
     expect(spanText(second.display)).toMatch(/- +value: \(secret\)\n[\s\S]*\+ +value: \(changed secret\)/);
     expect((await api("GET", web)).spec).toMatchObject({ replicas: 2, minReadySeconds: 3 });
