@@ -1,4 +1,5 @@
 import type { Position } from "../core/diagnostics.ts";
+import { kept } from "../core/once.ts";
 import { isList, Unknown } from "../core/values.ts";
 import { type Cell, type Entry, MergedMap } from "./merge.ts";
 import type { Accepts, Dependency } from "./model.ts";
@@ -11,11 +12,8 @@ import { onlyDefaults, RUN_SETTINGS } from "./view.ts";
 export async function findDependencies(stack: MergedStack, accepts: Accepts): Promise<Dependency[]> {
   const { environment } = stack;
   const edges = new Map<string, { outputs: Set<string>; at: Position }>();
-  const edgeTo = (id: string, at: Position): Set<string> => {
-    const edge = edges.get(id) ?? { outputs: new Set<string>(), at };
-    edges.set(id, edge);
-    return edge.outputs;
-  };
+  const edgeTo = (id: string, at: Position): Set<string> =>
+    kept(edges, id, () => ({ outputs: new Set<string>(), at })).outputs;
   const session = stack.session({
     kind: "edges",
     outputs: async ({ stack: id, key = "*", at }) => {

@@ -2,6 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { z } from "zod";
 import { type Diagnostic, error, failure, type Position } from "../core/diagnostics.ts";
+import { kept } from "../core/once.ts";
 import { formatPath, Numeral } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { bare, checkPart, partOf, shapeOf } from "./conform.ts";
@@ -112,14 +113,12 @@ export class Documents {
 
   /** A file that can't be understood is reported, and stands as an empty one. */
   get(file: string, kind: FileKind, importedAt?: Position): MapNode {
-    const document = this.read.get(file) ??
-      this.problems.attempt(() => this.parse(file, kind, importedAt)) ?? {
-        kind: "map",
-        entries: new Map(),
-        at: topOf(file),
-      };
-    this.read.set(file, document);
-    return document;
+    const parse = (): MapNode | undefined => this.parse(file, kind, importedAt);
+    return kept(
+      this.read,
+      file,
+      () => this.problems.attempt(parse) ?? { kind: "map", entries: new Map(), at: topOf(file) },
+    );
   }
 
   private parse(file: string, kind: FileKind, importedAt?: Position): MapNode | undefined {

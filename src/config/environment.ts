@@ -3,9 +3,10 @@ import type { z } from "zod";
 import type { AwsSettings } from "../core/backend.ts";
 import { failure, nearest, type Position, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
+import { kept, once } from "../core/once.ts";
 import type { Value, ValueMap } from "../core/values.ts";
 import { ENVIRONMENT_FILE } from "./document.ts";
-import { type Estate, once } from "./estate.ts";
+import type { Estate } from "./estate.ts";
 import type { Entry } from "./merge.ts";
 import type { Environment, StateSettings } from "./model.ts";
 import { childOf, closest, inTurn, type MapNode, type Node, standing } from "./nodes.ts";
@@ -59,7 +60,7 @@ export class MergedEnvironment implements Environment {
     for (const section of standingNodes(this.nodes(key))) {
       for (const [name, node] of section.kind === "map" ? section.entries : []) {
         if (node.tag === "unset") named.delete(name);
-        else named.set(name, [...(named.get(name) ?? []), node]);
+        else kept(named, name, () => []).push(node);
       }
     }
     return named;
@@ -67,9 +68,7 @@ export class MergedEnvironment implements Environment {
 
   /** What each layer says under a top-level key. */
   pile(key: string): readonly Entry[] {
-    const pile = this.piles.get(key) ?? this.nodes(key).map((node) => ({ node, role: key }));
-    this.piles.set(key, pile);
-    return pile;
+    return kept(this.piles, key, () => this.nodes(key).map((node) => ({ node, role: key })));
   }
 
   /** By its name here, or by its id. */

@@ -1,4 +1,6 @@
+import { isAbsolute, relative } from "node:path";
 import pLimit from "p-limit";
+import { kept } from "../core/once.ts";
 import type { Fulfil } from "../core/requests.ts";
 import type { Value } from "../core/values.ts";
 import type { MergedEnvironment } from "./environment.ts";
@@ -30,19 +32,13 @@ export class Estate {
     this.onSecret = options.onSecret;
   }
 
+  /** A path that was built on `project.dir`, as it would be in any checkout. */
+  fromRoot(path: string): string {
+    return isAbsolute(path) && `${path}/`.startsWith(`${this.root}/`) ? relative(this.root, path) || "." : path;
+  }
+
   /** A data file that every stack reads is parsed once. */
   parseYaml(text: string): Value {
-    const value = this.parsed.get(text) ?? parseYamlValue(text);
-    this.parsed.set(text, value);
-    return value;
+    return kept(this.parsed, text, () => parseYamlValue(text));
   }
-}
-
-/** Does the work on the first call, and gives every call that result. */
-export function once<T>(work: () => T): () => T {
-  let done: { readonly result: T } | undefined;
-  return () => {
-    done ??= { result: work() };
-    return done.result;
-  };
 }

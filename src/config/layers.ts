@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { isAbsolute, posix, resolve } from "node:path";
 import { globSync, isDynamicPattern } from "tinyglobby";
 import { error, failure, type Position } from "../core/diagnostics.ts";
+import { kept } from "../core/once.ts";
 import { formatPath, textOf } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { type Documents, ENVIRONMENT_FILE, PROJECT_FILE } from "./document.ts";
@@ -15,17 +16,22 @@ function kindOf(file: string): FileKind {
 
 /** Peers have no order, so two of them can't both set one value. */
 function checkPeers(nodes: readonly Node[], path: readonly string[], problems: Problems): void {
-  const [first, second] = nodes;
-  if (first === undefined || second === undefined) return;
-  if (nodes.every((node): node is MapNode => node.kind === "map" && node.tag === undefined)) {
+  if (nodes.length < 2) return;
+  const merges = (node: Node): node is MapNode => node.kind === "map" && node.tag === undefined;
+  if (nodes.every(merges)) {
     const byKey = new Map<string, Node[]>();
     for (const { entries } of nodes) {
-      for (const [key, child] of entries) byKey.set(key, [...(byKey.get(key) ?? []), child]);
+      for (const [key, child] of entries) kept(byKey, key, () => []).push(child);
     }
     if (path.length === 0) byKey.delete("import");
     for (const [key, children] of byKey) checkPeers(children, [...path, key], problems);
     return;
   }
+  const whole = Math.max(
+    1,
+    nodes.findIndex((node) => !merges(node)),
+  );
+  const [first, second] = [nodes[0], nodes[whole]] as [Node, Node];
   problems.add(
     error("peer-conflict", `${formatPath(path)} is set by both ${first.at.file} and ${second.at.file}`, {
       at: second.keyAt,
@@ -51,17 +57,14 @@ export class Layers {
   }
 
   private layer(files: readonly string[]): readonly MapNode[] {
-    let ordered = this.expanded.get(files);
-    if (ordered === undefined) {
+    return kept(this.expanded, files, () => {
       const peers = files.map((file) => this.documents.get(file, kindOf(file)));
       const below = new Set<MapNode>();
       for (const peer of peers) this.addImports(peer, [peer.at.file], below);
       const unordered = peers.filter((peer) => !below.has(peer));
       checkPeers(unordered, [], this.problems);
-      ordered = [...below, ...unordered];
-      this.expanded.set(files, ordered);
-    }
-    return ordered;
+      return [...below, ...unordered];
+    });
   }
 
   private addImports(document: MapNode, chain: readonly string[], into: Set<MapNode>): void {
@@ -96,9 +99,9 @@ export class Layers {
     const { root } = this.documents;
     const pattern = posix.normalize(written);
     if (existsSync(resolve(root, pattern))) return [pattern];
-    let files = this.matches.get(pattern);
-    files ??= isDynamicPattern(pattern) ? globSync(pattern, { cwd: root, expandDirectories: false }).sort() : [];
-    this.matches.set(pattern, files);
+    const files = kept(this.matches, pattern, () =>
+      isDynamicPattern(pattern) ? globSync(pattern, { cwd: root, expandDirectories: false }).sort() : [],
+    );
     if (files.length === 0) throw failure("missing-import", `no file matches the import "${written}"`, { at, hint });
     return files.filter((file) => file !== importer);
   }

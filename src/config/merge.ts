@@ -1,4 +1,5 @@
 import { failure, type Position } from "../core/diagnostics.ts";
+import { kept } from "../core/once.ts";
 import {
   field,
   formatPath,
@@ -33,6 +34,8 @@ export interface Entry {
   readonly role: string;
   /** Set where it is an entry of a map that an expression named, as `${vars.common}` does. `node` is then that map's. */
   readonly via?: Cell;
+  /** Set where it is part of what an expression gave: that expression. */
+  readonly from?: Node;
 }
 
 /** What merging needs of the evaluation that it is part of. All of that runs one step at a time. */
@@ -43,6 +46,7 @@ export interface Evaluation {
   text(node: TextNode): Promise<Datum>;
   /** Told of each cell that an expression names. */
   touch(cell: Cell): void;
+  spend(steps: number): void;
 }
 
 /** A map among those being merged. An unknown one may have any key. */
@@ -66,7 +70,10 @@ const tagOf = ({ node, via }: Entry): Node["tag"] => (via ? undefined : node.tag
 export class Cell {
   /** The entries that no tag has cut off. */
   readonly live: readonly Entry[];
+  /** The entries that went into its value, once that has been asked for. */
+  readonly used = new Set<Entry>();
   private opened?: Promise<Datum>;
+  private sectioned?: Promise<MergedMap>;
   private forced?: Promise<Value>;
   private busy = false;
 
@@ -89,6 +96,7 @@ export class Cell {
   /** Its value, with a map's entries not evaluated yet. */
   datum(): Promise<Datum> {
     const top = this.live.at(-1);
+    if (top) this.used.add(top);
     if (top?.node.kind === "value" && !mayBeMap(top)) return Promise.resolve(top.node.value);
     if (this.busy && this.forced === undefined) return Promise.reject(this.cycle());
     this.opened ??= this.guard(() => this.merge(this.live));
@@ -104,13 +112,20 @@ export class Cell {
   }
 
   /** For what must be a map, such as `inputs`: its entries one by one, even if a layer of it is unknown or secret. */
-  async section(): Promise<MergedMap> {
+  section(): Promise<MergedMap> {
+    if (this.busy) return Promise.reject(this.cycle());
+    this.sectioned ??= this.guard(() => this.mergeSection());
+    return this.sectioned;
+  }
+
+  private async mergeSection(): Promise<MergedMap> {
     const top = this.live.at(-1);
     if (top === undefined) return new MergedMap(this.evaluation, this.path, []);
+    this.used.add(top);
     const datum = await this.own(top);
     const layer = layerOf(top, datum);
     if (layer === undefined && datum !== null) {
-      throw placed(wrongType(formatPath(this.path), "a map", await toValue(datum as Datum)), top.node.at);
+      throw wrongType(formatPath(this.path), "a map", await toValue(datum as Datum));
     }
     return new MergedMap(this.evaluation, this.path, layer ? await this.layersUnder(layer, this.live) : []);
   }
@@ -119,6 +134,7 @@ export class Cell {
     // Starts on a fresh call stack, however long the chain of references.
     await undefined;
     const { active } = this.evaluation;
+    this.evaluation.spend(2);
     if (active.length >= LIMITS.referenceDepth) {
       throw pastLimit("too many values wait for one another", LIMITS.referenceDepth, "in a chain", { at: this.at });
     }
@@ -136,7 +152,8 @@ export class Cell {
 
   private cycle(): Error {
     const { active } = this.evaluation;
-    const loop = active.slice(active.indexOf(this));
+    // The items of a list go by the list's own path.
+    const loop = active.slice(active.indexOf(this)).filter((cell, index, all) => cell.path !== all[index - 1]?.path);
     const names = [...loop, this].map((cell) => formatPath(cell.path));
     return failure("var-cycle", `these values need each other: ${names.join(" → ")}`, {
       at: this.at,
@@ -161,6 +178,7 @@ export class Cell {
   private async merge(entries: readonly Entry[]): Promise<Datum> {
     const top = entries.at(-1);
     if (top === undefined) return null;
+    this.used.add(top);
     const datum = await this.own(top);
     const rest = entries.slice(0, -1);
     if (tagOf(top) === "append") return this.append(await toValue(datum as Datum), rest);
@@ -190,6 +208,7 @@ export class Cell {
     for (const entry of entries.slice(0, -1).reverse()) {
       const layer = mayBeMap(entry) && tagOf(entry) !== "append" ? layerOf(entry, await this.own(entry)) : undefined;
       if (layer === undefined) break;
+      this.used.add(entry);
       layers.push(layer);
     }
     return layers.reverse();
@@ -204,11 +223,11 @@ function layerOf(entry: Entry, datum: Datum | MapNode): Layer | undefined {
   return { entry, content: value instanceof Secret ? value : { kind: "known", map: value as ValueMap } };
 }
 
-function entryIn({ entry: { node, role }, content }: Layer, key: string): Entry | undefined {
+function entryIn({ entry: { node, role, from = node }, content }: Layer, key: string): Entry | undefined {
   if (content instanceof MergedMap) {
     const via = content.cell(key);
     const top = via.live.at(-1);
-    return top && { node: top.node, role, via };
+    return top && { node: top.node, role, via, from };
   }
   let value: Value | undefined;
   if (content instanceof Unknown) value = derive("[]", [content, key]);
@@ -220,7 +239,7 @@ function entryIn({ entry: { node, role }, content }: Layer, key: string): Entry 
     const child = content.entries.get(key);
     return child && { node: child, role };
   }
-  return value === undefined ? undefined : { node: { kind: "value", value, at: node.at }, role };
+  return value === undefined ? undefined : { node: { kind: "value", value, at: node.at }, role, from };
 }
 
 function keysIn({ content }: Layer): readonly string[] {
@@ -233,6 +252,8 @@ function keysIn({ content }: Layer): readonly string[] {
 /** Maps merged deeply, each entry on demand. */
 export class MergedMap extends Namespace {
   private readonly cells = new Map<string, Cell>();
+  private knownKeys?: readonly string[];
+  private forced?: Value;
   /** The layers whose keys are not known yet. */
   readonly unknowns: readonly Unknown[];
   /** Whether a layer is a secret as a whole, keys and all. */
@@ -245,28 +266,20 @@ export class MergedMap extends Namespace {
   ) {
     super();
     const contents = layers.map((layer) => layer.content);
-    this.unknowns = contents.flatMap((item) =>
-      item instanceof MergedMap ? item.unknowns : item instanceof Unknown ? item : [],
-    );
+    const inner = contents.flatMap((item) => (item instanceof MergedMap ? item.unknowns : []));
+    this.unknowns = [...new Set([...contents.filter((item) => item instanceof Unknown), ...inner])];
     this.secret = contents.some((item) => item instanceof Secret || (item instanceof MergedMap && item.secret));
   }
 
   cell(key: string): Cell {
-    let cell = this.cells.get(key);
-    if (cell === undefined) {
-      cell = new Cell(
-        this.evaluation,
-        [...this.path, key],
-        this.layers.flatMap((layer) => entryIn(layer, key) ?? []),
-      );
-      this.cells.set(key, cell);
-    }
-    return cell;
+    const pile = (): Entry[] => this.layers.flatMap((layer) => entryIn(layer, key) ?? []);
+    return kept(this.cells, key, () => new Cell(this.evaluation, [...this.path, key], pile()));
   }
 
   /** Those that are known so far. */
-  keys(): string[] {
-    return [...new Set(this.layers.flatMap(keysIn))].filter((key) => this.cell(key).isSet);
+  keys(): readonly string[] {
+    this.knownKeys ??= [...new Set(this.layers.flatMap(keysIn))].filter((key) => this.cell(key).isSet);
+    return this.knownKeys;
   }
 
   async get(key: string): Promise<Datum> {
@@ -282,7 +295,7 @@ export class MergedMap extends Namespace {
   }
 
   /** Its known entries, also where it can't be had as a whole. */
-  async entries(keys: readonly string[] = this.keys()): Promise<ValueMap> {
+  async entries(keys: readonly string[]): Promise<ValueMap> {
     const entries = await inTurn(keys, async (key) => {
       const cell = this.cell(key);
       this.evaluation.touch(cell);
@@ -292,10 +305,12 @@ export class MergedMap extends Namespace {
   }
 
   async whole(): Promise<Value> {
-    return this.finish(await this.entries());
+    this.forced ??= this.finish(await this.entries(this.keys()));
+    return this.forced;
   }
 
   override async shape(): Promise<Value> {
+    this.evaluation.spend(this.keys().length / 2);
     return this.finish(Object.fromEntries(this.keys().map((key) => [key, null])));
   }
 

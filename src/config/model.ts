@@ -36,7 +36,7 @@ export interface Project {
 export interface Environment {
   readonly name: string;
   readonly slug: string;
-  /** Relative to the root, as is `file`, its `env.yaml`. */
+  /** Relative to the root, as is `file`, its `env.yaml`, which alone can hold `release`. */
   readonly dir: string;
   readonly file: string;
   readonly stacks: readonly StackDefinition[];
@@ -75,6 +75,8 @@ export interface StackDefinition {
    * What `secret()` holds keeps its mark, so compare the result through `reveal` and show it through `redact`.
    */
   symbolic(accepts: Accepts): Promise<ValueMap>;
+  /** Where the value at a path, such as `inputs.tags.env` or `vars.cidr`, came from. Reads no output or secret. */
+  explain(path: string, options?: ExplainOptions): Promise<Explanation>;
   /** Where a setting, such as `["inputs", "cidr"]`, was last written; else its nearest parent, or the stack. */
   positionOf(path: readonly string[]): Position;
 }
@@ -127,4 +129,38 @@ export interface StackSettings {
   readonly policy?: string;
   /** The block under the tool's name: valid for its schema, with numbers turned to text where it wants strings. */
   readonly tool: ValueMap;
+}
+
+export interface ExplainOptions {
+  /** Whether the module marks an input sensitive, in which case no literal that goes into it is shown. */
+  readonly sensitive?: (input: string) => Promise<boolean>;
+}
+
+/** What one layer says of a value. */
+export interface Step {
+  readonly at: Position;
+  /** `defaults`, `template NAME`, `stack`, or the top-level key: `vars`, `release`, `aws`, `state` or `promotion`. */
+  readonly role: string;
+  /** The path that it sets: the value's own, or a parent's where it sets or removes that as a whole. */
+  readonly path: string;
+  /** What it says, on one line. Literals that are, or go into, secrets are hidden. Empty for `!unset`. */
+  readonly text: string;
+  readonly tag?: "replace" | "append" | "unset";
+  /** False if a higher layer overrode it. Several win where maps merge or lists are appended to. */
+  readonly won: boolean;
+}
+
+export interface Provenance {
+  readonly path: string;
+  /** Lowest first. Empty for a setting that is left at its default. */
+  readonly steps: readonly Step[];
+  /** The `vars`, `release` and `aws` values that its expressions read. Each stands once, under its first reader. */
+  readonly sources: readonly Provenance[];
+  /** The outputs that its expressions may read, with `*` for all of a stack's. */
+  readonly outputs: readonly { readonly stack: string; readonly key: string; readonly at: Position }[];
+}
+
+export interface Explanation extends Provenance {
+  /** The final value, with secrets marked. Undefined if it is not set. */
+  value(outputs: Fulfil): Promise<Value | undefined>;
 }

@@ -1,4 +1,5 @@
 import { failure, type Position } from "../core/diagnostics.ts";
+import type { Request } from "../core/requests.ts";
 import type { Value } from "../core/values.ts";
 import { type Datum, Namespace } from "../expr/datum.ts";
 import { hasKey } from "../expr/evaluate.ts";
@@ -15,6 +16,10 @@ export interface OutputReference {
 }
 
 export type OutputReader = (reference: OutputReference) => Promise<Value>;
+
+export function requestFor({ stack, key, optional }: OutputReference): Request {
+  return key === undefined || optional ? { kind: "output", stack } : { kind: "output", stack, key };
+}
 
 class StackOutputs extends Namespace {
   constructor(

@@ -1,6 +1,7 @@
 import ms from "ms";
 import validRange from "semver/ranges/valid.js";
 import { z } from "zod";
+import { kept } from "../core/once.ts";
 import type { ToolSchema } from "./model.ts";
 
 export const FORMAT_VERSION = 1;
@@ -141,7 +142,14 @@ export interface Schemas extends Readonly<Record<FileKind, z.ZodObject>> {
   readonly stack: z.ZodObject;
 }
 
+const built = new Map<readonly ToolSchema[], Schemas>();
+
+/** Built once, as a run may load a second commit of the project. */
 export function schemasFor(tools: readonly ToolSchema[]): Schemas {
+  return kept(built, tools, () => buildSchemas(tools));
+}
+
+function buildSchemas(tools: readonly ToolSchema[]): Schemas {
   const names = tools.map((tool) => tool.name);
   const settings = {
     tool: z.enum(names).describe(`What runs the stack. Default: ${names[0]}.`),

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { isAbsolute, relative } from "node:path";
 import type { z } from "zod";
 import { failure, type Position } from "../core/diagnostics.ts";
+import { kept } from "../core/once.ts";
 import type { Request, SecretRequest } from "../core/requests.ts";
 import {
   formatPath,
@@ -45,7 +45,8 @@ export interface SessionOptions {
   readonly asking?: readonly MergedStack[];
   /** Set where this session evaluates the release itself. */
   readonly inRelease?: boolean;
-  readonly onTouch?: (cell: Cell) => void;
+  /** Told of each value that an expression names, and of those that were waiting for it. */
+  readonly onTouch?: (cell: Cell, waiting: readonly Cell[]) => void;
 }
 
 /** A section of the environment whose entries each pass through `read`. */
@@ -80,7 +81,8 @@ export class Session implements Evaluation {
   /** The top-level release keys that were read. */
   readonly release = new Map<string, Value>();
   private readonly sections = new Map<string, Cell>();
-  private readonly results = new Map<TextNode, Datum>();
+
+  private releaseSession?: Session;
   private steps = 0;
   /** What is being evaluated, for messages. */
   private subject = "";
@@ -111,19 +113,12 @@ export class Session implements Evaluation {
 
   touch(cell: Cell): void {
     this.spend(1);
-    this.options.onTouch?.(cell);
+    this.options.onTouch?.(cell, this.active);
   }
 
-  async text(node: TextNode): Promise<Datum> {
-    let result = this.results.get(node);
-    if (result === undefined) {
-      const [only] = node.parts;
-      result = await (node.parts.length === 1 && typeof only === "object"
-        ? this.embedded(only)
-        : this.interpolate(node));
-      this.results.set(node, result);
-    }
-    return result;
+  text(node: TextNode): Promise<Datum> {
+    const [only] = node.parts;
+    return node.parts.length === 1 && typeof only === "object" ? this.embedded(only) : this.interpolate(node);
   }
 
   private async interpolate(node: TextNode): Promise<Value> {
@@ -167,7 +162,7 @@ export class Session implements Evaluation {
     return value;
   }
 
-  private spend(steps: number): void {
+  spend(steps: number): void {
     this.steps += steps;
     if (this.steps > LIMITS.steps)
       throw pastLimit("these expressions take too much work", LIMITS.steps, "steps for a stack");
@@ -180,10 +175,8 @@ export class Session implements Evaluation {
   }
 
   /** One of the environment's top-level maps. */
-  async section(name: "vars" | "release" | "aws"): Promise<MergedMap> {
-    const cell = this.sections.get(name) ?? new Cell(this, [name], this.options.environment.pile(name));
-    this.sections.set(name, cell);
-    return cell.section();
+  section(name: "vars" | "release" | "aws"): Promise<MergedMap> {
+    return kept(this.sections, name, () => new Cell(this, [name], this.options.environment.pile(name))).section();
   }
 
   private async root(name: Root, at: Position): Promise<Datum> {
@@ -208,7 +201,7 @@ export class Session implements Evaluation {
       }
       case "release": {
         const map = await this.section(name);
-        return this.options.inRelease ? map : new Projection(map, (key) => this.releaseValue(map.cell(key), key));
+        return this.options.inRelease ? map : new Projection(map, (key) => this.releaseValue(key));
       }
       case "outputs":
         if (reach.kind === "fixed") throw this.refusal("outputs");
@@ -216,14 +209,15 @@ export class Session implements Evaluation {
     }
   }
 
-  private async releaseValue(cell: Cell, key: string): Promise<Value> {
+  /** In a session of its own, where no output or secret can be read. */
+  private async releaseValue(key: string): Promise<Value> {
+    const { environment, asking, onTouch } = this.options;
+    this.releaseSession ??= new Session({ environment, reach: FIXED, asking, onTouch, inRelease: true });
+    const cell = (await this.releaseSession.section("release")).cell(key);
     this.touch(cell);
-    if (!this.release.has(key)) {
-      const { environment, asking } = this.options;
-      const session = new Session({ environment, reach: FIXED, asking, inRelease: true });
-      this.release.set(key, await session.value((await session.section("release")).cell(key)));
-    }
-    return this.release.get(key) ?? null;
+    const value = await this.releaseSession.value(cell);
+    this.release.set(key, value);
+    return value;
   }
 
   private async call(name: HostFunction, operands: readonly Value[]): Promise<Value> {
@@ -246,7 +240,7 @@ export class Session implements Evaluation {
       case "enabled":
         return (await environment.find(text)?.isEnabled(asking)) ?? false;
       case "file":
-        return estate.fulfil({ kind: "file", path: this.fromRoot(text) });
+        return estate.fulfil({ kind: "file", path: estate.fromRoot(text) });
       case "getenv": {
         const value = (await estate.fulfil({ kind: "getenv", name: text })) ?? fallback;
         if (value !== undefined) return value;
@@ -258,14 +252,10 @@ export class Session implements Evaluation {
       default:
         return this.secret({
           kind: name,
-          name: name === "sops" ? this.fromRoot(text) : text,
+          name: name === "sops" ? estate.fromRoot(text) : text,
           environment: environment.name,
         });
     }
-  }
-
-  private fromRoot(path: string): string {
-    return isAbsolute(path) ? relative(this.options.environment.estate.root, path) : path;
   }
 
   private async secret(request: SecretRequest): Promise<Value> {

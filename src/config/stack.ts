@@ -1,4 +1,3 @@
-import { isAbsolute, relative } from "node:path";
 import { type Failure, failure, type Position, suggest } from "../core/diagnostics.ts";
 import type { Fulfil } from "../core/requests.ts";
 import { textOf, type Value, type ValueMap } from "../core/values.ts";
@@ -6,8 +5,18 @@ import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { partOf } from "./conform.ts";
 import { findDependencies } from "./dependencies.ts";
 import { awsSettings, type MergedEnvironment, standingNodes } from "./environment.ts";
+import { explain } from "./explain.ts";
 import type { Entry } from "./merge.ts";
-import type { Accepts, Dependency, Outline, StackDefinition, StackView, ToolSchema } from "./model.ts";
+import type {
+  Accepts,
+  Dependency,
+  ExplainOptions,
+  Explanation,
+  Outline,
+  StackDefinition,
+  StackView,
+  ToolSchema,
+} from "./model.ts";
 import { childOf, closest, inTurn, type Node } from "./nodes.ts";
 import { FIXED, type Reach, Session } from "./session.ts";
 import { symbolicSettings } from "./symbolic.ts";
@@ -156,7 +165,7 @@ export class MergedStack implements StackDefinition {
     const located = await inTurn(tool.locating, async (key) => [key, await this.toolSetting(session, tool, key)]);
     const outline: Outline = {
       tool: tool.name,
-      source: isAbsolute(source) ? relative(estate.root, source) || "." : source,
+      source: estate.fromRoot(source),
       labels: labels as Record<string, string>,
       aws: ownAws ? awsSettings(aws) : await this.environment.aws(),
       locator: Object.fromEntries(located.filter(([, value]) => value !== undefined)),
@@ -192,6 +201,10 @@ export class MergedStack implements StackDefinition {
 
   symbolic(accepts: Accepts): Promise<ValueMap> {
     return symbolicSettings(this, accepts);
+  }
+
+  explain(path: string, options?: ExplainOptions): Promise<Explanation> {
+    return explain(this, path, options);
   }
 
   positionOf([key, ...rest]: readonly string[]): Position {

@@ -8,7 +8,7 @@ import type { MergedStack } from "./stack.ts";
 import { onlyDefaults, RUN_SETTINGS } from "./view.ts";
 
 /** Under the keys that a user writes, and without the local folder, which differs between checkouts. */
-function effectiveState({ backend, mustExist, readRole }: StateSettings): Value {
+export function effectiveState({ backend, mustExist, readRole }: StateSettings): Value {
   const common = { backend: backend.kind, must_exist: mustExist, read_role: readRole };
   if (backend.kind === "local") return fromPlain(common);
   const { bucket, region, lock, lockTable, kmsKey, endpoint } = backend;

@@ -2,6 +2,7 @@ import pLimit from "p-limit";
 import type { z } from "zod";
 import { failure, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
+import { kept } from "../core/once.ts";
 import type { Fulfil } from "../core/requests.ts";
 import {
   field,
@@ -20,7 +21,7 @@ import { defined } from "./environment.ts";
 import type { Cell } from "./merge.ts";
 import type { StackSettings, StackView } from "./model.ts";
 import { inTurn } from "./nodes.ts";
-import type { OutputReference } from "./outputs.ts";
+import { type OutputReference, requestFor } from "./outputs.ts";
 import { milliseconds, type stackShape } from "./schema.ts";
 import type { Session } from "./session.ts";
 import type { MergedStack } from "./stack.ts";
@@ -46,11 +47,11 @@ export class View implements StackView {
     this.session = stack.session({ kind: "live", outputs: (reference) => this.read(reference) });
   }
 
-  private async read({ stack, key, optional }: OutputReference): Promise<Value> {
+  private async read(reference: OutputReference): Promise<Value> {
+    const { stack, key, optional } = reference;
     const single = key !== undefined && !optional;
-    const answer = await this.fulfil(single ? { kind: "output", stack, key } : { kind: "output", stack });
-    const used = this.outputs.get(stack) ?? new Map<string, Value>();
-    this.outputs.set(stack, used);
+    const answer = await this.fulfil(requestFor(reference));
+    const used = kept(this.outputs, stack, () => new Map<string, Value>());
     const all = single ? { [key]: answer } : unwrap(answer);
     for (const [name, value] of isMap(all) ? Object.entries(all) : []) {
       if (key === undefined || name === key) used.set(name, answer instanceof Secret ? markSecret(value) : value);
@@ -77,6 +78,7 @@ export class View implements StackView {
   settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }> {
     return this.inOrder(async () => {
       const { stack, session } = this;
+      const { estate } = stack.environment;
       const { tool } = await stack.shape();
       const entries = await inTurn([tool.name, ...RUN_SETTINGS], async (key): Promise<[string, Value][]> => {
         let value = await stack.setting(session, key);
@@ -95,7 +97,7 @@ export class View implements StackView {
         generate: map("generate"),
         hooks: map("hooks") as StackSettings["hooks"],
         tool: map(tool.name),
-        reads,
+        reads: reads.map((glob) => estate.fromRoot(glob)),
         retry: retry && {
           errors: retry.errors.map((source) => new RegExp(source)),
           attempts: retry.attempts ?? 3,
@@ -103,7 +105,7 @@ export class View implements StackView {
         },
         timeoutMs: timeout === undefined ? undefined : milliseconds(timeout),
         protect,
-        policy,
+        policy: policy && estate.fromRoot(policy),
       });
     });
   }

@@ -26,10 +26,7 @@ export function plainScalar(text: string): Value {
   return new Numeral(`${sign === "-" ? "-" : ""}${whole.replace(/^0+/, "") || "0"}${point}${exponent}`, text);
 }
 
-/** The library's tree with every scalar left as text. Its own check for repeated keys is quadratic, so it is off. */
-export function parseTree(text: string, lineCounter?: YAML.LineCounter): YAML.Document.Parsed {
-  return YAML.parseDocument(text, { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter });
-}
+export const isBlank = (node: YAML.ParsedNode | null): boolean => node === null || node.range[0] === node.range[1];
 
 interface Anchored {
   readonly node: Node;
@@ -52,21 +49,43 @@ class Reader {
   ) {}
 
   read(): Node {
-    const { errors, contents } = parseTree(this.text, this.lines);
-    // Later errors mostly follow from the first.
-    if (errors[0]) throw this.syntaxError(errors[0]);
-    return this.node(contents, 0);
+    return this.node(this.tree(), 0);
+  }
+
+  /** The library's tree with every scalar left as text. Its check for repeated keys is quadratic, so it is off. */
+  tree(): YAML.ParsedNode | null {
+    const composer = new YAML.Composer({ schema: "failsafe", uniqueKeys: false });
+    const documents: YAML.Document.Parsed[] = [];
+    for (const document of composer.compose(this.tokens(), true)) {
+      // Later errors mostly follow from the first.
+      if (document.errors[0]) throw this.syntaxError(document.errors[0]);
+      if (!isBlank(document.contents) && documents.push(document) > 1) break;
+    }
+    const [first, second] = documents;
+    if (second === undefined) return first?.contents ?? null;
+    throw failure("invalid-yaml", "this file holds more than one YAML document", {
+      at: this.position(second.range[0], second.range[0] + 3),
+      hint: 'remove this "---", or give each document a file',
+    });
+  }
+
+  /** Feeds the parser by hand, to stop before a tree past the limits has been built. */
+  private *tokens(): Generator<YAML.CST.Token> {
+    this.lines.addNewLine(0);
+    const parser = new YAML.Parser(this.lines.addNewLine);
+    let count = 0;
+    for (const lexeme of new YAML.Lexer().lex(this.text)) {
+      yield* parser.next(lexeme);
+      if (parser.stack.length > LIMITS.nesting + 3) throw this.tooDeep(this.position(parser.offset, parser.offset));
+      if (++count > LIMITS.fileTokens) {
+        throw pastLimit("this file is too large", LIMITS.fileTokens, "YAML tokens", { at: this.position(0, 0) });
+      }
+    }
+    yield* parser.end();
   }
 
   private syntaxError({ code, message, pos }: YAML.YAMLError): Failure {
     const at = this.position(pos[0], pos[1]);
-    if (code === "RESOURCE_EXHAUSTION") return this.tooDeep(at);
-    if (code === "MULTIPLE_DOCS") {
-      return failure("invalid-yaml", "this file holds more than one YAML document", {
-        at,
-        hint: 'remove this "---", or give each document a file',
-      });
-    }
     let hint: string | undefined;
     if (this.text.slice(pos[0] - at.column + 1, this.lineEnd(at.line)).includes("${")) {
       hint = `quote a value with an expression where it holds ": " or stands in [ ] or { }, as in ["\${a ? b : c}"]`;
@@ -120,7 +139,7 @@ class Reader {
     if (YAML.isMap(source)) node = { kind: "map", entries: this.entries(source, depth + 1), at, keyAt, tag };
     else if (YAML.isSeq(source)) {
       node = { kind: "list", items: source.items.map((item) => this.node(item, depth + 1)), at, keyAt, tag };
-    } else node = this.scalar(source, source.range[0] === source.range[1] ? at : own, keyAt, tag);
+    } else node = this.scalar(source, isBlank(source) ? at : own, keyAt, tag);
     this.checkTag(node);
     if (source.anchor)
       this.anchors.set(source.anchor, { node, size: this.size - sizeBefore, height: this.deepest - depth });
@@ -224,6 +243,11 @@ class Reader {
 /** Throws if the text is not YAML. Lesser problems go to `problems`, and the reading goes on. */
 export function readYaml(text: string, file: string, problems: Problems): Node {
   return new Reader(text, file, problems, "config").read();
+}
+
+/** For editing: the library's own tree, whose nodes know their place in the text. */
+export function readTree(text: string, file: string): YAML.ParsedNode | null {
+  return new Reader(text, file, new Problems(), "config").tree();
 }
 
 /** YAML as data, for `fromyaml()`. */

@@ -1,5 +1,6 @@
 import { type ASTNode, ParseError } from "@marcbachmann/cel-js";
 import { failure, suggest } from "../core/diagnostics.ts";
+import { kept } from "../core/once.ts";
 import { field, Numeral, type Value } from "../core/values.ts";
 import { Double, type Native } from "./datum.ts";
 import { BUILTINS } from "./functions.ts";
@@ -55,13 +56,21 @@ export interface Expression {
   readonly usesOutputs: boolean;
   /** The top-level vars that it names, with `*` for any that it computes. */
   readonly vars: ReadonlySet<string>;
-  /** Where the literals inside `secret()` stand in its source. */
-  readonly secretSpans: readonly (readonly [start: number, end: number])[];
+  readonly callsSecret: boolean;
+  /** Where its source has literals that may be data, as against the names of files, variables and parameters. */
+  readonly literals: readonly (readonly [start: number, end: number])[];
 }
 
 /** A CEL string, in any of its four quotes. */
 export const STRING = /"""(?:[^\\]|\\.)*?"""|'''(?:[^\\]|\\.)*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'/s;
 const TOKEN = new RegExp(`${STRING.source}|\\d+\\.\\d+|\\w+|(\\.\\w+(?:-+\\w+)*)(\\s*\\()?`, "gs");
+
+const ESCAPE_HINT = 'for a literal "${", write "$${"';
+
+function unknownName(name: string, locals: readonly string[]): Error {
+  const hint = `${suggest(name, [...locals, ...ROOTS])} (${ESCAPE_HINT})`;
+  return failure("unknown-name", `there is no "${name}" in an expression`, { hint });
+}
 
 /**
  * CEL takes no hyphen or leading digit in a name. Each name after a dot is blanked to underscores of its own
@@ -76,9 +85,10 @@ function parse(source: string): ASTNode {
   } catch (thrown) {
     const deep = thrown instanceof RangeError || (thrown instanceof ParseError && thrown.summary.includes("maxDepth"));
     if (deep) throw pastLimit("this expression is nested too deeply", LIMITS.nesting, "levels");
-    throw failure("invalid-expression", `this is not a CEL expression: ${(thrown as ParseError).summary}`, {
-      hint: 'for a literal "${", write "$${"',
-    });
+    const { summary } = thrown as ParseError;
+    // OpenTofu's `var.` is a word that CEL reserves.
+    if (summary === "Reserved identifier: var") throw unknownName("var", []);
+    throw failure("invalid-expression", `this is not a CEL expression: ${summary}`, { hint: ESCAPE_HINT });
   }
 }
 
@@ -96,10 +106,10 @@ function checkCall(form: "function" | "method", name: string, count: number): vo
   const own = field(BUILTINS[form], name);
   const receiver = form === "method" ? 1 : 0;
   if (own) checkArity(name, count, [own.arity[0] - receiver, own.arity[1] - receiver]);
-  else if (!libraryNames(form).has(name)) {
+  else if (!libraryNames(form).includes(name)) {
     const hosted = form === "function" ? Object.keys(HOST_FUNCTIONS) : [];
     throw failure("unknown-function", `there is no ${form} "${name}"`, {
-      hint: suggest(name, [...hosted, ...Object.keys(BUILTINS[form]), ...libraryNames(form)]),
+      hint: suggest(name, new Set([...hosted, ...Object.keys(BUILTINS[form]), ...libraryNames(form)])),
     });
   }
 }
@@ -107,13 +117,15 @@ function checkCall(form: "function" | "method", name: string, count: number): vo
 interface Context {
   readonly locals: readonly string[];
   readonly depth: number;
-  readonly inSecret: boolean;
+  /** Inside the name that a function such as `ssm()` is given. */
+  readonly naming: boolean;
 }
 
 class Compiler {
   usesOutputs = false;
   readonly vars = new Set<string>();
-  readonly secretSpans: [number, number][] = [];
+  callsSecret = false;
+  readonly literals: [number, number][] = [];
 
   constructor(private readonly source: string) {}
 
@@ -123,7 +135,7 @@ class Compiler {
     const inner = (child: ASTNode): Term => this.term(child, context);
     switch (node.op) {
       case "value":
-        if (context.inSecret) this.secretSpans.push([node.start, node.end]);
+        if (!context.naming) this.literals.push([node.start, node.end]);
         return { kind: "constant", value: this.literal(node.args, node) };
       case "id":
         return this.name(node.args, context, "*");
@@ -164,11 +176,7 @@ class Compiler {
   private name(name: string, { locals }: Context, key: string): Term {
     if (locals.includes(name)) return { kind: "local", name };
     if (TYPES.includes(name)) return { kind: "constant", value: name };
-    if (!isOneOf(ROOTS, name)) {
-      throw failure("unknown-name", `there is no "${name}" in an expression`, {
-        hint: `${suggest(name, [...locals, ...ROOTS])} (for a literal "\${", write "$\${")`,
-      });
-    }
+    if (!isOneOf(ROOTS, name)) throw unknownName(name, locals);
     if (name === "outputs") this.usesOutputs = true;
     if (name === "vars") this.vars.add(key);
     return { kind: "root", name };
@@ -190,12 +198,11 @@ class Compiler {
   }
 
   private call(name: string, nodes: readonly ASTNode[], context: Context): Term {
-    // What a host function is given names a value, and is not that value.
     const hosted = field(HOST_FUNCTIONS, name);
-    const inSecret = name === "secret" || (context.inSecret && (!hosted || name === "fromyaml"));
-    const operands = nodes.map((node, index) =>
-      this.term(node, { ...context, inSecret: index === 0 ? inSecret : context.inSecret }),
-    );
+    const names = hosted !== undefined && name !== "fromyaml";
+    const naming = name !== "secret" && (names || context.naming);
+    const operands = nodes.map((node, index) => this.term(node, index === 0 ? { ...context, naming } : context));
+    if (name === "secret") this.callsSecret = true;
     if (name === "has") {
       const [only] = operands;
       if (operands.length === 1 && only?.kind === "select") return { kind: "has", of: only.of, key: only.key };
@@ -233,12 +240,10 @@ const compiled = new Map<string, Expression>();
 
 /** Parses what stands between `${` and `}`, and checks its names. A `Failure` from here has no position yet. */
 export function compile(source: string): Expression {
-  let expression = compiled.get(source);
-  if (expression === undefined) {
+  return kept(compiled, source, () => {
     const compiler = new Compiler(source);
-    const term = compiler.term(parse(source), { locals: [], depth: 0, inSecret: false });
-    expression = { term, usesOutputs: compiler.usesOutputs, vars: compiler.vars, secretSpans: compiler.secretSpans };
-    compiled.set(source, expression);
-  }
-  return expression;
+    const term = compiler.term(parse(source), { locals: [], depth: 0, naming: false });
+    const { usesOutputs, vars, callsSecret, literals } = compiler;
+    return { term, usesOutputs, vars, callsSecret, literals };
+  });
 }

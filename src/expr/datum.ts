@@ -133,19 +133,22 @@ interface Extent {
 
 const extents = new WeakMap<object, Extent>();
 
+const tooDeep = (): Failure => pastLimit("this value is nested too deeply", LIMITS.nesting, "levels");
+
 export function textSize(length: number): number {
   return 1 + Math.floor(length / 16);
 }
 
 /** Kept for each list and map, so that a value that repeats another a billion times is measured at once. */
-function extentOf(value: Value): Extent {
-  if (value instanceof Secret) return extentOf(value.reveal());
+function extentOf(value: Value, level = 0): Extent {
+  if (level > LIMITS.nesting) throw tooDeep();
+  if (value instanceof Secret) return extentOf(value.reveal(), level);
   if (!isList(value) && !isMap(value)) return { size: textSize(textOf(value)?.length ?? 0), depth: 0 };
   let extent = extents.get(value);
   if (extent === undefined) {
     let [size, depth] = [1, 0];
     for (const item of isList(value) ? value : Object.values(value)) {
-      const inner = extentOf(item);
+      const inner = extentOf(item, level + 1);
       size += inner.size;
       depth = Math.max(depth, inner.depth);
     }
@@ -167,6 +170,6 @@ export function checkSize(size: number): void {
 export function bounded<T extends Value>(value: T): T {
   const { size, depth } = extentOf(value);
   checkSize(size);
-  if (depth > LIMITS.nesting) throw pastLimit("this value is nested too deeply", LIMITS.nesting, "levels");
+  if (depth > LIMITS.nesting) throw tooDeep();
   return value;
 }

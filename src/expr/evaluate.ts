@@ -17,6 +17,7 @@ import {
   wrongType,
 } from "./datum.ts";
 import { apply, mapFrom } from "./functions.ts";
+import type { Form } from "./library.ts";
 
 /** All that an expression can reach. */
 export interface Scope {
@@ -49,7 +50,9 @@ function truthOf(value: Value): boolean | undefined {
   return open;
 }
 
-function entryOf(container: Value, key: Value, owner: string): Value {
+/** One entry of a map or list that messages call `owner`. */
+export function entryOf(container: Value, key: Value, owner: string): Value {
+  if (container instanceof Unknown) return derive("[]", [container, key]);
   const open = unwrap(container);
   const hidden = container instanceof Secret || key instanceof Secret;
   let found: Value | undefined;
@@ -82,6 +85,9 @@ export function hasKey(container: Value, key: Value): Value {
 
 const isPlain = (value: Value): boolean => !(value instanceof Unknown || value instanceof Secret);
 
+/** Most operations pass over an entry in a tenth of the time of a step of this walk. These are slower. */
+const STEPS_PER_ENTRY: Readonly<Record<string, number>> = { tojson: 1, fromjson: 2, toyaml: 10, fromyaml: 2 };
+
 type Locals = ReadonlyMap<string, Datum>;
 
 class Evaluator {
@@ -112,19 +118,12 @@ class Evaluator {
         return this.choose(await this.value(term.test, locals), term.yes, term.no, locals);
       case "logic":
         return this.logic(term.operator, await this.value(term.left, locals), term.right, locals);
-      case "apply": {
-        const operands: (Value | Native)[] = [];
-        for (const operand of term.operands) {
-          const datum = await this.datum(operand, locals);
-          operands.push(datum instanceof Namespace ? await datum[term.name === "size" ? "shape" : "whole"]() : datum);
-        }
-        const result = apply(term.form, term.name, operands);
-        if (term.name !== "size" || typeof operands[0] === "string") this.weigh([...operands, result]);
-        if (term.name === "matches") this.scope.spend(200);
-        return result;
+      case "apply":
+        return this.apply(term.form, term.name, term.operands, locals);
+      case "host": {
+        const operands = this.weigh(await this.values(term.operands, locals), term.name);
+        return bounded(await this.scope.call(term.name, operands));
       }
-      case "host":
-        return bounded(await this.scope.call(term.name, this.weigh(await this.values(term.operands, locals))));
       case "bind":
         return this.datum(term.body, new Map(locals).set(term.name, await this.datum(term.value, locals)));
       case "loop":
@@ -142,9 +141,21 @@ class Evaluator {
     return values;
   }
 
-  /** Passing over an entry is much quicker than a step of this walk. */
-  private weigh<T extends readonly (Value | Native)[]>(operands: T): T {
-    for (const item of operands) this.scope.spend(sizeOf(item instanceof Native ? item.toValue() : item) / 10);
+  private async apply(form: Form, name: string, terms: readonly Term[], locals: Locals): Promise<Datum> {
+    const operands: (Value | Native)[] = [];
+    for (const term of terms) {
+      const datum = await this.datum(term, locals);
+      const keysOnly = name === "size" || name === "keys";
+      operands.push(datum instanceof Namespace ? await (keysOnly ? datum.shape() : datum.whole()) : datum);
+    }
+    if (name !== "size" || !isList(operands[0] as Value)) this.weigh(operands, name);
+    this.scope.spend(name === "matches" ? 200 : 2);
+    return this.weigh([apply(form, name, operands)] as const)[0];
+  }
+
+  private weigh<T extends readonly (Value | Native)[]>(operands: T, operation = ""): T {
+    const rate = field(STEPS_PER_ENTRY, operation) ?? 0.1;
+    for (const item of operands) this.scope.spend(rate * sizeOf(item instanceof Native ? item.toValue() : item));
     return operands;
   }
 
@@ -162,9 +173,9 @@ class Evaluator {
 
   private async select(of: Datum, key: Value, owner: string): Promise<Datum> {
     if (of instanceof Namespace && isPlain(key)) return of.get(textFor("a map's key", key));
-    const container = key instanceof Unknown ? await speculate(async () => of) : await toValue(of);
-    if (container instanceof Unknown || key instanceof Unknown) return this.unknown("[]", [container, key]);
-    return entryOf(container, key, owner);
+    if (!(key instanceof Unknown)) return entryOf(await toValue(of), key, owner);
+    const skipped = of instanceof Namespace && !this.scope.explores;
+    return this.unknown("[]", [skipped ? null : await speculate(async () => of), key]);
   }
 
   private async contains(kind: "has" | "in", of: Datum, key: Value): Promise<Datum> {

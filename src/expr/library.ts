@@ -1,6 +1,7 @@
 import { Script } from "node:vm";
 import { Environment, EvaluationError, type ParseResult } from "@marcbachmann/cel-js";
 import { failure } from "../core/diagnostics.ts";
+import { kept, once } from "../core/once.ts";
 import { isList, isMap, Numeral, type Value } from "../core/values.ts";
 import { Double, isInteger, Native, typeOf } from "./datum.ts";
 import { LIMITS, pastLimit } from "./limits.ts";
@@ -10,17 +11,11 @@ export const cel = new Environment({ unlistedVariablesAreDyn: true, limits: { ma
 /** How an operation is written: `a + b`, `f(a, b)` or `a.f(b)`. */
 export type Form = "operator" | "function" | "method";
 
-let names: Readonly<Record<"function" | "method", ReadonlySet<string>>> | undefined;
+// The library's `json()` rounds numbers, which `fromjson()` doesn't.
+const definitions = once(() => cel.getDefinitions().functions.filter((entry) => entry.name !== "json"));
 
-export function libraryNames(form: "function" | "method"): ReadonlySet<string> {
-  if (names === undefined) {
-    // The library's `json()` rounds numbers, which `fromjson()` doesn't.
-    const functions = cel.getDefinitions().functions.filter((entry) => entry.name !== "json");
-    const having = (receiver: boolean): Set<string> =>
-      new Set(functions.filter((entry) => Boolean(entry.receiverType) === receiver).map((entry) => entry.name));
-    names = { function: having(false), method: having(true) };
-  }
-  return names[form];
+export function libraryNames(form: "function" | "method"): string[] {
+  return definitions().flatMap(({ name, receiverType }) => (Boolean(receiverType) === (form === "method") ? name : []));
 }
 
 function toCel(operand: Value | Native, asDouble: boolean): unknown {
@@ -51,9 +46,7 @@ function programFor(form: Form, name: string, variables: readonly string[]): Par
     function: `${name}(${variables.join()})`,
     method: `${first}.${name}(${rest.join()})`,
   }[form];
-  const program = programs.get(source) ?? cel.parse(source);
-  programs.set(source, program);
-  return program;
+  return kept(programs, source, () => cel.parse(source));
 }
 
 /** A regular expression can backtrack for years, and only a script's timeout can stop one. */

@@ -3,6 +3,8 @@ import { type Details, type Failure, failure } from "../core/diagnostics.ts";
 /** What docs/limits.md states. Each is far above real use, and stops a runaway before it takes the machine. */
 export const LIMITS = {
   fileBytes: 8 * 1024 * 1024,
+  /** Keys, values, punctuation and runs of space: what parsing takes memory for. */
+  fileTokens: 2_000_000,
   /** Of maps and lists in a file or a value, and of operations in an expression. */
   nesting: 100,
   /** The entries of a value, or of a file with its aliases written out. Sixteen characters count as one. */
@@ -12,7 +14,7 @@ export const LIMITS = {
   /** How many values may wait for one another at once. */
   referenceDepth: 1000,
   /** For the expressions of one stack. */
-  steps: 2_000_000,
+  steps: 1_000_000,
   matchMs: 2000,
   stacks: 100_000,
 } as const;

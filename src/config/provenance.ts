@@ -1,0 +1,131 @@
+import { kept } from "../core/once.ts";
+import { formatPath, Unknown, type ValuePath } from "../core/values.ts";
+import type { Cell, Entry } from "./merge.ts";
+import type { Provenance, Step } from "./model.ts";
+import { childOf, childrenOf, type Node } from "./nodes.ts";
+import { Session } from "./session.ts";
+import type { MergedStack } from "./stack.ts";
+import { type Hiding, writeNode } from "./written.ts";
+
+const writtenAs = ({ node, from }: Entry): Node => from ?? node;
+
+/** What each layer at the top of `cells` says of the path, or of a parent of it that it sets as a whole. */
+export function stepsOf(cells: readonly Cell[], path: ValuePath, hiding: Hiding): Step[] {
+  const [first, last] = [cells[0], cells.at(-1)] as [Cell, Cell];
+  const setters = new Set(last.pile.map(writtenAs));
+  const winners = new Set([...last.used].map(writtenAs));
+  const merged = new Set(cells.flatMap((cell) => [...cell.used].map(writtenAs)));
+  const steps: Step[] = [];
+  for (const entry of first.pile) {
+    let node = writtenAs(entry);
+    let depth = first.path.length;
+    let { tag } = node;
+    for (; depth < last.path.length && !entry.from; depth++) {
+      // An item of an appended list has moved from its written index.
+      const child = childrenOf(node).find((item) => node.kind === "list" && item === cells[depth]?.pile[0]?.node);
+      const next = child ?? (node.kind === "list" && merged.has(node) ? undefined : childOf(node, path[depth] ?? ""));
+      if (next === undefined) break;
+      node = next;
+      tag = next.tag ?? tag;
+    }
+    const cuts =
+      node.kind === "value" || ((tag === "replace" || (node.kind === "list" && !merged.has(node))) && steps.length > 0);
+    const unread = node.kind === "text" && !merged.has(node);
+    if (!(setters.has(node) || depth === last.path.length || cuts || unread)) continue;
+    const text = writeNode(node, hiding);
+    steps.push({
+      at: node.at,
+      role: entry.role,
+      path: formatPath(path.slice(0, depth)),
+      text,
+      tag,
+      won: winners.has(node),
+    });
+  }
+  const final = steps.at(-1);
+  return final && !last.isSet ? steps.with(-1, { ...final, won: true }) : steps;
+}
+
+function callsSecret(node: Node): boolean {
+  if (node.kind !== "text") return childrenOf(node).some(callsSecret);
+  return node.parts.some((part) => typeof part !== "string" && part.callsSecret);
+}
+
+/** Notes, while a value is evaluated, which other values and outputs each one reads. */
+export class Trace {
+  private readonly read = new Map<string, { readonly cell: Cell; readonly readers: Set<string> }>();
+  private readonly outputs = new Map<string, Provenance["outputs"][number][]>();
+  readonly session: Session;
+
+  constructor(stack: MergedStack) {
+    this.session = new Session({
+      environment: stack.environment,
+      stack,
+      reach: {
+        kind: "edges",
+        outputs: async ({ stack: id, key = "*", at }) => {
+          kept(this.outputs, this.reader(this.session.active), () => []).push({ stack: id, key, at });
+          return new Unknown();
+        },
+      },
+      onTouch: (cell, waiting) => {
+        const reader = this.reader(waiting);
+        kept(this.read, formatPath(cell.path), () => ({ cell, readers: new Set() })).readers.add(reader);
+      },
+    });
+  }
+
+  /** Forgets what was read on the way down to a cell, but for the expressions that give part of it. */
+  async narrowTo(cell: Cell): Promise<void> {
+    for (const { readers } of this.read.values()) readers.delete("");
+    this.outputs.delete("");
+    for (const { from } of cell.live) if (from?.kind === "text") await this.session.text(from);
+  }
+
+  /** The innermost named value that is being evaluated. The explained value itself is "". */
+  private reader(waiting: readonly Cell[]): string {
+    return waiting.map((cell) => formatPath(cell.path)).findLast((name) => this.read.has(name)) ?? "";
+  }
+
+  /** `own` is the explained value, whose entries are no sources of it. */
+  provenance(own: Cell, hidden: boolean): Pick<Provenance, "sources" | "outputs"> {
+    const parents = new Set(Array.from(this.read.values(), ({ cell }) => formatPath(cell.path.slice(0, -1))));
+    const isOwn = (cell: Cell): boolean => own.path.every((key, index) => cell.path[index] === key);
+    // A map that was only passed through, or read entry by entry, is shown by those entries.
+    const skipped = (name: string, cell: Cell): boolean =>
+      isOwn(cell) || (parents.has(name) && cell.live.every(({ node, via }) => node.kind === "map" && !via));
+    const readBy = new Map<string, string[]>();
+    for (const [name, { readers }] of this.read)
+      for (const reader of readers) kept(readBy, reader, () => []).push(name);
+
+    const hides = (cell: Cell): boolean => cell.pile.some(({ node }) => callsSecret(node));
+    const secret = new Set(
+      Array.from(this.read).flatMap(([name, { cell }]) => (hides(cell) ? (readBy.get(name) ?? []) : [])),
+    );
+    if (hidden || hides(own)) for (const name of this.read.keys()) secret.add(name);
+    for (const name of secret) for (const inner of readBy.get(name) ?? []) secret.add(inner);
+
+    const seen = new Set<string>();
+    const under = (reader: string): Pick<Provenance, "sources" | "outputs"> => {
+      const sources: Provenance[] = [];
+      const outputs = [...(this.outputs.get(reader) ?? [])];
+      for (const name of readBy.get(reader) ?? []) {
+        const cell = this.read.get(name)?.cell;
+        if (cell === undefined || seen.has(name)) continue;
+        seen.add(name);
+        const inner = under(name);
+        if (skipped(name, cell)) {
+          for (const source of inner.sources) sources.push(source);
+          for (const output of inner.outputs) outputs.push(output);
+        } else
+          sources.push({
+            path: name,
+            steps: stepsOf([cell], cell.path, secret.has(name) ? "all" : "secrets"),
+            ...inner,
+          });
+      }
+      return { sources, outputs };
+    };
+    return under("");
+  }
+}
