@@ -89,7 +89,7 @@ async function move(from: OwnStatePlace, to: OwnStatePlace): Promise<void> {
   await clearOwnState(from);
 }
 
-function keyOf({ location }: OwnStatePlace): string {
+export function keyOf({ location }: OwnStatePlace): string {
   const { key } = location.details;
   if (key === undefined) throw failure("bad-state", `the record of ${location.uri} does not say where that state is`);
   return key;

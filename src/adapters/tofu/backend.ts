@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Job } from "../adapter.ts";
-import { keyOf } from "./state.ts";
+import { keyOf } from "../own-state.ts";
 
 export interface BackendBlock {
   readonly type: "local" | "s3";

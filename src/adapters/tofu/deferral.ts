@@ -25,7 +25,7 @@ export function deferralInCode(root: Scope, unknown: ValueMap, sinks: readonly S
       const exprs = scope.code.files.flatMap(({ blocks }) => blocks.flatMap(argumentsOf));
       return [...unknownOrigins(scope, exprs)].filter((name) => Object.hasOwn(unknown, name));
     });
-    if (reaching.length > 0) return deferral(`${what} can't be known without`, reaching, unknown);
+    if (reaching.length > 0) return deferral(what, reaching, unknown);
   }
   return undefined;
 }
@@ -48,7 +48,8 @@ export function deferralInErrors(
     const [, argument] = REPETITION.exec(error.summary) ?? [];
     if (argument !== undefined && NOT_YET_KNOWN.test(error.flat)) {
       const reaching = originsAt(error, root).filter((name) => Object.hasOwn(unknown, name));
-      return reaching.length > 0 ? deferral(`its ${argument} can't be known without`, reaching, unknown) : undefined;
+      const what = `the ${argument} argument at ${error.place?.file} line ${error.place?.line}`;
+      return reaching.length > 0 ? deferral(what, reaching, unknown) : undefined;
     }
     const address = error.address?.match(DATA_SOURCE)?.input;
     // The quoted code is no part of what the provider said.
@@ -84,7 +85,7 @@ function deferral(what: string, inputs: readonly string[], unknown: ValueMap): D
   const names = [...new Set(inputs)].sort();
   return {
     kind: "deferred",
-    reason: `${what} the input${names.length > 1 ? "s" : ""} ${names.join(", ")}`,
+    reason: `${what} can't be known without the input${names.length > 1 ? "s" : ""} ${names.join(", ")}`,
     waitsFor: waitsFor(names.map((name) => field(unknown, name) ?? null)),
   };
 }

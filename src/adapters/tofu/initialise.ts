@@ -1,9 +1,10 @@
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { cp, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import pLimit, { type LimitFunction } from "p-limit";
 import { kept } from "../../core/once.ts";
 import { onError } from "../../host/expected.ts";
+import { sha256 } from "../../host/hashing.ts";
 import type { Env } from "../../host/runner.ts";
 import { statOf } from "../work-copy.ts";
 import { blocksOf, type Configuration, modulesOf } from "./code/configuration.ts";
@@ -143,7 +144,7 @@ function fingerprint({ program, code, lock, variables }: Staged): string {
     modulesOf(code).map(({ files }) => files.map(({ text }) => text)),
   ];
   const text = JSON.stringify([program.path, program.flavour, lock?.toString(), summary, computed]);
-  return createHash("sha256").update(text).digest("hex").slice(0, 32);
+  return sha256(text).slice(0, 32);
 }
 
 /** Whether variables or locals decide which module is called. */

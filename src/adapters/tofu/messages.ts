@@ -89,16 +89,14 @@ export function isAbout({ place }: ToolError, rootDir: string, dir: string, name
 const PROGRESS =
   /^(\S.*: (Refreshing state|Preparing import|Reading|Still \w+|Opening|Closing|Renewing)\.\.\.|\S.*: \w+ complete after |(Acquiring|Releasing) state lock|─+$).*\n?/gm;
 
-/** Warnings about what stackctl wrote, and which the user can do nothing about. */
-const OUR_WARNING = /^Warning: Deprecated Parameter\n.*"dynamodb_table"/s;
-const PREVIEW_WARNING = /^Warning: Values? for undeclared variable/;
+// Warnings about what stackctl wrote. Each is matched by its own words, because the plan may follow with no gap.
+const LOCK_TABLE_WARNING =
+  /^Warning: Deprecated Parameter\n\n(?: .*\n)*\n?The parameter "dynamodb_table".*\n?instead\.\n/gm;
+const MOVED_VARIABLE_WARNING =
+  /^Warning: Values? for undeclared variables?\n(?:\n(?:The root module|To silence|In addition|\(and ).*\n(?:.+\n)*)+/gm;
 
 /** A plan as the tool printed it, without its progress. */
-export function readablePlan(output: string, preview: boolean): string {
-  const sections = output.replace(PROGRESS, "").split(/^(?=Warning: )/m);
-  return sections
-    .filter((section) => !OUR_WARNING.test(section) && !(preview && PREVIEW_WARNING.test(section)))
-    .map((section) => section.replace(/^\n+/, "").trimEnd())
-    .filter((section) => section !== "")
-    .join("\n\n");
+export function readablePlan(output: string, rewritten: boolean): string {
+  const plan = output.replace(PROGRESS, "").replace(LOCK_TABLE_WARNING, "");
+  return (rewritten ? plan.replace(MOVED_VARIABLE_WARNING, "") : plan).replace(/^\n+/, "").trimEnd();
 }

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { sha256 } from "../../host/hashing.ts";
 import { blocksOf, type Configuration, modulesOf } from "./code/configuration.ts";
 import { contentOrigins, Scope } from "./code/flow.ts";
 import { attribute, lineAt } from "./code/syntax.ts";
@@ -30,9 +30,7 @@ export class SecretOutputs {
     const shape = modulesOf(code).map(({ files }) =>
       files.map(({ name, blocks }) => [name, blocks.map(({ labels, end }) => [labels, end])]),
     );
-    const digest = createHash("sha256")
-      .update(JSON.stringify([secretInputs, shape]))
-      .digest("hex");
+    const digest = sha256(JSON.stringify([secretInputs, shape]));
     const file = join(workDir, "secret-outputs");
     const [remembered, ...learnt] = (await readIfThere(file))?.toString().split("\n") ?? [];
     return new SecretOutputs(new Set([...derived, ...(remembered === digest ? learnt : [])]), code, { file, digest });

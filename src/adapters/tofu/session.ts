@@ -15,6 +15,7 @@ import {
   type Session,
   UnsavedState,
 } from "../adapter.ts";
+import { keyOf } from "../own-state.ts";
 import { contains, statOf } from "../work-copy.ts";
 import { sortArguments, type ToolArguments } from "./arguments.ts";
 import { backendFor } from "./backend.ts";
@@ -28,7 +29,7 @@ import { failed, invoke } from "./program.ts";
 import { refuseUnsavedState, rescueState } from "./rescue.ts";
 import type { Settings } from "./settings.ts";
 import { PUSH } from "./snapshot.ts";
-import { keyOf, parseState, readStateBytes } from "./state.ts";
+import { parseState, readStateBytes } from "./state.ts";
 import type { Shared, WorkFolder } from "./work-folder.ts";
 
 export class TofuSession implements Session {

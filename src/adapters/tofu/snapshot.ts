@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { kept } from "../../core/once.ts";
+import { sha256 } from "../../host/hashing.ts";
 import type { DriverHost, StateAccess, StateSnapshot } from "../adapter.ts";
 import { withEncryption } from "./encryption.ts";
 import { toolErrors } from "./messages.ts";
@@ -61,10 +61,7 @@ export class StateReader {
     if (state.content !== undefined) return state;
     const encryption = await settingOf(access, "encryption");
     if (encryption === undefined && !this.host.env.TF_ENCRYPTION) return state;
-    const digest = createHash("sha256")
-      .update(JSON.stringify(encryption ?? null))
-      .update(bytes)
-      .digest("hex");
+    const digest = sha256(JSON.stringify([encryption, bytes.toString()]));
     return {
       ...state,
       content: await kept(this.#decrypted, digest, () => this.#decrypt(access, bytes, name, encryption)),

@@ -5,6 +5,7 @@ import { failure } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import { isMap, markSecret, Numeral, type Value, type ValueMap } from "../../core/values.ts";
 import type { StateAccess } from "../adapter.ts";
+import { keyOf } from "../own-state.ts";
 
 export type StatePlace = Pick<StateAccess, "store" | "location">;
 
@@ -42,12 +43,6 @@ export interface StateFile {
   readonly serial: number;
   /** Undefined where it is encrypted. */
   readonly content?: StateContent;
-}
-
-export function keyOf({ location }: StatePlace): string {
-  const { key } = location.details;
-  if (key === undefined) throw failure("bad-state", `the record of ${location.uri} does not say where that state is`);
-  return key;
 }
 
 /** An empty file is no state: the tool makes one just to lock it. */

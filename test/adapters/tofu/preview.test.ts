@@ -64,6 +64,7 @@ describe.each(BINARIES)("with %s", (binary) => {
       text: "\t012",
       key: { secret: "word" },
     });
+    expect(spanText(preview.display)).toContain("terraform_data.db must be replaced");
     expect(spanText(preview.display)).not.toMatch(/stackctl|Warning|Refreshing/);
     expect((await rig.plan({ settings, inputs: inputs(String, new Secret("hush-hush")) })).changes).toEqual([]);
   });
@@ -94,7 +95,7 @@ describe.each(BINARIES)("with %s", (binary) => {
     });
     expect(await rig.plan({ settings, inputs: { ...inputs, ids: [], names: [], old: later("old") } })).toEqual({
       kind: "deferred",
-      reason: "its import id can't be known without the input old",
+      reason: "the import id argument at main.tf line 14 can't be known without the input old",
       waitsFor: ["dev/net.old"],
     });
   });

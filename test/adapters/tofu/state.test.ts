@@ -6,6 +6,7 @@ import { CreateKeyCommand, KMSClient } from "@aws-sdk/client-kms";
 import { CreateBucketCommand, S3Client } from "@aws-sdk/client-s3";
 import { expect, it } from "vitest";
 import { Secret } from "../../../src/core/values.ts";
+import { spanText } from "../../support/job.ts";
 import { moto } from "../../support/moto.ts";
 import { actions, BINARIES, problems, shown, tofuRig } from "./rig.ts";
 
@@ -67,9 +68,12 @@ it("moves state with its digest in the lock table", async () => {
       AttributeDefinitions: [{ AttributeName: "LockID", AttributeType: "S" }],
     }),
   );
-  await rig.apply({ args: ["-lock=false"] });
+  // Terraform warns of the table ahead of its plan.
+  const settings = { binary: "terraform" };
+  const { plan } = await rig.apply({ settings, args: ["-lock=false"] });
+  expect(spanText(plan.display)).toMatch(/^Terraform used .*will be created.*"visible"\n$/s);
   const digest = await rig.store.table!.get(`${rig.bucket}/${KEY}-md5`);
-  const moved = { settings: { state_key: "elsewhere/app.tfstate" } };
+  const moved = { settings: { ...settings, state_key: "elsewhere/app.tfstate" } };
   await rig.driver.moveState(await rig.access(), await rig.access(moved));
   expect((await rig.store.table!.get(`${rig.bucket}/elsewhere/app.tfstate-md5`))?.Digest).toBe(digest!.Digest);
   expect(await rig.store.table!.get(`${rig.bucket}/${KEY}-md5`)).toBeUndefined();
