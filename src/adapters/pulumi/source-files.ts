@@ -12,7 +12,7 @@ const ENDINGS = ["", ".ts", ".tsx", ".js", ".json", "/index.ts", "/index.js"];
 /** A stack's own file is a setting and not source, or editing prod's would make its code differ from dev's. */
 export async function stackFiles(module: Module, settings: ValueMap): Promise<StackFiles> {
   const project = await readProject(module.dir);
-  const folders = [module.dir, await programFolder(project.main)];
+  const folders = [module.dir, await nearestFolder(project.main)];
   const source = new Set((await Promise.all(folders.map(listFiles))).flat().filter((file) => !isStackFile(file)));
   // A set's iterator also visits what is added on the way, so this follows imports to any depth.
   for (const file of source) for (const imported of await importsOf(file)) source.add(imported);
@@ -25,9 +25,9 @@ export async function stackFiles(module: Module, settings: ValueMap): Promise<St
   };
 }
 
-/** `main` names a folder or a file, and a compiled program's may not be built yet. */
-async function programFolder(main: string): Promise<string> {
-  return (await statOf(main))?.isDirectory() ? main : programFolder(dirname(main));
+/** The path itself if it is a folder, and else the nearest one above it that exists. */
+export async function nearestFolder(path: string): Promise<string> {
+  return (await statOf(path))?.isDirectory() ? path : nearestFolder(dirname(path));
 }
 
 async function importsOf(file: string): Promise<string[]> {

@@ -1,5 +1,6 @@
-import { mkdir, rm, symlink, writeFile } from "node:fs/promises";
+import { mkdir, realpath, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { failure } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
 import { once } from "../../core/once.ts";
 import type { Value, ValueMap } from "../../core/values.ts";
@@ -13,6 +14,7 @@ import type { Keys } from "./keys.ts";
 import { type Reveals, storedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
+import { nearestFolder } from "./source-files.ts";
 import { StoredStack } from "./stored-stack.ts";
 
 /** What `pulumi install` makes, which is worth keeping between runs. */
@@ -28,7 +30,7 @@ export class Workspace {
   static async prepare(job: Job, stack: StoredStack, keys: Keys, host: DriverHost): Promise<Workspace> {
     // `exec` puts a file in the folder of stack files, so that must be a copy too.
     const { configDir } = await readProject(job.module.dir);
-    const copy = !contains(job.module.dir, configDir) && (await statOf(configDir)) ? [configDir] : [];
+    const copy = (await statOf(configDir)) ? [configDir] : [];
     const dir = await copyModule(job.module, job.workDir, { privateDir: job.privateDir, keep: INSTALLED, copy });
     return new Workspace(job, stack, dir, await readProject(dir), keys, host);
   }
@@ -105,6 +107,11 @@ export class Workspace {
   async linkConfig(): Promise<void> {
     await this.encryption();
     const file = this.project.stackFile(this.stack.name.stack);
+    if (!contains(await realpath(this.job.workDir), await realpath(await nearestFolder(dirname(file))))) {
+      throw failure("pulumi-bad-file", "stackConfigDir in Pulumi.yaml leads out of the stack's work copy", {
+        hint: "make it a relative path to a folder that exists",
+      });
+    }
     await mkdir(dirname(file), { recursive: true });
     await rm(file, { force: true });
     await symlink(this.configFile, file);

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
@@ -141,12 +141,14 @@ test.each([
   expect((await problemOf(rig.state())).code).toBe(code);
 });
 
-test("the passphrase may come from a file, and exec leaves no stack that it didn't fill", async () => {
+test("exec takes a passphrase file, and leaves neither an empty stack nor a change to linked stack files", async () => {
   const file = join(writeFiles(tempDir(), { phrase: "from a file\r\n" }), "phrase");
-  const rig = await adapterRig(pulumi, echo, { env: labEnv({ PULUMI_CONFIG_PASSPHRASE_FILE: file }) });
+  const files = { ...program("", { project: "stackConfigDir: linked\n" }), "config/Pulumi.dev.app.yaml": "# mine\n" };
+  const rig = await adapterRig(pulumi, files, { env: labEnv({ PULUMI_CONFIG_PASSPHRASE_FILE: file }) });
+  symlinkSync("../config", join(rig.root, "module/linked"));
   const seen = await (await rig.session()).exec(async ({ cwd, env }) => ({
     passphrase: env.PULUMI_CONFIG_PASSPHRASE,
-    config: JSON.parse(readFileSync(join(cwd, "Pulumi.dev.app.yaml"), "utf8")),
+    config: JSON.parse(readFileSync(join(cwd, "linked/Pulumi.dev.app.yaml"), "utf8")),
     exists: (await rig.state()).exists,
   }));
   expect(seen).toMatchObject({
@@ -155,6 +157,7 @@ test("the passphrase may come from a file, and exec leaves no stack that it didn
     exists: true,
   });
   expect((await rig.state()).exists).toBe(false);
+  expect(Object.values(filesIn(join(rig.root, "config")))).toEqual(["# mine\n"]);
 });
 
 test("a passphrase in env_vars is refused before anything is applied whose outputs couldn't be read", async () => {
