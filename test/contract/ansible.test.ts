@@ -1,0 +1,4 @@
+import { fixture } from "./ansible.ts";
+import { contract } from "./suite.ts";
+
+contract(fixture);

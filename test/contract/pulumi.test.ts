@@ -1,0 +1,4 @@
+import { fixture } from "./pulumi.ts";
+import { contract } from "./suite.ts";
+
+contract(fixture);

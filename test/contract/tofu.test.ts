@@ -1,0 +1,4 @@
+import { contract } from "./suite.ts";
+import { fixture } from "./tofu.ts";
+
+contract(fixture);
