@@ -161,7 +161,7 @@ export function contract(fixture: Fixture) {
 
     test("a second plan is unchanged, and writes nothing", async () => {
       const before = await stored();
-      expect(before).toContain(`shop/${ID}/`);
+      expect(before).toContain(`receipts/${ID}.json`);
       expect((await run(["plan", ID, "--detailed-exitcode"])).stack(ID)).toMatchObject({
         status: "unchanged",
         changes: [],
@@ -195,7 +195,7 @@ export function contract(fixture: Fixture) {
       for (const dir of [cli.root, approvals, cli.env.HOME!]) expect(filesHolding(dir, marker)).toEqual([]);
 
       const store = openStore(newBackend({ bucket }), callerIn(cli.env), cli.env);
-      const receipts = (await store.list("shop/")).filter((key) => /receipt|history/.test(key));
+      const receipts = (await store.list("shop/")).filter((key) => /receipts|history/.test(key) && key.includes(ID));
       expect(receipts).not.toEqual([]);
       for (const key of receipts) {
         const receipt = String(await store.read(key));
