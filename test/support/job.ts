@@ -32,7 +32,13 @@ export async function adapterRig(
   await writeFiles(root, files);
   const masker = new Masker();
   const cacheDir = join(root, ".stackctl/cache", adapter.name);
-  const driver = await adapter.load({ projectRoot: root, cacheDir, env, addSecret: (value) => masker.add(value) });
+  const driver = await adapter.load({
+    projectRoot: root,
+    cacheDir,
+    env,
+    addSecret: (value) => masker.add(value),
+    conceal: (value) => masker.conceal(value),
+  });
   const identity = createIdentities(env).get({ region: "us-east-1" }, "write");
   const store = openStore(backend ?? { kind: "local", dir: join(root, "stackctl.state") }, identity, env);
   /** Every program that was started, as `[program, ...args]`. */

@@ -1,0 +1,58 @@
+import { expect, test } from "vitest";
+import { type Query, select } from "../../src/engine/select.ts";
+import { Workspace } from "../../src/engine/workspace.ts";
+import { CHAIN } from "../support/chain.ts";
+import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
+
+const root = writeFiles(tempDir(), {
+  ...CHAIN,
+  "live/dev/env.yaml":
+    "vars: {cidr: a}\nstacks:\n  db: {labels: {team: data}}\n  old: {source: modules/net, enabled: false}\n",
+  "live/prod/eu/env.yaml": "vars: {cidr: b}\nstacks:\n  net: {depends_on: [dev/net]}\n",
+});
+
+async function selected(selectors: string[], { cwd = "", ...query }: Partial<Query> & { cwd?: string } = {}) {
+  const { signal } = new AbortController();
+  const signals = { interrupt: signal, kill: signal };
+  const workspace = await Workspace.open({ root, cwd: `${root}/${cwd}`, env: labEnv(), signals, access: "offline" });
+  return select(workspace, { selectors, ...query });
+}
+
+test.each<[string[], object, string]>([
+  [[], {}, "dev/net dev/db dev/app prod/eu/net prod/eu/db prod/eu/app"],
+  [[], { cwd: "live/prod" }, "prod/eu/net prod/eu/db prod/eu/app"],
+  [["db"], {}, "dev/db prod/eu/db"],
+  [["db"], { environments: ["prod"], unambiguous: true }, "prod/eu/db"],
+  [["*/db"], { unambiguous: true }, "dev/db prod/eu/db"],
+  [["prod/eu/db..."], {}, "dev/net prod/eu/net prod/eu/db"],
+  [["db..."], { cwd: "live/prod" }, "prod/eu/net prod/eu/db"],
+  [["...net"], { cwd: "live/dev" }, "dev/net dev/db dev/app"],
+  [["...dev/net", "!...db"], {}, "dev/net prod/eu/net"],
+  [["!prod", "!old"], {}, "dev/net dev/db dev/app"],
+  [["label=team:data", "prod/eu/app"], {}, "dev/db prod/eu/app"],
+  [["dev"], { within: new Set(["dev/db", "prod/eu/db"]) }, "dev/db"],
+])("%j with %j selects %s", async (selectors, query, ids) => {
+  expect((await selected(selectors, query)).stacks.map(({ id }) => id).join(" ")).toBe(ids);
+});
+
+test.each<[string[], object, string, string]>([
+  [["dev/ap"], {}, "no-match", 'did you mean "dev/app"?'],
+  [["!prdo"], {}, "no-match", "prod"],
+  [["old"], {}, "no-match", "dev/old is disabled"],
+  [["prod/eu/db"], { cwd: "live/dev" }, "no-match", "outside the current folder"],
+  [["db"], { unambiguous: true }, "ambiguous-selector", "*/db"],
+  [[], { environments: ["dve"] }, "unknown-environment", '"dev"'],
+  [[], { cwd: "modules" }, "no-stacks", "root"],
+  [["dev/app"], { within: new Set(["dev/db"]) }, "no-approval", "--out-dir"],
+])("%j with %j is the error %s", async (selectors, query, code, hint) => {
+  await expect(selected(selectors, query)).rejects.toMatchObject({
+    diagnostics: [{ code, hint: expect.stringContaining(hint) }],
+  });
+});
+
+test("stacks that are ordered through one outside the selection stay ordered", async () => {
+  expect([...(await selected(["dev/app", "dev/net"])).graph]).toEqual([
+    ["dev/net", []],
+    ["dev/app", ["dev/net"]],
+  ]);
+});
