@@ -24,6 +24,8 @@ export interface DriverHost {
   readonly env: Env;
   /** Masks a secret that the adapter came across in whatever is printed from now on. */
   addSecret(value: Value): void;
+  /** Marks each string that holds a secret of this run, for outputs that a tool copied without their mark. */
+  conceal(value: Value): Value;
 }
 
 /** Problems are thrown as a `Failure`, with the tool's own message where there is one. */

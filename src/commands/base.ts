@@ -4,6 +4,9 @@ import type { Invocation } from "./invocation.ts";
 
 export const jsonFlag = { json: Flags.boolean({ description: "Print one JSON document, also on error." }) };
 
+/** For commands that ask nothing: scripts that pass `--yes` to apply pass it to these too. */
+export const needlessYesFlag = { yes: Flags.boolean({ char: "y", hidden: true }) };
+
 /** A command's parsed command line. `words` are all its arguments, for a command that takes any number. */
 export interface Parsed<C extends typeof Command> {
   readonly flags: Interfaces.InferredFlags<C["flags"] & typeof Base.baseFlags>;

@@ -1,6 +1,5 @@
 import { Flags } from "@oclif/core";
-import type { RunEvent } from "../core/events.ts";
-import { Base, jsonFlag, type Parsed } from "./base.ts";
+import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import { guardFlags, permissionsOf } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";
 import { selectionFlags, selectorArgs } from "./selection.ts";
@@ -17,8 +16,7 @@ export class Bootstrap extends Base<typeof Bootstrap> {
     env: selectionFlags.env,
     "allow-new": guardFlags["allow-new"],
     "dry-run": Flags.boolean({ description: "Only say what is missing." }),
-    // It asks nothing, but scripts that pass this to apply pass it here too.
-    yes: Flags.boolean({ char: "y", hidden: true }),
+    ...needlessYesFlag,
   };
 
   protected async execute({ flags, words }: Parsed<typeof Bootstrap>, invocation: Invocation): Promise<number> {
@@ -30,10 +28,7 @@ export class Bootstrap extends Base<typeof Bootstrap> {
       import("../report/tally.ts"),
     ]);
     const selection = await select(workspace, { selectors: words, environments: flags.env });
-    const emit = (event: RunEvent): void => {
-      if (event.type === "backend-created" && !flags.json) void invocation.print(`Created ${partName(event.part)}\n`);
-    };
-    const missing = await bootstrap(workspace, selection, { emit }, { ...permissionsOf(flags), dryRun });
+    const missing = await bootstrap(workspace, selection, invocation.io, { ...permissionsOf(flags), dryRun });
     return invocation.answer({ missing_backend: missing }, () =>
       dryRun && missing.length > 0
         ? missing.map((part) => `Would create ${partName(part)}\n`).join("")

@@ -77,7 +77,7 @@ export function permissionsOf(
   return { allowNew: flags["allow-new"], allowDestroy: flags["allow-destroy"], skipGate: flags["skip-gate"] };
 }
 
-type ChangeFlags = Interfaces.InferredFlags<typeof changeFlags> & { readonly "non-interactive": boolean };
+type ChangeFlags = Partial<Interfaces.InferredFlags<typeof changeFlags>> & { readonly "non-interactive": boolean };
 
 /** Runs an apply or a destroy. Saved plans choose the stacks, and the query narrows them. */
 export async function change(
@@ -85,6 +85,7 @@ export async function change(
   flags: ChangeFlags,
   query: Query,
   options: Partial<ApplyOptions> & { readonly mode: Mode },
+  moreJson?: object,
 ): Promise<number> {
   const workspace = await invocation.open("write");
   const [{ select }, { apply }] = await Promise.all([import("../engine/select.ts"), import("../engine/apply.ts")]);
@@ -106,7 +107,12 @@ export async function change(
     within: approvals && new Set(approvals.keys()),
   });
   const own = { ...permissionsOf(flags), yes: flags.yes, lockTimeoutMs: flags["lock-timeout"], approvals };
-  return showRun(invocation, flags, (io, run) => apply(workspace, selection, io, { ...run, ...own, ...options }));
+  return showRun(
+    invocation,
+    flags,
+    (io, run) => apply(workspace, selection, io, { ...run, ...own, ...options }),
+    moreJson,
+  );
 }
 
 export async function savedPlans(dir: string | undefined, project: string): Promise<ApplyOptions["approvals"]> {

@@ -32,6 +32,12 @@ export class Interrupts {
     this.#patient = true;
   }
 
+  /** For a command that has the terminal: it gets Ctrl-C by itself, and is waited for however often that comes. */
+  standBy(): void {
+    this.#patient = true;
+    this.#firstAt = Number.POSITIVE_INFINITY;
+  }
+
   /** Rejects when the work should be waited for no longer. */
   abandoned(): Promise<never> {
     return new Promise((_, reject) => {
@@ -49,7 +55,7 @@ export class Interrupts {
   #ask(exitCode: 130 | 143): void {
     if (this.exitCode !== undefined) return;
     this.exitCode = exitCode;
-    this.#firstAt = performance.now();
+    this.#firstAt = Math.max(this.#firstAt, performance.now());
     this.#interrupt.abort();
   }
 }

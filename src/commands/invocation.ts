@@ -1,10 +1,12 @@
 import { realpath } from "node:fs/promises";
 import { Cancelled, type Diagnostic, diagnosticsOf, distinct, error, failure } from "../core/diagnostics.ts";
+import type { Io } from "../core/events.ts";
 import { fromPlain, stringifyJson } from "../core/json.ts";
 import type { Workspace, WorkspaceOptions } from "../engine/workspace.ts";
 import { formatDiagnostics } from "../report/diagnostics.ts";
 import { diagnosticJson } from "../report/json.ts";
 import { createScreen, type Screen, write } from "../report/screen.ts";
+import { partName } from "../report/tally.ts";
 import { Interrupts } from "./interrupts.ts";
 
 export interface InvocationOptions {
@@ -55,6 +57,14 @@ export class Invocation {
     this.workspace = workspace;
     return workspace;
   }
+
+  /** For an operation with no phases: it shows what was created for a backend, and problems. */
+  readonly io: Io = {
+    emit: (event) => {
+      if (event.type === "diagnostic") void this.warn([event.diagnostic]);
+      if (event.type === "backend-created" && !this.json) void this.print(`Created ${partName(event.part)}\n`);
+    },
+  };
 
   print(text: string): Promise<void> {
     return write(this.screen.stdout, text);

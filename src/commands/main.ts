@@ -4,13 +4,21 @@ import { Apply } from "./apply.ts";
 import { normalise } from "./argv.ts";
 import { Bootstrap } from "./bootstrap.ts";
 import { Destroy } from "./destroy.ts";
+import { Diff } from "./diff.ts";
 import { Drift } from "./drift.ts";
+import { Exec } from "./exec.ts";
 import { Graph } from "./graph.ts";
+import { History } from "./history.ts";
 import { List } from "./list.ts";
 import { Output } from "./output.ts";
 import { Plan } from "./plan.ts";
+import { Promote } from "./promote.ts";
 import { Render } from "./render.ts";
 import { RunAll } from "./run-all.ts";
+import { StateForget } from "./state-forget.ts";
+import { StateMove } from "./state-move.ts";
+import { Status } from "./status.ts";
+import { Unlock } from "./unlock.ts";
 import { Validate } from "./validate.ts";
 
 /** oclif finds the commands here. A colon in a name is a space on the command line. */
@@ -18,13 +26,21 @@ export const COMMANDS = {
   apply: Apply,
   bootstrap: Bootstrap,
   destroy: Destroy,
+  diff: Diff,
   drift: Drift,
+  exec: Exec,
   graph: Graph,
+  history: History,
   list: List,
   output: Output,
   plan: Plan,
+  promote: Promote,
   render: Render,
   "run-all": RunAll,
+  "state:forget": StateForget,
+  "state:move": StateMove,
+  status: Status,
+  unlock: Unlock,
   validate: Validate,
 };
 

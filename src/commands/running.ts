@@ -23,7 +23,7 @@ export const detailedExitcodeFlag = {
   "detailed-exitcode": Flags.boolean({ description: "Exit 2 if there are changes and nothing failed." }),
 };
 
-type RunFlags = Interfaces.InferredFlags<typeof runFlags> & {
+type RunFlags = Partial<Interfaces.InferredFlags<typeof runFlags>> & {
   readonly "non-interactive": boolean;
   readonly "detailed-exitcode"?: boolean;
 };
@@ -33,6 +33,7 @@ export async function showRun(
   invocation: Invocation,
   flags: RunFlags,
   operation: (io: Io, options: RunOptions) => Promise<RunResult>,
+  moreJson: object = {},
 ): Promise<number> {
   const { screen, interrupts, json, workspace } = invocation;
   const files = flags.report && (await import("../report/files.ts"));
@@ -54,7 +55,10 @@ export async function showRun(
   const context = { root: screen.root ?? screen.cwd, project: workspace?.project.name ?? "", exitCode };
   for (const file of flags.report ?? []) await files?.writeReport(file, result, context);
   if (screen.env.GITHUB_ACTIONS) await (await import("../report/github.ts")).reportToGithub(result, screen, context);
-  if (json) await invocation.printJson((await import("../report/json.ts")).runDocument(result, exitCode, screen.root));
+  if (json) {
+    const { runDocument } = await import("../report/json.ts");
+    await invocation.printJson({ ...runDocument(result, exitCode, screen.root), ...moreJson });
+  }
   return exitCode;
 }
 

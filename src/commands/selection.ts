@@ -17,11 +17,26 @@ export const selectionFlags = {
   all: Flags.boolean({ description: "Every stack under the current folder.", helpGroup }),
   filter: Flags.string({ description: "A selector, as a flag.", helpValue: "SELECTOR", helpGroup, ...repeatable }),
   env: Flags.string({ description: "Only stacks of this environment.", helpValue: "NAME", helpGroup, ...repeatable }),
+  affected: Flags.boolean({
+    description: "Only stacks whose source or settings differ from the merge base, and their dependents.",
+    helpGroup,
+  }),
+  base: Flags.string({
+    description: "What --affected compares with, in place of the default branch. --affected=REF says both.",
+    helpValue: "REF",
+    dependsOn: ["affected"],
+    helpGroup,
+  }),
   pending: Flags.boolean({ description: "Only stacks with no matching receipt, and their dependents.", helpGroup }),
 };
 
 export type SelectionFlags = Interfaces.InferredFlags<typeof selectionFlags>;
 
 export function queryOf(flags: SelectionFlags, words: readonly string[]): Query {
-  return { selectors: [...words, ...(flags.filter ?? [])], environments: flags.env, pending: flags.pending };
+  return {
+    selectors: [...words, ...(flags.filter ?? [])],
+    environments: flags.env,
+    pending: flags.pending,
+    affected: flags.affected ? { ref: flags.base } : undefined,
+  };
 }

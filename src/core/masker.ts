@@ -4,6 +4,9 @@ import { leaves, mapLeaves, Numeral, reveal, SECRET_TEXT, Secret, type Value } f
 /** Masking anything shorter would shred ordinary output, and give the secret away by where the holes are. */
 const SHORTEST = 4;
 
+/** Lines of a secret YAML document, such as a kubeconfig, that hold no value and stand in many other documents. */
+const SCAFFOLDING = /^(?:- )?[\w-]+:$|^(?:apiVersion|kind): [\w./]+$/;
+
 type Range = [start: number, end: number];
 
 /** The second line of defence: removes known secrets from text that tools print. */
@@ -104,7 +107,10 @@ function printedForms(text: string): string[] {
     .filter((form) => form.length >= 2 * SHORTEST);
   return [
     text,
-    ...text.split("\n").map((line) => line.trim()),
+    ...text
+      .split("\n")
+      .map((line) => line.trim())
+      .filter((line) => !SCAFFOLDING.test(line)),
     quoted,
     quoted.replace(/[<>&]/g, (character) => `\\u00${character.charCodeAt(0).toString(16)}`),
     quoted.replace(/([$%])\{/g, "$1$1{"),

@@ -217,8 +217,8 @@ export class StackApply {
     }
 
     const changes = applied.changes ?? plan.changes;
-    // A plan that a person has approved was shown then.
-    step.findings = { changes, display: this.approval ? [] : plan.display, notes: applied.notes };
+    // A plan that was approved was shown then, and one that only estimated the work would mislead now.
+    step.findings = { changes, display: this.approval || applied.changes ? [] : plan.display, notes: applied.notes };
     if (!applied.complete) step.notes.push("only part of it was covered, so it stays pending");
     const status = operation === "destroy" ? "destroyed" : changes.length > 0 ? "applied" : "unchanged";
     stack.state.refresh();

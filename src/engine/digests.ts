@@ -1,6 +1,7 @@
 import { relative } from "node:path";
 import pLimit from "p-limit";
 import { glob } from "tinyglobby";
+import type { Module } from "../adapters/adapter.ts";
 import { fromPlain } from "../core/json.ts";
 import { canonical } from "../core/stored-value.ts";
 import { hasSecret, hasUnknown, type Value } from "../core/values.ts";
@@ -12,8 +13,11 @@ import type { Stack } from "./stack.ts";
 const fewAtOnce = pLimit(32);
 
 /** The files that count as a stack's source, and those that its settings name. Absolute. */
-export async function stackFiles(stack: Stack): Promise<{ source: string[]; settings: readonly string[] }> {
-  const files = await (await stack.driver()).files(await stack.module(), await stack.toolSettings());
+export async function stackFiles(
+  stack: Stack,
+  module?: Module,
+): Promise<{ source: string[]; settings: readonly string[] }> {
+  const files = await (await stack.driver()).files(module ?? (await stack.module()), await stack.toolSettings());
   const reads = await stack.reads();
   const ignore = ["**/.git/**", ".stackctl/**", "stackctl.state/**"];
   const cwd = stack.workspace.options.root;

@@ -56,15 +56,19 @@ export function describeHolder({ who, pid, operation, since }: LockHolder): stri
   return `${who} (${operation}, process ${pid}, since ${since})`;
 }
 
+/** Who holds a stack's lock, or else its tool's. */
+export async function lockedBy(stack: Stack): Promise<string | undefined> {
+  const [holder, toolHolder] = await Promise.all([
+    stack.state.ledger().then((ledger) => ledger.holder(stack.id)),
+    stack.state.access().then(async (access) => (await stack.driver()).lockHolder(access)),
+  ]);
+  return holder ? describeHolder(holder) : toolHolder;
+}
+
 /** What makes a plan of this stack doubtful: a held lock, or an apply that never ended. */
 export async function lockWarnings(stack: Stack): Promise<Diagnostic[]> {
   const { id, state } = stack;
-  const [holder, toolHolder, receipt] = await Promise.all([
-    state.ledger().then((ledger) => ledger.holder(id)),
-    state.access().then(async (access) => (await stack.driver()).lockHolder(access)),
-    state.receipt(),
-  ]);
-  const who = holder ? describeHolder(holder) : toolHolder;
+  const [who, receipt] = await Promise.all([lockedBy(stack), state.receipt()]);
   const warnings: Diagnostic[] = [];
   if (who) {
     const hint = `its state may be changing; if that run is over, run \`stackctl unlock ${id}\``;

@@ -46,7 +46,7 @@ export async function findOrphans(workspace: Workspace, environments: readonly E
     return found;
   }
 
-  const former = workspace.formerBackends.vanished().filter((one) => !ledgers.has(one.store.uri(one.project)));
+  const former = workspace.formerBackends.vanished().filter((one) => !ledgers.has(one.uri));
   const found = await gather([
     ...[...ledgers.values()].map(inLedger),
     // The account of an environment that is gone may be out of reach for good.

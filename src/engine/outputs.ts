@@ -30,6 +30,14 @@ export function appliedOutputs(workspace: Workspace): OutputSource {
   return (id, key) => workspace.stack(id).state.outputs(key);
 }
 
+/** Applied outputs, for a question that must not fail on one that a dependency has yet to gain: that one is unknown. */
+export function outputsForNow(workspace: Workspace): Fulfil {
+  return answerFrom(async (id, key) => {
+    const outputs = await workspace.stack(id).state.outputs(key);
+    return key !== undefined && isMap(outputs) && !Object.hasOwn(outputs, key) ? new Unknown() : outputs;
+  });
+}
+
 /** The outputs that a stack's module declares, each unknown. */
 export async function unknownOutputs(stack: Stack): Promise<Value> {
   const { outputs } = await stack.declared();

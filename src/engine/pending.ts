@@ -1,9 +1,8 @@
 import pLimit from "p-limit";
-import { Failure, gather } from "../core/diagnostics.ts";
-import { Unknown } from "../core/values.ts";
+import { gather } from "../core/diagnostics.ts";
 import { appliedInFull } from "../state/receipt.ts";
 import { receiptMatches, sourceDigest } from "./digests.ts";
-import { answerFrom, appliedOutputs } from "./outputs.ts";
+import { outputsForNow } from "./outputs.ts";
 import { resolveStack } from "./resolve.ts";
 import type { Picked } from "./select.ts";
 import type { Stack } from "./stack.ts";
@@ -19,23 +18,21 @@ export async function pendingStacks(stacks: readonly Stack[]): Promise<Picked> {
 
 /** Why a stack's receipt doesn't match, or undefined if it does. */
 export async function whyPending(stack: Stack): Promise<string | undefined> {
-  const receipt = await stack.state.receipt();
-  if (!receipt) return (await stack.state.snapshot()).applied ? "it has no receipt" : "never applied";
-  if (receipt.outcome === "started") return `its last ${receipt.operation} has not ended`;
-  if (receipt.outcome === "failed") return `its last ${receipt.operation} failed`;
-  if (receipt.outcome === "cancelled") return `its last ${receipt.operation} was interrupted`;
-  if (!receipt.complete) return `its last ${receipt.operation} was partial`;
-  if (!appliedInFull(receipt)) return receipt.outcome;
-  if (!(await stack.state.isAsReceipted())) return "its state has moved on since its last apply";
-  if (receipt.digests.source !== (await sourceDigest(stack))) return "its source changed";
-
-  // An output that a dependency has yet to gain is a change of inputs here, and a plan's to judge.
-  const applied = answerFrom(appliedOutputs(stack.workspace));
-  const resolved = await resolveStack(stack, (request) => applied(request).catch(unknownIfAbsent));
+  const unsettled = await whyUnsettled(stack);
+  if (unsettled) return unsettled;
+  if ((await stack.state.receipt())?.digests.source !== (await sourceDigest(stack))) return "its source changed";
+  const resolved = await resolveStack(stack, outputsForNow(stack.workspace));
   return resolved.kind === "resolved" && (await receiptMatches(stack, resolved)) ? undefined : "its inputs changed";
 }
 
-function unknownIfAbsent(thrown: unknown): Unknown {
-  if (thrown instanceof Failure && thrown.diagnostics[0]?.code === "unknown-output") return new Unknown();
-  throw thrown;
+/** Why a stack is not as a complete apply left it, whatever its files say today. */
+export async function whyUnsettled({ state }: Stack): Promise<string | undefined> {
+  const receipt = await state.receipt();
+  if (!receipt) return (await state.snapshot()).applied ? "it has no receipt" : "it was never applied";
+  if (receipt.outcome === "started") return `its last ${receipt.operation} has not ended`;
+  if (receipt.outcome === "failed") return `its last ${receipt.operation} failed`;
+  if (receipt.outcome === "cancelled") return `its last ${receipt.operation} was interrupted`;
+  if (!receipt.complete) return `its last ${receipt.operation === "destroy" ? "destroy" : "apply"} was partial`;
+  if (!appliedInFull(receipt)) return `it was ${receipt.outcome}`;
+  return (await state.isAsReceipted()) ? undefined : "its state has moved on since its last apply";
 }

@@ -11,6 +11,7 @@ interface Guess {
   readonly asked: readonly { readonly request: Request; readonly answer: string }[];
   readonly plan: Planned["plan"];
   readonly step: Step;
+  readonly endedAt: number;
 }
 
 /**
@@ -37,7 +38,7 @@ export class PlansAhead {
       if (resolved.kind === "deferred" || hasUnknown(resolved.inputs)) return;
       (await step.runner()).write("Planning ahead, with the outputs that its dependencies have today.");
       const { plan } = await step.within(resolved.settings.timeoutMs, () => planStack(step, resolved, "normal", terms));
-      if (plan.kind !== "deferred") this.#guesses.set(stack.id, { asked, plan, step });
+      if (plan.kind !== "deferred") this.#guesses.set(stack.id, { asked, plan, step, endedAt: Date.now() });
     } catch {
       // If the trouble is real, the stack's own turn meets it again.
     } finally {
@@ -54,6 +55,7 @@ export class PlansAhead {
       const value = await outputs(request).catch(() => undefined);
       if (value === undefined || hasUnknown(value) || fingerprint(value) !== answer) return undefined;
     }
+    step.ahead = { startedAt: guess.step.startedAt, durationMs: guess.endedAt - guess.step.startedAt };
     step.findings = guess.step.findings;
     step.logFile = guess.step.logFile;
     step.warnings.push(...guess.step.warnings);

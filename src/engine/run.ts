@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import ms from "ms";
+import { onAbort } from "../core/abort.ts";
 import type { BackendPart } from "../core/backend.ts";
 import { Cancelled, type Diagnostic, diagnosticsOf, distinct, error } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
@@ -81,12 +82,11 @@ export class Run {
       io.emit({ type: "stack-ended", result });
     };
 
-    const ended = new AbortController();
     const { interrupt, kill } = workspace.options.signals;
-    for (const [level, signal] of [["gentle", interrupt] as const, ["kill", kill] as const]) {
-      const tell = (): void => io.emit({ type: "interrupted", level, running: [...running] });
-      signal.addEventListener("abort", tell, { signal: ended.signal });
-    }
+    const listening = [
+      onAbort(interrupt, () => io.emit({ type: "interrupted", level: "gentle", running: [...running] })),
+      onAbort(kill, () => io.emit({ type: "interrupted", level: "kill", running: [...running] })),
+    ];
 
     io.emit({ type: "phase-started", phase, stacks: [...selection.graph.keys()] });
     await walk(orderFor(phase, selection.graph), {
@@ -108,7 +108,9 @@ export class Run {
         const reason = blocked ? `${blockedBy} failed` : "another stack failed, under --fail-fast";
         end({ ...this.#untouched(id), ...(this.interrupted && !blocked ? CANCELLED : { status: "skipped", reason }) });
       },
-    }).finally(() => ended.abort());
+    }).finally(() => {
+      for (const stop of listening) stop();
+    });
 
     const ordered = selection.stacks.flatMap(({ id }) => results.get(id) ?? []);
     io.emit({ type: "phase-ended", phase, results: ordered });
@@ -123,8 +125,8 @@ export class Run {
       ...this.#untouched(stack.id),
       ...outcome,
       reason: outcome.reason && masker.mask(outcome.reason),
-      startedAt,
-      durationMs: Date.now() - startedAt,
+      startedAt: step.ahead?.startedAt ?? startedAt,
+      durationMs: step.ahead?.durationMs ?? Date.now() - startedAt,
       logFile,
       changes: (findings?.changes ?? []).map(({ address, action }) => ({ address: masker.mask(address), action })),
       display: findings?.display ?? [],

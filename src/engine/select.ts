@@ -11,6 +11,8 @@ import type { Workspace } from "./workspace.ts";
 export interface Query {
   readonly selectors: readonly string[];
   readonly environments?: readonly string[];
+  /** Differs from the merge base with `ref`, or with the default branch. */
+  readonly affected?: { readonly ref?: string };
   readonly pending?: boolean;
   /** The ids that an approval covers. */
   readonly within?: ReadonlySet<string>;
@@ -55,11 +57,16 @@ export async function select(workspace: Workspace, query: Query): Promise<Select
     }
     warnings.push(...(picked.warnings ?? []));
   };
+  if (query.affected) {
+    const { affectedStacks } = await import("./affected.ts");
+    const withUpstream = [...graph.keys()].map((id) => workspace.stack(id));
+    narrow(await affectedStacks(workspace, withUpstream, scope, query.affected.ref));
+  }
   workspace.backends.workOn(stacks.map(({ environment }) => environment));
   if (query.pending) narrow(await (await import("./pending.ts")).pendingStacks(stacks));
 
   const selected = restricted(graph, new Set(stacks.map(({ id }) => id)));
-  const whole = selectors.length === 0 && !query.within;
+  const whole = selectors.length === 0 && !query.affected && !query.within;
   const environments = whole ? scope : [...new Set(stacks.map(({ environment }) => environment))];
   workspace.backends.workOn(environments);
   const ordered = [...selected.keys()].map((id) => workspace.stack(id));

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { Findings, Job, Session, Workplace } from "../adapters/adapter.ts";
+import { onAbort } from "../core/abort.ts";
 import { type Diagnostic, failure } from "../core/diagnostics.ts";
 import type { RunEvent } from "../core/events.ts";
 import { once } from "../core/once.ts";
@@ -18,6 +19,8 @@ export type JobTerms = Pick<Job, "access" | "args" | "backendReady" | "pendingDe
 /** One stack's turn in one phase: its folders, its log, its clock and what it has found so far. */
 export class Step {
   readonly startedAt = Date.now();
+  /** When its work was really done, if that was before its turn. */
+  ahead?: { readonly startedAt: number; readonly durationMs: number };
   readonly warnings: Diagnostic[] = [];
   readonly notes: string[] = [];
   /** Kept here so that a stack that fails after its plan still shows it. */
@@ -28,7 +31,7 @@ export class Step {
   #claim?: Claim;
   #workplace?: Promise<Workplace>;
   readonly #interrupt = new AbortController();
-  readonly #closed = new AbortController();
+  readonly #stopListening: () => void;
 
   constructor(
     readonly stack: Stack,
@@ -36,7 +39,7 @@ export class Step {
   ) {
     const { interrupt } = stack.workspace.options.signals;
     if (interrupt.aborted) this.#interrupt.abort();
-    interrupt.addEventListener("abort", () => this.#interrupt.abort(), { signal: this.#closed.signal });
+    this.#stopListening = onAbort(interrupt, () => this.#interrupt.abort());
   }
 
   /** Aborted by an interrupt or the stack's timeout. */
@@ -107,7 +110,7 @@ export class Step {
   }
 
   close(): void {
-    this.#closed.abort();
+    this.#stopListening();
     this.#claim?.release();
   }
 
@@ -139,6 +142,6 @@ export class Step {
 type JobSettings = Pick<Resolved["settings"], "envVars" | "tool">;
 
 /** Beside local state, since `.stackctl/` may be deleted at any time. */
-export function rescueFile({ id, workspace }: Stack): string {
+export function rescueFile({ id, workspace }: Pick<Stack, "id" | "workspace">): string {
   return join(workspace.options.root, "stackctl.state", "_rescue", `${id}.state`);
 }

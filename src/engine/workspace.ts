@@ -103,6 +103,7 @@ export class Workspace {
         cacheDir: this.data.path("cache", tool),
         env: this.options.env,
         addSecret: (secret) => this.masker.add(secret),
+        conceal: (value) => this.masker.conceal(value),
       }),
     );
   }

@@ -56,6 +56,13 @@ export class DataDir {
     }
   }
 
+  /** Whether another process, ours or a tool's, is at work in a stack's folders. */
+  isClaimed(name: string): boolean {
+    const claim = this.#tryClaim(name.replaceAll("/", "."));
+    claim?.release();
+    return claim === undefined;
+  }
+
   /** Removes our own secret files, and those of runs that were killed. Synchronous, so it can run as we exit. */
   close(): void {
     for (const claim of this.#held) claim.release();

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { failure } from "../core/diagnostics.ts";
 import type { Env } from "./runner.ts";
 
 /** The top of the repository that holds a folder. Starts no process. */
@@ -17,16 +18,20 @@ export class Git {
 
   /** Standard output, or undefined if git failed. */
   async ask(...args: string[]): Promise<string | undefined> {
-    if (!repositoryRoot(this.dir)) return undefined;
+    return repositoryRoot(this.dir) ? this.require(...args).catch(() => undefined) : undefined;
+  }
+
+  async require(...args: string[]): Promise<string> {
     const { execa } = await import("execa");
-    const result = await execa("git", ["--no-optional-locks", ...args], {
+    const { failed, stdout, stderr, shortMessage } = await execa("git", ["--no-optional-locks", ...args], {
       cwd: this.dir,
       env: this.env,
       extendEnv: false,
       reject: false,
       stdin: "ignore",
     });
-    return result.failed ? undefined : result.stdout;
+    if (failed) throw failure("git-failed", `git ${args[0]} failed\n${stderr || shortMessage}`);
+    return stdout;
   }
 
   async head(): Promise<{ readonly commit: string; readonly dirty: boolean } | undefined> {

@@ -31,3 +31,8 @@ export function isRunning(pid: number): boolean {
     return (thrown as NodeJS.ErrnoException).code === "EPERM";
   }
 }
+
+/** Whether the process that `caller` named is alive on this machine. */
+export function isRunningHere({ who, pid }: { readonly who: string; readonly pid: number }): boolean {
+  return who.endsWith(`@${hostname()}`) && pid !== process.pid && isRunning(pid);
+}

@@ -3,7 +3,8 @@ import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync, readSync, un
 import { constants } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { execa } from "execa";
+import { execa, type Result } from "execa";
+import { onAbort } from "../core/abort.ts";
 import { Cancelled, type Failure, failure } from "../core/diagnostics.ts";
 import type { Masker } from "../core/masker.ts";
 import type { LogSpan } from "../core/results.ts";
@@ -95,18 +96,16 @@ export class ProcessRunner implements Runner {
       ...(input === undefined ? { stdin: "ignore" } : { input }),
     });
     const { pid } = child;
-    const ended = new AbortController();
-    if (pid !== undefined) {
-      this.#options.onSpawn?.(pid);
+    if (pid === undefined) return exitCodeOf(program, await child);
+    this.#options.onSpawn?.(pid);
+    const listening = [
       // The tool alone gets the interrupt: providers that got one too would die with work unrecorded.
-      this.signal.addEventListener("abort", () => send(pid, "SIGINT"), { signal: ended.signal });
-      this.#options.kill.addEventListener("abort", () => send(-pid, "SIGKILL"), { signal: ended.signal });
-    }
+      onAbort(this.signal, () => send(pid, "SIGINT")),
+      onAbort(this.#options.kill, () => send(-pid, "SIGKILL")),
+    ];
     const result = await child;
-    ended.abort();
-    if (result.signal !== undefined) return 128 + constants.signals[result.signal];
-    if (result.exitCode === undefined) throw cannotStart(program, result.code, result.originalMessage);
-    return result.exitCode;
+    for (const stop of listening) stop();
+    return exitCodeOf(program, result);
   }
 
   /** Unmasked output goes to a file with no name, so that it is gone when the tool ends, even if we end first. */
@@ -187,6 +186,16 @@ function send(pid: number, signal: NodeJS.Signals): void {
   } catch {
     // It ended a moment ago.
   }
+}
+
+/** As a shell gives it: 128 plus the number of a signal that killed the process. */
+export function exitCodeOf(
+  program: string,
+  { signal, exitCode, code, originalMessage }: Pick<Result, "signal" | "exitCode" | "code" | "originalMessage">,
+): number {
+  if (signal !== undefined) return 128 + constants.signals[signal];
+  if (exitCode === undefined) throw cannotStart(program, code, originalMessage);
+  return exitCode;
 }
 
 export function cannotStart(program: string, code: string | undefined, cause: string | undefined): Failure {

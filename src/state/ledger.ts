@@ -11,6 +11,11 @@ export class Ledger {
     readonly project: string,
   ) {}
 
+  /** Tells ledgers apart. */
+  get uri(): string {
+    return this.store.uri(this.project);
+  }
+
   /** The stacks that have a receipt. */
   async ids(): Promise<string[]> {
     const prefix = this.#key("receipts", "");

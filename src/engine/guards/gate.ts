@@ -1,9 +1,10 @@
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
-import { canonical, restoreValue } from "../../core/stored-value.ts";
-import { field, isMap, redact, type ValueMap } from "../../core/values.ts";
+import { canonical } from "../../core/stored-value.ts";
+import { field, redact, type ValueMap } from "../../core/values.ts";
 import { shownAddress } from "../../host/sources/index.ts";
 import { appliedInFull, type Receipt } from "../../state/receipt.ts";
+import { releaseOf } from "../applied-release.ts";
 import { sourceDigest } from "../digests.ts";
 import type { Stack } from "../stack.ts";
 import type { Step } from "../step.ts";
@@ -57,9 +58,9 @@ async function* evidence({ id, state }: Stack, source: string): AsyncGenerator<R
 }
 
 function usedRelease(receipt: Receipt, release: ValueMap): boolean {
-  const used = restoreValue(receipt.release);
+  const used = releaseOf(receipt);
   return Object.entries(release).every(([key, value]) => {
-    const then = isMap(used) ? field(used, key) : undefined;
+    const then = field(used, key);
     return then !== undefined && canonical(then) === canonical(value);
   });
 }

@@ -32,7 +32,7 @@ export async function guardNewState(
 
   const [former] = around.noBucket ? await workspace.formerBackends.remembered(environment) : [];
   if (former) {
-    const message = `the bucket of ${environment.name} does not exist, and its state was last seen in ${former.store.uri(former.project)}`;
+    const message = `the bucket of ${environment.name} does not exist, and its state was last seen in ${former.uri}`;
     throw new Failure([refusal("backend-changed", message, "correct state.bucket")]);
   }
   if ((await environment.state()).mustExist && !snapshot.exists && !receipt?.complete) {

@@ -1,0 +1,57 @@
+import { Args, Flags } from "@oclif/core";
+import { failure } from "../core/diagnostics.ts";
+import { Base, jsonFlag, type Parsed } from "./base.ts";
+import { change, changeFlags } from "./changing.ts";
+import type { Invocation } from "./invocation.ts";
+import { repeatable } from "./selection.ts";
+
+export class Promote extends Base<typeof Promote> {
+  static override summary = "Copy the release that the upstream environment has applied into TARGET's env.yaml.";
+  static override description = "It changes no other byte of the file, and applies nothing without --apply.";
+  static override examples = [
+    "stackctl promote prod --dry-run",
+    "stackctl promote prod --only app_image",
+    "stackctl promote staging --apply --yes",
+  ];
+  static override args = {
+    target: Args.string({ description: "An environment that has promotion.from.", required: true, ignoreStdin: true }),
+  };
+  static override flags = {
+    ...jsonFlag,
+    "dry-run": Flags.boolean({ description: "Show what would move, and write nothing.", exclusive: ["apply"] }),
+    only: Flags.string({ description: "Promote only this release value.", helpValue: "KEY", ...repeatable }),
+    apply: Flags.boolean({ description: "Then apply TARGET." }),
+    yes: changeFlags.yes,
+    parallelism: changeFlags.parallelism,
+  };
+
+  protected async execute({ args, flags }: Parsed<typeof Promote>, invocation: Invocation): Promise<number> {
+    const { screen } = invocation;
+    if (flags.apply && !flags.yes && (flags["non-interactive"] || !screen.stdin.isTTY)) {
+      throw failure("approval-required", "--apply needs an approval, and there is no terminal to ask at", {
+        hint: "pass --yes",
+      });
+    }
+    const [{ promote }, { formatPromotion }] = await Promise.all([
+      import("../engine/promote.ts"),
+      import("../report/views/promotion.ts"),
+    ]);
+    const dryRun = flags["dry-run"];
+    const { warnings, ...promotion } = await promote(await invocation.open("offline"), args.target, {
+      only: flags.only,
+      dryRun,
+    });
+    await invocation.warn(warnings);
+    const text = formatPromotion(promotion, dryRun, screen);
+    if (!flags.apply) {
+      const next =
+        promotion.values.some(({ changed }) => changed) && !dryRun
+          ? `Commit that, and run \`stackctl apply ${args.target}\`.\n`
+          : "";
+      return invocation.answer({ dry_run: dryRun, ...promotion }, () => text + next);
+    }
+    if (!flags.json) await invocation.print(`${text}\n`);
+    const query = { selectors: [], environments: [args.target] };
+    return change(invocation, flags, query, { mode: "normal" }, { command: "promote", ...promotion });
+  }
+}

@@ -1,0 +1,26 @@
+import { Base, jsonFlag, type Parsed } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
+import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
+
+export class Status extends Base<typeof Status> {
+  static override summary = "Show what is applied where, and what is pending, failed, locked or orphaned.";
+  static override description = "It reads receipts and state, and makes no plan.";
+  static override examples = ["stackctl status", "stackctl status prod --json"];
+  static override strict = false;
+  static override args = selectorArgs;
+  static override flags = { ...selectionFlags, ...jsonFlag };
+
+  protected async execute({ flags, words }: Parsed<typeof Status>, invocation: Invocation): Promise<number> {
+    const workspace = await invocation.open("read");
+    const [{ select }, { status }, { asOrphan }, { formatStatus }] = await Promise.all([
+      import("../engine/select.ts"),
+      import("../engine/status.ts"),
+      import("../engine/orphans.ts"),
+      import("../report/views/status.ts"),
+    ]);
+    const { standings, orphans, problems } = await status(workspace, await select(workspace, queryOf(flags, words)));
+    await invocation.warn(problems);
+    const fields = { orphans: orphans.map(asOrphan), stacks: standings };
+    return invocation.answer(fields, () => formatStatus(standings, invocation.screen), problems.length > 0 ? 1 : 0);
+  }
+}

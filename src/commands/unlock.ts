@@ -1,0 +1,32 @@
+import { Args, Flags } from "@oclif/core";
+import type { Unlocked } from "../engine/unlock.ts";
+import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
+
+export class Unlock extends Base<typeof Unlock> {
+  static override summary = "Clear the locks that an ended run left on a stack: stackctl's and the tool's.";
+  static override description = "Make sure that the run is over. stackctl can tell only for runs on this machine.";
+  static override examples = ["stackctl unlock prod/orders-db"];
+  static override strict = false;
+  static override args = {
+    id: Args.string({ description: "A stack or an orphan.", required: true, ignoreStdin: true }),
+  };
+  static override flags = {
+    ...jsonFlag,
+    ...needlessYesFlag,
+    force: Flags.boolean({ description: "Clear them even though their process is alive." }),
+  };
+
+  protected async execute({ flags, words }: Parsed<typeof Unlock>, invocation: Invocation): Promise<number> {
+    const workspace = await invocation.open("write");
+    const [{ unlock }, { oneLine }] = await Promise.all([import("../engine/unlock.ts"), import("../report/text.ts")]);
+    const stacks: Unlocked[] = [];
+    for (const word of words) stacks.push(await unlock(workspace, word, flags.force));
+    const lines = stacks.flatMap(({ id, cleared }) =>
+      cleared.length > 0
+        ? cleared.map((who) => `Cleared the lock of ${id} held by ${oneLine(who)}\n`)
+        : `${id} is not locked.\n`,
+    );
+    return invocation.answer({ stacks }, () => lines.join(""));
+  }
+}

@@ -1,0 +1,8 @@
+/**
+ * Listens for an abort until the returned function is called. The listener's own `signal` option would do this, but
+ * Node 20 forgets it in a garbage collection.
+ */
+export function onAbort(signal: AbortSignal, listener: () => void): () => void {
+  signal.addEventListener("abort", listener);
+  return () => signal.removeEventListener("abort", listener);
+}

@@ -1,0 +1,143 @@
+import { realpathSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import type { Environment } from "../config/model.ts";
+import { type Diagnostic, distinct, Failure, warning } from "../core/diagnostics.ts";
+import { kept } from "../core/once.ts";
+import { formatPath } from "../core/values.ts";
+import { type Divergence, divergence, exportCommit } from "../host/merge-base.ts";
+import { isRemote } from "../host/sources/index.ts";
+import { comparableSettings, differences } from "./compare.ts";
+import { stackFiles } from "./digests.ts";
+import type { Picked } from "./select.ts";
+import type { Stack } from "./stack.ts";
+import { Workspace } from "./workspace.ts";
+
+const NAMES_SHOWN = 3;
+
+/** The stacks whose source or settings differ from the merge base. It needs no credentials. */
+export async function affectedStacks(
+  workspace: Workspace,
+  stacks: readonly Stack[],
+  scope: readonly Environment[],
+  ref: string | undefined,
+): Promise<Picked> {
+  const since = await divergence(workspace.git, ref);
+  if (since.changed.length === 0) return { reasons: new Map() };
+
+  const claim = workspace.data.claim("~base");
+  try {
+    const top = await exportCommit(workspace.git, since, claim.privateDir);
+    const root = join(top, relative(since.top, workspace.options.root));
+    const base = await Workspace.open({ ...workspace.options, root, cwd: root, access: "offline" }).catch(asUnreadable);
+    if (!base) return { reasons: new Map(stacks.map(({ id }) => [id, "the project does not load at the merge base"])) };
+
+    const changedNow = changeFinder(since, since.top);
+    const changedThen = changeFinder(since, top);
+    const reasons = new Map<string, string>();
+    const problems: Diagnostic[] = [];
+    for (const stack of stacks) {
+      try {
+        const reason = await whyAffected(stack, base, changedNow, since.anyDeleted ? changedThen : undefined);
+        if (reason) reasons.set(stack.id, reason);
+      } catch (thrown) {
+        if (!(thrown instanceof Failure)) throw thrown;
+        problems.push(...thrown.diagnostics);
+      }
+    }
+    if (problems.length > 0) throw new Failure(distinct(problems));
+    return { reasons, warnings: await deletedStacks(workspace, base, scope) };
+  } finally {
+    claim.release();
+  }
+}
+
+/** The changed files among those of a stack, by their path in the repository. */
+type ChangeFinder = (stack: Stack) => Promise<string[]>;
+
+async function whyAffected(
+  stack: Stack,
+  base: Workspace,
+  changedNow: ChangeFinder,
+  changedThen: ChangeFinder | undefined,
+): Promise<string | undefined> {
+  const settings = await comparableSettings(stack);
+  const files = await changedNow(stack);
+  if (files.length > 0) return `${some(files)} changed`;
+  if (base.project.name !== stack.workspace.project.name) return "the project was renamed";
+  try {
+    if (!(await base.project.stacks.get(stack.id)?.enabled())) return "it is new";
+    const before = base.stack(stack.id);
+    const deleted = (await changedThen?.(before)) ?? [];
+    if (deleted.length > 0) return `${some(deleted)} was deleted`;
+    const paths = differences(await comparableSettings(before), settings).map(({ path }) => formatPath(path));
+    return paths.length > 0 ? `${some(paths)} changed` : undefined;
+  } catch (thrown) {
+    return asUnreadable(thrown) ?? "it has errors at the merge base";
+  }
+}
+
+/** `top` is where the repository's files lie: the work tree, or the copy of the merge base. */
+function changeFinder(since: Divergence, top: string): ChangeFinder {
+  const changed = new Set(since.changed.map((path) => join(top, relative(since.top, path))));
+  // A submodule or a link stands in git as one entry, for all that lies below it.
+  const above = (path: string): string | undefined =>
+    changed.has(path) ? path : path.length > top.length ? above(dirname(path)) : undefined;
+  const verdicts = new Map<string, string | undefined>();
+  const verdict = (path: string): string | undefined =>
+    kept(verdicts, path, () => above(path) ?? above(resolved(path)));
+  return async (stack) => {
+    const { source, settings } = await (isRemote((await stack.outline()).source) ? ownFiles(stack) : stackFiles(stack));
+    return [...new Set([...source, ...settings].flatMap((path) => verdict(path) ?? []))].map((path) =>
+      relative(top, path),
+    );
+  };
+}
+
+/** A remote module is compared by its address, and is not downloaded: this lists the project's files that it names. */
+async function ownFiles(stack: Stack): ReturnType<typeof stackFiles> {
+  const empty = stack.workspace.data.claim("~empty");
+  try {
+    return await stackFiles(stack, { dir: empty.workDir, tree: empty.workDir, generated: {} });
+  } finally {
+    empty.release();
+  }
+}
+
+function resolved(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
+}
+
+async function deletedStacks(
+  workspace: Workspace,
+  base: Workspace,
+  scope: readonly Environment[],
+): Promise<Diagnostic[]> {
+  const { stacks, environments } = workspace.project;
+  const warnings: Diagnostic[] = [];
+  for (const before of base.project.stacks.values()) {
+    const environment = environments.get(before.environment.name);
+    if ((environment && !scope.includes(environment)) || (await stacks.get(before.id)?.enabled())) continue;
+    if (!(await before.enabled().catch(asUnreadable))) continue;
+    warnings.push(
+      warning("deleted-stack", `${before.id} is deleted or disabled on this branch`, {
+        hint: "nothing destroys what it has applied: destroy it first, or use `stackctl state move` if it was renamed",
+      }),
+    );
+  }
+  return warnings;
+}
+
+/** The merge base may be broken in the very way that the branch mends. */
+function asUnreadable(thrown: unknown): undefined {
+  if (!(thrown instanceof Failure)) throw thrown;
+  return undefined;
+}
+
+function some(names: readonly string[]): string {
+  const more = names.length - NAMES_SHOWN;
+  return `${names.slice(0, NAMES_SHOWN).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
+}

@@ -1,0 +1,33 @@
+import pLimit from "p-limit";
+import type { Environment } from "../config/model.ts";
+import { gather } from "../core/diagnostics.ts";
+import { restoreValue } from "../core/stored-value.ts";
+import { isMap, type ValueMap } from "../core/values.ts";
+import type { Receipt } from "../state/receipt.ts";
+import { READS_AT_ONCE, whyUnsettled } from "./pending.ts";
+import type { Stack } from "./stack.ts";
+import { enabledStacks } from "./stack-graph.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** The release values that one stack last ran with. */
+export interface AppliedRelease {
+  readonly stack: Stack;
+  readonly receipt?: Receipt;
+  readonly values: ValueMap;
+  /** Why those are no evidence of what runs there. */
+  readonly doubt?: string;
+}
+
+export async function appliedReleases(workspace: Workspace, environment: Environment): Promise<AppliedRelease[]> {
+  const limit = pLimit(READS_AT_ONCE);
+  async function read(stack: Stack): Promise<AppliedRelease> {
+    const receipt = await stack.state.receipt();
+    return { stack, receipt, values: receipt ? releaseOf(receipt) : {}, doubt: await whyUnsettled(stack) };
+  }
+  return gather((await enabledStacks(workspace, [environment])).map((stack) => limit(read, stack)));
+}
+
+export function releaseOf(receipt: Receipt): ValueMap {
+  const values = restoreValue(receipt.release);
+  return isMap(values) ? values : {};
+}

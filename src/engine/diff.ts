@@ -1,0 +1,85 @@
+import type { Environment } from "../config/model.ts";
+import { type Diagnostic, diagnosticsOf, gather, warning } from "../core/diagnostics.ts";
+import { canonical } from "../core/stored-value.ts";
+import { field, formatPath, redact, type Value } from "../core/values.ts";
+import { shownAddress } from "../host/sources/index.ts";
+import { appliedReleases } from "./applied-release.ts";
+import { comparableSettings, differences } from "./compare.ts";
+import { enabledStacks } from "./stack-graph.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** Something in both environments. A side that lacks it is absent. */
+interface Sides<T> {
+  readonly left?: T;
+  readonly right?: T;
+}
+
+export interface EnvironmentDiff {
+  readonly left: string;
+  readonly right: string;
+  /** The names of stacks that only one side has. */
+  readonly only: Required<Sides<readonly string[]>>;
+  readonly settings: readonly (Sides<Value> & { readonly stack: string; readonly path: string })[];
+  /** Every release key. `applied` lists the values that stacks run, and is absent where state can't be read. */
+  readonly release: readonly (Sides<{ written?: Value; applied?: readonly Value[] }> & { readonly key: string })[];
+  readonly warnings: readonly Diagnostic[];
+}
+
+export async function diffEnvironments(workspace: Workspace, left: string, right: string): Promise<EnvironmentDiff> {
+  const environments = [workspace.environment(left), workspace.environment(right)] as const;
+  workspace.backends.workOn(environments);
+  const [a, b] = await gather([describe(workspace, environments[0]), describe(workspace, environments[1])]);
+  const shown = (value: Value | undefined): Value | undefined => (value === undefined ? undefined : redact(value));
+
+  const settings = [...a.settings].flatMap(([stack, own]) =>
+    differences(own, b.settings.get(stack) ?? own).map(({ path, left, right }) => {
+      return { stack, path: formatPath(path), left: shown(left), right: shown(right) };
+    }),
+  );
+  const keys = new Set([a, b].flatMap(({ written, applied }) => [...Object.keys(written), ...(applied?.keys() ?? [])]));
+  const side = ({ written, applied }: typeof a, key: string): { written?: Value; applied?: Value[] } => ({
+    written: field(written, key),
+    applied: applied && [...(applied.get(key)?.values() ?? [])],
+  });
+  const lacking = (one: typeof a, other: typeof a): string[] =>
+    [...one.settings.keys()].filter((name) => !other.settings.has(name));
+  return {
+    left,
+    right,
+    only: { left: lacking(a, b), right: lacking(b, a) },
+    settings,
+    release: [...keys].map((key) => ({ key, left: side(a, key), right: side(b, key) })),
+    warnings: [...a.warnings, ...b.warnings],
+  };
+}
+
+interface Description {
+  readonly settings: ReadonlyMap<string, Value>;
+  readonly written: Awaited<ReturnType<Environment["release"]>>;
+  /** For each release key, its distinct applied values. */
+  readonly applied?: ReadonlyMap<string, ReadonlyMap<string, Value>>;
+  readonly warnings: readonly Diagnostic[];
+}
+
+async function describe(workspace: Workspace, environment: Environment): Promise<Description> {
+  const stacks = await enabledStacks(workspace, [environment]);
+  const entries = await gather(
+    stacks.map(async (stack) => {
+      const source = shownAddress((await stack.outline()).source);
+      return [stack.name, { ...(await comparableSettings(stack)), source }] as const;
+    }),
+  );
+  const files = { settings: new Map(entries), written: await environment.release() };
+  try {
+    const applied = new Map<string, Map<string, Value>>();
+    for (const { values, doubt } of await appliedReleases(workspace, environment)) {
+      for (const [key, value] of doubt === undefined ? Object.entries(values) : []) {
+        applied.set(key, new Map(applied.get(key)).set(canonical(value), value));
+      }
+    }
+    return { ...files, applied, warnings: [] };
+  } catch (thrown) {
+    const message = `what ${environment.name} has applied can't be read\n${diagnosticsOf(thrown)[0]?.message}`;
+    return { ...files, warnings: [warning("state-unreadable", message)] };
+  }
+}

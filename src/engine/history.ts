@@ -1,0 +1,55 @@
+import pLimit from "p-limit";
+import { gather } from "../core/diagnostics.ts";
+import type { ValueMap } from "../core/values.ts";
+import { Ledger } from "../state/ledger.ts";
+import type { Receipt } from "../state/receipt.ts";
+import { releaseOf } from "./applied-release.ts";
+import { environmentOf } from "./orphans.ts";
+import { READS_AT_ONCE } from "./pending.ts";
+import { type Query, select } from "./select.ts";
+import type { Workspace } from "./workspace.ts";
+
+export type HistoryEntry = Omit<Receipt, "release" | "outputs_used" | "null_outputs" | "location"> & {
+  readonly release: ValueMap;
+};
+
+/** What ran when, newest first. A selector may also be the id of a stack that has left the files. */
+export async function history(workspace: Workspace, query: Query, most: number): Promise<HistoryEntry[]> {
+  const gone = await formerStacks(workspace, query.selectors);
+  const selectors = query.selectors.filter((selector) => !gone.has(selector));
+  const { stacks } =
+    gone.size > 0 && selectors.length === 0 ? { stacks: [] } : await select(workspace, { ...query, selectors });
+  const ledgers = new Map(gone);
+  for (const stack of stacks) ledgers.set(stack.id, await stack.state.ledger());
+
+  const limit = pLimit(READS_AT_ONCE);
+  const found = await gather([...ledgers].map(([id, ledger]) => limit(latest, ledger, id, most)));
+  return found
+    .flat()
+    .sort((a, b) => b.started.localeCompare(a.started))
+    .slice(0, most)
+    .map((receipt) => {
+      const { outputs_used, null_outputs, location, ...shown } = receipt;
+      return { ...shown, release: releaseOf(receipt) };
+    });
+}
+
+async function formerStacks(workspace: Workspace, selectors: readonly string[]): Promise<Map<string, Ledger>> {
+  const { project, backends } = workspace;
+  const found = new Map<string, Ledger>();
+  for (const id of selectors.filter((selector) => /^[\w/-]+$/.test(selector))) {
+    const environment = project.environments.get(environmentOf(id));
+    if (!environment || (await project.stacks.get(id)?.enabled())) continue;
+    backends.workOn([environment]);
+    const ledger = new Ledger(await backends.store(environment), project.name);
+    if ((await latest(ledger, id, 1)).length > 0) found.set(id, ledger);
+  }
+  return found;
+}
+
+async function latest(ledger: Ledger, id: string, most: number): Promise<Receipt[]> {
+  const current = await ledger.receipt(id);
+  const receipts = current?.outcome === "started" ? [current] : [];
+  for await (const receipt of ledger.history(id)) if (receipts.push(receipt) >= most) break;
+  return receipts;
+}

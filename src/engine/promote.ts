@@ -1,0 +1,136 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import type { Environment } from "../config/model.ts";
+import { setRelease } from "../config/release-edit.ts";
+import { type Diagnostic, error, Failure, failure, gather, suggest, warning } from "../core/diagnostics.ts";
+import { stringifyJson } from "../core/json.ts";
+import { kept } from "../core/once.ts";
+import { canonical } from "../core/stored-value.ts";
+import { field, type Value } from "../core/values.ts";
+import { type AppliedRelease, appliedReleases } from "./applied-release.ts";
+import { outputsForNow } from "./outputs.ts";
+import type { Stack } from "./stack.ts";
+import type { Workspace } from "./workspace.ts";
+
+export interface PromotedValue {
+  readonly key: string;
+  /** Absent where the target has no such key yet. */
+  readonly old?: Value;
+  readonly new: Value;
+  readonly changed: boolean;
+  /** The last apply upstream that used it. */
+  readonly applied_at: string;
+  readonly commit?: string;
+}
+
+export interface Promotion {
+  readonly from: string;
+  readonly target: string;
+  readonly values: readonly PromotedValue[];
+  /** The target's `env.yaml`. */
+  readonly file: string;
+  readonly warnings: readonly Diagnostic[];
+}
+
+/** Copies the release that the upstream environment has applied into the target's files. */
+export async function promote(
+  workspace: Workspace,
+  name: string,
+  options: { readonly only?: readonly string[]; readonly dryRun: boolean },
+): Promise<Promotion> {
+  const target = workspace.environment(name);
+  const promotion = await target.promotion();
+  if (!promotion) {
+    throw failure("no-promotion", `${name} is not promoted from anywhere`, {
+      hint: `add \`promotion: {from: ENV}\` to ${target.file}`,
+    });
+  }
+  const upstream = workspace.environment(promotion.from);
+  const [users, written, current] = await gather([
+    usersByKey(workspace, upstream),
+    upstream.release(),
+    target.release(),
+  ]);
+  const unused = Object.keys(written).filter((key) => !users.has(key));
+  const notRun = (key: string): string =>
+    `no stack of ${upstream.name} uses release.${key}, so it has not been applied there`;
+
+  const problems: Diagnostic[] = [];
+  const values: PromotedValue[] = [];
+  for (const key of new Set(options.only ?? users.keys())) {
+    const using = users.get(key);
+    const found = using ? settledValue(key, using) : [];
+    if (unused.includes(key)) problems.push(error("not-promotable", notRun(key)));
+    else if (!using)
+      problems.push(
+        error("unknown-release-key", `${upstream.name} has no release.${key}`, { hint: suggest(key, users.keys()) }),
+      );
+    if (Array.isArray(found)) {
+      problems.push(...found);
+      continue;
+    }
+    const old = field(current, key);
+    values.push({ key, old, ...found, changed: old === undefined || canonical(old) !== canonical(found.new) });
+  }
+  if (problems.length > 0) throw new Failure(problems);
+
+  const changes = Object.fromEntries(values.filter(({ changed }) => changed).map((one) => [one.key, one.new]));
+  if (Object.keys(changes).length > 0) {
+    const path = join(workspace.options.root, target.file);
+    const edited = setRelease(await readFile(path, "utf8"), changes, target.file);
+    if (!options.dryRun) await writeFileAtomic(path, edited);
+  }
+  const warnings = options.only ? [] : unused.map((key) => warning("not-promoted", notRun(key)));
+  return { from: upstream.name, target: name, values, file: target.file, warnings };
+}
+
+/** The stacks that use each release key: by their last apply, or by today's files. */
+async function usersByKey(workspace: Workspace, environment: Environment): Promise<Map<string, AppliedRelease[]>> {
+  const users = new Map<string, AppliedRelease[]>();
+  for (const applied of await appliedReleases(workspace, environment)) {
+    for (const key of new Set([...Object.keys(applied.values), ...(await keysInFiles(applied.stack))])) {
+      kept(users, key, () => []).push(applied);
+    }
+  }
+  return users;
+}
+
+async function keysInFiles(stack: Stack): Promise<string[]> {
+  const view = stack.definition.view(outputsForNow(stack.workspace));
+  const { inputs } = await stack.declared();
+  await gather([view.settings(), view.inputs(inputs && new Set(inputs.keys()))]);
+  return Object.keys(view.used().release);
+}
+
+/** The one value that all its users run, or else what speaks against there being one. */
+function settledValue(
+  key: string,
+  users: readonly AppliedRelease[],
+): Pick<PromotedValue, "new" | "applied_at" | "commit"> | Diagnostic[] {
+  const refusal = ({ stack }: AppliedRelease, because: string): Diagnostic =>
+    error("not-promotable", `release.${key} can't be promoted: ${stack.id} ${because}`, {
+      stack: stack.id,
+      hint: `apply ${stack.id} in full first, or promote other values with --only KEY`,
+    });
+  const [latest] = users
+    .flatMap(({ stack, receipt, values, doubt }) => {
+      const value = field(values, key);
+      return receipt && value !== undefined && doubt === undefined ? { id: stack.id, receipt, value } : [];
+    })
+    .sort((a, b) => b.receipt.started.localeCompare(a.receipt.started));
+
+  const problems = users.flatMap((user) => {
+    const value = field(user.values, key);
+    if (user.doubt !== undefined) return refusal(user, `uses it, and is not applied in full: ${user.doubt}`);
+    if (value === undefined || !latest) return refusal(user, "uses it, and has not been applied with it");
+    if (canonical(value) === canonical(latest.value)) return [];
+    return refusal(user, `runs ${stringifyJson(value)}, and ${latest.id} runs ${stringifyJson(latest.value)}`);
+  });
+  if (problems.length > 0 || !latest) return problems;
+  return {
+    new: latest.value,
+    applied_at: latest.receipt.ended ?? latest.receipt.started,
+    commit: latest.receipt.commit,
+  };
+}

@@ -1,0 +1,151 @@
+import { existsSync } from "node:fs";
+import type { StateAccess } from "../adapters/adapter.ts";
+import { type Diagnostic, failure, suggest } from "../core/diagnostics.ts";
+import type { Io } from "../core/events.ts";
+import { caller } from "../host/machine.ts";
+import { Ledger } from "../state/ledger.ts";
+import { appliedInFull, type Receipt } from "../state/receipt.ts";
+import { withLock } from "./locks.ts";
+import { MissingBackends } from "./missing-backends.ts";
+import { environmentOf, findOrphans } from "./orphans.ts";
+import type { Stack } from "./stack.ts";
+import { stateAccess } from "./stack-state.ts";
+import { rescueFile } from "./step.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** A receipt, and where it was found. */
+export interface Filed {
+  readonly ledger: Ledger;
+  readonly receipt: Receipt;
+}
+
+/** The receipt of a stack that has left the files: in its environment's store, or if that is gone too, in any other. */
+export async function receiptOfFormerStack(workspace: Workspace, id: string): Promise<Filed | undefined> {
+  const { project, backends, formerBackends } = workspace;
+  if (!/^[\w-]+(\/[\w-]+)+$/.test(id)) return undefined;
+  const own = project.environments.get(environmentOf(id));
+  const environments = own ? [own] : [...project.environments.values()];
+  backends.workOn(environments);
+  const stores = await Promise.all(environments.map((environment) => backends.store(environment)));
+  const ledgers = stores.map((store) => new Ledger(store, project.name));
+  for (const ledger of own ? ledgers : [...formerBackends.vanished(), ...ledgers]) {
+    const receipt = await (own ? ledger.receipt(id) : ledger.receipt(id).catch(() => undefined));
+    if (receipt) return { ledger, receipt };
+  }
+  return undefined;
+}
+
+/**
+ * Moves state from an old id, or with the stack's own id from where it was last applied, to where the stack's files
+ * say. The old receipt goes last, so a move that is cut off is found and finished by the next.
+ */
+export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ from?: string; to: string }> {
+  const { workspace, state } = stack;
+  const [ledger, to] = await Promise.all([state.ledger(), state.access()]);
+  const old = await origin(oldId, stack);
+  if (!old) {
+    if ((await state.receipt())?.moved_from === oldId) return { to: to.location.uri };
+    const orphans = (await findOrphans(workspace, [stack.environment])).map(({ receipt }) => receipt.id);
+    throw failure("nothing-to-move", `no receipt says that ${oldId} has state outside ${to.location.uri}`, {
+      hint: suggest(oldId, orphans) ?? "put its old name and backend back, apply it once, and then change them",
+    });
+  }
+  const { tool } = await stack.outline();
+  if (old.receipt.tool !== tool) {
+    throw failure("nothing-to-move", `the state of ${oldId} is ${old.receipt.tool}'s, and ${stack.id} runs ${tool}`);
+  }
+  const unsaved = rescueFile({ id: oldId, workspace });
+  if (existsSync(unsaved)) {
+    throw failure("state-not-saved", `the newest state of ${oldId} is in ${unsaved}`, {
+      hint: "put its files back as they were, and push that state before moving it",
+    });
+  }
+
+  await (await MissingBackends.find(workspace, [stack.environment])).create([stack.environment], io);
+  const from = stateAccess(
+    workspace,
+    { id: oldId, location: old.receipt.location, store: old.ledger.store },
+    to.setting,
+  );
+  const samePlace = oldId === stack.id && old.ledger.uri === ledger.uri;
+  const lock = { operation: "state move", env: workspace.options.env, warn: warnThrough(io) };
+  const move = async (): Promise<void> => {
+    await carry(old, from, stack, samePlace);
+    if (!samePlace) await retire(workspace, old, "move");
+  };
+  await withLock(
+    { ...lock, ledger: old.ledger, id: oldId },
+    samePlace ? move : () => withLock({ ...lock, ledger, id: stack.id }, move),
+  );
+  await workspace.formerBackends.remember(stack.environment);
+  return { from: from.location.uri, to: to.location.uri };
+}
+
+async function origin(oldId: string, stack: Stack): Promise<Filed | undefined> {
+  const { id, workspace, environment, state } = stack;
+  if (oldId !== id) {
+    if (!(await workspace.project.stacks.get(oldId)?.enabled())) return receiptOfFormerStack(workspace, oldId);
+    throw failure("still-a-stack", `${oldId} is still in the files, so it needs its state`, {
+      hint: "rename it there first",
+    });
+  }
+  const { uri } = (await state.access()).location;
+  const own = await state.receipt();
+  if (own && own.location.uri !== uri) return { ledger: await state.ledger(), receipt: own };
+  for (const ledger of await workspace.formerBackends.candidates(environment)) {
+    const receipt = await ledger.receipt(id);
+    if (receipt) return { ledger, receipt };
+  }
+  return undefined;
+}
+
+/** The state, and then the receipts that describe it. */
+async function carry(old: Filed, from: StateAccess, stack: Stack, samePlace: boolean): Promise<void> {
+  const { id, state, workspace } = stack;
+  const [driver, ledger, to] = await Promise.all([stack.driver(), state.ledger(), state.access()]);
+  const before = await driver.readState(from);
+  await driver.moveState(from, to);
+  state.refresh();
+  if (!samePlace) for await (const past of old.ledger.history(from.id)) await ledger.archive({ ...past, id });
+  const untouched = before.version === old.receipt.state_version;
+  await state.record({
+    ...old.receipt,
+    ...stamp(workspace),
+    id,
+    operation: "move",
+    outcome: "moved",
+    complete: appliedInFull(old.receipt),
+    location: to.location,
+    state_version: untouched ? (await state.snapshot()).version : old.receipt.state_version,
+    moved_from: from.id,
+  });
+}
+
+/** Stops reporting an orphan. Its state and its resources stay as they are. Returns where that state is. */
+export async function forgetOrphan(workspace: Workspace, id: string, io: Io): Promise<string> {
+  if (await workspace.project.stacks.get(id)?.enabled()) {
+    throw failure("still-a-stack", `${id} is still in the files, so it is no orphan`, {
+      hint: "remove or disable it first",
+    });
+  }
+  const old = await receiptOfFormerStack(workspace, id);
+  if (!old) throw failure("unknown-orphan", `there is no orphan "${id}"`, { hint: "`stackctl status` lists them" });
+  const lock = { ledger: old.ledger, id, operation: "state forget", env: workspace.options.env, warn: warnThrough(io) };
+  await withLock(lock, () => retire(workspace, old, "forget"));
+  return old.receipt.location.uri;
+}
+
+async function retire(workspace: Workspace, { ledger, receipt }: Filed, operation: "move" | "forget"): Promise<void> {
+  const outcome = operation === "move" ? "moved" : "forgotten";
+  await ledger.archive({ ...receipt, ...stamp(workspace), operation, outcome, complete: false });
+  await ledger.drop(receipt.id);
+}
+
+function stamp({ options }: Workspace): Pick<Receipt, "started" | "ended" | "caller" | "changes"> {
+  const now = new Date().toISOString();
+  return { started: now, ended: now, caller: caller(options.env), changes: {} };
+}
+
+function warnThrough(io: Io): (diagnostic: Diagnostic) => void {
+  return (diagnostic) => io.emit({ type: "diagnostic", diagnostic });
+}

@@ -1,0 +1,66 @@
+import pLimit from "p-limit";
+import { type Diagnostic, diagnosticsOf, Failure, gather } from "../core/diagnostics.ts";
+import type { ValueMap } from "../core/values.ts";
+import type { Receipt } from "../state/receipt.ts";
+import { releaseOf } from "./applied-release.ts";
+import { lockedBy } from "./locks.ts";
+import { environmentOf, findOrphans, type Remnant } from "./orphans.ts";
+import { READS_AT_ONCE, whyPending } from "./pending.ts";
+import type { Selection } from "./select.ts";
+import type { Stack } from "./stack.ts";
+import type { Workspace } from "./workspace.ts";
+
+export interface StackStanding {
+  readonly id: string;
+  readonly environment: string;
+  readonly tool: string;
+  /** `applied` means that its receipt matches. `unknown` means that it could not be read. */
+  readonly status: "applied" | "pending" | "failed" | "orphaned" | "unknown";
+  readonly reason?: string;
+  readonly locked_by?: string;
+  /** These four are of its last operation. */
+  readonly time?: string;
+  readonly caller?: string;
+  readonly commit?: string;
+  readonly release?: ValueMap;
+}
+
+/** What is applied where. An environment that can't be read doesn't hide the others. */
+export async function status(
+  workspace: Workspace,
+  { stacks, environments }: Selection,
+): Promise<{ standings: StackStanding[]; orphans: Remnant[]; problems: Diagnostic[] }> {
+  const limit = pLimit(READS_AT_ONCE);
+  const problems: Diagnostic[] = [];
+  const note = (thrown: unknown): void => {
+    if (!(thrown instanceof Failure)) throw thrown;
+    problems.push(...diagnosticsOf(thrown));
+  };
+
+  async function standing(stack: Stack): Promise<StackStanding> {
+    const known = { id: stack.id, environment: stack.environment.name, tool: (await stack.outline()).tool };
+    try {
+      const [receipt, reason, holder] = await gather([stack.state.receipt(), whyPending(stack), lockedBy(stack)]);
+      const broken = receipt?.outcome === "failed" || receipt?.outcome === "cancelled";
+      const status = broken ? "failed" : reason === undefined ? "applied" : "pending";
+      return { ...known, status, reason, locked_by: holder, ...(receipt && lastOperation(receipt)) };
+    } catch (thrown) {
+      note(thrown);
+      return { ...known, status: "unknown" };
+    }
+  }
+
+  const standings = await limit.map(stacks, standing);
+  const found = await Promise.all(environments.map((one) => findOrphans(workspace, [one]).catch(note)));
+  const orphans = [...new Map(found.flatMap((some) => some ?? []).map((one) => [one.receipt.id, one])).values()];
+  for (const { receipt } of orphans) {
+    const { id, tool } = receipt;
+    standings.push({ id, environment: environmentOf(id), tool, status: "orphaned", ...lastOperation(receipt) });
+  }
+  return { standings, orphans, problems };
+}
+
+function lastOperation(receipt: Receipt): Partial<StackStanding> {
+  const { ended, started, caller, commit } = receipt;
+  return { time: ended ?? started, caller, commit, release: releaseOf(receipt) };
+}

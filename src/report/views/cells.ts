@@ -1,0 +1,37 @@
+import { stringifyJson } from "../../core/json.ts";
+import { textOf, type Value, type ValueMap } from "../../core/values.ts";
+import { oneLine, truncate } from "../text.ts";
+
+const WIDEST_VALUE = 200;
+
+/** A value for a table: a plain word as it is, and anything else as JSON. Absent is a dash. */
+export function valueCell(value: Value | undefined): string {
+  if (value === undefined) return "-";
+  const bare = typeof value !== "string" || /^(?!(true|false|null|-|[\d.]+)$)\S(.*\S)?$/.test(value);
+  return truncate(oneLine((bare ? textOf(value) : undefined) ?? stringifyJson(value)), WIDEST_VALUE);
+}
+
+export function releaseCell(release: ValueMap = {}): string {
+  return Object.entries(release)
+    .map(([key, value]) => `${oneLine(key)}=${valueCell(value)}`)
+    .join("\n");
+}
+
+/** To the minute, in UTC. */
+export function timeCell(iso: string | undefined): string {
+  return iso?.slice(0, 16).replace("T", " ") ?? "";
+}
+
+export function commitCell(commit: string | undefined): string {
+  return oneLine(commit?.slice(0, 7) ?? "");
+}
+
+/** Leaves out the columns that hold nothing. */
+export function withoutEmptyColumns(
+  header: readonly string[],
+  rows: readonly (readonly string[])[],
+): [string[], string[][]] {
+  const filled = header.map((_, column) => rows.some((row) => row[column]));
+  const keep = (row: readonly string[]): string[] => row.filter((_, column) => filled[column]);
+  return [keep(header), rows.map(keep)];
+}

@@ -1,0 +1,59 @@
+import type { Value } from "../../core/values.ts";
+import { colorsFor, type Screen } from "../screen.ts";
+import { formatTable } from "../table.ts";
+import { oneLine } from "../text.ts";
+import { valueCell } from "./cells.ts";
+
+interface Release {
+  readonly written?: Value;
+  readonly applied?: readonly Value[];
+}
+
+interface Diff {
+  readonly left: string;
+  readonly right: string;
+  readonly only: { readonly left: readonly string[]; readonly right: readonly string[] };
+  readonly settings: readonly {
+    readonly stack: string;
+    readonly path: string;
+    readonly left?: Value;
+    readonly right?: Value;
+  }[];
+  readonly release: readonly { readonly key: string; readonly left?: Release; readonly right?: Release }[];
+}
+
+export function formatDiff({ left, right, only, settings, release }: Diff, screen: Screen): string {
+  const { bold } = colorsFor(screen, screen.stdout);
+  const lone = (
+    [
+      [left, only.left],
+      [right, only.right],
+    ] as const
+  ).flatMap(([name, stacks]) => (stacks.length > 0 ? `${bold(`Only in ${name}:`)} ${stacks.join(", ")}\n` : []));
+  // A difference that every stack inherits, such as the account, takes one row.
+  const rows = new Map<string, { stacks: string[]; cells: string[] }>();
+  for (const one of settings) {
+    const cells = [oneLine(one.path), valueCell(one.left), valueCell(one.right)];
+    const key = JSON.stringify(cells);
+    rows.set(key, { stacks: [...(rows.get(key)?.stacks ?? []), one.stack], cells });
+  }
+  const settingRows = [...rows.values()].map(({ stacks, cells }) => [stacks.join(", "), ...cells]);
+  const releaseRows = release.map((one) => [oneLine(one.key), releaseSide(one.left), releaseSide(one.right)]);
+  return [
+    lone.join(""),
+    rows.size > 0
+      ? formatTable(["Stacks", "Setting", left, right], settingRows, screen)
+      : "The stacks that both have are set alike.\n",
+    release.length > 0 ? formatTable(["Release", left, right], releaseRows, screen) : "",
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+function releaseSide({ written, applied }: Release = {}): string {
+  const cell = valueCell(written);
+  if (applied === undefined) return `${cell} (applied: unknown)`;
+  const running = applied.map(valueCell).join(", ");
+  if (running === cell) return `${cell} (applied)`;
+  return running === "" ? `${cell}${written === undefined ? "" : " (not applied)"}` : `${cell} (applied: ${running})`;
+}

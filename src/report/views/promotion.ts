@@ -1,0 +1,38 @@
+import type { Value } from "../../core/values.ts";
+import { colorsFor, type Screen } from "../screen.ts";
+import { formatTable } from "../table.ts";
+import { oneLine, plural } from "../text.ts";
+import { commitCell, timeCell, valueCell, withoutEmptyColumns } from "./cells.ts";
+
+interface Promotion {
+  readonly from: string;
+  readonly target: string;
+  readonly file: string;
+  readonly values: readonly {
+    readonly key: string;
+    readonly old?: Value;
+    readonly new: Value;
+    readonly changed: boolean;
+    readonly applied_at: string;
+    readonly commit?: string;
+  }[];
+}
+
+export function formatPromotion({ from, target, values, file }: Promotion, dryRun: boolean, screen: Screen): string {
+  const moving = values.filter(({ changed }) => changed);
+  if (values.length === 0) return `Nothing to promote: ${from} has applied no release value.\n`;
+  if (moving.length === 0) return `Nothing to promote: ${target} has the release that ${from} has applied.\n`;
+  const { green } = colorsFor(screen, screen.stdout);
+  const rows = moving.map((one) => [
+    oneLine(one.key),
+    valueCell(one.old),
+    green(valueCell(one.new)),
+    timeCell(one.applied_at),
+    commitCell(one.commit),
+  ]);
+  const table = formatTable(
+    ...withoutEmptyColumns(["Value", "Old", "New", `Applied in ${from} (UTC)`, "Commit"], rows),
+    screen,
+  );
+  return `${table}\n${dryRun ? "Would write" : "Wrote"} ${plural(moving.length, "value")} to ${file}.\n`;
+}

@@ -1,0 +1,43 @@
+import type { ValueMap } from "../../core/values.ts";
+import { groupBy } from "../picture.ts";
+import { colorsFor, type Screen } from "../screen.ts";
+import { formatTable } from "../table.ts";
+import { oneLine } from "../text.ts";
+import { commitCell, releaseCell, timeCell, withoutEmptyColumns } from "./cells.ts";
+
+const COLOURS = { applied: "green", pending: "yellow", failed: "red", orphaned: "magenta", unknown: "red" } as const;
+
+interface Standing {
+  readonly id: string;
+  readonly environment: string;
+  readonly status: keyof typeof COLOURS;
+  readonly reason?: string;
+  readonly locked_by?: string;
+  readonly time?: string;
+  readonly caller?: string;
+  readonly commit?: string;
+  readonly release?: ValueMap;
+}
+
+/** A table for each environment, and below it why stacks are pending and who holds locks. */
+export function formatStatus(standings: readonly Standing[], screen: Screen): string {
+  const colors = colorsFor(screen, screen.stdout);
+  const sections = [...groupBy(standings, ({ environment }) => environment).values()].map((group) => {
+    const rows = group.map(({ id, status, locked_by, time, caller, commit, release }) => [
+      oneLine(id),
+      colors[COLOURS[status]](status) + (locked_by ? colors.red(", locked") : ""),
+      timeCell(time),
+      oneLine(caller ?? ""),
+      commitCell(commit),
+      releaseCell(release),
+    ]);
+    const header = ["Stack", "Status", "Last run (UTC)", "By", "Commit", "Release"];
+    const remarks = group.flatMap(({ id, reason, locked_by }) =>
+      [reason, locked_by && `locked by ${locked_by}`].flatMap((text) =>
+        text ? `${colors.dim(oneLine(`  ${id}: ${text}`))}\n` : [],
+      ),
+    );
+    return formatTable(...withoutEmptyColumns(header, rows), screen) + remarks.join("");
+  });
+  return sections.join("\n") || "No stacks.\n";
+}
