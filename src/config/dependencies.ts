@@ -34,9 +34,9 @@ export async function findDependencies(stack: MergedStack, accepts: Accepts): Pr
   };
   const visitInputs = async (cell: Cell): Promise<void> => {
     const inputs = await cell.section();
-    await inTurn(inputs.keys(), async (name) => {
-      const input = inputs.cell(name);
-      if (mayUseOutputs(input.live) && (!onlyDefaults(input) || (await accepts(name)))) await visit(input);
+    const suspects = inputs.keys().filter((name) => mayUseOutputs(inputs.cell(name).live));
+    await inTurn(suspects, async (name) => {
+      if (!onlyDefaults(inputs.cell(name)) || (await accepts(name))) await visit(inputs.cell(name));
     });
   };
   const visitDependsOn = async (): Promise<void> => {
@@ -52,10 +52,11 @@ export async function findDependencies(stack: MergedStack, accepts: Accepts): Pr
   };
 
   const { tool } = await stack.shape();
-  await inTurn(["inputs", tool.name, ...RUN_SETTINGS, "depends_on"], async (key) => {
-    const pile = stack.pile(key);
-    if (key === "depends_on" && pile.length > 0) await visitDependsOn();
-    else if (mayUseOutputs(pile)) await (key === "inputs" ? visitInputs : visit)(session.cell([key], pile));
+  const keys = ["inputs", tool.name, ...RUN_SETTINGS].filter((key) => mayUseOutputs(stack.pile(key)));
+  if (stack.pile("depends_on").length > 0) keys.push("depends_on");
+  await inTurn(keys, (key) => {
+    if (key === "depends_on") return visitDependsOn();
+    return (key === "inputs" ? visitInputs : visit)(session.cell([key], stack.pile(key)));
   });
   return Array.from(edges, ([id, { outputs, at }]) => ({ id, outputs: [...outputs].sort(), at }));
 }

@@ -85,14 +85,14 @@ export class Session implements Evaluation {
   private releaseSession?: Session;
   private steps = 0;
   /** What is being evaluated, for messages. */
-  private subject = "";
+  private subject: readonly string[] = [];
 
   constructor(private readonly options: SessionOptions) {
     this.explores = options.reach.kind === "edges" || options.reach.kind === "symbolic";
   }
 
   cell(path: readonly string[], pile: readonly Entry[]): Cell {
-    this.subject = formatPath(path);
+    this.subject = path;
     return new Cell(this, path, pile);
   }
 
@@ -105,7 +105,7 @@ export class Session implements Evaluation {
   }
 
   async value(cell: Cell): Promise<Value> {
-    this.subject = formatPath(cell.path);
+    this.subject = cell.path;
     const value = await cell.value();
     if (this.options.reach.kind === "fixed" && hasSecret(value)) throw placed(this.refusal("secrets"), cell.at);
     return value;
@@ -169,9 +169,13 @@ export class Session implements Evaluation {
   }
 
   private refusal(what: "outputs" | "secrets"): Error {
-    return failure(what === "outputs" ? "misplaced-output" : "misplaced-secret", `${this.subject} can't use ${what}`, {
-      hint: "what shapes the graph, locates state or is promoted must be known and plain before any stack runs",
-    });
+    return failure(
+      what === "outputs" ? "misplaced-output" : "misplaced-secret",
+      `${formatPath(this.subject)} can't use ${what}`,
+      {
+        hint: "what shapes the graph, locates state or is promoted must be known and plain before any stack runs",
+      },
+    );
   }
 
   /** One of the environment's top-level maps. */
@@ -190,7 +194,10 @@ export class Session implements Evaluation {
         return { name: environment.name, slug: environment.slug, dir: environment.dir };
       case "stack":
         if (stack) return { name: stack.name, id: stack.id };
-        throw failure("unknown-name", `${this.subject} belongs to the whole environment, so it can't use "stack"`);
+        throw failure(
+          "unknown-name",
+          `${formatPath(this.subject)} belongs to the whole environment, so it can't use "stack"`,
+        );
       case "vars":
         return this.section(name);
       case "aws": {

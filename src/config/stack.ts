@@ -29,6 +29,8 @@ interface Shape {
   readonly release: ReadonlyMap<string, Value>;
 }
 
+const NOTHING: readonly Entry[] = [];
+
 const lastSet = (nodes: readonly Node[], key: string): Node | undefined =>
   standingNodes(nodes)
     .flatMap((node) => childOf(node, key) ?? [])
@@ -83,10 +85,10 @@ export class MergedStack implements StackDefinition {
 
   /** What each layer says of one setting. */
   pile(key: string): readonly Entry[] {
-    const pile = key === "aws" ? [...this.environment.pile(key)] : [];
+    let pile = key === "aws" ? this.environment.pile(key) : NOTHING;
     for (const { node, role } of this.layers()) {
       const child = childOf(node, key);
-      if (child) pile.push({ node: child, role });
+      if (child) pile = [...pile, { node: child, role }];
     }
     return pile;
   }
@@ -99,7 +101,10 @@ export class MergedStack implements StackDefinition {
   async setting(session: Session, key: string): Promise<Value | undefined> {
     const schema = this.environment.estate.schemas.settings.get(key);
     const pile = this.pile(key);
-    return schema && pile.length > 0 ? session.checked(session.cell([key], pile), schema, this.at) : undefined;
+    const top = pile.at(-1)?.node;
+    // Written text was checked when its file was read.
+    if (top?.kind === "value" && typeof top.value === "string") return top.value;
+    return schema && top ? session.checked(session.cell([key], pile), schema, this.at) : undefined;
   }
 
   /** One setting in its tool's block, checked, with the rest of the block left alone. */
@@ -157,12 +162,16 @@ export class MergedStack implements StackDefinition {
     const { estate } = this.environment;
     const session = this.session(FIXED);
     const ownAws = this.pile("aws").length > this.environment.pile("aws").length;
-    const keys = ["tool", "source", "labels", ...(ownAws ? ["aws"] : [])];
-    const [name, source, labels = {}, aws] = await inTurn(keys, (key) => this.setting(session, key));
+    const keys = ["tool", "source", "labels"].filter((key) => this.pile(key).length > 0).concat(ownAws ? "aws" : []);
+    const found = await inTurn(keys, (key) => this.setting(session, key));
+    const [name, source, labels = {}, aws] = ["tool", "source", "labels", "aws"].map((key) => found[keys.indexOf(key)]);
     const tool = (estate.tools.find((candidate) => candidate.name === name) ?? estate.tools[0]) as ToolSchema;
     if (typeof source !== "string") throw this.missingSource();
     this.checkBlocks(tool);
-    const located = await inTurn(tool.locating, async (key) => [key, await this.toolSetting(session, tool, key)]);
+    const located =
+      this.pile(tool.name).length === 0
+        ? []
+        : await inTurn(tool.locating, async (key) => [key, await this.toolSetting(session, tool, key)]);
     const outline: Outline = {
       tool: tool.name,
       source: estate.fromRoot(source),

@@ -74,7 +74,8 @@ class Reader {
     this.lines.addNewLine(0);
     const parser = new YAML.Parser(this.lines.addNewLine);
     let count = 0;
-    for (const lexeme of new YAML.Lexer().lex(this.text)) {
+    // YAML takes a lone CR for a line break, and the library does not.
+    for (const lexeme of new YAML.Lexer().lex(this.text.replace(/\r(?!\n)/g, "\n"))) {
       yield* parser.next(lexeme);
       if (parser.stack.length > LIMITS.nesting + 3) throw this.tooDeep(this.position(parser.offset, parser.offset));
       if (++count > LIMITS.fileTokens) {
@@ -86,10 +87,13 @@ class Reader {
 
   private syntaxError({ code, message, pos }: YAML.YAMLError): Failure {
     const at = this.position(pos[0], pos[1]);
+    const line = this.text.slice(pos[0] - at.column + 1, this.lineEnd(at.line));
     let hint: string | undefined;
-    if (this.text.slice(pos[0] - at.column + 1, this.lineEnd(at.line)).includes("${")) {
+    if (line.includes("${")) {
       hint = `quote a value with an expression where it holds ": " or stands in [ ] or { }, as in ["\${a ? b : c}"]`;
     }
+    if (line.includes("\u00a0")) hint = "this line has a no-break space (U+00A0): type a plain space in its place";
+    if (line.startsWith("```")) hint = "remove the Markdown fence";
     if (code === "TAB_AS_INDENT") hint = "indent with spaces";
     return failure("invalid-yaml", `this is not valid YAML: ${message}`, { at, hint });
   }

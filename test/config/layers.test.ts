@@ -58,6 +58,7 @@ describe("files as people save them", () => {
   test.each([
     ["a BOM and CRLF", `\ufeff${clean.replaceAll("\n", "\r\n")}`],
     ["document markers and comments", `%YAML 1.2\n# top\n---\n${clean}... # end\n`],
+    ["CR alone", clean.replaceAll("\n", "\r")],
     ["a trailing ---", `${clean}---\n# nothing\n`],
     ["tabs after colons and no final newline", clean.replace("name: ", "name:\t").trimEnd()],
     [
@@ -89,6 +90,7 @@ describe("mistakes are refused with their place", () => {
     [{ "stackctl.yaml": `${HEAD}requires: {tofu: new}` }, /^invalid-value .*semver range/],
     [{ "live/a.yaml": "release: {a: 1}" }, /^unknown-key live\/a.yaml:1:1 .*belongs in an env.yaml/],
     [env("inputs: {}"), /belongs on a stack/],
+    [env("vars:\n  a:\u00a01\n  b: 2"), /^invalid-yaml .*no-break space/],
     [env("- a"), /^wrong-type .*must hold a map/],
     [env("vars:\n\ta: 1"), /^invalid-yaml live\/dev\/env.yaml:2:1 .*indent with spaces/],
     [env("vars:\n  a: ${x ? 1 : 2}"), /^invalid-yaml live\/dev\/env.yaml:2:.*quote a value/],
