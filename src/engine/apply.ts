@@ -5,6 +5,7 @@ import type { Approval } from "../state/approval.ts";
 import { StackApply, type StackApplyOptions } from "./apply-stack.ts";
 import { checkGivenInputs } from "./given-inputs.ts";
 import { destroyObjections } from "./guards/destruction.ts";
+import { gatedOrder } from "./guards/gate.ts";
 import { Planning } from "./plan.ts";
 import { Run } from "./run.ts";
 import type { Selection } from "./select.ts";
@@ -58,6 +59,7 @@ export async function apply(
       io,
     );
   const results = await run.phase(command, {
+    order: command === "apply" ? await gatedOrder(selection, options) : undefined,
     visit: (step) => new StackApply(run, survey, step, options, approvals?.get(step.stack.id)).perform(),
   });
   return run.result(command, results);

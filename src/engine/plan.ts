@@ -2,6 +2,7 @@ import { mkdir } from "node:fs/promises";
 import type { Plan } from "../adapters/adapter.ts";
 import { type Diagnostic, Failure, failure } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
+import { once } from "../core/once.ts";
 import type { Fulfil } from "../core/requests.ts";
 import type { RunResult, StackResult } from "../core/results.ts";
 import { storeValue } from "../core/stored-value.ts";
@@ -11,7 +12,7 @@ import { type Approval, saveApproval } from "../state/approval.ts";
 import { receiptMatches, sourceDigest } from "./digests.ts";
 import { checkGivenInputs } from "./given-inputs.ts";
 import { destroyObjections, protection } from "./guards/destruction.ts";
-import { gateObjections } from "./guards/gate.ts";
+import { gatedOrder, gateObjections } from "./guards/gate.ts";
 import { guardNewState } from "./guards/new-state.ts";
 import type { Permissions } from "./guards/permissions.ts";
 import { guardRescue } from "./guards/rescue.ts";
@@ -78,6 +79,7 @@ export class Planning {
   readonly #outputs: PlannedOutputs;
   readonly #ahead = new PlansAhead();
   readonly #salt = newSalt();
+  readonly #applyOrder = once(() => gatedOrder(this.run.selection, this.options));
 
   /** Plans that are made to `ask` for an apply fail on what that apply would refuse. Others warn of it. */
   constructor(
@@ -121,7 +123,9 @@ export class Planning {
     }
 
     const plan = resolved.kind === "deferred" ? resolved : await this.#plan(step, resolved, outputs, pending);
-    const objections = mode === "destroy" ? [] : await gateObjections(step, resolved.view.used().release, this.options);
+    const first = (await this.#applyOrder()).get(stack.id);
+    const objections =
+      mode === "destroy" ? [] : await gateObjections(step, resolved.view.used().release, this.options, first);
     if (resolved.kind === "resolved" && resolved.settings.protect && plan.kind !== "deferred" && mode === "normal") {
       objections.push(...protection(stack, plan.changes, this.options));
     }

@@ -30,6 +30,8 @@ const CANCELLED = { status: "cancelled", reason: "the run was interrupted" } as 
 
 export interface PhaseWork {
   visit(step: Step): Promise<Outcome>;
+  /** In place of the selection's own graph. */
+  readonly order?: Graph;
   /** See `Walker`. */
   readonly ahead?: (stack: Stack) => Promise<void>;
 }
@@ -89,7 +91,7 @@ export class Run {
     ];
 
     io.emit({ type: "phase-started", phase, stacks: [...selection.graph.keys()] });
-    await walk(orderFor(phase, selection.graph), {
+    await walk(work.order ?? orderFor(phase, selection.graph), {
       parallelism: options.parallelism ?? defaultParallelism(),
       halted: () => this.interrupted || (failed && options.failFast === true),
       ahead: work.ahead && (async (id) => work.ahead?.(workspace.stack(id))),

@@ -2,19 +2,38 @@ import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { canonical } from "../../core/stored-value.ts";
 import { field, redact, type ValueMap } from "../../core/values.ts";
+import { type Graph, sortGraph } from "../../graph/graph.ts";
 import { shownAddress } from "../../host/sources/index.ts";
 import { appliedInFull, type Receipt } from "../../state/receipt.ts";
 import { releaseOf } from "../applied-release.ts";
 import { sourceDigest } from "../digests.ts";
+import type { Selection } from "../select.ts";
 import type { Stack } from "../stack.ts";
 import type { Step } from "../step.ts";
 import type { Permissions } from "./permissions.ts";
 
+/** The order of an apply: a gated stack also waits for its selected namesake, unless that would make a cycle. */
+export async function gatedOrder({ stacks, graph }: Selection, { skipGate }: Permissions): Promise<Graph> {
+  if (skipGate !== undefined) return graph;
+  const order = new Map(graph);
+  for (const { id, name, environment } of stacks) {
+    const promotion = await environment.promotion();
+    const upstreamId = `${promotion?.from}/${name}`;
+    if (promotion?.gate && graph.has(upstreamId)) order.set(id, [...new Set(graph.get(id)).add(upstreamId)]);
+  }
+  return sortGraph(order).cycles.length > 0 ? graph : order;
+}
+
 /**
  * The promotion gate's objection to a stack, unless its source and the release values that it uses were once applied
- * in full: by its namesake upstream, or by itself.
+ * in full: by its namesake upstream, or by itself. In a plan, `first` holds the stacks that its apply will wait for.
  */
-export async function gateObjections(step: Step, release: ValueMap, { skipGate }: Permissions): Promise<Diagnostic[]> {
+export async function gateObjections(
+  step: Step,
+  release: ValueMap,
+  { skipGate }: Permissions,
+  first: readonly string[] = [],
+): Promise<Diagnostic[]> {
   const { stack } = step;
   const promotion = await stack.environment.promotion();
   if (!promotion?.gate) return [];
@@ -29,12 +48,18 @@ export async function gateObjections(step: Step, release: ValueMap, { skipGate }
   }
 
   const source = await sourceDigest(stack);
+  const upstream = stack.workspace.stack(upstreamId);
   let sourceRan = false;
-  for (const witness of [stack, stack.workspace.stack(upstreamId)]) {
+  for (const witness of [stack, upstream]) {
     for await (const receipt of evidence(witness, source)) {
       sourceRan = true;
-      if (usedRelease(receipt, release)) return [];
+      if (covers(releaseOf(receipt), release)) return [];
     }
+  }
+  const comesFirst = first.includes(upstreamId) && (await sourceDigest(upstream)) === source;
+  if (comesFirst && covers(await upstream.environment.release(), release)) {
+    step.notes.push(`the promotion gate waits for ${upstreamId} to be applied`);
+    return [];
   }
   const values = Object.entries(release).map(([key, value]) => `${key} = ${stringifyJson(redact(value))}`);
   const lacking = sourceRan
@@ -57,8 +82,7 @@ async function* evidence({ id, state }: Stack, source: string): AsyncGenerator<R
   for await (const receipt of (await state.ledger()).history(id, { source })) if (counts(receipt)) yield receipt;
 }
 
-function usedRelease(receipt: Receipt, release: ValueMap): boolean {
-  const used = releaseOf(receipt);
+function covers(used: ValueMap, release: ValueMap): boolean {
   return Object.entries(release).every(([key, value]) => {
     const then = field(used, key);
     return then !== undefined && canonical(then) === canonical(value);
