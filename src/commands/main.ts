@@ -3,6 +3,7 @@ import { packageFile } from "../host/package.ts";
 import { Apply } from "./apply.ts";
 import { normalise } from "./argv.ts";
 import { Bootstrap } from "./bootstrap.ts";
+import { CiGenerate } from "./ci-generate.ts";
 import { Destroy } from "./destroy.ts";
 import { Diff } from "./diff.ts";
 import { Drift } from "./drift.ts";
@@ -10,10 +11,12 @@ import { Exec } from "./exec.ts";
 import { Graph } from "./graph.ts";
 import { History } from "./history.ts";
 import { List } from "./list.ts";
+import { Matrix } from "./matrix.ts";
 import { Output } from "./output.ts";
 import { Plan } from "./plan.ts";
 import { Promote } from "./promote.ts";
 import { Render } from "./render.ts";
+import { Report } from "./report.ts";
 import { RunAll } from "./run-all.ts";
 import { StateForget } from "./state-forget.ts";
 import { StateMove } from "./state-move.ts";
@@ -25,6 +28,7 @@ import { Validate } from "./validate.ts";
 export const COMMANDS = {
   apply: Apply,
   bootstrap: Bootstrap,
+  "ci:generate": CiGenerate,
   destroy: Destroy,
   diff: Diff,
   drift: Drift,
@@ -32,10 +36,12 @@ export const COMMANDS = {
   graph: Graph,
   history: History,
   list: List,
+  matrix: Matrix,
   output: Output,
   plan: Plan,
   promote: Promote,
   render: Render,
+  report: Report,
   "run-all": RunAll,
   "state:forget": StateForget,
   "state:move": StateMove,

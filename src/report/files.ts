@@ -21,8 +21,10 @@ export function reportFormatOf(file: string): ReportFormat {
   });
 }
 
-export async function renderReport(record: RunRecord, format: ReportFormat): Promise<string> {
-  if (format === "markdown") return formatMarkdown(record, COMMENT_LIMIT);
+/** Only Markdown has a footer. */
+export async function renderReport(record: RunRecord, format: ReportFormat, footer?: string): Promise<string> {
+  const end = footer === undefined ? "" : `\n${footer}\n`;
+  if (format === "markdown") return formatMarkdown(record, COMMENT_LIMIT - Buffer.byteLength(end)) + end;
   if (format === "html") return (await import("./html/page.ts")).runPage(record);
   return `${JSON.stringify(record, null, 2)}\n`;
 }

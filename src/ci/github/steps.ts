@@ -1,0 +1,97 @@
+import { failure } from "../../core/diagnostics.ts";
+import { sharedPlanRole } from "../advice.ts";
+import type { Estate } from "../estate.ts";
+import { hasKeys, type Settings } from "../settings.ts";
+import { installers, installStackctl } from "../tools.ts";
+
+export type Step = Readonly<Record<string, unknown>>;
+
+/** GitHub pastes an expression into a script as code, so none stands in one: values reach a script through `env`. */
+export function expression(text: string): string {
+  return `\${{ ${text} }}`;
+}
+
+export function literal(text: string): string {
+  return `'${text.replaceAll("'", "''")}'`;
+}
+
+/** Outside the checkout, so that it leaves the commit clean. */
+export const SHELL_TEMP = "$RUNNER_TEMP/stackctl";
+const TEMP = `${expression("runner.temp")}/stackctl`;
+
+/** The steps that the workflows are made of. */
+export class Steps {
+  constructor(
+    private readonly estate: Estate,
+    private readonly settings: Settings,
+  ) {
+    if (estate.dir.includes("${{")) {
+      throw failure("bad-folder", `GitHub would read the folder ${estate.dir} as an expression`, { hint: "rename it" });
+    }
+  }
+
+  /** The whole history, and stackctl. */
+  start(checkout: Step = { "persist-credentials": false }): Step[] {
+    return [
+      { uses: "actions/checkout@v6", with: { "fetch-depth": 0, ...checkout } },
+      { uses: "actions/setup-node@v6", with: { "node-version": 24, "package-manager-cache": false } },
+      { name: "Install stackctl", run: installStackctl(this.settings), "working-directory": "." },
+    ];
+  }
+
+  tools(): Step[] {
+    const install = installers(this.estate).map(({ program, action, script }) => ({
+      name: `Install ${program}`,
+      ...(action ?? { run: `bin="${SHELL_TEMP}-bin"\nmkdir -p "$bin"\n${script}\necho "$bin" >> "$GITHUB_PATH"` }),
+    }));
+    return [...install, ...(this.settings.setup ?? []).map((command) => this.run("Set up", command))];
+  }
+
+  /** As the role that plans or applies a matrix job's environment, or as one that reads them all. */
+  login(purpose: "plan" | "apply" | "read-all"): Step[] {
+    if (hasKeys(this.settings)) return [];
+    const orElse = (variable: string, value?: string): string =>
+      value ? `${variable} || ${literal(value)}` : variable;
+    const role = {
+      plan: "vars.STACKCTL_PLAN_ROLE || matrix.plan_role",
+      apply: "vars.STACKCTL_APPLY_ROLE || matrix.role",
+      "read-all": orElse("vars.STACKCTL_PLAN_ROLE", sharedPlanRole(this.estate)),
+    }[purpose];
+    // The action exports its region. An environment that names none must not deploy to another's.
+    const regions = this.estate.environments.map(({ aws }) => aws.region);
+    const region = orElse("vars.AWS_REGION", regions.every(Boolean) ? regions[0] : undefined);
+    const inputs = {
+      "role-to-assume": expression(role),
+      "aws-region": expression(region),
+      "role-duration-seconds": expression("vars.STACKCTL_SESSION_SECONDS || 3600"),
+    };
+    return [{ name: "Log in to AWS", uses: "aws-actions/configure-aws-credentials@v6", with: inputs }];
+  }
+
+  /** A script that reads the project, with these expressions as its variables. */
+  run(name: string, script: string, variables: Readonly<Record<string, string>> = {}): Step {
+    const passed = (this.settings["pass-env"] ?? []).map((key) => [key, `secrets.${key} || vars.${key}`] as const);
+    const env = [...passed, ...Object.entries(variables)].map(([key, value]) => [key, expression(value)]);
+    return { name, env: env.length > 0 ? Object.fromEntries(env) : undefined, run: script };
+  }
+
+  /** Runs a command on a matrix job's stacks. With `exec`, a cancelled job's signal reaches stackctl. */
+  onStacks(name: string, command: string, flags: string, variables: Readonly<Record<string, string>> = {}): Step {
+    const script = `read -ra stacks <<< "\${STACKS:?}"
+mkdir -p "${SHELL_TEMP}/in"
+exec stackctl ${command} "\${stacks[@]}" ${flags}`;
+    return this.run(name, script, { STACKS: "join(matrix.stacks, ' ')", ...variables });
+  }
+
+  /** Keeps the folder `out`, also of a job that failed. */
+  upload(name: string): Step {
+    const inputs = { name: `stackctl-${name}`, path: `${TEMP}/out`, overwrite: true };
+    return { if: expression("!cancelled()"), uses: "actions/upload-artifact@v7", with: inputs };
+  }
+
+  /** Merges what the jobs of these names kept into the folder `in`. */
+  download(names: string): Step {
+    const inputs = { pattern: `stackctl-${names}`, path: `${TEMP}/in`, "merge-multiple": true };
+    return { uses: "actions/download-artifact@v8", with: inputs };
+  }
+}

@@ -1,0 +1,263 @@
+import type { Graph } from "../../graph/graph.ts";
+import type { Estate } from "../estate.ts";
+import type { Settings } from "../settings.ts";
+import { wavesOf } from "../waves.ts";
+import { expression, literal, SHELL_TEMP, type Step, Steps } from "./steps.ts";
+
+const KINDS = ["plan", "apply", "promote", "drift"] as const;
+type Kind = (typeof KINDS)[number];
+
+type Job = Readonly<Record<string, unknown>>;
+
+const IN = `${SHELL_TEMP}/in`;
+const OUT = `${SHELL_TEMP}/out`;
+const KEY = expression("matrix.key");
+const WITH_LOGIN = { contents: "read", "id-token": "write" };
+/** So that the change which deepens the graph still runs. */
+const SPARE_WAVES = 1;
+
+/** A repository has one project at its top, and any number below it. */
+function pathOf({ project, dir }: Estate, kind: Kind): string {
+  return `.github/workflows/stackctl-${dir === "." ? "" : `${project}-`}${kind}.yml`;
+}
+
+export function githubPaths(estate: Estate): string[] {
+  return KINDS.map((kind) => pathOf(estate, kind));
+}
+
+export function githubWorkflows(estate: Estate, settings: Settings): Map<string, object> {
+  const workflows = new Workflows(estate, settings);
+  const wanted = KINDS.filter((kind) => kind !== "promote" || estate.environments.some(({ promoted }) => promoted));
+  return new Map(wanted.map((kind) => [pathOf(estate, kind), workflows[kind]()]));
+}
+
+class Workflows {
+  readonly #steps: Steps;
+  readonly #branch: string;
+
+  constructor(
+    private readonly estate: Estate,
+    private readonly settings: Settings,
+  ) {
+    this.#steps = new Steps(estate, settings);
+    this.#branch = settings.branch ?? "main";
+  }
+
+  plan(): object {
+    const steps = this.#steps;
+    const waves = waveNumbers(this.estate.graph);
+    const flags = `--plans "${IN}" --out-dir "${OUT}/plans" --report "${OUT}/records/$KEY.json"`;
+    const plan = steps.onStacks("Plan", "plan", flags, { KEY: "matrix.key" });
+    const jobs = waves.map((wave) => {
+      const job = this.#wave("plan", wave, wave > 1 ? [`plan_${wave - 1}`] : []);
+      const work = [...this.#ready("plan"), steps.download("*"), plan, steps.upload(KEY)];
+      return [`plan_${wave}`, { ...job, steps: work }] as const;
+    });
+    const list = this.#list(`--affected --json > "${OUT}/matrix.json"`, waves);
+    const concurrency = {
+      group: `stackctl-${this.estate.project}-plan-${expression("github.event.number")}`,
+      "cancel-in-progress": true,
+    };
+    return this.#workflow("plan", { pull_request: {} }, concurrency, {
+      matrix: this.#matrix(waves, [...steps.start(), { run: `mkdir -p "${OUT}"` }, list, steps.upload("matrix")]),
+      ...Object.fromEntries(jobs),
+      report: this.#report(["matrix", ...jobs.map(([id]) => id)]),
+    });
+  }
+
+  /** Each wave is planned once the one before is applied, so that whoever approves it sees real values. */
+  apply(): object {
+    const steps = this.#steps;
+    const waves = waveNumbers(this.estate.promotionGraph);
+    const guards = Object.entries(GUARDS).map(([flag, description]) => {
+      return { flag, description, input: flag.replace("-", "_"), variable: flag.replace("-", "_").toUpperCase() };
+    });
+    const flags = guards.map(({ flag, variable }) => `\${${variable}:+"--${flag}=$${variable}"}`).join(" ");
+    const variables = Object.fromEntries(guards.map(({ variable, input }) => [variable, `inputs.${input}`]));
+    const plan = steps.onStacks("Plan", "plan", `--out-dir "${OUT}" ${flags}`, variables);
+    const apply = steps.onStacks("Apply", "apply", `--plans "${IN}" --allow-deferred ${flags}`, variables);
+    const group = `stackctl-${this.estate.project}-apply`;
+    const environment = expression("matrix.environment");
+    const jobs = waves.flatMap((wave) => [
+      [
+        `plan_${wave}`,
+        {
+          ...this.#wave("plan", wave, wave > 1 ? [`apply_${wave - 1}`] : []),
+          steps: [...this.#ready("plan"), plan, steps.upload(KEY)],
+        },
+      ],
+      [
+        `apply_${wave}`,
+        {
+          ...this.#wave("apply", wave, [`plan_${wave}`]),
+          environment,
+          concurrency: { group: `${group}-${environment}`, "cancel-in-progress": false },
+          steps: [...this.#ready("apply"), steps.download(KEY), apply],
+        },
+      ],
+    ]);
+    const inputs = Object.fromEntries(guards.map(({ input, description }) => [input, { description, type: "string" }]));
+    const on = { push: { branches: [this.#branch] }, workflow_dispatch: { inputs } };
+    const matrix = this.#matrix(waves, [...this.#ready("read-all"), this.#list("--pending --promotion-order", waves)]);
+    // What is pending can be told only once the run before has ended. GitHub keeps the newest run that waits.
+    return this.#workflow(
+      "apply",
+      on,
+      { group, "cancel-in-progress": false },
+      {
+        matrix: { if: `github.ref == ${literal(`refs/heads/${this.#branch}`)}`, permissions: WITH_LOGIN, ...matrix },
+        ...Object.fromEntries(jobs),
+      },
+    );
+  }
+
+  promote(): object {
+    const steps = this.#steps;
+    const options = this.estate.environments.filter(({ promoted }) => promoted).map(({ name }) => name);
+    const target = { description: "The environment to promote to", type: "choice", required: true, options };
+    const token = expression("secrets.STACKCTL_PR_TOKEN || github.token");
+    const variables = { TARGET: "inputs.target" };
+    const promote = {
+      "runs-on": this.#runner,
+      permissions: { ...WITH_LOGIN, contents: "write", "pull-requests": "write" },
+      steps: [
+        ...steps.start({ ref: this.#branch, token }),
+        ...steps.tools(),
+        ...steps.login("read-all"),
+        steps.run("Promote", `stackctl promote "$TARGET" | tee "${SHELL_TEMP}-promotion.txt"`, variables),
+        {
+          name: "Open a pull request",
+          env: { TARGET: expression(variables.TARGET), BASE: this.#branch, GH_TOKEN: token },
+          run: OPEN_PULL_REQUEST,
+        },
+      ],
+    };
+    return this.#workflow("promote", { workflow_dispatch: { inputs: { target } } }, undefined, { promote });
+  }
+
+  /** A drift check uses applied outputs, so its waves wait for nothing. */
+  drift(): object {
+    const steps = this.#steps;
+    const waves = waveNumbers(this.estate.graph);
+    const work = [...this.#ready("plan"), steps.onStacks("Look for drift", "drift", "--detailed-exitcode")];
+    const on = { schedule: [{ cron: "17 3 * * *" }], workflow_dispatch: {} };
+    return this.#workflow("drift", on, undefined, {
+      matrix: this.#matrix(waves, [...steps.start(), this.#list("--all", waves)]),
+      ...Object.fromEntries(waves.map((wave) => [`drift_${wave}`, { ...this.#wave("drift", wave, []), steps: work }])),
+    });
+  }
+
+  get #runner(): string {
+    return this.settings["runs-on"] ?? "ubuntu-latest";
+  }
+
+  #workflow(kind: Kind, on: object, concurrency: object | undefined, jobs: Readonly<Record<string, Job>>): object {
+    const { project, dir } = this.estate;
+    const defaults = { run: { shell: "bash", "working-directory": dir } };
+    return { name: `${project}: ${kind}`, on, permissions: { contents: "read" }, concurrency, defaults, jobs };
+  }
+
+  #ready(purpose: Parameters<Steps["login"]>[0]): Step[] {
+    return [...this.#steps.start(), ...this.#steps.tools(), ...this.#steps.login(purpose)];
+  }
+
+  #list(selection: string, waves: readonly number[]): Step {
+    const script = `stackctl matrix --github-output --max-waves ${waves.length} ${selection}`;
+    return { id: "matrix", ...this.#steps.run("List the jobs", script) };
+  }
+
+  #matrix(waves: readonly number[], steps: readonly Step[]): Job {
+    const outputs = waves.map((wave) => [`wave_${wave}`, expression(`steps.matrix.outputs.wave_${wave}`)]);
+    return { "runs-on": this.#runner, outputs: Object.fromEntries(outputs), steps };
+  }
+
+  /** GitHub refuses an empty matrix, so an empty wave is skipped. Those after it are empty too. */
+  #wave(verb: string, wave: number, after: readonly string[]): Job {
+    const jobs = `needs.matrix.outputs.wave_${wave}`;
+    return {
+      name: `${verb} ${expression("matrix.name")}`,
+      needs: ["matrix", ...after],
+      if: `${jobs} != '[]'`,
+      "runs-on": this.#runner,
+      permissions: WITH_LOGIN,
+      strategy: { "fail-fast": false, matrix: { include: expression(`fromJSON(${jobs})`) } },
+    };
+  }
+
+  /** The one job that ends every pull request's run, and so the one to require. */
+  #report(needs: readonly string[]): Job {
+    const steps = this.#steps;
+    const marker = `<!-- stackctl-project: ${this.estate.project} -->`;
+    const report = `stackctl report "${IN}" --matrix "${IN}/matrix.json" --footer "$FOOTER" --out "${SHELL_TEMP}/comment.md"
+cat "${SHELL_TEMP}/comment.md" >> "$GITHUB_STEP_SUMMARY"`;
+    const run = ["server_url", "repository"].map((key) => expression(`github.${key}`)).join("/");
+    const footer = `[Plan](${run}/actions/runs/${expression("github.run_id")}) of ${expression("github.event.pull_request.head.sha")} ${marker}`;
+    const unlessCancelled = expression("!cancelled()");
+    return {
+      needs,
+      if: unlessCancelled,
+      "runs-on": this.#runner,
+      permissions: { contents: "read", "pull-requests": "write" },
+      env: { FOOTER: footer },
+      steps: [
+        ...steps.start(),
+        steps.download("*"),
+        { name: "Merge the results", run: report },
+        {
+          name: "Comment",
+          // A fork's token can't write.
+          if: expression("!cancelled() && github.event.pull_request.head.repo.full_name == github.repository"),
+          uses: "actions/github-script@v8",
+          env: { MARKER: marker },
+          with: { script: COMMENT },
+        },
+        steps.run("Check that the workflows are up to date", "stackctl ci generate github --check"),
+        {
+          name: "Fail with any other job",
+          if: "contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')",
+          run: "exit 1",
+        },
+      ],
+    };
+  }
+}
+
+function waveNumbers(graph: Graph): number[] {
+  return Array.from({ length: wavesOf(graph, "env").length + SPARE_WAVES }, (_, index) => index + 1);
+}
+
+/** What a run that is started by hand may permit. */
+const GUARDS = {
+  "allow-destroy": "A stack that may lose resources, though it is protected",
+  "allow-new": "A stack that may start with no state",
+  "skip-gate": "The reason to pass the promotion gate",
+};
+
+/** Without a report the comment still changes, so that an older plan is not taken for this commit's. */
+const COMMENT = `const fs = require("node:fs");
+const { RUNNER_TEMP, FOOTER, MARKER } = process.env;
+const start = "<!-- stackctl-report -->";
+const file = RUNNER_TEMP + "/stackctl/comment.md";
+const body = fs.existsSync(file) ? fs.readFileSync(file, "utf8") : start + "\\n## The plan did not run\\n\\n" + FOOTER;
+const { issues } = github.rest;
+const issue = { ...context.repo, issue_number: context.issue.number };
+const comments = await github.paginate(issues.listComments, issue);
+const ours = comments.find(
+  (one) => one.user?.type === "Bot" && one.body.startsWith(start) && one.body.trimEnd().endsWith(MARKER),
+);
+if (ours) await issues.updateComment({ ...context.repo, comment_id: ours.id, body });
+else await issues.createComment({ ...issue, body });`;
+
+/** Indented, the release's values are code to Markdown. */
+const OPEN_PULL_REQUEST = `file="live/$TARGET/env.yaml"
+if git diff --quiet -- "$file"; then
+  echo "There is nothing to promote."
+  exit 0
+fi
+branch="stackctl/promote-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"
+git switch --create "$branch"
+git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \\
+  commit --message "Promote to $TARGET" -- "$file"
+git push origin "$branch"
+sed 's/^/    /' "${SHELL_TEMP}-promotion.txt" |
+  gh pr create --base "$BASE" --head "$branch" --title "Promote to $TARGET" --body-file -`;

@@ -1,0 +1,133 @@
+import { failure } from "../core/diagnostics.ts";
+import type { Graph } from "../graph/graph.ts";
+import { awsByEnvironment, type Estate } from "./estate.ts";
+import { type MatrixJob, matrixOf } from "./matrix.ts";
+import type { Settings } from "./settings.ts";
+import { installers, installStackctl } from "./tools.ts";
+import { chunks } from "./waves.ts";
+
+export const GITLAB_FILE = ".gitlab-ci.yml";
+
+/** GitLab's limits. A job's name may be longer, but not in `needs` on every version. */
+const MOST_NEEDS = 50;
+const LONGEST_NAME = 128;
+
+/** Artefacts must lie in the checkout. Each job passes on those that it was given. */
+const KEPT = ".stackctl-ci";
+const SHELL_KEPT = `$CI_PROJECT_DIR/${KEPT}`;
+
+const ON_MERGE_REQUEST = [{ if: '$CI_PIPELINE_SOURCE == "merge_request_event"' }];
+const ON_MERGE = [{ if: "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE =~ /^(push|web)$/" }];
+const ON_SCHEDULE = [{ if: '$CI_PIPELINE_SOURCE == "schedule"' }];
+
+/** The first commit is set only in a pipeline of merged results. */
+const SELECT = `base="\${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
+mkdir -p "${SHELL_KEPT}"
+stackctl matrix --affected="$base" --json > "${SHELL_KEPT}/matrix.json"
+stackctl list --affected="$base" --quiet > "${SHELL_KEPT}/affected"`;
+
+const PLAN = `own=$(stackctl list $STACKCTL_STACKS --quiet)
+stacks=$(echo "$own" | grep -Fx -f "${SHELL_KEPT}/affected" || [ $? = 1 ])
+if [ -n "$stacks" ]; then
+  stackctl plan $stacks --plans "${SHELL_KEPT}" --out-dir "${SHELL_KEPT}/plans" --report "${SHELL_KEPT}/records/$STACKCTL_JOB.json"
+else
+  echo "None of these stacks is affected."
+fi`;
+
+const REPORT = `stackctl report "${SHELL_KEPT}" --matrix "${SHELL_KEPT}/matrix.json"
+stackctl report "${SHELL_KEPT}" --matrix "${SHELL_KEPT}/matrix.json" --out "${SHELL_KEPT}/report.html"`;
+
+/** Keys among the project's variables go before a token, for stackctl as for the tools. */
+const login = (variable: string): string => `role="\${${variable}:-$STACKCTL_ROLE}"
+if [ -n "$role" ]; then
+  AWS_WEB_IDENTITY_TOKEN_FILE=$(mktemp)
+  printf %s "$STACKCTL_ID_TOKEN" > "$AWS_WEB_IDENTITY_TOKEN_FILE"
+  export AWS_WEB_IDENTITY_TOKEN_FILE AWS_ROLE_ARN="$role"
+fi`;
+
+/** GitLab expands `$NAME` in a variable's value. */
+const text = (value: string): string => value.split("$").join("$$");
+
+/** It sets no global key and uses the default stages, so that another pipeline can include it. */
+export function gitlabPipeline(estate: Estate, settings: Settings, path: string): object {
+  const { project } = estate;
+  const [base, worker, check, select] = [`.${project}`, `.${project} tools`, `${project} check`, `${project} select`];
+  const jobs = new Map<string, object>();
+  function add(name: string, job: object): string {
+    if (name.length > LONGEST_NAME) {
+      throw failure("name-too-long", `GitLab takes no job name over ${LONGEST_NAME} characters: ${name}`);
+    }
+    jobs.set(name, job);
+    return name;
+  }
+
+  /** Where there are too many, jobs that do nothing gather them. */
+  function fewNeeds(name: string, needs: readonly string[], like: object): readonly string[] {
+    if (needs.length <= MOST_NEEDS) return needs;
+    const idle = { ...like, before_script: [], script: ["true"] };
+    const relays = chunks(needs, MOST_NEEDS).map((some, index) =>
+      add(`${name} wait ${index + 1}`, { extends: base, ...idle, needs: some }),
+    );
+    return fewNeeds(`${name} wait`, relays, like);
+  }
+
+  function addEach(verb: string, graph: Graph, like: object, first: string, own: (job: MatrixJob) => object): void {
+    const groupBy = settings["group-by"] ?? "env";
+    const all = matrixOf(graph, awsByEnvironment(estate), { groupBy }).flat();
+    const nameOf = (job: string): string => `${project} ${verb} ${job}`;
+    for (const job of all) {
+      // A whole environment goes by its name, so that a new stack in it changes nothing here.
+      const whole = groupBy === "env" && all.filter(({ environment }) => environment === job.environment).length === 1;
+      const variables = {
+        STACKCTL_JOB: `job-${job.key}`,
+        STACKCTL_STACKS: whole ? `${job.environment}/*` : job.stacks.join(" "),
+        STACKCTL_ROLE: text((verb === "apply" ? job.role : job.plan_role) ?? ""),
+      };
+      const after = verb === "drift" ? [] : job.needs.map(nameOf);
+      const needs = fewNeeds(nameOf(job.name), [first, ...after], like);
+      add(nameOf(job.name), { extends: worker, ...like, needs, variables, ...own(job) });
+    }
+  }
+
+  const start = [installStackctl(settings), 'cd "$CI_PROJECT_DIR/$STACKCTL_DIR"'];
+  add(base, {
+    image: settings.image ?? "node:24-trixie",
+    variables: { GIT_DEPTH: "0", STACKCTL_DIR: text(estate.dir), STACKCTL_PIPELINE: text(path) },
+    before_script: start,
+  });
+  const tools = ['bin=$(mktemp -d)\nexport PATH="$bin:$PATH"', ...installers(estate).map(({ script }) => script)];
+  add(worker, {
+    extends: base,
+    id_tokens: { STACKCTL_ID_TOKEN: { aud: "sts.amazonaws.com" } },
+    // The stacks are words for stackctl to match, and not the shell.
+    before_script: [...start, ...tools, ...(settings.setup ?? []), "set -f"],
+  });
+
+  // The edges are fixed here, so nothing runs on a pipeline that is out of date.
+  add(check, {
+    extends: base,
+    stage: "build",
+    rules: [...ON_MERGE_REQUEST, ...ON_MERGE, ...ON_SCHEDULE],
+    needs: [],
+    script: ['stackctl ci generate gitlab --check --out "$STACKCTL_PIPELINE"'],
+  });
+  const planning = { stage: "test", rules: ON_MERGE_REQUEST, artifacts: { paths: [KEPT], when: "always" } };
+  add(select, { extends: base, ...planning, needs: [check], script: [SELECT] });
+  addEach("plan", estate.graph, planning, select, () => ({ script: [login("STACKCTL_PLAN_ROLE"), PLAN] }));
+  add(`${project} report`, {
+    extends: base,
+    stage: "deploy",
+    rules: ON_MERGE_REQUEST.map((rule) => ({ ...rule, when: "always" })),
+    script: [REPORT],
+    artifacts: { expose_as: "stackctl plan", paths: [`${KEPT}/report.html`] },
+  });
+  addEach("apply", estate.promotionGraph, { stage: "deploy", rules: ON_MERGE }, check, (job) => ({
+    environment: { name: job.environment },
+    resource_group: `${project}/${job.name}`.replace(/[^\w/-]+/g, "-"),
+    script: [login("STACKCTL_APPLY_ROLE"), "stackctl apply $STACKCTL_STACKS --yes --resume"],
+  }));
+  addEach("drift", estate.graph, { stage: "test", rules: ON_SCHEDULE }, check, () => ({
+    script: [login("STACKCTL_PLAN_ROLE"), "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],
+  }));
+  return Object.fromEntries(jobs);
+}

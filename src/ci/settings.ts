@@ -1,0 +1,32 @@
+import { z } from "zod";
+import { failure } from "../core/diagnostics.ts";
+
+const plainName = (what: string): z.ZodString => z.string().regex(/^\w[\w./:@-]*$/, `expected ${what}`);
+
+/** The flags of `ci generate`, under their own names. The generated files remember them. */
+const schema = z.object({
+  install: z.string().optional(),
+  setup: z.array(z.string()).optional(),
+  "pass-env": z
+    .array(z.string().regex(/^(?!GITHUB_)[A-Za-z_]\w*$/i, "expected a variable's name that doesn't start with GITHUB_"))
+    .optional(),
+  branch: plainName("a branch's name, of letters, digits and . _ / -").optional(),
+  "runs-on": plainName("a runner's label").optional(),
+  image: plainName("an image's name").optional(),
+  "group-by": z.enum(["env", "stack"]).optional(),
+});
+
+export type Settings = Readonly<z.infer<typeof schema>>;
+
+/** Keys that are no setting are dropped. An empty value brings the default back. */
+export function settingsOf(given: Readonly<Record<string, unknown>>): Settings {
+  const parsed = schema.safeParse(Object.fromEntries(Object.entries(given).filter(([, value]) => `${value}` !== "")));
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  throw failure("usage", `--${String(issue?.path[0])}: ${issue?.message}`);
+}
+
+/** Whether the jobs get AWS keys as secrets, and so don't log in. */
+export function hasKeys(settings: Settings): boolean {
+  return settings["pass-env"]?.includes("AWS_ACCESS_KEY_ID") ?? false;
+}

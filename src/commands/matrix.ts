@@ -1,0 +1,58 @@
+import { appendFile } from "node:fs/promises";
+import { Flags } from "@oclif/core";
+import { GROUPINGS } from "../ci/waves.ts";
+import { failure } from "../core/diagnostics.ts";
+import { Base, jsonFlag, type Parsed } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
+import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
+
+export class Matrix extends Base<typeof Matrix> {
+  static override summary = "Split stacks into CI jobs, in waves that respect the graph.";
+  static override description = "The jobs of a wave can run at once, after the wave before. A wave has at most 256.";
+  static override examples = [
+    "stackctl matrix --affected",
+    "stackctl matrix prod --group-by stack --json",
+    "stackctl matrix --pending --github-output --max-waves 3",
+  ];
+  static override strict = false;
+  static override args = selectorArgs;
+  static override flags = {
+    ...selectionFlags,
+    ...jsonFlag,
+    "group-by": Flags.option({
+      description: "A job for each environment, each set of connected stacks, or each stack.",
+      options: GROUPINGS,
+      default: "env",
+    })(),
+    destroy: Flags.boolean({ description: "In reverse: dependents first.", exclusive: ["promotion-order"] }),
+    "promotion-order": Flags.boolean({ description: "Also put each stack after its namesake in promotion.from." }),
+    "max-waves": Flags.integer({ description: "Fail if it takes more waves than this.", helpValue: "N", min: 1 }),
+    "github-output": Flags.boolean({ description: "Write waves, wave_1, wave_2 and so on to $GITHUB_OUTPUT." }),
+  };
+
+  protected async execute({ flags, words }: Parsed<typeof Matrix>, invocation: Invocation): Promise<number> {
+    const output = flags["github-output"] ? (process.env.GITHUB_OUTPUT ?? "") : undefined;
+    if (output === "") {
+      throw failure("usage", "--github-output needs GITHUB_OUTPUT to name a file", { hint: "elsewhere, use --json" });
+    }
+    const workspace = await invocation.open(flags.pending ? "read" : "offline");
+    const [{ select }, { matrix }, { githubOutputs }] = await Promise.all([
+      import("../engine/select.ts"),
+      import("../engine/matrix.ts"),
+      import("../ci/matrix.ts"),
+    ]);
+    const selection = await select(workspace, queryOf(flags, words));
+    await invocation.warn(selection.warnings);
+    const { destroy, "group-by": groupBy, "max-waves": maxWaves, "promotion-order": promotionOrder } = flags;
+    const waves = await matrix(selection, { groupBy, destroy, maxWaves, promotionOrder });
+    if (output !== undefined) await appendFile(output, githubOutputs(waves, maxWaves));
+    return invocation.answer({ waves }, async () => {
+      if (waves.length === 0) return "No jobs.\n";
+      const { formatTable } = await import("../report/table.ts");
+      const rows = waves.flatMap((jobs, index) =>
+        jobs.map(({ name, stacks }) => [name, `${index + 1}`, stacks.join(" ")]),
+      );
+      return formatTable(["Job", "Wave", "Stacks"], rows, invocation.screen);
+    });
+  }
+}
