@@ -37,7 +37,7 @@ const RECIPES: Readonly<Record<string, Recipe>> = {
     install: (version) => ({
       script: `${GET} https://releases.hashicorp.com/terraform/${version}/terraform_${version}_linux_amd64.zip --output "$bin/terraform.zip"
 unzip -q "$bin/terraform.zip" terraform -d "$bin"`,
-      action: { uses: "hashicorp/setup-terraform@v3", with: { terraform_version: version, terraform_wrapper: false } },
+      action: { uses: "hashicorp/setup-terraform@v4", with: { terraform_version: version, terraform_wrapper: false } },
     }),
   },
   pulumi: {

@@ -84,7 +84,7 @@ test("the files remember their flags, --check tells when they are out of date, a
   shop.edit("live/prod/env.yaml", "promotion: {from: dev, gate: true}\n", "");
   expect((await shop.json("ci generate github --check")).text).toContain(`${path("apply")}, ${path("promote")}`);
   expect(await statuses("ci generate github")).toBe("current updated removed current");
-  expect(shop.read(path("apply"))).toMatch(/- trunk\n[^]*run: \.\/get-stackctl\n/);
+  expect(shop.read(path("apply"))).toMatch(/- trunk\n[\s\S]*run: \.\/get-stackctl\n/);
 
   shop.write({ [path("drift")]: "name: mine\n" });
   const before = shop.read(path("apply"));
@@ -105,7 +105,7 @@ test("report merges records, and counts a job that left none as a failure", asyn
   });
   const { stdout, exitCode } = await shop.run("report jobs --footer Bye", { env: { GITHUB_ACTIONS: "true" } });
   expect(exitCode).toBe(0);
-  expect(stdout).toMatch(/^<!-- stackctl-report -->\n[^]*zone\.old[^]*\nBye$/);
+  expect(stdout).toMatch(/^<!-- stackctl-report -->\n[\s\S]*zone\.old[\s\S]*\nBye$/);
   expect(stdout).not.toContain("##[");
 
   shop.write({ "jobs/matrix.json": (await shop.run("matrix --json")).stdout });

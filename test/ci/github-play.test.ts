@@ -86,7 +86,7 @@ test("the workflows plan, apply, promote and apply in prod, and end where one ru
   // A promotion is a pull request, and its merge applies only prod.
   expectJobs(await github.run(workflow("promote"), { branch: "main", inputs: { target: "prod" } }), ["promote"]);
   const pullRequest = readFileSync(opened, "utf8");
-  expect(pullRequest).toMatch(/^pr create --base main --head \S+ --title Promote to prod .*\n {4}[^]*shop:2/);
+  expect(pullRequest).toMatch(/^pr create --base main --head \S+ --title Promote to prod .*\n {4}[\s\S]*shop:2/);
   repo.git("pull", "-q", "--ff-only", "origin", pullRequest.split(" ")[5] ?? "");
   expect(repo.git("diff", "--name-only", "HEAD~")).toBe(`${DIR}/live/prod/env.yaml`);
   repo.git("push", "-q", "origin", "HEAD:main");

@@ -56,7 +56,7 @@ test("the jobs follow the graph, and their own scripts plan what is affected and
   await run("shop select");
   expect(await run("shop plan shared")).toBe("None of these stacks is affected.");
   await run("shop plan dev");
-  expect(await run("shop report")).toMatch(/`dev\/app`[^]*shop:3/);
+  expect(await run("shop report")).toMatch(/`dev\/app`[\s\S]*shop:3/);
   expect(readFileSync(join(kept, ".stackctl-ci/report.html"), "utf8")).toContain("dev/app");
   await run("shop apply shared");
   const pending = await repo.ok("list --pending", { cwd: dir });
