@@ -85,7 +85,7 @@ export function canInstall(program: string): boolean {
 }
 
 /** Versions are exact, so that a plan and its apply run the same one. */
-export function installers({ programs }: Estate): Installer[] {
+export function installers({ programs }: Pick<Estate, "programs">): Installer[] {
   return Object.entries(RECIPES).flatMap(([program, { tested, install }]) => {
     if (!programs.has(program)) return [];
     const range = programs.get(program) ?? "*";

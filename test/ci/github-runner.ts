@@ -177,6 +177,7 @@ function evaluate(expression: string, context: any): any {
     fromJSON: JSON.parse,
     join: (items: string[], separator: string) => items.join(separator),
     contains: (items: string[], item: string) => items.includes(item),
+    always: () => true,
     cancelled: () => false,
     results: Object.values<any>(context.needs).map(({ result }) => result),
   };
@@ -187,7 +188,7 @@ function evaluate(expression: string, context: any): any {
 
 /** Without a status function, a condition also needs all before it to have succeeded. */
 function holds(condition: string | undefined, succeeded: boolean, context: any): boolean {
-  if (!succeeded && !condition?.includes("cancelled()")) return false;
+  if (!succeeded && !/always|cancelled\(/.test(condition ?? "")) return false;
   return condition === undefined || Boolean(evaluate(unwrap(condition), context));
 }
 

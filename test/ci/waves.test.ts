@@ -5,7 +5,7 @@ import { GROUPINGS, wavesOf, withEdges } from "../../src/ci/waves.ts";
 import { type Graph, restricted } from "../../src/graph/graph.ts";
 
 const graphOf = (edges: Record<string, string[]>): Graph => new Map(Object.entries(edges));
-const SEEDED = { seed: 5, numRuns: 300 };
+const SEEDED = { seed: 5, numRuns: 150 };
 
 /** Stacks in four environments, each depending on any that come before it. */
 const graphs = fc

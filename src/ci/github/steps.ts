@@ -77,10 +77,10 @@ export class Steps {
 
   /** Runs a command on a matrix job's stacks. With `exec`, a cancelled job's signal reaches stackctl. */
   onStacks(name: string, command: string, flags: string, variables: Readonly<Record<string, string>> = {}): Step {
-    const script = `read -ra stacks <<< "\${STACKS:?}"
+    const script = `read -ra stacks <<< "\${STACKCTL_STACKS:?}"
 mkdir -p "${SHELL_TEMP}/in"
 exec stackctl ${command} "\${stacks[@]}" ${flags}`;
-    return this.run(name, script, { STACKS: "join(matrix.stacks, ' ')", ...variables });
+    return this.run(name, script, { STACKCTL_STACKS: "join(matrix.stacks, ' ')", ...variables });
   }
 
   /** Keeps the folder `out`, also of a job that failed. */

@@ -46,8 +46,8 @@ class Workflows {
   plan(): object {
     const steps = this.#steps;
     const waves = waveNumbers(this.estate.graph);
-    const flags = `--plans "${IN}" --out-dir "${OUT}/plans" --report "${OUT}/records/$KEY.json"`;
-    const plan = steps.onStacks("Plan", "plan", flags, { KEY: "matrix.key" });
+    const flags = `--plans "${IN}" --out-dir "${OUT}/plans" --report "${OUT}/records/$STACKCTL_JOB.json"`;
+    const plan = steps.onStacks("Plan", "plan", flags, { STACKCTL_JOB: "matrix.key" });
     const jobs = waves.map((wave) => {
       const job = this.#wave("plan", wave, wave > 1 ? [`plan_${wave - 1}`] : []);
       const work = [...this.#ready("plan"), steps.download("*"), plan, steps.upload(KEY)];
@@ -70,7 +70,8 @@ class Workflows {
     const steps = this.#steps;
     const waves = waveNumbers(this.estate.promotionGraph);
     const guards = Object.entries(GUARDS).map(([flag, description]) => {
-      return { flag, description, input: flag.replace("-", "_"), variable: flag.replace("-", "_").toUpperCase() };
+      const input = flag.replace("-", "_");
+      return { flag, description, input, variable: `STACKCTL_${input.toUpperCase()}` };
     });
     const flags = guards.map(({ flag, variable }) => `\${${variable}:+"--${flag}=$${variable}"}`).join(" ");
     const variables = Object.fromEntries(guards.map(({ variable, input }) => [variable, `inputs.${input}`]));
@@ -116,7 +117,6 @@ class Workflows {
     const options = this.estate.environments.filter(({ promoted }) => promoted).map(({ name }) => name);
     const target = { description: "The environment to promote to", type: "choice", required: true, options };
     const token = expression("secrets.STACKCTL_PR_TOKEN || github.token");
-    const variables = { TARGET: "inputs.target" };
     const promote = {
       "runs-on": this.#runner,
       permissions: { ...WITH_LOGIN, contents: "write", "pull-requests": "write" },
@@ -124,10 +124,12 @@ class Workflows {
         ...steps.start({ ref: this.#branch, token }),
         ...steps.tools(),
         ...steps.login("read-all"),
-        steps.run("Promote", `stackctl promote "$TARGET" | tee "${SHELL_TEMP}-promotion.txt"`, variables),
+        steps.run("Promote", `stackctl promote "$STACKCTL_TARGET" | tee "${SHELL_TEMP}-promotion.txt"`, {
+          STACKCTL_TARGET: "inputs.target",
+        }),
         {
           name: "Open a pull request",
-          env: { TARGET: expression(variables.TARGET), BASE: this.#branch, GH_TOKEN: token },
+          env: { TARGET: expression("inputs.target"), BASE: this.#branch, GH_TOKEN: token },
           run: OPEN_PULL_REQUEST,
         },
       ],
@@ -192,10 +194,10 @@ class Workflows {
 cat "${SHELL_TEMP}/comment.md" >> "$GITHUB_STEP_SUMMARY"`;
     const run = ["server_url", "repository"].map((key) => expression(`github.${key}`)).join("/");
     const footer = `[Plan](${run}/actions/runs/${expression("github.run_id")}) of ${expression("github.event.pull_request.head.sha")} ${marker}`;
-    const unlessCancelled = expression("!cancelled()");
     return {
       needs,
-      if: unlessCancelled,
+      // GitHub counts a required job that was skipped as passed.
+      if: expression("always()"),
       "runs-on": this.#runner,
       permissions: { contents: "read", "pull-requests": "write" },
       env: { FOOTER: footer },
