@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { type Query, select } from "../../src/engine/select.ts";
-import { Workspace } from "../../src/engine/workspace.ts";
 import { CHAIN } from "../support/chain.ts";
-import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
+import { tempDir, writeFiles } from "../support/lab.ts";
+import { openWorkspace } from "../support/workspace.ts";
 
 const root = writeFiles(tempDir(), {
   ...CHAIN,
@@ -12,9 +12,7 @@ const root = writeFiles(tempDir(), {
 });
 
 async function selected(selectors: string[], { cwd = "", ...query }: Partial<Query> & { cwd?: string } = {}) {
-  const { signal } = new AbortController();
-  const signals = { interrupt: signal, kill: signal };
-  const workspace = await Workspace.open({ root, cwd: `${root}/${cwd}`, env: labEnv(), signals, access: "offline" });
+  const workspace = await openWorkspace(root, { cwd: `${root}/${cwd}` });
   return select(workspace, { selectors, ...query });
 }
 
