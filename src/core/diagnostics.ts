@@ -81,7 +81,8 @@ export function nearest(name: string, candidates: Iterable<string>): string | un
   let best: string | undefined;
   let least = Math.max(2, Math.floor(name.length / 3)) + 1;
   for (const candidate of candidates) {
-    const edits = distance(name.toLowerCase(), candidate.toLowerCase());
+    // Two swapped letters count as two edits, so among equals the name of the same length wins.
+    const edits = distance(name.toLowerCase(), candidate.toLowerCase()) + (name.length === candidate.length ? 0 : 0.5);
     if (edits < least) [best, least] = [candidate, edits];
   }
   return best;

@@ -49,14 +49,15 @@ export async function receiptMatches(stack: Stack, resolved: Resolved): Promise<
   return receipt.digests.inputs === digestInputs(await allInputs(stack, resolved), salt);
 }
 
-/** All that decides what the source does. Hooks, retries and guards don't. */
+/** All that decides what the source does. Hooks, retries, guards and the place of its state don't. */
 async function allInputs(stack: Stack, { inputs, settings, module, view }: Resolved): Promise<Value> {
   const { tool, aws } = await stack.outline();
+  const { locating } = await stack.adapter();
   const files = await (await stack.driver()).files(module, settings.tool);
   return fromPlain({
     tool,
     inputs,
-    settings: settings.tool,
+    settings: Object.fromEntries(Object.entries(settings.tool).filter(([key]) => !locating.includes(key))),
     env_vars: settings.envVars,
     generate: settings.generate,
     aws: { account: aws.account, region: aws.region },

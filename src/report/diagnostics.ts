@@ -15,12 +15,12 @@ export function formatDiagnostics(
   const colors = colorsFor(screen, stream);
   const excerptAt = screen.root === undefined ? undefined : excerptReader(screen.root);
 
-  const place = (at: Position, paint: (text: string) => string, note?: string): string[] => {
+  const place = (at: Position, paint: (text: string) => string, note?: string, quoted = false): string[] => {
     const heading = colors.cyan(oneLine(`${at.file}:${at.line}:${at.column}`)) + (note ? `: ${oneLine(note)}` : "");
     const number = String(at.line);
     const room = widthOf(screen, stream) - number.length - 5;
     const excerpt = excerptAt?.(at, Math.max(NARROWEST_EXCERPT, Math.min(WIDEST_EXCERPT, room)));
-    if (!excerpt) return [heading];
+    if (!excerpt || quoted) return [heading];
     return [
       heading,
       `${colors.dim(`${number} |`)} ${excerpt.text}`,
@@ -31,9 +31,11 @@ export function formatDiagnostics(
   const format = ({ severity, code, message, hint, at, related = [], stack }: Diagnostic): string => {
     const paint = severity === "error" ? colors.red : colors.yellow;
     const [cause = "", ...detail] = plain(message).trimEnd().split("\n");
+    // A tool's own message may show the line already.
+    const quoted = detail.some((line) => line.trimStart().startsWith(`${at?.line}: `));
     const body = [
       ...detail,
-      ...(at ? place(at, paint) : []),
+      ...(at ? place(at, paint, undefined, quoted) : []),
       ...related.flatMap((other) => place(other.at, colors.cyan, other.note)),
       ...(stack === undefined || cause.split(/[^\w/-]+/).includes(stack) ? [] : [`stack: ${oneLine(stack)}`]),
       ...(hint ? [`${colors.bold("hint:")} ${plain(hint).replaceAll("\n", "\n      ")}`] : []),

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
+import { ADAPTERS } from "../../adapters/registry.ts";
 import { type Diagnostic, error, Failure } from "../../core/diagnostics.ts";
 import { kept } from "../../core/once.ts";
 import { packageFile } from "../../host/package.ts";
@@ -19,7 +20,11 @@ export async function guardVersions(workspace: Workspace, stacks: readonly Stack
   const { requires } = workspace.project;
   if (requires.size === 0) return;
   const outlines = await Promise.all(stacks.map((stack) => stack.outline()));
-  const constrained = stacks.filter((_, index) => requires.has(outlines[index]?.tool ?? ""));
+  // A key that is no tool's names a program, as `terraform` does, and only a driver knows which one a stack runs.
+  const byProgram = [...requires.keys()].some(
+    (key) => key !== "stackctl" && !ADAPTERS.some(({ name }) => name === key),
+  );
+  const constrained = stacks.filter((_, index) => byProgram || requires.has(outlines[index]?.tool ?? ""));
   const { version } = JSON.parse(readFileSync(packageFile("package.json"), "utf8")) as { version: string };
   const versions = [
     { tool: "stackctl", program: "stackctl", version },
@@ -44,7 +49,9 @@ export async function toolVersions(workspace: Workspace, stacks: readonly Stack[
   const versions = new Map<string, ToolVersion>();
   for (const stack of stacks) {
     const found = await (await stack.driver()).version(knownEntries(await stack.toolSettings()), runner);
-    versions.set(found.program, { tool: (await stack.outline()).tool, ...found });
+    const program = basename(found.program);
+    const tool = workspace.project.requires.has(program) ? program : (await stack.outline()).tool;
+    versions.set(found.program, { tool, ...found });
   }
   return [...versions.values()];
 }
