@@ -5,8 +5,11 @@ import type { Action, Change } from "../../core/results.ts";
 import { canonical } from "../../core/stored-value.ts";
 import { field, hasSecret, hasUnknown, markSecret, Unknown, type Value, type ValueMap } from "../../core/values.ts";
 import type { Report } from "./run.ts";
+import type { Workspace } from "./workspace.ts";
 
 const LISTED = 10;
+
+type Secrets = Pick<Workspace, "host" | "masker">;
 
 /** `web1: Install nginx`. A name that comes again on a host is numbered, counting tasks that changed nothing too. */
 export function taskAddresses(report: Report, which: "changed" | "unjudged", masker: Masker): string[] {
@@ -38,20 +41,20 @@ export function listOf(addresses: readonly string[]): string {
   return addresses.slice(0, LISTED).join("; ") + more;
 }
 
-export function outputsOf(report: Report, masker: Masker): ValueMap {
-  return Object.fromEntries(report.outputs.map((output) => [output.name, outputValue(output, masker)]));
+export function outputsOf(report: Report, secrets: Secrets): ValueMap {
+  return Object.fromEntries(report.outputs.map((output) => [output.name, outputValue(output, secrets)]));
 }
 
 /**
  * What a real run will give. A value that is more than its inputs is trusted only where the playbook has nothing to
  * do, and check mode gives what the last apply gave.
  */
-export function plannedOutputs(report: Report, applied: ValueMap, masker: Masker): ValueMap {
+export function plannedOutputs(report: Report, applied: ValueMap, secrets: Secrets): ValueMap {
   const settled = !report.tasks.some((task) => task.changed || task.unjudged);
   const entries = report.outputs.map((output): [string, Value] => {
     const unknown = new Unknown([], output.secret);
     if (output.volatile && !settled) return [output.name, unknown];
-    const value = outputValue(output, masker);
+    const value = outputValue(output, secrets);
     return [output.name, !output.volatile || same(value, field(applied, output.name)) ? value : unknown];
   });
   return Object.fromEntries(entries);
@@ -71,13 +74,13 @@ function same(value: Value, old: Value | undefined): boolean {
   return canonical(value) === canonical(old) && hasSecret(value) === hasSecret(old);
 }
 
-function outputValue({ name, json, secret, problem }: Report["outputs"][number], masker: Masker): Value {
+function outputValue({ name, json, secret, problem }: Report["outputs"][number], { host, masker }: Secrets): Value {
   if (json === undefined) {
     throw failure("bad-output", `set_stats can't give the output "${name}": ${problem}`, {
       hint: "give the task `run_once: true` for one value, `per_host: true` for a map by host, or `aggregate: true` for a sum",
     });
   }
-  const value = masker.conceal(parseJson(json));
+  const value = host.conceal(parseJson(json));
   // A secret may also be a key or a number, which the masker leaves unmarked.
   const shown = JSON.stringify(value);
   return secret || masker.mask(shown) !== shown ? markSecret(value) : value;

@@ -85,7 +85,7 @@ export class AnsibleSession implements Session {
     const tasks = taskChanges(run, "update", masker);
     if (tasks.length === 0 && (await this.#upToDate())) return this.#applicable("normal", [], applied, run);
 
-    const planned = { ...(this.#complete ? {} : applied), ...plannedOutputs(run, applied, masker) };
+    const planned = { ...(this.#complete ? {} : applied), ...plannedOutputs(run, applied, this.#workspace) };
     const outputs = outputChanges(applied, planned).filter(({ action }) => action !== "delete" || !run.hidden_outputs);
     const first = stored?.data.ran !== true;
     const mayChange = first || tasks.length > 0 || run.tasks.some((task) => task.unjudged);
@@ -120,7 +120,7 @@ export class AnsibleSession implements Session {
 
     const run = await this.#run({ playbook: "playbook", check: false, given: this.#job });
     if (run.check) return { complete: false, changes: [], notes: ["check mode changed nothing"] };
-    const outputs = { ...(this.#complete ? {} : before), ...outputsOf(run, masker) };
+    const outputs = { ...(this.#complete ? {} : before), ...outputsOf(run, this.#workspace) };
     host.addSecret(outputs);
     await writeOwnState(this.#job, { outputs, data: { ran: true, last_run: record } });
     if (reveal(this.#job.settings.verify_idempotent ?? false) === true) await this.#verifyIdempotent();

@@ -10,6 +10,7 @@ import type { Settings } from "./settings.ts";
 
 /** A stack, face to face with its cluster. */
 export interface Context extends Stored {
+  readonly host: DriverHost;
   readonly job: Job;
   readonly settings: Settings;
   readonly args: Arguments;
@@ -41,6 +42,7 @@ export async function openContext(
   }
   const known = before?.objects ?? [];
   return {
+    host,
     job,
     settings,
     args,

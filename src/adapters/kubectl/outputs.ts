@@ -1,7 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
 import { failure, suggest } from "../../core/diagnostics.ts";
-import { Masker } from "../../core/masker.ts";
 import type { Change } from "../../core/results.ts";
 import {
   field,
@@ -18,6 +17,7 @@ import {
   type ValueMap,
   type ValuePath,
 } from "../../core/values.ts";
+import type { DriverHost } from "../adapter.ts";
 import type { Context } from "./context.ts";
 import { type Kind, kindsDefinedBy } from "./kinds.ts";
 import type { Manifest } from "./manifests.ts";
@@ -74,7 +74,7 @@ export function tapsOf(context: Context, manifests: readonly Manifest[]): Promis
 export function readTap(
   { name, ref, path, secrets }: Tap,
   object: Value | undefined,
-  inputs: ValueMap,
+  host: Pick<DriverHost, "conceal">,
 ): Value | undefined {
   if (object === undefined) return undefined;
   let value: Value | undefined = maskObject(reveal(object), secrets);
@@ -91,15 +91,13 @@ export function readTap(
       throw failure("bad-output", `the output "${name}" reads binary data from ${addressOf(ref)}, and must be text`);
     });
   }
-  // A controller may have copied a secret input into a status, or into another object.
-  const masker = new Masker();
-  masker.add(inputs);
-  return secret ? markSecret(value) : masker.conceal(value);
+  // A controller may have copied a secret into a status, or into another object.
+  return secret ? markSecret(value) : host.conceal(value);
 }
 
 /** `quiet` says that nothing is about to change, here or in a dependency. */
 export async function planOutputs(
-  { cluster, job }: Context,
+  { cluster, host }: Context,
   taps: readonly Tap[],
   steps: readonly Step[],
   quiet: boolean,
@@ -113,7 +111,7 @@ export async function planOutputs(
 
   const predict = (tap: Tap): Value | undefined => {
     const step = stepOf.get(addressOf(tap.ref));
-    const read = (object?: Value): Value | undefined => readTap(tap, object, job.inputs);
+    const read = (object?: Value): Value | undefined => readTap(tap, object, host);
     if (step === undefined) return read(others.get(addressOf(tap.ref)));
     if (isSettled(step)) return read(step.live);
     if (tap.path[0] === "status") return undefined;

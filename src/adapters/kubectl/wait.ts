@@ -47,7 +47,7 @@ export async function untilGone(context: Context, doomed: readonly { ref: Ref; l
 export async function readOutputs(context: Context, taps: readonly Tap[]): Promise<ValueMap> {
   const outputs = new Map<string, ValueMap[string]>();
   await poll(context, "to give an output", taps, (tap, object) => {
-    const value = readTap(tap, object, context.job.inputs);
+    const value = readTap(tap, object, context.host);
     if (value !== undefined) return void outputs.set(tap.name, value);
     const why = `the output "${tap.name}" reads ${formatPath(tap.path)}, but ${object ? "that" : "the object"} is not there`;
     return { state: context.settings.wait === false ? "failed" : "waiting", why };

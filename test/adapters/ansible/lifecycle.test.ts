@@ -6,7 +6,7 @@ import { ansible } from "../../../src/adapters/ansible/index.ts";
 import { fromPlain } from "../../../src/core/json.ts";
 import { markSecret, Numeral, redact, reveal, Unknown, type ValueMap } from "../../../src/core/values.ts";
 import { adapterRig, spanText } from "../../support/job.ts";
-import { tempDir, writeFiles } from "../../support/lab.ts";
+import { labEnv, tempDir, writeFiles } from "../../support/lab.ts";
 import { inventoryOf, planOf, playbook, summary } from "./rig.ts";
 
 const matching = { receiptMatches: async () => true };
@@ -147,6 +147,7 @@ test("numbers keep their text, and whatever comes from a secret is secret", asyn
           set_stats: {
             data: {
               host: "{{ db.host }}",
+              inherited: "{{ lookup('env', 'TOKEN') }}",
               texts: "{{ texts }}",
               note: "{{ note }}",
               hashed: "{{ hashed }}",
@@ -164,7 +165,9 @@ test("numbers keep their text, and whatever comes from a secret is secret", asyn
   const inventory = { all: { ...inventoryOf("web").all, vars: { note: "{{ nobody }}" } } };
   const texts = [new Numeral("12345678901", "012345678901"), new Numeral("1.10"), new Numeral("644", "0644")];
   const inputs = { dir, texts, db: { host: "db.internal", password: markSecret(password) } };
-  const session = await rig.session({ inputs, settings: { inventory }, args: ["--diff"] });
+  rig.masker.add(markSecret("from-env-vars"));
+  const env = labEnv({ TOKEN: "from-env-vars" });
+  const session = await rig.session({ env, inputs, settings: { inventory }, args: ["--diff"] });
   const plan = await planOf(session);
   const applied = await session.apply(plan);
 
@@ -175,7 +178,9 @@ test("numbers keep their text, and whatever comes from a secret is secret", asyn
     texts: ["012345678901", "1.10", "0644"],
     note: "{{ nobody }}",
     read: { plain: "x", file: "(secret)" },
-    ...Object.fromEntries(["hidden", "hashed", "reversed", "token", "whole"].map((name) => [name, "(secret)"])),
+    ...Object.fromEntries(
+      ["inherited", "hidden", "hashed", "reversed", "token", "whole"].map((name) => [name, "(secret)"]),
+    ),
   });
   expect(reveal(outputs)).toMatchObject({ hidden: "from-no-log", token: "made-up", read: { file: password } });
   expect((plan.outputs as ValueMap).token).toStrictEqual(new Unknown([], true));
