@@ -1,5 +1,15 @@
 import type { Action, Change } from "../../core/results.ts";
-import { leaves, mapLeaves, Unknown, type Value, type ValueMap } from "../../core/values.ts";
+import {
+  hasSecret,
+  isMap,
+  leaves,
+  mapLeaves,
+  markSecret,
+  Secret,
+  Unknown,
+  type Value,
+  type ValueMap,
+} from "../../core/values.ts";
 import { addressOf, type Properties, REFERENCE_TYPE, STACK_TYPE } from "./checkpoint.ts";
 import type { Step } from "./events.ts";
 import { fromEvent, type Reveals } from "./outputs.ts";
@@ -47,6 +57,19 @@ export function resourceChanges(steps: readonly Step[], read: (inputs: Propertie
     changes.set(address, { address, action, ...(step.new && { after: read(Object.fromEntries(inputs)) }) });
   }
   return [...changes.values()].sort((one, other) => (one.address < other.address ? -1 : 1));
+}
+
+/**
+ * A preview doesn't show what a secret property will hold, so an approval could not tell that it changed. Each change
+ * that has one carries the stack's secret inputs in its place.
+ */
+export function withSecretInputs(changes: readonly Change[], inputs: ValueMap): Change[] {
+  const secrets = leaves(inputs).filter((leaf) => leaf instanceof Secret);
+  return changes.map((change) =>
+    secrets.length > 0 && isMap(change.after) && hasSecret(change.after)
+      ? { ...change, after: { ...change.after, "(secret inputs)": markSecret(secrets) } }
+      : change,
+  );
 }
 
 /** The creation or deletion of the stack's own resource, which is worth listing only where nothing else changes. */

@@ -6,7 +6,7 @@ import { hasSecret, mapLeaves, type Value, type ValueMap } from "../../core/valu
 import type { Finished } from "../../host/runner.ts";
 import type { ApplicablePlan, Applied, Deferral, Findings, Job, Plan, Preview, Session } from "../adapter.ts";
 import { checkArguments, forPreview, narrows, refreshFlags } from "./arguments.ts";
-import { previewReader, resourceChanges, stackChanges } from "./changes.ts";
+import { previewReader, resourceChanges, stackChanges, withSecretInputs } from "./changes.ts";
 import { addressOf, type Checkpoint, type Properties, REFERENCE_TYPE } from "./checkpoint.ts";
 import { type Place, runEngine, toolFailure } from "./cli.ts";
 import type { Events, Step } from "./events.ts";
@@ -75,7 +75,10 @@ export class PulumiSession implements Session {
     if (references.length > 0 && waitsFor.length > 0) {
       notes.push(`a StackReference reads applied outputs, and not those planned for ${waitsFor.join(", ")}`);
     }
-    const changes = withStack([...resources, ...outputChanges(applied, outputs)], started);
+    const changes = withStack(
+      [...withSecretInputs(resources, job.inputs), ...outputChanges(applied, outputs)],
+      started,
+    );
     return { changes, outputs, notes, display: [run.output], native: async () => nativePlan(started, read, outputs) };
   }
 

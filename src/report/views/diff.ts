@@ -42,9 +42,9 @@ export function formatDiff({ left, right, only, settings, release }: Diff, scree
   return [
     lone.join(""),
     rows.size > 0
-      ? formatTable(["Stacks", "Setting", left, right], settingRows, screen)
+      ? formatTable(["STACKS", "SETTING", left, right], settingRows, screen)
       : "The stacks that both have are set alike.\n",
-    release.length > 0 ? formatTable(["Release", left, right], releaseRows, screen) : "",
+    release.length > 0 ? formatTable(["RELEASE", left, right], releaseRows, screen) : "",
   ]
     .filter(Boolean)
     .join("\n");

@@ -21,7 +21,7 @@ export function formatHistory(entries: readonly Entry[], screen: Screen): string
     releaseCell(entry.release),
   ]);
   return formatTable(
-    ...withoutEmptyColumns(["Stack", "Time (UTC)", "Outcome", "By", "Commit", "Release"], rows),
+    ...withoutEmptyColumns(["STACK", "TIME (UTC)", "OUTCOME", "BY", "COMMIT", "RELEASE"], rows),
     screen,
   );
 }

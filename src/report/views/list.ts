@@ -21,6 +21,6 @@ export function formatList(stacks: readonly Row[], screen: Screen): string {
     );
     return [id, tool, oneLine(source), explained ? oneLine(reason ?? "") : needs.join(", ")];
   });
-  const header = ["Stack", "Tool", "Source", explained ? "Why" : "Depends on"];
+  const header = ["STACK", "TOOL", "SOURCE", explained ? "WHY" : "DEPENDS ON"];
   return formatTable(screen.stdout.isTTY ? header : [], rows, screen);
 }

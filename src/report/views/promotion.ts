@@ -31,7 +31,7 @@ export function formatPromotion({ from, target, values, file }: Promotion, dryRu
     commitCell(one.commit),
   ]);
   const table = formatTable(
-    ...withoutEmptyColumns(["Value", "Old", "New", `Applied in ${from} (UTC)`, "Commit"], rows),
+    ...withoutEmptyColumns(["VALUE", "OLD", "NEW", `APPLIED IN ${from} (UTC)`, "COMMIT"], rows),
     screen,
   );
   return `${table}\n${dryRun ? "Would write" : "Wrote"} ${plural(moving.length, "value")} to ${file}.\n`;

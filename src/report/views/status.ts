@@ -31,7 +31,7 @@ export function formatStatus(standings: readonly Standing[], screen: Screen): st
       commitCell(commit),
       releaseCell(release),
     ]);
-    const header = ["Stack", "Status", "Last run (UTC)", "By", "Commit", "Release"];
+    const header = ["STACK", "STATUS", "LAST RUN (UTC)", "BY", "COMMIT", "RELEASE"];
     const remarks = group.flatMap(({ id, reason, locked_by }) =>
       [reason, locked_by && `locked by ${locked_by}`].flatMap((text) =>
         text ? `${colors.dim(oneLine(`  ${id}: ${text}`))}\n` : [],
