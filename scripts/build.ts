@@ -1,11 +1,15 @@
-import { copyFile, mkdir, rm } from "node:fs/promises";
+import { copyFile, mkdir, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
+import { basename } from "node:path";
 import { build } from "esbuild";
+import { ADAPTERS } from "../src/adapters/registry.ts";
+import { jsonSchemas } from "../src/config/json-schema.ts";
+import { licenceNotices } from "./notices.ts";
 
 const resolve = createRequire(import.meta.url).resolve;
 
 await rm("dist/lib", { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   entryPoints: ["src/commands/main.ts"],
   outdir: "dist/lib",
   bundle: true,
@@ -23,9 +27,21 @@ await build({
   banner: {
     js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
   },
+  metafile: true,
   logLevel: "warning",
 });
 
+const wasm = ["web-tree-sitter/web-tree-sitter.wasm", "@tree-sitter-grammars/tree-sitter-hcl/tree-sitter-hcl.wasm"].map(
+  (file) => resolve(file),
+);
 await mkdir("dist/wasm", { recursive: true });
-await copyFile(resolve("web-tree-sitter/web-tree-sitter.wasm"), "dist/wasm/web-tree-sitter.wasm");
-await copyFile(resolve("@tree-sitter-grammars/tree-sitter-hcl/tree-sitter-hcl.wasm"), "dist/wasm/tree-sitter-hcl.wasm");
+for (const file of wasm) await copyFile(file, `dist/wasm/${basename(file)}`);
+
+await mkdir("dist/schemas", { recursive: true });
+for (const [kind, schema] of Object.entries(jsonSchemas(ADAPTERS))) {
+  // On one line: they are committed to users' projects, where nobody reads them.
+  await writeFile(`dist/schemas/${kind}.json`, `${JSON.stringify(schema)}\n`);
+}
+
+const bundled = Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs));
+await writeFile("dist/NOTICES.txt", licenceNotices([...bundled, ...wasm]));

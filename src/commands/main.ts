@@ -4,12 +4,16 @@ import { Apply } from "./apply.ts";
 import { normalise } from "./argv.ts";
 import { Bootstrap } from "./bootstrap.ts";
 import { CiGenerate } from "./ci-generate.ts";
+import { Completion } from "./completion.ts";
 import { Destroy } from "./destroy.ts";
 import { Diff } from "./diff.ts";
+import { Doctor } from "./doctor.ts";
 import { Drift } from "./drift.ts";
 import { Exec } from "./exec.ts";
+import { Explain } from "./explain.ts";
 import { Graph } from "./graph.ts";
 import { History } from "./history.ts";
+import { Init } from "./init.ts";
 import { List } from "./list.ts";
 import { Matrix } from "./matrix.ts";
 import { Output } from "./output.ts";
@@ -18,6 +22,7 @@ import { Promote } from "./promote.ts";
 import { Render } from "./render.ts";
 import { Report } from "./report.ts";
 import { RunAll } from "./run-all.ts";
+import { Schema } from "./schema.ts";
 import { StateForget } from "./state-forget.ts";
 import { StateMove } from "./state-move.ts";
 import { Status } from "./status.ts";
@@ -29,12 +34,16 @@ export const COMMANDS = {
   apply: Apply,
   bootstrap: Bootstrap,
   "ci:generate": CiGenerate,
+  completion: Completion,
   destroy: Destroy,
   diff: Diff,
+  doctor: Doctor,
   drift: Drift,
   exec: Exec,
+  explain: Explain,
   graph: Graph,
   history: History,
+  init: Init,
   list: List,
   matrix: Matrix,
   output: Output,
@@ -43,6 +52,7 @@ export const COMMANDS = {
   render: Render,
   report: Report,
   "run-all": RunAll,
+  schema: Schema,
   "state:forget": StateForget,
   "state:move": StateMove,
   status: Status,

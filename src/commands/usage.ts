@@ -1,4 +1,5 @@
 import { type Failure, failure, nearest } from "../core/diagnostics.ts";
+import { insteadOfCommand, insteadOfFlag } from "./terragrunt-habits.ts";
 
 /** What oclif's parser threw, as a diagnostic. */
 export function usageFailure(thrown: Error, command: string, flags: readonly string[]): Failure {
@@ -7,19 +8,33 @@ export function usageFailure(thrown: Error, command: string, flags: readonly str
   if (unknown === undefined) {
     return failure("usage", thrown.message.replace(/\s*See more help with --help/, "").trim(), { hint: help });
   }
-  const [name = ""] = unknown.split("=");
-  const near = nearest(name.replace(/^-+/, ""), flags);
-  return failure("unknown-flag", `${command} has no flag ${name}`, {
-    hint: near ? `did you mean --${near}?` : `${help}; arguments for the tool go after --`,
+  const [typed = ""] = unknown.split("=");
+  const name = bareName(typed);
+  const near = nearest(name, flags);
+  const guess = near ? `did you mean --${near}?` : `${help}; arguments for the tool go after --`;
+  return failure("unknown-flag", `${command} has no flag ${typed}`, {
+    hint: (near !== name && insteadOfFlag(name)) || guess,
   });
+}
+
+function bareName(flag: string): string {
+  return flag.replace(/^-+(terragrunt-)?/, "");
 }
 
 /** oclif takes all the words before the first flag as the command's id, joined by colons. */
 export function unknownCommand(id: string, commands: readonly string[]): Failure {
   const [first = "", second = ""] = id.split(":");
-  const typed = commands.some((name) => name.startsWith(`${first} `)) ? `${first} ${second}` : first;
+  const help = "see `stackctl --help`";
+  if (first.startsWith("-")) return failure("usage", `${first} needs a command to go with`, { hint: help });
+
+  const siblings = commands.filter((name) => name.startsWith(`${first} `));
+  const typed = siblings.length > 0 ? `${first} ${second}`.trim() : first;
   const near = nearest(typed, commands) ?? nearest(`${first} ${second}`, commands);
+  const guesses = near ? [near] : siblings;
+  const guess = guesses.length > 0 && `did you mean ${guesses.map((name) => `\`stackctl ${name}\``).join(" or ")}?`;
+  // A flag that stands before the command, and that we don't know, leaves its value to be taken for the command.
+  const misplaced = commands.includes(second) && `put the command first, as in \`stackctl ${second} …\``;
   return failure("unknown-command", `there is no command "${typed}"`, {
-    hint: near ? `did you mean \`stackctl ${near}\`?` : "see `stackctl --help`",
+    hint: insteadOfCommand(first, second) ?? (guess || misplaced || help),
   });
 }

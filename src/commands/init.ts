@@ -1,0 +1,24 @@
+import { resolve } from "node:path";
+import { Args } from "@oclif/core";
+import { Base, jsonFlag, type Parsed } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
+
+export class Init extends Base<typeof Init> {
+  static override summary = "Start a project: dev and prod, on local state.";
+  static override description =
+    "It plans and applies at once, with nothing but tofu. No file is overwritten. Stacks need no init: plan and apply do that.";
+  static override examples = ["stackctl init", "stackctl init shop"];
+  static override args = {
+    dir: Args.string({ description: "Its folder, which also names it.", default: ".", ignoreStdin: true }),
+  };
+  static override flags = jsonFlag;
+
+  protected async execute({ args }: Parsed<typeof Init>, invocation: Invocation): Promise<number> {
+    const [{ init }, { formatNewProject }] = await Promise.all([
+      import("../engine/init.ts"),
+      import("../report/views/init.ts"),
+    ]);
+    const created = await init(resolve(args.dir));
+    return invocation.answer(created, () => formatNewProject(created, invocation.screen));
+  }
+}

@@ -1,0 +1,69 @@
+import type { Provenance, Step } from "../../config/model.ts";
+import type { Position } from "../../core/diagnostics.ts";
+import { isList, isMap, type Value } from "../../core/values.ts";
+import { colorsFor, type Screen } from "../screen.ts";
+import { formatTable } from "../table.ts";
+import { indent, oneLine, withoutCommands } from "../text.ts";
+import { formatValues } from "./values.ts";
+
+interface Explained extends Provenance {
+  readonly id: string;
+  readonly value?: Value;
+  readonly secret: boolean;
+  readonly waitsFor: readonly string[];
+  readonly notes: readonly string[];
+  readonly problems: readonly unknown[];
+}
+
+/** The value, the layers that set it, and then the same for all that it reads. */
+export function formatExplained(explained: Explained, screen: Screen): string {
+  const { bold, cyan, dim } = colorsFor(screen, screen.stdout);
+  const place = ({ file, line }: Position): string => `  ${cyan(oneLine(`${file}:${line}`))}`;
+  const section = (title: string, rows: readonly string[][]): string[] =>
+    rows.length === 0 ? [] : [`${bold(oneLine(title))}\n${formatTable([], rows, screen)}`];
+
+  function row({ at, role, path, text, tag, won }: Step, own: string): string[] {
+    const says = oneLine([path !== own && `${path}:`, tag && `!${tag}`, text].filter(Boolean).join(" "));
+    return [place(at), dim(oneLine(role)), won ? says : dim(`${says}  (overridden)`)];
+  }
+
+  function sections({ path, steps, sources, outputs }: Provenance, title: string): string[] {
+    return [
+      ...section(
+        title,
+        steps.map((step) => row(step, path)),
+      ),
+      ...section(
+        `${path} reads outputs`,
+        outputs.map(({ stack, key, at }) => [place(at), oneLine(`${stack}.${key}`)]),
+      ),
+      ...sources.flatMap((source) => sections(source, `${path} reads ${source.path}`)),
+    ];
+  }
+
+  const { id, path, waitsFor, notes } = explained;
+  const remarks = [...(waitsFor.length > 0 ? [`Not applied yet: ${waitsFor.join(", ")}`] : []), ...notes];
+  const head = [bold(oneLine(`${id} ${path}`)) + valueText(explained, screen), ...remarks.map(oneLine)];
+  const body = sections(explained, "Set by, lowest layer first");
+  return withoutCommands([`${head.join("\n")}\n`, ...body].join("\n"), screen.env);
+}
+
+function valueText({ value, problems }: Explained, screen: Screen): string {
+  if (value === undefined) return problems.length > 0 ? " could not be evaluated" : " is not set";
+  const text = formatValues(value, screen).trimEnd();
+  return isMap(value) || isList(value) || text.includes("\n") ? ` =\n${indent(text)}` : ` = ${text}`;
+}
+
+export function explainedJson({ id, value, secret, waitsFor, notes, ...provenance }: Explained): object {
+  return { id, value, secret, waits_for: waitsFor, notes, ...provenanceJson(provenance) };
+}
+
+function provenanceJson({ path, steps, sources, outputs }: Provenance): object {
+  const located = <T extends { at: Position }>({ at: { file, line, column }, ...rest }: T): object => ({
+    file,
+    line,
+    column,
+    ...rest,
+  });
+  return { path, layers: steps.map(located), outputs: outputs.map(located), sources: sources.map(provenanceJson) };
+}
