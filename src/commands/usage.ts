@@ -5,6 +5,11 @@ import { insteadOfCommand, insteadOfFlag } from "./terragrunt-habits.ts";
 export function usageFailure(thrown: Error, command: string, flags: readonly string[]): Failure {
   const help = `see \`stackctl ${command} --help\``;
   const [unknown] = "flags" in thrown && Array.isArray(thrown.flags) ? (thrown.flags as string[]) : [];
+  if (thrown.message.startsWith("Missing") && "args" in thrown) {
+    const missing = thrown.args as readonly { name: string; options?: readonly string[] }[];
+    const names = missing.map(({ name, options }) => options?.join(" or ") ?? name.toUpperCase());
+    return failure("usage", `${command} needs ${names.join(" and ")}`, { hint: help });
+  }
   if (unknown === undefined) {
     return failure("usage", thrown.message.replace(/\s*See more help with --help/, "").trim(), { hint: help });
   }
@@ -29,7 +34,11 @@ export function unknownCommand(id: string, commands: readonly string[]): Failure
 
   const siblings = commands.filter((name) => name.startsWith(`${first} `));
   const typed = siblings.length > 0 ? `${first} ${second}`.trim() : first;
-  const near = nearest(typed, commands) ?? nearest(`${first} ${second}`, commands);
+  // The word that siblings share would make any second word look near.
+  const near =
+    siblings.length > 0
+      ? siblings.find((name) => nearest(second, name.split(" ").slice(1)))
+      : (nearest(first, commands) ?? nearest(`${first} ${second}`, commands));
   const guesses = near ? [near] : siblings;
   const guess = guesses.length > 0 && `did you mean ${guesses.map((name) => `\`stackctl ${name}\``).join(" or ")}?`;
   // A flag that stands before the command, and that we don't know, leaves its value to be taken for the command.

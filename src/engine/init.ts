@@ -50,9 +50,9 @@ function ownerOf(file: string): string {
   return file.includes("/") ? dirname(file) : file;
 }
 
-/** A valid name that is as close as can be to a folder's. */
+/** A valid name that is close to a folder's. It is in lower case, as the names of buckets and clusters must be. */
 export function projectName(folder: string): string {
-  const unaccented = folder.normalize("NFKD").replace(/\p{Mark}/gu, "");
+  const unaccented = folder.normalize("NFKD").toLowerCase().replace(/\p{Mark}/gu, "");
   return unaccented.replace(/[^\w-]+/g, "-").replace(/^[_-]+|-+$/g, "") || "project";
 }
 
