@@ -10,6 +10,7 @@ function npm(...args) {
 // `npm ci` is followed by `npm run build`.
 if (process.env.npm_command !== "ci") {
   // A global install from git leaves the clone without its libraries.
-  if (!existsSync("node_modules/esbuild")) npm("ci", "--global=false", "--include=dev", "--ignore-scripts", "--no-audit");
+  if (!existsSync("node_modules/esbuild"))
+    npm("ci", "--global=false", "--include=dev", "--ignore-scripts", "--no-audit");
   npm("run", "--global=false", "build");
 }

@@ -21,7 +21,7 @@ jobs:
       image: node:20-bookworm
       options: --init
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"

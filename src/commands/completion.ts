@@ -15,7 +15,12 @@ export class Completion extends Base<typeof Completion> {
     "stackctl completion fish > ~/.config/fish/completions/stackctl.fish",
   ];
   static override args = {
-    shell: Args.string({ description: "Your shell.", options: ["bash", "zsh", "fish"], required: true, ignoreStdin: true }),
+    shell: Args.string({
+      description: "Your shell.",
+      options: ["bash", "zsh", "fish"],
+      required: true,
+      ignoreStdin: true,
+    }),
   };
   protected override readonly passesArguments = true;
 

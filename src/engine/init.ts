@@ -52,7 +52,10 @@ function ownerOf(file: string): string {
 
 /** A valid name that is close to a folder's. It is in lower case, as the names of buckets and clusters must be. */
 export function projectName(folder: string): string {
-  const unaccented = folder.normalize("NFKD").toLowerCase().replace(/\p{Mark}/gu, "");
+  const unaccented = folder
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/\p{Mark}/gu, "");
   return unaccented.replace(/[^\w-]+/g, "-").replace(/^[_-]+|-+$/g, "") || "project";
 }
 
