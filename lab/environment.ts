@@ -34,6 +34,9 @@ export function labEnvironment(home: string): Environment {
     TMPDIR: temporary,
     LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
     ...SAFE_AWS,
+    // A tool that ignores AWS_ENDPOINT_URL, or looks for an update, meets a closed port and not the internet.
+    HTTPS_PROXY: "http://127.0.0.1:1",
+    NO_PROXY: "127.0.0.1,localhost",
     TF_CLI_CONFIG_FILE: cliConfig,
     CHECKPOINT_DISABLE: "1",
     PULUMI_SKIP_UPDATE_CHECK: "true",

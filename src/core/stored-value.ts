@@ -1,5 +1,16 @@
 import { stringifyJson } from "./json.ts";
-import { isList, isMap, mapLeaves, Numeral, reveal, Secret, textOf, Unknown, type Value } from "./values.ts";
+import {
+  hasUnknown,
+  isList,
+  isMap,
+  mapLeaves,
+  Numeral,
+  reveal,
+  Secret,
+  textOf,
+  Unknown,
+  type Value,
+} from "./values.ts";
 
 /** What JSON can't say of a leaf. A secret is stored as a digest, or not at all. */
 export type Mark =
@@ -54,4 +65,10 @@ export function canonical(value: Value): string {
   if (!isMap(value)) return stringifyJson(value);
   const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
   return `{${entries.map(([key, item]) => `${JSON.stringify(key)}:${canonical(item)}`).join(",")}}`;
+}
+
+/** Whether two values are known, equal, and secret in the same places. */
+export function sameValue(a: Value, b: Value): boolean {
+  const marked = (value: Value): string => canonical([value, mapLeaves(value, (leaf) => leaf instanceof Secret)]);
+  return !hasUnknown(a) && !hasUnknown(b) && marked(a) === marked(b);
 }

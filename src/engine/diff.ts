@@ -1,4 +1,5 @@
 import type { Environment } from "../config/model.ts";
+import type { EnvironmentDiff, ReleaseStanding } from "../core/answers.ts";
 import { type Diagnostic, diagnosticsOf, gather, warning } from "../core/diagnostics.ts";
 import { canonical } from "../core/stored-value.ts";
 import { field, formatPath, redact, type Value } from "../core/values.ts";
@@ -8,24 +9,11 @@ import { comparableSettings, differences } from "./compare.ts";
 import { enabledStacks } from "./stack-graph.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** Something in both environments. A side that lacks it is absent. */
-interface Sides<T> {
-  readonly left?: T;
-  readonly right?: T;
-}
-
-export interface EnvironmentDiff {
-  readonly left: string;
-  readonly right: string;
-  /** The names of stacks that only one side has. */
-  readonly only: Required<Sides<readonly string[]>>;
-  readonly settings: readonly (Sides<Value> & { readonly stack: string; readonly path: string })[];
-  /** Every release key. `applied` lists the values that stacks run, and is absent where state can't be read. */
-  readonly release: readonly (Sides<{ written?: Value; applied?: readonly Value[] }> & { readonly key: string })[];
-  readonly warnings: readonly Diagnostic[];
-}
-
-export async function diffEnvironments(workspace: Workspace, left: string, right: string): Promise<EnvironmentDiff> {
+export async function diffEnvironments(
+  workspace: Workspace,
+  left: string,
+  right: string,
+): Promise<EnvironmentDiff & { readonly warnings: readonly Diagnostic[] }> {
   const environments = [workspace.environment(left), workspace.environment(right)] as const;
   workspace.backends.workOn(environments);
   const [a, b] = await gather([describe(workspace, environments[0]), describe(workspace, environments[1])]);
@@ -37,7 +25,7 @@ export async function diffEnvironments(workspace: Workspace, left: string, right
     }),
   );
   const keys = new Set([a, b].flatMap(({ written, applied }) => [...Object.keys(written), ...(applied?.keys() ?? [])]));
-  const side = ({ written, applied }: typeof a, key: string): { written?: Value; applied?: Value[] } => ({
+  const side = ({ written, applied }: typeof a, key: string): ReleaseStanding => ({
     written: field(written, key),
     applied: applied && [...(applied.get(key)?.values() ?? [])],
   });

@@ -1,18 +1,6 @@
+import type { ListedStack } from "../core/answers.ts";
 import { shownAddress } from "../host/sources/index.ts";
 import type { Selection } from "./select.ts";
-
-export interface ListedStack {
-  readonly id: string;
-  readonly environment: string;
-  readonly name: string;
-  readonly tool: string;
-  readonly source: string;
-  readonly labels: Readonly<Record<string, string>>;
-  /** Its own, selected or not, each with the outputs that cross the edge. */
-  readonly dependencies: readonly { readonly id: string; readonly outputs: readonly string[] }[];
-  /** Why `--affected` or `--pending` chose it. */
-  readonly reason?: string;
-}
 
 /** The selected stacks, in dependency order. */
 export async function listStacks({ stacks, reasons }: Selection): Promise<ListedStack[]> {

@@ -1,6 +1,6 @@
 import type { Fulfil, Request } from "../core/requests.ts";
-import { canonical } from "../core/stored-value.ts";
-import { hasUnknown, mapLeaves, Secret, type Value } from "../core/values.ts";
+import { sameValue } from "../core/stored-value.ts";
+import { hasUnknown, type Value } from "../core/values.ts";
 import { answerFrom, appliedOutputs } from "./outputs.ts";
 import { type Planned, planStack } from "./plan-stack.ts";
 import { resolveStack } from "./resolve.ts";
@@ -8,7 +8,7 @@ import type { Stack } from "./stack.ts";
 import { type JobTerms, Step } from "./step.ts";
 
 interface Guess {
-  readonly asked: readonly { readonly request: Request; readonly answer: string }[];
+  readonly asked: readonly { readonly request: Request; readonly answer: Value }[];
   readonly plan: Planned["plan"];
   readonly step: Step;
   readonly endedAt: number;
@@ -25,14 +25,14 @@ export class PlansAhead {
   async guess(stack: Stack, terms: JobTerms, guard: () => Promise<unknown>): Promise<void> {
     const step = new Step(stack, () => {});
     const applied = answerFrom(appliedOutputs(stack.workspace));
-    const asked: { request: Request; answer: string }[] = [];
+    const asked: { request: Request; answer: Value }[] = [];
     try {
       // A hook may do anything, so it runs only when it is due.
       if ((await stack.blind().setting("hooks")) !== undefined || !(await stack.state.snapshot()).applied) return;
       await guard();
       const resolved = await resolveStack(stack, async (request) => {
         const value = await applied(request);
-        asked.push({ request, answer: fingerprint(value) });
+        asked.push({ request, answer: value });
         return value;
       });
       if (resolved.kind === "deferred" || hasUnknown(resolved.inputs)) return;
@@ -53,7 +53,7 @@ export class PlansAhead {
     if (!guess) return undefined;
     for (const { request, answer } of guess.asked) {
       const value = await outputs(request).catch(() => undefined);
-      if (value === undefined || hasUnknown(value) || fingerprint(value) !== answer) return undefined;
+      if (value === undefined || !sameValue(value, answer)) return undefined;
     }
     step.ahead = { startedAt: guess.step.startedAt, durationMs: guess.endedAt - guess.step.startedAt };
     step.findings = guess.step.findings;
@@ -61,9 +61,4 @@ export class PlansAhead {
     step.warnings.push(...guess.step.warnings);
     return guess.plan;
   }
-}
-
-/** Equal values that differ in what is secret give different plans. */
-function fingerprint(value: Value): string {
-  return canonical([value, mapLeaves(value, (leaf) => leaf instanceof Secret)]);
 }

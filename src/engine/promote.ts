@@ -3,42 +3,23 @@ import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import type { Environment } from "../config/model.ts";
 import { setRelease } from "../config/release-edit.ts";
+import type { PromotedValue, Promotion } from "../core/answers.ts";
 import { type Diagnostic, error, Failure, failure, gather, suggest, warning } from "../core/diagnostics.ts";
 import { stringifyJson } from "../core/json.ts";
 import { kept } from "../core/once.ts";
 import { canonical } from "../core/stored-value.ts";
-import { field, type Value } from "../core/values.ts";
+import { field } from "../core/values.ts";
 import { type AppliedRelease, appliedReleases } from "./applied-release.ts";
 import { outputsForNow } from "./outputs.ts";
 import type { Stack } from "./stack.ts";
 import type { Workspace } from "./workspace.ts";
-
-export interface PromotedValue {
-  readonly key: string;
-  /** Absent where the target has no such key yet. */
-  readonly old?: Value;
-  readonly new: Value;
-  readonly changed: boolean;
-  /** The last apply upstream that used it. */
-  readonly applied_at: string;
-  readonly commit?: string;
-}
-
-export interface Promotion {
-  readonly from: string;
-  readonly target: string;
-  readonly values: readonly PromotedValue[];
-  /** The target's `env.yaml`. */
-  readonly file: string;
-  readonly warnings: readonly Diagnostic[];
-}
 
 /** Copies the release that the upstream environment has applied into the target's files. */
 export async function promote(
   workspace: Workspace,
   name: string,
   options: { readonly only?: readonly string[]; readonly dryRun: boolean },
-): Promise<Promotion> {
+): Promise<Promotion & { readonly warnings: readonly Diagnostic[] }> {
   const target = workspace.environment(name);
   const promotion = await target.promotion();
   if (!promotion) {

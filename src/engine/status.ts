@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
+import type { StackStanding } from "../core/answers.ts";
 import { type Diagnostic, diagnosticsOf, Failure, gather } from "../core/diagnostics.ts";
-import type { ValueMap } from "../core/values.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
 import { lockedBy } from "./locks.ts";
@@ -9,21 +9,6 @@ import { READS_AT_ONCE, whyPending } from "./pending.ts";
 import type { Selection } from "./select.ts";
 import type { Stack } from "./stack.ts";
 import type { Workspace } from "./workspace.ts";
-
-export interface StackStanding {
-  readonly id: string;
-  readonly environment: string;
-  readonly tool: string;
-  /** `applied` means that its receipt matches. `unknown` means that it could not be read. */
-  readonly status: "applied" | "pending" | "failed" | "orphaned" | "unknown";
-  readonly reason?: string;
-  readonly locked_by?: string;
-  /** These four are of its last operation. */
-  readonly time?: string;
-  readonly caller?: string;
-  readonly commit?: string;
-  readonly release?: ValueMap;
-}
 
 /** What is applied where. An environment that can't be read doesn't hide the others. */
 export async function status(

@@ -32,6 +32,6 @@ test("AWS is reached through HTTPS_PROXY, unless NO_PROXY names it", async () =>
 
   expect((await bootstrap({ NO_PROXY: "127.0.0.1" })).all).toContain("ECONNREFUSED");
   expect(tunnels).toEqual([]);
-  expect((await bootstrap({})).all).toContain("HTTP 407");
+  expect((await bootstrap({ NO_PROXY: undefined })).all).toContain("HTTP 407");
   expect(new Set(tunnels)).toEqual(new Set(["127.0.0.1:1"]));
 });

@@ -2,8 +2,8 @@ import { failure } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import type { Masker } from "../../core/masker.ts";
 import type { Action, Change } from "../../core/results.ts";
-import { canonical } from "../../core/stored-value.ts";
-import { field, hasSecret, hasUnknown, markSecret, Unknown, type Value, type ValueMap } from "../../core/values.ts";
+import { sameValue } from "../../core/stored-value.ts";
+import { field, markSecret, Unknown, type Value, type ValueMap } from "../../core/values.ts";
 import type { Report } from "./run.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -55,23 +55,12 @@ export function plannedOutputs(report: Report, applied: ValueMap, secrets: Secre
     const unknown = new Unknown([], output.secret);
     if (output.volatile && !settled) return [output.name, unknown];
     const value = outputValue(output, secrets);
-    return [output.name, !output.volatile || same(value, field(applied, output.name)) ? value : unknown];
+    return [
+      output.name,
+      !output.volatile || sameValue(value, field(applied, output.name) ?? new Unknown()) ? value : unknown,
+    ];
   });
   return Object.fromEntries(entries);
-}
-
-export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
-  return [...new Set([...Object.keys(before), ...Object.keys(after)])].sort().flatMap((name): Change[] => {
-    const [old, value] = [field(before, name), field(after, name)];
-    const address = `output.${name}`;
-    if (value === undefined) return [{ address, action: "delete" }];
-    return same(value, old) ? [] : [{ address, action: old === undefined ? "create" : "update", after: value }];
-  });
-}
-
-function same(value: Value, old: Value | undefined): boolean {
-  if (old === undefined || hasUnknown(value)) return false;
-  return canonical(value) === canonical(old) && hasSecret(value) === hasSecret(old);
 }
 
 function outputValue({ name, json, secret, problem }: Report["outputs"][number], { host, masker }: Secrets): Value {

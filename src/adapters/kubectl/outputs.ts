@@ -1,10 +1,7 @@
 import { isUtf8 } from "node:buffer";
-import { isDeepStrictEqual } from "node:util";
 import { failure, suggest } from "../../core/diagnostics.ts";
-import type { Change } from "../../core/results.ts";
+import { sameValue } from "../../core/stored-value.ts";
 import {
-  field,
-  hasSecret,
   isList,
   isMap,
   mapLeaves,
@@ -123,7 +120,7 @@ export async function planOutputs(
     }
     const isVolatile = tap.path[0] === "metadata" && !["uid", "creationTimestamp"].includes(`${tap.path[1]}`);
     const [now, next] = [read(step.live), read(step.predicted)];
-    return !isVolatile && now !== undefined && next !== undefined && isSame(now, next) ? now : undefined;
+    return !isVolatile && now !== undefined && next !== undefined && sameValue(now, next) ? now : undefined;
   };
   return Object.fromEntries(
     taps.map((tap) => {
@@ -131,17 +128,4 @@ export async function planOutputs(
       return [tap.name, value === undefined ? new Unknown([], typeOf(tap.ref) === "Secret") : value];
     }),
   );
-}
-
-function isSame(a: Value, b: Value): boolean {
-  return isDeepStrictEqual(reveal(a), reveal(b)) && hasSecret(a) === hasSecret(b);
-}
-
-export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
-  return [...new Set([...Object.keys(before), ...Object.keys(after)])].sort().flatMap((name): Change[] => {
-    const [address, old, now] = [`output.${name}`, field(before, name), field(after, name)];
-    if (now === undefined) return [{ address, action: "delete" }];
-    if (old === undefined) return [{ address, action: "create", after: now }];
-    return isSame(old, now) ? [] : [{ address, action: "update", after: now }];
-  });
 }

@@ -1,6 +1,7 @@
 import type { Change } from "../../core/results.ts";
 import { field, reveal, type Value, type ValueMap } from "../../core/values.ts";
 import type { ApplicablePlan } from "../adapter.ts";
+import { outputChanges } from "../output-changes.ts";
 import type { Context } from "./context.ts";
 import { diffLines, heading } from "./diff.ts";
 import type { Entry } from "./inventory.ts";
@@ -8,7 +9,7 @@ import type { Manifest } from "./manifests.ts";
 import { LAST_APPLIED, maskObject, secretPlaces } from "./masking.ts";
 import { addressOf, mapAt, stubOf, textAt, valueAt } from "./objects.ts";
 import { inStages } from "./order.ts";
-import { outputChanges, planOutputs, resolveObject, type Tap, tapsOf } from "./outputs.ts";
+import { planOutputs, resolveObject, type Tap, tapsOf } from "./outputs.ts";
 import { covered, fieldsOf, otherStacks } from "./ownership.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
 import { content, placeManifests, planSteps, type Step } from "./steps.ts";

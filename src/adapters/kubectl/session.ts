@@ -1,6 +1,7 @@
 import { toPlain } from "../../core/json.ts";
 import type { Env } from "../../host/runner.ts";
 import type { ApplicablePlan, Applied, Deferral, DriverHost, Findings, Job, Session } from "../adapter.ts";
+import { outputChanges } from "../output-changes.ts";
 import { clearOwnState } from "../own-state.ts";
 import { copyModule } from "../work-copy.ts";
 import { carryOut } from "./apply.ts";
@@ -10,7 +11,6 @@ import { readStored } from "./inventory.ts";
 import { connect, NoCluster } from "./kubeconfig.ts";
 import { loadManifests, type Manifest, refuseDuplicates } from "./manifests.ts";
 import { mapAt, typeOf } from "./objects.ts";
-import { outputChanges } from "./outputs.ts";
 import { planApply, planDestroy, present } from "./plan.ts";
 import { type Settings, settingsSchema } from "./settings.ts";
 import { readSource } from "./source.ts";

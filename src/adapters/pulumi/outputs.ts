@@ -1,15 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { failure } from "../../core/diagnostics.ts";
 import { fromPlain } from "../../core/json.ts";
-import type { Change } from "../../core/results.ts";
 import {
   field,
   formatPath,
-  hasUnknown,
-  mapEntries,
   mapLeaves,
   markSecret,
-  reveal,
   Secret,
   textOf,
   Unknown,
@@ -95,15 +91,4 @@ function hideSecrets(value: Value): Value {
 /** Whether nothing but what secrets hold could tell two values apart. */
 export function sameButForSecrets(one: Value, other: Value): boolean {
   return isDeepStrictEqual(hideSecrets(one), hideSecrets(other));
-}
-
-export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
-  const pairs = mapEntries({ ...before, ...after }, (_, name) => [field(before, name), field(after, name)]);
-  return Object.entries(pairs).flatMap(([name, [old, next]]): Change[] => {
-    const address = `output.${name}`;
-    if (next === undefined) return [{ address, action: "delete" }];
-    if (old === undefined) return [{ address, action: "create", after: next }];
-    const same = !hasUnknown(next) && sameButForSecrets(old, next) && isDeepStrictEqual(reveal(old), reveal(next));
-    return same ? [] : [{ address, action: "update", after: next }];
-  });
 }

@@ -1,28 +1,10 @@
-import type { Value } from "../../core/values.ts";
+import type { EnvironmentDiff, ReleaseStanding } from "../../core/answers.ts";
 import { colorsFor, type Screen } from "../screen.ts";
 import { formatTable } from "../table.ts";
 import { oneLine } from "../text.ts";
 import { valueCell } from "./cells.ts";
 
-interface Release {
-  readonly written?: Value;
-  readonly applied?: readonly Value[];
-}
-
-interface Diff {
-  readonly left: string;
-  readonly right: string;
-  readonly only: { readonly left: readonly string[]; readonly right: readonly string[] };
-  readonly settings: readonly {
-    readonly stack: string;
-    readonly path: string;
-    readonly left?: Value;
-    readonly right?: Value;
-  }[];
-  readonly release: readonly { readonly key: string; readonly left?: Release; readonly right?: Release }[];
-}
-
-export function formatDiff({ left, right, only, settings, release }: Diff, screen: Screen): string {
+export function formatDiff({ left, right, only, settings, release }: EnvironmentDiff, screen: Screen): string {
   const { bold } = colorsFor(screen, screen.stdout);
   const lone = (
     [
@@ -50,7 +32,7 @@ export function formatDiff({ left, right, only, settings, release }: Diff, scree
     .join("\n");
 }
 
-function releaseSide({ written, applied }: Release = {}): string {
+function releaseSide({ written, applied }: ReleaseStanding = {}): string {
   const cell = valueCell(written);
   if (applied === undefined) return `${cell} (applied: unknown)`;
   const running = applied.map(valueCell).join(", ");

@@ -1,18 +1,10 @@
+import type { ListedStack } from "../../core/answers.ts";
 import type { Screen } from "../screen.ts";
 import { formatTable } from "../table.ts";
 import { oneLine } from "../text.ts";
 
-interface Row {
-  readonly id: string;
-  readonly environment: string;
-  readonly tool: string;
-  readonly source: string;
-  readonly dependencies: readonly { readonly id: string }[];
-  readonly reason?: string;
-}
-
 /** A line for each stack, its id first. In a pipe there is no header, and nothing at all for no stacks. */
-export function formatList(stacks: readonly Row[], screen: Screen): string {
+export function formatList(stacks: readonly ListedStack[], screen: Screen): string {
   if (stacks.length === 0) return screen.stdout.isTTY ? "No stacks.\n" : "";
   const explained = stacks.some(({ reason }) => reason !== undefined);
   const rows = stacks.map(({ id, environment, tool, source, dependencies, reason }) => {

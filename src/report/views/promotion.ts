@@ -1,22 +1,8 @@
-import type { Value } from "../../core/values.ts";
+import type { Promotion } from "../../core/answers.ts";
 import { colorsFor, type Screen } from "../screen.ts";
 import { formatTable } from "../table.ts";
 import { oneLine, plural } from "../text.ts";
 import { commitCell, timeCell, valueCell, withoutEmptyColumns } from "./cells.ts";
-
-interface Promotion {
-  readonly from: string;
-  readonly target: string;
-  readonly file: string;
-  readonly values: readonly {
-    readonly key: string;
-    readonly old?: Value;
-    readonly new: Value;
-    readonly changed: boolean;
-    readonly applied_at: string;
-    readonly commit?: string;
-  }[];
-}
 
 export function formatPromotion({ from, target, values, file }: Promotion, dryRun: boolean, screen: Screen): string {
   const moving = values.filter(({ changed }) => changed);

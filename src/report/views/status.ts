@@ -1,4 +1,4 @@
-import type { ValueMap } from "../../core/values.ts";
+import type { StackStanding } from "../../core/answers.ts";
 import { groupBy } from "../picture.ts";
 import { colorsFor, type Screen } from "../screen.ts";
 import { formatTable } from "../table.ts";
@@ -7,20 +7,8 @@ import { commitCell, releaseCell, timeCell, withoutEmptyColumns } from "./cells.
 
 const COLOURS = { applied: "green", pending: "yellow", failed: "red", orphaned: "magenta", unknown: "red" } as const;
 
-interface Standing {
-  readonly id: string;
-  readonly environment: string;
-  readonly status: keyof typeof COLOURS;
-  readonly reason?: string;
-  readonly locked_by?: string;
-  readonly time?: string;
-  readonly caller?: string;
-  readonly commit?: string;
-  readonly release?: ValueMap;
-}
-
 /** A table for each environment, and below it why stacks are pending and who holds locks. */
-export function formatStatus(standings: readonly Standing[], screen: Screen): string {
+export function formatStatus(standings: readonly StackStanding[], screen: Screen): string {
   const colors = colorsFor(screen, screen.stdout);
   const sections = [...groupBy(standings, ({ environment }) => environment).values()].map((group) => {
     const rows = group.map(({ id, status, locked_by, time, caller, commit, release }) => [

@@ -17,7 +17,7 @@ async function bucket(extra = {}) {
   const name = `pulumi-${randomUUID()}`;
   const backend = { kind: "s3", bucket: name, region: "us-east-1", lock: "s3", lockTable: "", ...extra };
   // Go sends all but loopback through this proxy, so a request meant for the real AWS fails here.
-  return { endpoint, backend, env: { ...env, HTTPS_PROXY: "http://127.0.0.1:1" } };
+  return { endpoint, backend, env };
 }
 
 test("a stack is planned before its bucket and key exist, and keeps bootstrap's key in a fresh checkout", async () => {

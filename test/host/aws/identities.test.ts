@@ -40,8 +40,7 @@ async function aws({ lifetime = 3600 } = {}) {
   });
   const home = tempDir();
   // The proxy setting leads nowhere, so a tool that ignored the endpoint would fail instead of reaching out.
-  const env = (extra = {}) =>
-    labEnv({ AWS_ENDPOINT_URL: server.url, HOME: home, HTTPS_PROXY: "http://127.0.0.1:1", ...extra });
+  const env = (extra = {}) => labEnv({ AWS_ENDPOINT_URL: server.url, HOME: home, ...extra });
   // The SDK's own providers look at this process.
   vi.stubEnv("HOME", home);
   vi.stubEnv("AWS_CONFIG_FILE", join(home, ".aws/config"));

@@ -1,0 +1,13 @@
+import type { Change } from "../core/results.ts";
+import { sameValue } from "../core/stored-value.ts";
+import { field, type ValueMap } from "../core/values.ts";
+
+/** How a stack's outputs change, for tools that don't list that themselves. An unknown one counts as changed. */
+export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
+  return [...new Set([...Object.keys(before), ...Object.keys(after)])].sort().flatMap((name): Change[] => {
+    const [address, old, now] = [`output.${name}`, field(before, name), field(after, name)];
+    if (now === undefined) return [{ address, action: "delete" }];
+    if (old === undefined) return [{ address, action: "create", after: now }];
+    return sameValue(old, now) ? [] : [{ address, action: "update", after: now }];
+  });
+}

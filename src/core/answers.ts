@@ -1,0 +1,71 @@
+import type { Value, ValueMap } from "./values.ts";
+
+// What the engine answers to `list`, `status`, `promote` and `diff`. These are also their JSON fields.
+
+export interface ListedStack {
+  readonly id: string;
+  readonly environment: string;
+  readonly name: string;
+  readonly tool: string;
+  readonly source: string;
+  readonly labels: Readonly<Record<string, string>>;
+  /** Its own, selected or not, each with the outputs that cross the edge. */
+  readonly dependencies: readonly { readonly id: string; readonly outputs: readonly string[] }[];
+  /** Why `--affected` or `--pending` chose it. */
+  readonly reason?: string;
+}
+
+export interface StackStanding {
+  readonly id: string;
+  readonly environment: string;
+  readonly tool: string;
+  /** `applied` means that its receipt matches. `unknown` means that it could not be read. */
+  readonly status: "applied" | "pending" | "failed" | "orphaned" | "unknown";
+  readonly reason?: string;
+  readonly locked_by?: string;
+  /** These four are of its last operation. */
+  readonly time?: string;
+  readonly caller?: string;
+  readonly commit?: string;
+  readonly release?: ValueMap;
+}
+
+export interface PromotedValue {
+  readonly key: string;
+  /** Absent where the target has no such key yet. */
+  readonly old?: Value;
+  readonly new: Value;
+  readonly changed: boolean;
+  /** The last apply upstream that used it. */
+  readonly applied_at: string;
+  readonly commit?: string;
+}
+
+export interface Promotion {
+  readonly from: string;
+  readonly target: string;
+  readonly values: readonly PromotedValue[];
+  /** The target's `env.yaml`. */
+  readonly file: string;
+}
+
+/** Something in both environments. A side that lacks it is absent. */
+interface Sides<T> {
+  readonly left?: T;
+  readonly right?: T;
+}
+
+export interface ReleaseStanding {
+  readonly written?: Value;
+  /** The values that stacks run. Absent where state can't be read. */
+  readonly applied?: readonly Value[];
+}
+
+export interface EnvironmentDiff {
+  readonly left: string;
+  readonly right: string;
+  /** The names of stacks that only one side has. */
+  readonly only: Required<Sides<readonly string[]>>;
+  readonly settings: readonly (Sides<Value> & { readonly stack: string; readonly path: string })[];
+  readonly release: readonly (Sides<ReleaseStanding> & { readonly key: string })[];
+}
