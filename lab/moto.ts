@@ -1,4 +1,5 @@
-import type { Environment } from "./environment.ts";
+import path from "node:path";
+import { type Environment, REPOSITORY } from "./environment.ts";
 import { freePort, listening, type Server, startServer } from "./server.ts";
 
 export interface Moto extends Server {
@@ -9,8 +10,8 @@ export interface Moto extends Server {
 export async function startMoto(env: Environment): Promise<Moto> {
   const port = await freePort();
   const server = await startServer({
-    command: "moto_server",
-    args: ["--host", "127.0.0.1", "--port", String(port)],
+    command: "python",
+    args: [path.join(REPOSITORY, "lab/serve_moto.py"), "--host", "127.0.0.1", "--port", String(port)],
     env,
     ready: () => listening(port),
   });

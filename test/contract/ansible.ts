@@ -19,6 +19,7 @@ export const fixture: Fixture = {
         "destroy.yml": playbook([{ file: { path, state: "absent" } }]),
       },
       stack: { ansible: { inventory: inventoryOf("web"), destroy_playbook: "destroy.yml" } },
+      inspection: { command: "ansible-inventory --graph", prints: "--web" },
       broken: {
         files: { "site.yml": playbook([{ fail: { msg: "{{ 'no room' }} for {{ password }}" } }]) },
         message: "no room for",

@@ -42,6 +42,8 @@ export interface Subject {
   readonly env?: Readonly<Record<string, string>>;
   /** Files to write over the module's, so that the tool fails with a message of its own that holds `message`. */
   readonly broken: { readonly files: Readonly<Record<string, string>>; readonly message: string };
+  /** A command for `exec`, and a text that it prints only when it sees this stack. */
+  readonly inspection: { readonly command: string; readonly prints: string };
   /** Reads the real thing, without stackctl. Undefined while it doesn't exist. */
   deployed(): Promise<Deployed | undefined>;
   /** Changes or removes the real thing behind stackctl's back, in a way that `drift` finds and `apply` mends. */

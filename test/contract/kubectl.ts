@@ -41,6 +41,7 @@ export const fixture: Fixture = {
       files: { "crd.yaml": CRD, "record.yaml": RECORD },
       stack: { kubectl: { context: "dev", outputs: { text: output("text"), password: output("password") } } },
       env: { KUBECONFIG: kubeconfig },
+      inspection: { command: "kubectl get records -o name", prints: "/subject" },
       broken: {
         files: { "broken.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: broken}\ndata: {a b: c}\n" },
         message: "a valid config key must consist of",

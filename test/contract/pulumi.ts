@@ -38,6 +38,7 @@ export const fixture: Fixture = {
     return {
       files: { "Pulumi.yaml": "name: subject\nruntime: nodejs\n", "package.json": "{}\n", "index.ts": program },
       stack: { inputs: { path }, pulumi: { passphrase: "${secret('correct horse')}" } },
+      inspection: { command: "pulumi stack --show-name", prints: "dev.subject" },
       broken: { files: { "index.ts": 'throw new Error("the program gave up");\n' }, message: "the program gave up" },
       deployed: async () => (existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : undefined),
       tamper: async () => writeFileSync(path, '{"text": "tampered"}'),

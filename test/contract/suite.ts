@@ -169,6 +169,12 @@ export function contract(fixture: Fixture) {
       expect(await stored()).toBe(before);
     });
 
+    test("exec runs the tool's own commands on this stack", async () => {
+      const { all, exitCode } = await cli.run(`exec ${ID} -- ${subject.inspection.command}`);
+      expect(exitCode, all).toBe(0);
+      expect(all).toContain(subject.inspection.prints);
+    });
+
     test("a change made outside shows in drift, and an apply mends it", async () => {
       await subject.tamper();
       const [before, tampered] = [await stored(), await subject.deployed()];

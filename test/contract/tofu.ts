@@ -33,6 +33,7 @@ export const fixture: Fixture = {
     return {
       files: { "main.tf": MAIN },
       stack: { inputs: { path } },
+      inspection: { command: "tofu state list", prints: "local_file.this" },
       broken: { files: { "main.tf": `${MAIN}\nlocals { a = local.missing }\n` }, message: "undeclared local value" },
       deployed: () => readFile(path, "utf8").then(JSON.parse, () => undefined),
       tamper: () => writeFile(path, "{}\n"),
