@@ -42,6 +42,8 @@ export interface Driver {
   lockHolder(access: StateAccess): Promise<string | undefined>;
   /** Clears the tool's own lock. */
   unlock(access: StateAccess): Promise<void>;
+  /** Clears what else a write that was cut off can leave in the tool's way, and says what that was. */
+  mend?(access: StateAccess): Promise<string | undefined>;
   /**
    * Copies state, checks the copy, and only then removes the original. Cut off at any step it loses nothing, and
    * run again it finishes. It refuses to overwrite a different state.

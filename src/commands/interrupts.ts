@@ -1,4 +1,6 @@
+import { closeSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
+import { isatty } from "node:tty";
 import { Cancelled } from "../core/diagnostics.ts";
 
 /** A wrapper such as npx passes on the Ctrl-C that the terminal has already sent us. */
@@ -13,16 +15,22 @@ export class Interrupts {
   readonly signals = { interrupt: this.#interrupt.signal, kill: this.#kill.signal };
   /** Set by the first interrupt. */
   exitCode?: 130 | 143;
-  #firstAt = 0;
+  /** When someone first asked us to stop. */
+  #firstAt?: number;
   #patient = false;
 
   constructor() {
     process.on("SIGINT", () => this.#signalled(130));
     process.on("SIGTERM", () => this.#signalled(143));
     process.on("SIGHUP", () => this.#ask(143));
+    // Node restores a terminal's settings as it exits. If that has hung up, it aborts and dumps its memory instead.
+    const terminals = [0, 1, 2].filter(isatty);
+    process.once("exit", () => {
+      for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
+    });
   }
 
-  /** Makes a closed pipe or terminal an interrupt. Nobody is left to mean a second, so it never kills. */
+  /** Makes a closed pipe or terminal an interrupt. Nobody meant it as one, so it does not count towards a kill. */
   watchOutput(): void {
     for (const stream of [process.stdout, process.stderr]) stream.on("error", () => this.#ask(143));
   }
@@ -48,14 +56,13 @@ export class Interrupts {
   }
 
   #signalled(exitCode: 130 | 143): void {
-    if (this.exitCode !== undefined && performance.now() - this.#firstAt > ECHO_MS) this.#kill.abort();
+    this.#firstAt ??= performance.now();
+    if (performance.now() - this.#firstAt > ECHO_MS) this.#kill.abort();
     this.#ask(exitCode);
   }
 
   #ask(exitCode: 130 | 143): void {
-    if (this.exitCode !== undefined) return;
-    this.exitCode = exitCode;
-    this.#firstAt = Math.max(this.#firstAt, performance.now());
+    this.exitCode ??= exitCode;
     this.#interrupt.abort();
   }
 }

@@ -22,11 +22,11 @@ export class Unlock extends Base<typeof Unlock> {
     const [{ unlock }, { oneLine }] = await Promise.all([import("../engine/unlock.ts"), import("../report/text.ts")]);
     const stacks: Unlocked[] = [];
     for (const word of words) stacks.push(await unlock(workspace, word, flags.force));
-    const lines = stacks.flatMap(({ id, cleared }) =>
-      cleared.length > 0
-        ? cleared.map((who) => `Cleared the lock of ${id} held by ${oneLine(who)}\n`)
-        : `${id} is not locked.\n`,
-    );
+    const lines = stacks.flatMap(({ id, cleared, mended }) => [
+      ...cleared.map((who) => `Cleared the lock of ${id} held by ${oneLine(who)}\n`),
+      ...mended.map((what) => `Cleared ${oneLine(what)}\n`),
+      ...(cleared.length === 0 ? [`${id} is not locked.\n`] : []),
+    ]);
     return invocation.answer({ stacks }, () => lines.join(""));
   }
 }

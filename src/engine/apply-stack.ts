@@ -1,6 +1,7 @@
 import { type ApplicablePlan, type Applied, type Session, UnsavedState } from "../adapters/adapter.ts";
 import { Cancelled, diagnosticsOf, Failure, failure, warning } from "../core/diagnostics.ts";
 import type { Change } from "../core/results.ts";
+import { canonical } from "../core/stored-value.ts";
 import { newSalt } from "../host/hashing.ts";
 import type { Approval } from "../state/approval.ts";
 import type { Receipt } from "../state/receipt.ts";
@@ -10,11 +11,11 @@ import { gateObjections } from "./guards/gate.ts";
 import { guardNewState } from "./guards/new-state.ts";
 import { guardRescue, reportUnsaved } from "./guards/rescue.ts";
 import { runHook } from "./hooks.ts";
-import { withLock } from "./locks.ts";
+import { toolLockedBy, withLock } from "./locks.ts";
 import { answerFrom, appliedOutputs, knownOnly, notApplied } from "./outputs.ts";
 import { type ChangeOptions, destroyOutputs, RESUMED } from "./plan.ts";
 import { planStack } from "./plan-stack.ts";
-import { closeReceipt, openReceipt } from "./receipting.ts";
+import { closeReceipt, isOpen, openReceipt, settleEmpty } from "./receipting.ts";
 import { type Resolved, resolveStack } from "./resolve.ts";
 import type { Outcome, Run } from "./run.ts";
 import type { Step } from "./step.ts";
@@ -33,7 +34,8 @@ interface Ready {
   readonly session: Session;
   readonly plan: ApplicablePlan;
   readonly digests: Receipt["digests"];
-  readonly stateVersion: string | undefined;
+  /** The version of the state, and the outputs of other stacks. */
+  readonly basis: string;
 }
 
 interface Overreach {
@@ -58,17 +60,14 @@ export class StackApply {
   async perform(): Promise<Outcome> {
     const { step, options } = this;
     const { stack } = step;
-    if (options.mode === "destroy" && !(await stack.state.snapshot()).applied) {
-      await this.#guard();
-      return { status: "unchanged" };
-    }
+    if (options.mode === "destroy" && (await this.#nothingToDestroy())) return { status: "unchanged" };
     const resolved = await this.#resolve();
     if (options.resume && (await receiptMatches(stack, resolved))) {
       step.notes.push(RESUMED);
       return { status: "unchanged" };
     }
     for (;;) {
-      const attempt = await supervise(step, resolved.settings, () => this.#locked(() => this.#attempt(resolved)));
+      const attempt = await supervise(step, resolved.settings, () => this.#locked(() => this.#attempt()));
       if ("status" in attempt) return attempt;
       await this.#ask(attempt);
     }
@@ -76,6 +75,24 @@ export class StackApply {
 
   get #operation(): "apply" | "destroy" {
     return this.options.mode === "destroy" ? "destroy" : "apply";
+  }
+
+  /** State that looks empty may belong to a run that is filling it, or to one that emptied it and never said so. */
+  async #nothingToDestroy(): Promise<boolean> {
+    const { stack } = this.step;
+    const { state } = stack;
+    if ((await state.snapshot()).applied) return false;
+    if (!isOpen(await state.receipt())) {
+      await this.#guard();
+      return true;
+    }
+    return this.#locked(async () => {
+      state.refresh();
+      await this.#guard();
+      if ((await state.snapshot()).applied) return false;
+      await settleEmpty(stack);
+      return true;
+    });
   }
 
   async #resolve(): Promise<Resolved> {
@@ -89,6 +106,7 @@ export class StackApply {
 
   async #locked<T>(work: () => Promise<T>): Promise<T> {
     const { stack, signal, warnings } = this.step;
+    const runner = await this.step.runner();
     const request = {
       ledger: await stack.state.ledger(),
       id: stack.id,
@@ -96,6 +114,8 @@ export class StackApply {
       env: stack.workspace.options.env,
       waitMs: this.options.lockTimeoutMs,
       signal,
+      toolHolder: () => toolLockedBy(stack),
+      onWait: (who: string) => runner.write(`waiting for the lock of ${who}`, { live: true }),
       warn: warnings.push.bind(warnings),
     };
     return withLock(request, work);
@@ -107,24 +127,31 @@ export class StackApply {
     warnings.push(...(await guardNewState(stack, this.survey.around(stack), this.options)));
   }
 
-  async #attempt(resolved: Resolved): Promise<Outcome | Overreach> {
+  async #attempt(): Promise<Outcome | Overreach> {
     const { step, options } = this;
-    step.stack.state.refresh();
+    const { id, workspace } = step.stack;
+    // Other runs went on while this one waited for a person, the lock or other stacks.
+    for (const one of [{ id }, ...(await step.stack.dependencies())]) workspace.stack(one.id).state.refresh();
     await this.#guard();
-    const ready = (await this.#stillGood()) ?? (await this.#plan(resolved));
+    const resolved = await this.#resolve();
+    const ready = (await this.#stillGood(resolved)) ?? (await this.#plan(resolved));
     const objections = resolved.settings.protect ? protection(step.stack, ready.plan.changes, options) : [];
     if (objections.length > 0) throw new Failure(objections);
     const differences = this.#differences(ready.plan.changes);
     return differences.length > 0 ? { ready, differences } : this.#apply(resolved, ready);
   }
 
-  /** The lock was free while the person read, so their plan stands only if the state is as it was. */
-  async #stillGood(): Promise<Ready | undefined> {
+  /** The lock was free while the person read, so their plan stands only if what it was made from is as it was. */
+  async #stillGood(resolved: Resolved): Promise<Ready | undefined> {
     const { stack } = this.step;
     const accepted = this.#accepted;
     this.#accepted = undefined;
     if (!accepted || !(await stack.adapter()).savesPlans) return undefined;
-    return accepted.stateVersion === (await stack.state.snapshot()).version ? accepted : undefined;
+    return accepted.basis === (await this.#basis(resolved)) ? accepted : undefined;
+  }
+
+  async #basis({ view }: Resolved): Promise<string> {
+    return canonical([(await this.step.stack.state.snapshot()).version ?? null, view.used().outputs]);
   }
 
   async #plan(resolved: Resolved): Promise<Ready> {
@@ -138,9 +165,9 @@ export class StackApply {
       const stopped =
         options.mode === "normal" ? await gateObjections(step, resolved.view.used().release, options) : [];
       if (stopped.length > 0) throw new Failure(stopped);
-    }).catch((thrown: unknown) => this.#rethrow(thrown));
+    });
     if (plan.kind !== "applicable") throw new TypeError(`${stack.id} gave a ${plan.kind} plan from known inputs`);
-    return { session, plan, digests, stateVersion: (await stack.state.snapshot()).version };
+    return { session, plan, digests, basis: await this.#basis(resolved) };
   }
 
   async #checkApprovedSource(source: string): Promise<void> {
@@ -199,12 +226,14 @@ export class StackApply {
     const operation = this.#operation;
     await runHook(step, resolved.settings, `before_${operation}`);
     if (step.signal.aborted) throw new Cancelled();
-    const opened = await openReceipt(stack, resolved, { operation, digests, skip_gate: options.skipGate });
     await stack.workspace.formerBackends.remember(stack.environment);
+    const opened = await openReceipt(stack, resolved, { operation, digests, skip_gate: options.skipGate });
 
     let applied: Applied;
     try {
-      applied = await session.apply(plan).catch((thrown: unknown) => this.#rethrow(thrown));
+      applied = await session.apply(plan).catch(async (thrown: unknown) => {
+        throw thrown instanceof UnsavedState ? await reportUnsaved(stack, thrown) : thrown;
+      });
       await runHook(step, resolved.settings, `after_${operation}`);
     } catch (thrown) {
       const outcome = this.run.interrupted ? "cancelled" : "failed";
@@ -231,9 +260,5 @@ export class StackApply {
       },
     );
     return { status };
-  }
-
-  async #rethrow(thrown: unknown): Promise<never> {
-    throw thrown instanceof UnsavedState ? await reportUnsaved(this.step.stack, thrown) : thrown;
   }
 }

@@ -6,6 +6,7 @@ import { StackApply, type StackApplyOptions } from "./apply-stack.ts";
 import { checkGivenInputs } from "./given-inputs.ts";
 import { destroyObjections } from "./guards/destruction.ts";
 import { gatedOrder } from "./guards/gate.ts";
+import { findOrphans } from "./orphans.ts";
 import { Planning } from "./plan.ts";
 import { Run } from "./run.ts";
 import type { Selection } from "./select.ts";
@@ -50,6 +51,13 @@ export async function apply(
     const plans = await planning.all();
     if (!(await isApproved(run, command, plans))) return run.result(command, plans);
     approvals = planning.approvals;
+    // The person may have taken hours.
+    for (const id of workspace.project.stacks.keys()) workspace.stack(id).state.refresh();
+    if (command === "destroy") {
+      const orphans = await findOrphans(workspace, selection.environments);
+      const newer = await destroyObjections(workspace, selection, orphans, options);
+      if (newer.length > 0) throw new Failure(newer);
+    }
   }
 
   const working = command === "destroy" ? await withState(selection.stacks) : selection.stacks;

@@ -3,6 +3,7 @@ import { failure } from "../core/diagnostics.ts";
 import { exitCodeOf } from "../host/process-runner.ts";
 import { guardNewState } from "./guards/new-state.ts";
 import type { Permissions } from "./guards/permissions.ts";
+import { clearPushed } from "./guards/rescue.ts";
 import { MissingBackends } from "./missing-backends.ts";
 import { findOrphans } from "./orphans.ts";
 import { answerFrom, knownOnly, notApplied, outputsOrRecorded } from "./outputs.ts";
@@ -36,12 +37,14 @@ export async function execIn(
       backendReady: true,
       pendingDependencies: [],
     });
-    return await session.exec(async ({ cwd, env }) => {
+    const exitCode = await session.exec(async ({ cwd, env }) => {
       const child = execa(program, args, { cwd, env, extendEnv: false, stdio: "inherit", reject: false });
       // A terminal sends Ctrl-C to the command itself. SIGTERM comes to us alone, and is passed on as gently.
       process.once("SIGTERM", () => child.kill("SIGINT"));
       return exitCodeOf(program, await child);
     });
+    if (exitCode === 0) await clearPushed(stack);
+    return exitCode;
   } finally {
     step.close();
   }

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout } from "node:timers/promises";
-import { Cancelled, type Diagnostic, diagnosticsOf, failure, warning } from "../core/diagnostics.ts";
+import { pause } from "../core/abort.ts";
+import { type Diagnostic, diagnosticsOf, error, Failure, warning } from "../core/diagnostics.ts";
 import { caller } from "../host/machine.ts";
 import type { Env } from "../host/runner.ts";
 import type { Ledger } from "../state/ledger.ts";
@@ -14,9 +14,13 @@ export interface LockRequest {
   readonly id: string;
   readonly operation: string;
   readonly env: Env;
+  /** Who holds the tool's own lock, which is waited for too. */
+  toolHolder?(): Promise<string | undefined>;
   /** How long to wait for another holder. */
   readonly waitMs?: number;
   readonly signal?: AbortSignal;
+  /** Told once, when the wait begins. */
+  onWait?(who: string): void;
   /** Told if the lock could not be released. */
   warn(diagnostic: Diagnostic): void;
 }
@@ -24,32 +28,41 @@ export interface LockRequest {
 /** Does the work under a stack's lock. */
 export async function withLock<T>(request: LockRequest, work: () => Promise<T>): Promise<T> {
   const { ledger, id, operation, env, waitMs = 0, signal } = request;
-  const since = new Date().toISOString();
-  const holder: LockHolder = { version: 1, id: randomUUID(), who: caller(env), pid: process.pid, operation, since };
+  const holder = { version: 1, id: randomUUID(), who: caller(env), pid: process.pid, operation } as const;
   const deadline = Date.now() + waitMs;
-  let refusal: Error | undefined;
-  try {
-    for (let other = await ledger.lock(id, holder); other; other = await ledger.lock(id, holder)) {
-      if (Date.now() >= deadline) {
-        refusal = failure("locked", `${id} is locked by ${describeHolder(other)}`, {
-          hint: `wait for it, as --lock-timeout does; if that run is over, run \`stackctl unlock ${id}\``,
-        });
-        throw refusal;
-      }
-      await setTimeout(POLL_MS, undefined, { signal }).catch(() => {
-        throw new Cancelled();
-      });
+  /** True also after a request for it that failed, since only the answer may have been lost. */
+  let mayHold = false;
+
+  const waitOut = async (obstacle: () => Promise<string | undefined>): Promise<void> => {
+    for (let who = await obstacle(), first = true; who; who = await obstacle(), first = false) {
+      if (Date.now() >= deadline) throw new Failure([lockedError(id, who)]);
+      if (first) request.onWait?.(who);
+      await pause(POLL_MS, signal);
     }
+  };
+  try {
+    await waitOut(async () => {
+      mayHold = true;
+      const other = await ledger.lock(id, { ...holder, since: new Date().toISOString() });
+      mayHold = other === undefined;
+      return other && describeHolder(other);
+    });
+    if (request.toolHolder) await waitOut(request.toolHolder);
     return await work();
   } finally {
-    // Also after a request for the lock that failed, since only its answer may have been lost.
-    if (!refusal) {
+    if (mayHold) {
       await ledger.unlock(id, holder.id).catch((thrown: unknown) => {
         const message = `the lock of ${id} could not be released\n${diagnosticsOf(thrown)[0]?.message}`;
         request.warn(warning("lock-left", message, { hint: `run \`stackctl unlock ${id}\`` }));
       });
     }
   }
+}
+
+export function lockedError(id: string, who: string): Diagnostic {
+  return error("locked", `${id} is locked by ${who}`, {
+    hint: `wait for it, as --lock-timeout does for an apply; if that run is over, run \`stackctl unlock ${id}\``,
+  });
 }
 
 export function describeHolder({ who, pid, operation, since }: LockHolder): string {
@@ -60,9 +73,13 @@ export function describeHolder({ who, pid, operation, since }: LockHolder): stri
 export async function lockedBy(stack: Stack): Promise<string | undefined> {
   const [holder, toolHolder] = await Promise.all([
     stack.state.ledger().then((ledger) => ledger.holder(stack.id)),
-    stack.state.access().then(async (access) => (await stack.driver()).lockHolder(access)),
+    toolLockedBy(stack),
   ]);
   return holder ? describeHolder(holder) : toolHolder;
+}
+
+export async function toolLockedBy(stack: Stack): Promise<string | undefined> {
+  return (await stack.driver()).lockHolder(await stack.state.access());
 }
 
 /** What makes a plan of this stack doubtful: a held lock, or an apply that never ended. */

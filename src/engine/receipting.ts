@@ -7,6 +7,7 @@ import { shownAddress } from "../host/sources/index.ts";
 import type { Receipt } from "../state/receipt.ts";
 import type { Resolved } from "./resolve.ts";
 import type { Stack } from "./stack.ts";
+import type { Workspace } from "./workspace.ts";
 
 /** Records that an apply or destroy is about to change things. */
 export async function openReceipt(
@@ -62,4 +63,30 @@ export async function closeReceipt(
     null_outputs: complete ? planned.filter((name) => !Object.hasOwn(held, name)) : opened.null_outputs,
     changes,
   });
+}
+
+/** Whether it tells of work that never ended, or of a destroy that was not seen through. */
+export function isOpen(receipt: Receipt | undefined): receipt is Receipt {
+  return receipt?.outcome === "started" || (receipt?.operation === "destroy" && !receipt.complete);
+}
+
+/** Records that a destroy found nothing left, where the last receipt leaves that open. */
+export async function settleEmpty({ state, workspace }: Stack): Promise<void> {
+  const previous = await state.receipt();
+  if (!isOpen(previous)) return;
+  await (await state.ledger()).archive(previous);
+  await state.record({
+    ...previous,
+    ...stamp(workspace),
+    operation: "destroy",
+    outcome: "destroyed",
+    complete: true,
+    state_version: (await state.snapshot()).version,
+  });
+}
+
+/** For an operation that takes no time to speak of, and runs no tool. */
+export function stamp({ options }: Workspace): Pick<Receipt, "started" | "ended" | "caller" | "changes"> {
+  const now = new Date().toISOString();
+  return { started: now, ended: now, caller: caller(options.env), changes: {} };
 }

@@ -1,39 +1,16 @@
-import { existsSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import type { StateAccess } from "../adapters/adapter.ts";
 import { type Diagnostic, failure, suggest } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
-import { caller } from "../host/machine.ts";
-import { Ledger } from "../state/ledger.ts";
-import { appliedInFull, type Receipt } from "../state/receipt.ts";
-import { withLock } from "./locks.ts";
+import { appliedInFull } from "../state/receipt.ts";
+import { accessOf, askLedgers, type Filed, receiptOfFormerStack } from "./former-stacks.ts";
+import { guardMove } from "./guards/rescue.ts";
+import { describeHolder, lockedError, toolLockedBy, withLock } from "./locks.ts";
 import { MissingBackends } from "./missing-backends.ts";
-import { environmentOf, findOrphans } from "./orphans.ts";
+import { findOrphans } from "./orphans.ts";
+import { stamp } from "./receipting.ts";
 import type { Stack } from "./stack.ts";
-import { stateAccess } from "./stack-state.ts";
-import { rescueFile } from "./step.ts";
 import type { Workspace } from "./workspace.ts";
-
-/** A receipt, and where it was found. */
-export interface Filed {
-  readonly ledger: Ledger;
-  readonly receipt: Receipt;
-}
-
-/** The receipt of a stack that has left the files: in its environment's store, or if that is gone too, in any other. */
-export async function receiptOfFormerStack(workspace: Workspace, id: string): Promise<Filed | undefined> {
-  const { project, backends, formerBackends } = workspace;
-  if (!/^[\w-]+(\/[\w-]+)+$/.test(id)) return undefined;
-  const own = project.environments.get(environmentOf(id));
-  const environments = own ? [own] : [...project.environments.values()];
-  backends.workOn(environments);
-  const stores = await Promise.all(environments.map((environment) => backends.store(environment)));
-  const ledgers = stores.map((store) => new Ledger(store, project.name));
-  for (const ledger of own ? ledgers : [...formerBackends.vanished(), ...ledgers]) {
-    const receipt = await (own ? ledger.receipt(id) : ledger.receipt(id).catch(() => undefined));
-    if (receipt) return { ledger, receipt };
-  }
-  return undefined;
-}
 
 /**
  * Moves state from an old id, or with the stack's own id from where it was last applied, to where the stack's files
@@ -44,7 +21,10 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
   const [ledger, to] = await Promise.all([state.ledger(), state.access()]);
   const old = await origin(oldId, stack);
   if (!old) {
-    if ((await state.receipt())?.moved_from === oldId) return { to: to.location.uri };
+    if ((await state.receipt())?.moved_from === oldId) {
+      await warnOfLocks(workspace, [oldId, stack.id], io);
+      return { to: to.location.uri };
+    }
     const orphans = (await findOrphans(workspace, [stack.environment])).map(({ receipt }) => receipt.id);
     throw failure("nothing-to-move", `no receipt says that ${oldId} has state outside ${to.location.uri}`, {
       hint: suggest(oldId, orphans) ?? "put its old name and backend back, apply it once, and then change them",
@@ -54,31 +34,35 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
   if (old.receipt.tool !== tool) {
     throw failure("nothing-to-move", `the state of ${oldId} is ${old.receipt.tool}'s, and ${stack.id} runs ${tool}`);
   }
-  const unsaved = rescueFile({ id: oldId, workspace });
-  if (existsSync(unsaved)) {
-    throw failure("state-not-saved", `the newest state of ${oldId} is in ${unsaved}`, {
-      hint: "put its files back as they were, and push that state before moving it",
-    });
-  }
-
   await (await MissingBackends.find(workspace, [stack.environment])).create([stack.environment], io);
-  const from = stateAccess(
-    workspace,
-    { id: oldId, location: old.receipt.location, store: old.ledger.store },
-    to.setting,
-  );
+
+  const from = accessOf(workspace, old, to.setting);
   const samePlace = oldId === stack.id && old.ledger.uri === ledger.uri;
+  const driver = await stack.driver();
   const lock = { operation: "state move", env: workspace.options.env, warn: warnThrough(io) };
   const move = async (): Promise<void> => {
+    if (!isDeepStrictEqual(await old.ledger.receipt(oldId), old.receipt)) {
+      throw failure("state-changed", `another run changed ${oldId} just now`, { hint: "move it again" });
+    }
+    await guardMove(workspace, old, from);
     await carry(old, from, stack, samePlace);
     if (!samePlace) await retire(workspace, old, "move");
   };
   await withLock(
-    { ...lock, ledger: old.ledger, id: oldId },
-    samePlace ? move : () => withLock({ ...lock, ledger, id: stack.id }, move),
+    { ...lock, ledger: old.ledger, id: oldId, toolHolder: () => driver.lockHolder(from) },
+    samePlace ? move : () => withLock({ ...lock, ledger, id: stack.id, toolHolder: () => toolLockedBy(stack) }, move),
   );
   await workspace.formerBackends.remember(stack.environment);
   return { from: from.location.uri, to: to.location.uri };
+}
+
+/** A move that was cut off at its very end has left only its locks. */
+async function warnOfLocks(workspace: Workspace, ids: readonly string[], io: Io): Promise<void> {
+  for (const id of new Set(ids)) {
+    for (const holder of await askLedgers(workspace, id, (ledger) => ledger.holder(id))) {
+      warnThrough(io)({ ...lockedError(id, describeHolder(holder)), severity: "warning" });
+    }
+  }
 }
 
 async function origin(oldId: string, stack: Stack): Promise<Filed | undefined> {
@@ -106,6 +90,8 @@ async function carry(old: Filed, from: StateAccess, stack: Stack, samePlace: boo
   const before = await driver.readState(from);
   await driver.moveState(from, to);
   state.refresh();
+  // With nothing left to bring, a receipt of the new place is that of an earlier try, or of an apply since.
+  if (!before.exists && (await state.receipt())?.location.uri === to.location.uri) return;
   if (!samePlace) for await (const past of old.ledger.history(from.id)) await ledger.archive({ ...past, id });
   const untouched = before.version === old.receipt.state_version;
   await state.record({
@@ -139,11 +125,6 @@ async function retire(workspace: Workspace, { ledger, receipt }: Filed, operatio
   const outcome = operation === "move" ? "moved" : "forgotten";
   await ledger.archive({ ...receipt, ...stamp(workspace), operation, outcome, complete: false });
   await ledger.drop(receipt.id);
-}
-
-function stamp({ options }: Workspace): Pick<Receipt, "started" | "ended" | "caller" | "changes"> {
-  const now = new Date().toISOString();
-  return { started: now, ended: now, caller: caller(options.env), changes: {} };
 }
 
 function warnThrough(io: Io): (diagnostic: Diagnostic) => void {

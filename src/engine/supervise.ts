@@ -1,6 +1,6 @@
-import { setTimeout } from "node:timers/promises";
 import type { StackSettings } from "../config/model.ts";
-import { Cancelled, diagnosticsOf, Failure } from "../core/diagnostics.ts";
+import { pause } from "../core/abort.ts";
+import { diagnosticsOf, Failure } from "../core/diagnostics.ts";
 import { runHook } from "./hooks.ts";
 import type { Step } from "./step.ts";
 
@@ -33,9 +33,7 @@ async function retrying<T>(step: Step, retry: StackSettings["retry"], work: () =
       const note = `attempt ${attempt} of ${retry.attempts} failed with an error that matches ${pattern}`;
       step.notes.push(note);
       (await step.runner()).write(`${note}: trying again`, { live: true });
-      await setTimeout(retry.delayMs, undefined, { signal: step.signal }).catch(() => {
-        throw new Cancelled();
-      });
+      await pause(retry.delayMs, step.signal);
     }
   }
 }

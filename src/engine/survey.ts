@@ -21,9 +21,11 @@ export class Survey {
     const { workspace, selection, io } = run;
     await confirmAccounts(workspace, selection.stacks);
     const inUse = [...new Set(selection.stacks.map(({ environment }) => environment))];
+    const looking = MissingBackends.find(workspace, inUse);
     const [missing, orphans] = await gather([
-      MissingBackends.find(workspace, inUse),
-      findOrphans(workspace, selection.environments),
+      looking,
+      // A backend that is out of reach fails both, and is one problem.
+      findOrphans(workspace, selection.environments).catch((thrown) => looking.then(() => Promise.reject(thrown))),
       guardSharedState(workspace, selection.stacks),
       guardVersions(workspace, selection.stacks),
     ]);

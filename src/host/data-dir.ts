@@ -58,9 +58,12 @@ export class DataDir {
 
   /** Whether another process, ours or a tool's, is at work in a stack's folders. */
   isClaimed(name: string): boolean {
-    const claim = this.#tryClaim(name.replaceAll("/", "."));
-    claim?.release();
-    return claim === undefined;
+    const own = name.replaceAll("/", ".");
+    const marks = existsSync(this.peek("claims")) ? readdirSync(this.peek("claims")) : [];
+    return marks.some((mark) => {
+      const [, slot, pid] = /^(.+?)(?:~\d+)?@(\d+)$/.exec(mark) ?? [];
+      return slot === own && Number(pid) !== process.pid && isRunning(Number(pid));
+    });
   }
 
   /** Removes our own secret files, and those of runs that were killed. Synchronous, so it can run as we exit. */

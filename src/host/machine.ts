@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { availableParallelism, hostname, totalmem, userInfo } from "node:os";
 import type { Env } from "./runner.ts";
 
@@ -26,9 +27,18 @@ function userName(env: Env): string {
 
 export function isRunning(pid: number): boolean {
   try {
-    return process.kill(pid, 0);
+    return process.kill(pid, 0) && !isZombie(pid);
   } catch (thrown) {
     return (thrown as NodeJS.ErrnoException).code === "EPERM";
+  }
+}
+
+/** Many containers have no init to collect an orphan that has ended, and it takes signals for ever. */
+function isZombie(pid: number): boolean {
+  try {
+    return /\) Z [^)]*$/.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
   }
 }
 

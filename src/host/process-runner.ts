@@ -97,15 +97,19 @@ export class ProcessRunner implements Runner {
     });
     const { pid } = child;
     if (pid === undefined) return exitCodeOf(program, await child);
-    this.#options.onSpawn?.(pid);
     const listening = [
       // The tool alone gets the interrupt: providers that got one too would die with work unrecorded.
       onAbort(this.signal, () => send(pid, "SIGINT")),
       onAbort(this.#options.kill, () => send(-pid, "SIGKILL")),
     ];
-    const result = await child;
-    for (const stop of listening) stop();
-    return exitCodeOf(program, result);
+    try {
+      this.#options.onSpawn?.(pid);
+    } finally {
+      // Whatever goes wrong here, the stack's lock must not be released under a running tool.
+      await child;
+      for (const stop of listening) stop();
+    }
+    return exitCodeOf(program, await child);
   }
 
   /** Unmasked output goes to a file with no name, so that it is gone when the tool ends, even if we end first. */

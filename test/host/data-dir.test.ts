@@ -1,7 +1,8 @@
+import { once } from "node:events";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { DataDir } from "../../src/host/data-dir.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
 
@@ -30,4 +31,16 @@ test("folders that another process is in are left alone, and swept once it has e
   await other;
   data.close();
   expect(existsSync(join(root, ".stackctl/private/dev.net"))).toBe(false);
+});
+
+test("a tool at work in a stack's spare folder counts, until it is a zombie that nobody collects", async () => {
+  const parent = execa("sh", ["-c", "sleep 600 & echo $!; exec sleep 600"], { reject: false });
+  onTestFinished(() => void parent.kill());
+  const pid = Number(String((await once(parent.stdout, "data"))[0]));
+  const data = new DataDir(writeFiles(tempDir(), { [`.stackctl/claims/dev.net~2@${pid}`]: "" }));
+  const claimed = ["dev/net", "dev/ne", "dev/net/db"].map((id) => data.isClaimed(id));
+  process.kill(pid);
+  expect(claimed).toEqual([true, false, false]);
+  if (process.platform !== "linux") parent.kill();
+  await vi.waitUntil(() => !data.isClaimed("dev/net"), { timeout: 60_000 });
 });

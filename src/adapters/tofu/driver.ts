@@ -17,7 +17,7 @@ import { refuseUnsavedState } from "./rescue.ts";
 import { TofuSession } from "./session.ts";
 import type { Settings } from "./settings.ts";
 import { PUSH, StateReader } from "./snapshot.ts";
-import { lockHolder, moveState, unlock } from "./state.ts";
+import { lockHolder, mend, moveState, unlock } from "./state.ts";
 import { type Shared, WorkFolder } from "./work-folder.ts";
 
 export function createDriver(host: DriverHost): Driver {
@@ -54,6 +54,7 @@ export function createDriver(host: DriverHost): Driver {
     unpushed: (access, rescued) => states.unpushed(access, rescued),
     lockHolder,
     unlock,
+    mend,
     moveState,
     version: (settings, runner) => programs.version(textOf(settings.binary), runner),
     async prepare(job) {

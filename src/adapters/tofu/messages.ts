@@ -24,7 +24,11 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
   [/^No value for required variable/, "set it under the stack's inputs"],
   [
     /^Error acquiring the state lock/,
-    "if nothing else is running on this stack, clear the lock with `stackctl unlock`",
+    "if nothing else is running on this stack, clear the lock with `stackctl unlock ID`",
+  ],
+  [
+    /state data in S3 does not have the expected content/,
+    "a write was cut off, or the state was replaced by hand: if it is the right one, run `stackctl unlock ID`",
   ],
   [/^Saved plan is stale/, "the state changed after the plan was made: run the command again"],
   [
@@ -53,6 +57,8 @@ export function toolErrors(output: string): ToolError[] {
 }
 
 export interface Places {
+  /** The stack's. */
+  readonly id: string;
   /** The user's path for one that the tool printed. Undefined for a file that the user doesn't have. */
   file(path: string): string | undefined;
   /** Where the user wrote the input that an error is about. */
@@ -72,7 +78,7 @@ export function diagnose(command: string, exitCode: number, output: string, plac
     const inCode = found.place && file !== undefined ? { file, line: found.place.line, column: 1 } : undefined;
     return error("tool-failed", clip(text), {
       at: places?.input(found) ?? inCode,
-      hint: HINTS.find(([pattern]) => pattern.test(found.flat))?.[1],
+      hint: HINTS.find(([pattern]) => pattern.test(found.flat))?.[1].replace("ID", places?.id ?? "ID"),
     });
   });
 }

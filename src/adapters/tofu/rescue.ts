@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
+import { makePrivateFolder } from "../../host/data-dir.ts";
 import { onError } from "../../host/expected.ts";
 import type { Job } from "../adapter.ts";
+import { pushHint } from "../push-hint.ts";
 import { statOf } from "../work-copy.ts";
 
 type RescuePlace = Pick<Job, "id" | "workDir" | "rescueFile">;
@@ -22,7 +24,7 @@ export async function rescueState({ workDir, rescueFile }: RescuePlace): Promise
   const bytes = await readFile(errored).catch(onError(["ENOENT"], undefined));
   if (bytes === undefined) return undefined;
   const target = (await statOf(rescueFile)) === undefined ? rescueFile : `${rescueFile}.${randomUUID()}`;
-  await mkdir(dirname(target), { recursive: true, mode: 0o700 });
+  makePrivateFolder(dirname(target));
   await writeFile(target, bytes, { mode: 0o600, flag: "wx", flush: true });
   await rm(errored);
   return target;
@@ -32,7 +34,7 @@ export async function rescueState({ workDir, rescueFile }: RescuePlace): Promise
 export async function refuseUnsavedState(place: RescuePlace, pushCommand: readonly string[]): Promise<void> {
   const file = await rescueState(place);
   if (file === undefined) return;
-  throw failure("unsaved-state", `the state of ${place.id} could not be saved, and is now in ${file}`, {
-    hint: `put it back with: stackctl exec ${place.id} -- ${pushCommand.join(" ")} ${file}`,
+  throw failure("state-not-saved", `the state of ${place.id} could not be saved, and is now in ${file}`, {
+    hint: pushHint(place.id, pushCommand, file),
   });
 }

@@ -43,16 +43,18 @@ export class StateReader {
     };
   }
 
-  /** A push raises the serial or keeps it. An apply from the older state raises it too, but lacks what was rescued. */
+  /**
+   * A push raises the serial or keeps it, but where there was no state it starts a new lineage. An apply from the older
+   * state does the same, and lacks what was rescued.
+   */
   async unpushed(access: StateAccess, rescuedBytes: Buffer): Promise<readonly string[] | undefined> {
     const bytes = await readStateBytes(access);
     const rescued = await this.#open(access, rescuedBytes, `the rescue file of ${access.id}`);
     const current = bytes && (await this.#open(access, bytes, access.location.uri));
     const held = new Set(current?.content?.instances);
-    const pushed =
-      current?.lineage === rescued.lineage &&
-      current.serial >= rescued.serial &&
-      (rescued.content?.instances ?? []).every((instance) => held.has(instance));
+    const caughtUp =
+      current?.lineage === rescued.lineage ? current.serial >= rescued.serial : current?.content !== undefined;
+    const pushed = caughtUp && (rescued.content?.instances ?? []).every((instance) => held.has(instance));
     return pushed ? undefined : [(await settingOf(access, "binary")) ?? "tofu", ...PUSH];
   }
 

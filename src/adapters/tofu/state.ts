@@ -26,7 +26,12 @@ const plainSchema = z.object({
         mode: z.string(),
         type: z.string(),
         name: z.string(),
-        instances: z.array(z.object({ index_key: z.unknown().optional() })),
+        instances: z.array(
+          z.object({
+            index_key: z.unknown().optional(),
+            attributes: z.object({ id: z.unknown().optional() }).nullish(),
+          }),
+        ),
       }),
     )
     .nullish(),
@@ -34,7 +39,7 @@ const plainSchema = z.object({
 
 export interface StateContent {
   readonly outputs: ValueMap;
-  /** One key for each instance of a resource. */
+  /** One key for each instance of a resource: its address and its id. */
   readonly instances: readonly string[];
 }
 
@@ -115,6 +120,18 @@ export async function unlock(place: StatePlace): Promise<void> {
   await place.store.remove(lockKeyOf(place));
 }
 
+/** The tool writes its state and then a digest of it, and reads no state that differs. With no digest it reads any. */
+export async function mend(place: StatePlace): Promise<string | undefined> {
+  const row = await place.store.table?.get(`${rowOf(place)}-md5`);
+  if (row === undefined || row.Digest === digestOf((await readStateBytes(place)) ?? Buffer.of())) return undefined;
+  await place.store.table?.remove(`${rowOf(place)}-md5`);
+  return `an outdated digest of ${place.location.uri} in the lock table`;
+}
+
+function digestOf(state: Buffer): string {
+  return createHash("md5").update(state).digest("hex");
+}
+
 async function removeRow({ store }: StatePlace, id: string): Promise<void> {
   if (await store.table?.get(id)) await store.table?.remove(id);
 }
@@ -140,7 +157,7 @@ export async function moveState(from: StatePlace, to: StatePlace): Promise<void>
     });
   }
   // The tool refuses a state that differs from the digest in its table, also where the state is gone.
-  await to.store.table?.put(`${rowOf(to)}-md5`, { Digest: createHash("md5").update(bytes).digest("hex") });
+  await to.store.table?.put(`${rowOf(to)}-md5`, { Digest: digestOf(bytes) });
   if (!(await holdsIt(from))) {
     throw failure("state-changed", `${from.location.uri} changed while it was being moved`, {
       hint: `nothing was removed: delete the outdated copy at ${to.location.uri}, then move again`,

@@ -212,6 +212,7 @@ export class WorkFolder {
     const { job } = this;
     const { projectRoot } = this.shared.host;
     return {
+      id: job.id,
       file: (path) => {
         const full = resolve(dir, path);
         const ours = [job.privateDir, join(dir, DATA_DIR)].some((folder) => contains(folder, full));

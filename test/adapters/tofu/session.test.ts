@@ -248,7 +248,7 @@ it("rescues state that the tool could not save, also after a killed run whose so
 
   writeFileSync(join(job.workDir, "tree/module/errored.tfstate"), "second");
   const [refusal] = await problems(rig.session({ source: "moved" }));
-  expect(refusal?.code).toBe("unsaved-state");
-  expect(readFileSync(refusal!.hint!.split(" ").at(-1)!, "utf8")).toBe("second");
+  expect(refusal?.code).toBe("state-not-saved");
+  expect(readFileSync(refusal!.message.split(" ").at(-1)!, "utf8")).toBe("second");
   expect(readFileSync(job.rescueFile, "utf8")).toBe("unsaved\n");
 });

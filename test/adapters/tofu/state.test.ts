@@ -114,6 +114,13 @@ it("takes a rescue file as pushed only once the state holds its resources", asyn
   expect(await unpushed("")).toEqual(["tofu", "state", "push"]);
   expect(await unpushed(stateText(3, "a"))).toEqual(["tofu", "state", "push"]);
   expect(await unpushed(stateText(3, "a", "b"))).toBeUndefined();
+  const changed = (serial: number, change: (state: any) => unknown) => {
+    const state = JSON.parse(stateText(serial, "a", "b"));
+    change(state);
+    return unpushed(JSON.stringify(state));
+  };
+  expect(await changed(1, (state) => (state.lineage = "begun by the push"))).toBeUndefined();
+  expect(await changed(3, (state) => (state.resources[1].instances[0].attributes = { id: "twin" }))).toBeDefined();
 });
 
 it("refuses state that is damaged or newer, without quoting it", async () => {

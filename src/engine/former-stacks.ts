@@ -1,0 +1,57 @@
+import type { StateAccess } from "../adapters/adapter.ts";
+import { Ledger } from "../state/ledger.ts";
+import type { Receipt } from "../state/receipt.ts";
+import { environmentOf } from "./orphans.ts";
+import { stateAccess } from "./stack-state.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** A receipt, and where it was found. */
+export interface Filed {
+  readonly ledger: Ledger;
+  readonly receipt: Receipt;
+}
+
+/**
+ * What each ledger that may know an id answers, whether or not its stack is still in the files: its environment's
+ * first, and then those that it had before. Where the environment is gone too, any ledger may.
+ */
+export async function askLedgers<T>(
+  workspace: Workspace,
+  id: string,
+  ask: (ledger: Ledger) => Promise<T | undefined>,
+): Promise<T[]> {
+  const { project, backends, formerBackends } = workspace;
+  if (!/^[\w-]+(\/[\w-]+)+$/.test(id)) return [];
+  const own = project.environments.get(environmentOf(id));
+  const environments = own ? [own] : [...project.environments.values()];
+  backends.workOn(environments);
+  const stores = await Promise.all(environments.map((environment) => backends.store(environment)));
+  const present = stores.map((store) => new Ledger(store, project.name));
+  const all = own
+    ? [...present, ...(await formerBackends.candidates(own))]
+    : [...formerBackends.vanished(), ...present];
+  const answers: T[] = [];
+  for (const ledger of new Map(all.map((one) => [one.uri, one])).values()) {
+    // Only its environment's own ledger must be within reach.
+    const answer = await (own && ledger.uri === present[0]?.uri ? ask(ledger) : ask(ledger).catch(() => undefined));
+    if (answer !== undefined) answers.push(answer);
+  }
+  return answers;
+}
+
+export async function receiptOfFormerStack(workspace: Workspace, id: string): Promise<Filed | undefined> {
+  const [filed] = await askLedgers(workspace, id, async (ledger) => {
+    const receipt = await ledger.receipt(id);
+    return receipt && { ledger, receipt };
+  });
+  return filed;
+}
+
+/** The way to the state that a receipt points at. */
+export function accessOf(
+  workspace: Workspace,
+  { ledger, receipt }: Filed,
+  setting?: StateAccess["setting"],
+): StateAccess {
+  return stateAccess(workspace, { id: receipt.id, location: receipt.location, store: ledger.store }, setting);
+}
