@@ -9,6 +9,7 @@ const TSX = ["--import", "tsx"];
 const TASKS = {
   setup: [],
   test: ["node_modules/vitest/vitest.mjs", "run"],
+  faults: [...TSX, "scripts/faults.ts"],
   demo: [...TSX, "lab/demo.ts"],
   bench: [...TSX, "bench/run.ts"],
 };
