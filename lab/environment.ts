@@ -7,9 +7,11 @@ export type Environment = Record<string, string>;
 export const REPOSITORY: string = path.resolve(fileURLToPath(new URL("..", import.meta.url)));
 export const TOOLS: string = path.join(REPOSITORY, ".lab/tools");
 
-/** Keeps any AWS client away from real accounts and from the metadata address. Nothing listens on port 1. */
+const CLOSED_PORT = "http://127.0.0.1:1";
+
+/** Keeps any AWS client away from real accounts and from the metadata address. */
 export const SAFE_AWS: Environment = {
-  AWS_ENDPOINT_URL: "http://127.0.0.1:1",
+  AWS_ENDPOINT_URL: CLOSED_PORT,
   AWS_ACCESS_KEY_ID: "testing",
   AWS_SECRET_ACCESS_KEY: "testing",
   AWS_REGION: "us-east-1",
@@ -35,7 +37,7 @@ export function labEnvironment(home: string): Environment {
     LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
     ...SAFE_AWS,
     // A tool that ignores AWS_ENDPOINT_URL, or looks for an update, meets a closed port and not the internet.
-    HTTPS_PROXY: "http://127.0.0.1:1",
+    HTTPS_PROXY: CLOSED_PORT,
     NO_PROXY: "127.0.0.1,localhost",
     TF_CLI_CONFIG_FILE: cliConfig,
     CHECKPOINT_DISABLE: "1",

@@ -16,6 +16,7 @@ import { History } from "./history.ts";
 import { Init } from "./init.ts";
 import { List } from "./list.ts";
 import { Matrix } from "./matrix.ts";
+import { MigrateTerragrunt } from "./migrate-terragrunt.ts";
 import { Output } from "./output.ts";
 import { Plan } from "./plan.ts";
 import { Promote } from "./promote.ts";
@@ -46,6 +47,7 @@ export const COMMANDS = {
   init: Init,
   list: List,
   matrix: Matrix,
+  "migrate:terragrunt": MigrateTerragrunt,
   output: Output,
   plan: Plan,
   promote: Promote,

@@ -1,0 +1,69 @@
+import { kept } from "../../core/once.ts";
+import { isTermMap, type Term, type TermMap } from "../hcl/term.ts";
+import { covers, type Instance, widestForm } from "./generalize.ts";
+
+/** Something whose settings must come out right: a stack or an environment. */
+export class Subject {
+  /** The leaves of its settings, by their paths as JSON. */
+  readonly wanted: ReadonlyMap<string, Term>;
+  /** The leaves that what is written so far gives it. */
+  readonly inherited = new Map<string, Term>();
+
+  constructor(
+    /** Its environment's folders. */
+    readonly folders: readonly string[],
+    settings: TermMap,
+    readonly names: Instance["names"],
+  ) {
+    this.wanted = new Map(leavesOf(settings, []));
+  }
+
+  instance(path: string): Instance {
+    return { value: this.wanted.get(path) ?? null, names: this.names };
+  }
+
+  isRight(path: string): boolean {
+    const form = this.inherited.get(path);
+    return form !== undefined && this.wanted.has(path) && covers(form, this.instance(path));
+  }
+}
+
+function leavesOf(settings: TermMap, path: readonly string[]): [string, Term][] {
+  return Object.entries(settings).flatMap(([key, value]) =>
+    isTermMap(value) && Object.keys(value).length > 0
+      ? leavesOf(value, [...path, key])
+      : [[JSON.stringify([...path, key]), value]],
+  );
+}
+
+/** Calls `visit` for a folder and then for each below it, with the subjects under each. */
+export function descend<S extends Subject>(
+  subjects: readonly S[],
+  depth: number,
+  visit: (folder: readonly string[], subjects: readonly S[]) => void,
+): void {
+  visit(subjects[0]?.folders.slice(0, depth) ?? [], subjects);
+  const below = new Map<string, S[]>();
+  for (const subject of subjects) {
+    const name = subject.folders[depth];
+    if (name !== undefined) kept(below, name, () => []).push(subject);
+  }
+  for (const group of below.values()) descend(group, depth + 1, visit);
+}
+
+/** Every path that any of the subjects has, in the order first met. */
+export function pathsOf(subjects: readonly Subject[]): string[] {
+  return [...new Set(subjects.flatMap(({ wanted }) => [...wanted.keys()]))];
+}
+
+/**
+ * The form to write once for all these subjects, if that saves writing: it must put at least two more of them
+ * right than are so already, and suit the share of them given.
+ */
+export function sharedForm(subjects: readonly Subject[], path: string, share: number): Term | undefined {
+  const holders = subjects.filter(({ wanted }) => wanted.has(path));
+  const least = Math.max(subjects.filter((subject) => subject.isRight(path)).length + 2, subjects.length * share);
+  if (holders.length < least) return undefined;
+  const { form, covered } = widestForm(holders.map((subject) => subject.instance(path)));
+  return covered >= least ? form : undefined;
+}

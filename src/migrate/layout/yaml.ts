@@ -1,0 +1,63 @@
+import { Document, isMap, type Node, Pair, Scalar, type ScalarTag, YAMLMap, YAMLSeq } from "yaml";
+import { Numeral } from "../../core/values.ts";
+import { type Formula, isTermList, isTermMap, type Template, type Term } from "../hcl/term.ts";
+import type { Entry } from "./layers.ts";
+import { settingText } from "./print.ts";
+
+const ORDER = ["version", "project", "aws", "state", "vars", "defaults", "templates", "stacks"];
+const LONGEST_FLOW_LIST = 80;
+
+/** Writes a number as its own digits. */
+const NUMERAL: ScalarTag = {
+  tag: "tag:yaml.org,2002:float",
+  default: true,
+  identify: (value) => value instanceof Numeral,
+  resolve: (text) => new Numeral(text),
+  stringify: ({ value }) => (value as Numeral).json,
+};
+
+export function layerText(entries: readonly Entry[]): string {
+  const top = new YAMLMap();
+  const rank = ({ path }: Entry): number => ORDER.indexOf(path[0] ?? "");
+  for (const { path, value, tag } of entries.toSorted((a, b) => rank(a) - rank(b))) {
+    const parent = path.slice(0, -1).reduce(childMap, top);
+    const node = nodeOf(value);
+    node.tag = tag;
+    parent.items.push(new Pair(keyOf(path.at(-1) as string), node));
+  }
+  if (top.items.length === 0) return "# All of this environment comes from the layers above.\n";
+  for (const { key } of top.items.slice(1)) (key as Scalar).spaceBefore = isMap(top.get(key));
+  const document = new Document(undefined, { customTags: (tags) => [NUMERAL, ...tags] });
+  document.contents = top;
+  return document.toString({ lineWidth: 0, flowCollectionPadding: false, nullStr: "null" });
+}
+
+function childMap(parent: YAMLMap, key: string): YAMLMap {
+  const existing = parent.get(key);
+  if (isMap(existing)) return existing;
+  const child = new YAMLMap();
+  parent.items.push(new Pair(keyOf(key), child));
+  return child;
+}
+
+/** A bare `<<` would be a merge key. */
+function keyOf(key: string): Scalar {
+  return Object.assign(new Scalar(key), key === "<<" ? { type: Scalar.QUOTE_DOUBLE } : {});
+}
+
+function nodeOf(term: Term): Node {
+  if (isTermMap(term)) {
+    return Object.assign(new YAMLMap(), {
+      items: Object.entries(term).map(([key, item]) => new Pair(keyOf(key), nodeOf(item))),
+    });
+  }
+  if (isTermList(term)) {
+    const plain = term.every((item) => item instanceof Numeral || typeof item === "string");
+    const flow =
+      plain &&
+      JSON.stringify(term.map((item) => (item instanceof Numeral ? item.json : item))).length <= LONGEST_FLOW_LIST;
+    return Object.assign(new YAMLSeq(), { items: term.map(nodeOf), flow });
+  }
+  if (term === null || typeof term === "boolean" || term instanceof Numeral) return new Scalar(term);
+  return new Scalar(settingText(term as string | Formula | Template));
+}

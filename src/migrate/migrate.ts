@@ -1,0 +1,107 @@
+import { basename, join, relative, resolve } from "node:path";
+import { type Diagnostic, distinct, error, Failure } from "../core/diagnostics.ts";
+import { Numeral } from "../core/values.ts";
+import { Git, repositoryRoot } from "../host/git.ts";
+import type { Env } from "../host/runner.ts";
+import { loadHclParser } from "./hcl/parse.ts";
+import { type Entry, type EnvironmentPlan, factor } from "./layout/layers.ts";
+import { idOf, link } from "./layout/link.ts";
+import { identifier, placeUnits } from "./layout/placement.ts";
+import { layerText } from "./layout/yaml.ts";
+import { discoverUnits } from "./terragrunt/discover.ts";
+import { Repository } from "./terragrunt/repository.ts";
+import type { Download } from "./terragrunt/source.ts";
+import { translateUnits } from "./translate/units.ts";
+
+export interface MigrationRequest {
+  /** Absolute and free of symlinks, as is `out`, which need not exist. */
+  readonly dir: string;
+  readonly out: string;
+  /** Values to take for `get_env`, by name. */
+  readonly assumed: ReadonlyMap<string, string>;
+  readonly env: Env;
+  readonly download: Download;
+}
+
+export interface Migration {
+  /** Their text, by their paths in `out`. */
+  readonly files: ReadonlyMap<string, string>;
+  /** `whole` is false for a stack that still has a marker. */
+  readonly stacks: readonly { readonly id: string; readonly unit: string; readonly whole: boolean }[];
+  readonly diagnostics: readonly Diagnostic[];
+}
+
+/** Works out the project that does what a Terragrunt repository does. It runs nothing of the user's, and writes nothing. */
+export async function planMigration({ dir, out, assumed, env, download }: MigrationRequest): Promise<Migration> {
+  const top = repositoryRoot(dir) ?? dir;
+  const ignored = await ignoredPaths(top, env);
+  const repository = new Repository({ projectRoot: out, top, parser: await loadHclParser(), ignored, assumed });
+  const discovery = await discoverUnits(repository, dir, download);
+  const { drafts, diagnostics } = await translateUnits(repository, discovery.found, download);
+  if (drafts.length === 0) {
+    const none = error("no-units", `there is no Terragrunt unit in ${dir}`, {
+      hint: "name the folder that holds your terragrunt.hcl files",
+    });
+    throw new Failure([...discovery.diagnostics, ...diagnostics, none]);
+  }
+
+  const stacks = placeUnits(drafts, dir);
+  const { environments, problems } = link(stacks);
+  const all = [
+    ...discovery.diagnostics,
+    ...diagnostics,
+    ...stacks.flatMap(({ unit }) => unit.notes),
+    ...[...problems.values()].flat(),
+  ];
+  return {
+    files: projectFiles(identifier(basename(top)), environments),
+    stacks: stacks.map((stack) => ({
+      id: idOf(stack),
+      unit: relative(dir, stack.unit.dir) || ".",
+      whole: problems.get(idOf(stack))?.length === 0,
+    })),
+    diagnostics: distinct(all),
+  };
+}
+
+export function projectFiles(project: string, environments: readonly EnvironmentPlan[]): Map<string, string> {
+  const layers = factor(environments);
+  const isProjectWide = ({ path }: Entry): boolean => path[0] === "state" || path[0] === "aws";
+  const shared = layers.get("") ?? [];
+  const root: Entry[] = [
+    { path: ["version"], value: Numeral.of(1) },
+    { path: ["project"], value: project },
+    ...shared.filter(isProjectWide),
+    { path: ["state", "must_exist"], value: true },
+  ];
+  layers.set(
+    "",
+    shared.filter((entry) => !isProjectWide(entry)),
+  );
+
+  const names = new Set(environments.map(({ name }) => name));
+  const files = new Map([["stackctl.yaml", layerText(root)]]);
+  for (const [folder, entries] of [...layers].sort(([a], [b]) => (a < b ? -1 : 1))) {
+    if (names.has(folder)) files.set(join("live", folder, "env.yaml"), layerText(entries));
+    else if (entries.length > 0)
+      files.set(join("live", folder, folder ? "layer.yaml" : "stacks.yaml"), layerText(entries));
+  }
+  return files;
+}
+
+async function ignoredPaths(top: string, env: Env): Promise<Set<string>> {
+  const listing = await new Git(top, env).ask(
+    "ls-files",
+    "-z",
+    "--others",
+    "--ignored",
+    "--exclude-standard",
+    "--directory",
+  );
+  return new Set(
+    listing
+      ?.split("\0")
+      .filter(Boolean)
+      .map((path) => resolve(top, path)),
+  );
+}
