@@ -1,6 +1,6 @@
-import { kept } from "../../core/once.ts";
 import { isTermMap, type Term, type TermMap } from "../hcl/term.ts";
 import { covers, type Instance, widestForm } from "./generalize.ts";
+import { groupBy } from "./names.ts";
 
 /** Something whose settings must come out right: a stack or an environment. */
 export class Subject {
@@ -43,12 +43,15 @@ export function descend<S extends Subject>(
   visit: (folder: readonly string[], subjects: readonly S[]) => void,
 ): void {
   visit(subjects[0]?.folders.slice(0, depth) ?? [], subjects);
-  const below = new Map<string, S[]>();
-  for (const subject of subjects) {
-    const name = subject.folders[depth];
-    if (name !== undefined) kept(below, name, () => []).push(subject);
-  }
-  for (const group of below.values()) descend(group, depth + 1, visit);
+  const deeper = subjects.filter(({ folders }) => folders.length > depth);
+  for (const group of groupBy(deeper, ({ folders }) => folders[depth]).values()) descend(group, depth + 1, visit);
+}
+
+/** The deepest folder that all the subjects are in. */
+export function commonFolder(subjects: readonly Subject[]): readonly string[] {
+  const first = subjects[0]?.folders ?? [];
+  const split = first.findIndex((name, index) => subjects.some(({ folders }) => folders[index] !== name));
+  return split < 0 ? first : first.slice(0, split);
 }
 
 /** Every path that any of the subjects has, in the order first met. */
@@ -66,4 +69,11 @@ export function sharedForm(subjects: readonly Subject[], path: string, share: nu
   if (holders.length < least) return undefined;
   const { form, covered } = widestForm(holders.map((subject) => subject.instance(path)));
   return covered >= least ? form : undefined;
+}
+
+/** The shared forms of the paths that all the subjects have. */
+export function sharedForms(subjects: readonly Subject[], share: number): Map<string, Term> {
+  const paths = pathsOf(subjects).filter((path) => subjects.every(({ wanted }) => wanted.has(path)));
+  const forms = paths.map((path) => [path, sharedForm(subjects, path, share)] as const);
+  return new Map(forms.filter((entry): entry is [string, Term] => entry[1] !== undefined));
 }

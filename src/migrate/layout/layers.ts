@@ -1,6 +1,8 @@
+import { basename } from "node:path";
 import { kept } from "../../core/once.ts";
-import { Formula, isTermMap, residuals, type Term, type TermMap, typeOf } from "../hcl/term.ts";
-import { descend, pathsOf, Subject, sharedForm } from "./hoist.ts";
+import { Formula, fingerprint, isTermMap, residuals, type Term, type TermMap, typeOf } from "../hcl/term.ts";
+import { commonFolder, descend, pathsOf, Subject, sharedForm, sharedForms } from "./hoist.ts";
+import { groupBy, identifier, unique } from "./names.ts";
 
 /** Settings here have been through `print`. */
 export interface EnvironmentPlan {
@@ -31,6 +33,7 @@ export type Layers = Map<string, Entry[]>;
 const ALL = 1;
 const MOST = 0.6;
 const HALF = 0.5;
+const LEAST_FOR_TEMPLATE = 3;
 
 class Stack extends Subject {
   constructor(
@@ -58,9 +61,14 @@ export function factor(plans: readonly EnvironmentPlan[]): Layers {
 
   writer.writeDown(environments, [], ALL);
   writer.writeDefaults(stacks);
-  const namesakes = new Map<string, Stack[]>();
-  for (const stack of stacks) kept(namesakes, stack.plan.name, () => []).push(stack);
-  for (const [name, group] of namesakes) writer.writeStack(name, group);
+  const namesakes = groupBy(stacks, ({ plan }) => plan.name);
+  const templateNames = new Set(namesakes.keys());
+  const sourcesOf = (group: readonly Stack[]): Term[] => group.map(({ plan }) => plan.settings.source ?? null);
+  const families = groupBy([...namesakes.values()], (group) => [...new Set(sourcesOf(group).map(fingerprint))].join());
+  for (const family of families.values()) {
+    const base = family.length > 1 ? writer.writeFamily(family.flat(), templateNames) : undefined;
+    for (const group of family) writer.writeStack(group, base);
+  }
 
   const used = new Set(
     [...writer.layers.values()]
@@ -90,17 +98,21 @@ class LayerWriter {
     descend(subjects, depth, (folder, below) => {
       const [only] = below;
       if (only?.folders.length === folder.length) this.writeRest(only, prefix);
-      else if (this.isComplete(folder, below)) this.writeShared(folder, prefix, below, share);
+      else if (this.isComplete(folder, below)) this.writeAll(folder, prefix, below, sharedForms(below, share));
     });
   }
 
-  /** A default must suit several different stacks. One for an input reaches only the modules that declare it. */
+  /**
+   * A default must suit several different stacks, and never says what a stack is or whether it runs.
+   * One for an input reaches only the modules that declare it.
+   */
   writeDefaults(stacks: readonly Stack[]): void {
     descend(stacks, 0, (folder, below) => {
       for (const path of pathsOf(below)) {
         const [key, input = ""] = JSON.parse(path) as string[];
-        if (key === "depends_on" || key === "enabled") continue;
+        if (key === "source" || key === "depends_on" || key === "enabled") continue;
         const reached = key === "inputs" ? below.filter(({ plan }) => plan.declared?.has(input) ?? true) : below;
+        if (reached.length < below.length * HALF) continue;
         if (new Set(reached.filter(({ wanted }) => wanted.has(path)).map(({ plan }) => plan.name)).size < 2) continue;
         // A module that only happens to have a variable of the same name must not get a default by surprise.
         const form = sharedForm(reached, path, key === "inputs" ? ALL : MOST);
@@ -109,48 +121,48 @@ class LayerWriter {
     });
   }
 
-  /** A stack that some environments lack is a template, which the others extend. */
-  writeStack(name: string, group: readonly Stack[]): void {
-    const [first] = group as [Stack];
-    const shared = first.folders.findIndex((folder, index) => group.some(({ folders }) => folders[index] !== folder));
-    const top = shared < 0 ? first.folders : first.folders.slice(0, shared);
-    const templated = !this.isComplete(top, group) && this.writeShared(top, ["templates", name], group, HALF);
-    descend(group, top.length, (folder, below) => {
-      const highest =
-        folder.length === top.length ||
-        this.#sizes.get(folder.slice(0, -1).join("/")) !== this.countUnder(folder.slice(0, -1), group);
-      if (!highest || !this.isComplete(folder, below)) return;
-      this.add(
-        folder,
-        templated ? { path: ["stacks", name, "extends"], value: name } : { path: ["stacks", name], value: {} },
-      );
-    });
-    this.writeDown(group, ["stacks", name], HALF, top.length);
+  /** Different stacks of one module get a template, if they share enough. Gives its name. */
+  writeFamily(family: readonly Stack[], taken: Set<string>): string | undefined {
+    const shared = sharedForms(family, MOST);
+    if (shared.size < LEAST_FOR_TEMPLATE) return undefined;
+    const { source } = (family[0] as Stack).plan.settings;
+    const name = unique(identifier(typeof source === "string" ? basename(source.replace(/\?.*/, "")) : "base"), taken);
+    this.writeAll(commonFolder(family), ["templates", name], family, shared);
+    return name;
   }
 
-  private countUnder(folder: readonly string[], subjects: readonly Subject[]): number {
-    return subjects.filter(({ folders }) => folder.every((name, index) => folders[index] === name)).length;
+  /** Writes the stacks of one name. If some environments lack it, it is a template that the others extend. */
+  writeStack(group: readonly Stack[], base: string | undefined): void {
+    const { name } = (group[0] as Stack).plan;
+    const top = commonFolder(group);
+    const shared = this.isComplete(top, group) ? new Map() : sharedForms(group, HALF);
+    if (shared.size > 0 && base) this.add(top, { path: ["templates", name, "extends"], value: base });
+    this.writeAll(top, ["templates", name], group, shared);
+
+    const template = shared.size > 0 ? name : base;
+    const entry = template
+      ? { path: ["stacks", name, "extends"], value: template }
+      : { path: ["stacks", name], value: {} };
+    const declared = new Set<Stack>();
+    descend(group, top.length, (folder, below) => {
+      if (!this.isComplete(folder, below) || below.some((stack) => declared.has(stack))) return;
+      this.add(folder, entry);
+      for (const stack of below) declared.add(stack);
+    });
+    this.writeDown(group, ["stacks", name], HALF, top.length);
   }
 
   private isComplete(folder: readonly string[], subjects: readonly Subject[]): boolean {
     return this.#sizes.get(folder.join("/")) === subjects.length;
   }
 
-  /** Says whether anything was written. */
-  private writeShared(
+  private writeAll(
     folder: readonly string[],
     prefix: readonly string[],
     subjects: readonly Subject[],
-    share: number,
-  ): boolean {
-    let written = false;
-    for (const path of pathsOf(subjects).filter((item) => subjects.every(({ wanted }) => wanted.has(item)))) {
-      const form = sharedForm(subjects, path, share);
-      if (form === undefined) continue;
-      this.write(folder, prefix, subjects, path, form);
-      written = true;
-    }
-    return written;
+    forms: ReadonlyMap<string, Term>,
+  ): void {
+    for (const [path, form] of forms) this.write(folder, prefix, subjects, path, form);
   }
 
   private writeRest(subject: Subject, prefix: readonly string[]): void {

@@ -5,6 +5,7 @@ import { AWS_ACCOUNT } from "../terragrunt/functions.ts";
 import { isWithin } from "../terragrunt/repository.ts";
 import { present, type Unit } from "../translate/unit.ts";
 import type { EnvironmentPlan, StackPlan } from "./layers.ts";
+import { groupBy } from "./names.ts";
 import type { Placed } from "./placement.ts";
 import { type PrintContext, print } from "./print.ts";
 
@@ -21,8 +22,7 @@ export function idOf({ environment, name }: Placed): string {
 /** Now that every stack has a name, writes their references to each other, and a marker for each gap. */
 export function link(stacks: readonly Placed[]): Linked {
   const byDir = new Map(stacks.map((stack) => [stack.unit.dir, stack]));
-  const members = new Map<string, Placed[]>();
-  for (const stack of stacks) kept(members, stack.environment, () => []).push(stack);
+  const members = groupBy(stacks, ({ environment }) => environment);
 
   const problems = new Map<string, Diagnostic[]>();
   const printFor = (stack: Placed, settings: TermMap): TermMap => {

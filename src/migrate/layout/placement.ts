@@ -1,9 +1,9 @@
 import { dirname, join, relative, sep } from "node:path";
-import { kept } from "../../core/once.ts";
 import { fingerprint, Gap } from "../hcl/term.ts";
 import { GENERATED_FOLDER } from "../terragrunt/discover.ts";
 import { isWithin } from "../terragrunt/repository.ts";
 import type { Draft } from "../translate/stack.ts";
+import { groupBy, identifier, unique } from "./names.ts";
 
 export interface Placed extends Draft {
   readonly environment: string;
@@ -36,10 +36,8 @@ export function placeUnits(drafts: readonly Draft[], root: string): Placed[] {
   dropSharedStart(split.map(({ environment }) => environment));
   if (split.every(({ environment }) => environment.length === 0)) dropSharedStart(split.map(({ name }) => name));
 
-  const groups = new Map<string, { draft: Draft; name: string }[]>();
-  for (const { draft, environment, name } of split) {
-    kept(groups, environment.join("/"), () => []).push({ draft, name: name.join("-") || ONLY_ENVIRONMENT });
-  }
+  const named = split.map((unit) => ({ ...unit, name: unit.name.join("-") || ONLY_ENVIRONMENT }));
+  const groups = groupBy(named, ({ environment }) => environment.join("/"));
   const folders = [...groups.keys()];
   const taken = new Set(
     folders.flatMap((folder) => folder.split("/").map((_name, index, names) => names.slice(0, index + 1).join("/"))),
@@ -79,27 +77,8 @@ function dropSharedStart(paths: readonly string[][]): void {
 
 /** An environment has one bucket and one identity, so units that differ in those part ways. The largest group comes first. */
 function byHome<T extends { draft: Draft }>(members: readonly T[]): T[][] {
-  const groups = new Map<string, T[]>();
-  for (const member of members) {
-    if (member.draft.home) kept(groups, fingerprint(member.draft.home), () => []).push(member);
-  }
+  const housed = members.filter(({ draft }) => draft.home);
+  const groups = groupBy(housed, ({ draft }) => fingerprint(draft.home ?? null));
   const [largest = [], ...others] = [...groups.values()].sort((a, b) => b.length - a.length);
   return [[...largest, ...members.filter(({ draft }) => !draft.home)], ...others];
-}
-
-export function identifier(name: string): string {
-  return (
-    name
-      .normalize("NFD")
-      .replace(/\p{M}/gu, "")
-      .replace(/[^\w-]+/g, "-")
-      .replace(/^[-_]+/, "") || "unnamed"
-  );
-}
-
-function unique(name: string, taken: Set<string>): string {
-  let free = name;
-  for (let copy = 2; taken.has(free); copy++) free = `${name}-${copy}`;
-  taken.add(free);
-  return free;
 }

@@ -35,7 +35,16 @@ export function print(term: Term, context: PrintContext): Term {
   if (isTermMap(term)) return mapEntries(term, (item) => print(item, context));
   if (typeof term === "string") return withoutOwnPaths(term, context);
   if (term instanceof Template) return concatenate(term.operands.map((part) => print(part, context)));
-  return term instanceof Residual ? new Formula([source(term, context)], [], { type: typeOf(term) }) : term;
+  if (!(term instanceof Residual)) return term;
+  // Inside an expression, a marker could sit in a branch or a loop that `validate` never enters.
+  const gaps: Gap[] = [];
+  const text = source(term, { ...context, onGap: (gap) => gaps.push(gap) });
+  for (const gap of gaps) context.onGap(gap);
+  return gaps[0] ? new Formula([marker(gaps[0])], []) : new Formula([text], [], { type: typeOf(term) });
+}
+
+function marker({ at, reason }: Gap): string {
+  return `todo(${JSON.stringify(`${at.file}:${at.line}: ${reason}`)})`;
 }
 
 /** A path on this machine would be wrong in every other checkout. */
@@ -73,7 +82,7 @@ function source(term: Term, context: PrintContext, bare = true): string {
   const bracket = (text: string): string => (bare ? text : `(${text})`);
   if (term instanceof Gap) {
     context.onGap(term);
-    return `todo(${JSON.stringify(`${term.at.file}:${term.at.line}: ${term.reason}`)})`;
+    return marker(term);
   }
   if (term instanceof Outputs) return inner(context.reference(term));
   if (term instanceof Formula) {

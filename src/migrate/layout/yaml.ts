@@ -5,7 +5,7 @@ import type { Entry } from "./layers.ts";
 import { settingText } from "./print.ts";
 
 const ORDER = ["version", "project", "aws", "state", "vars", "defaults", "templates", "stacks"];
-const LONGEST_FLOW_LIST = 80;
+const SHORT_LINE = /^[ -~]{0,80}$/;
 
 /** Writes a number as its own digits. */
 const NUMERAL: ScalarTag = {
@@ -23,41 +23,41 @@ export function layerText(entries: readonly Entry[]): string {
     const parent = path.slice(0, -1).reduce(childMap, top);
     const node = nodeOf(value);
     node.tag = tag;
-    parent.items.push(new Pair(keyOf(path.at(-1) as string), node));
+    parent.items.push(new Pair(stringNode(path.at(-1) as string), node));
   }
   if (top.items.length === 0) return "# All of this environment comes from the layers above.\n";
   for (const { key } of top.items.slice(1)) (key as Scalar).spaceBefore = isMap(top.get(key));
   const document = new Document(undefined, { customTags: (tags) => [NUMERAL, ...tags] });
   document.contents = top;
-  return document.toString({ lineWidth: 0, flowCollectionPadding: false, nullStr: "null" });
+  return document.toString({ lineWidth: 0, flowCollectionPadding: false, doubleQuotedAsJSON: true });
 }
 
 function childMap(parent: YAMLMap, key: string): YAMLMap {
   const existing = parent.get(key);
   if (isMap(existing)) return existing;
   const child = new YAMLMap();
-  parent.items.push(new Pair(keyOf(key), child));
+  parent.items.push(new Pair(stringNode(key), child));
   return child;
 }
 
-/** A bare `<<` would be a merge key. */
-function keyOf(key: string): Scalar {
-  return Object.assign(new Scalar(key), key === "<<" ? { type: Scalar.QUOTE_DOUBLE } : {});
+/** Quotes what wouldn't read back the same: `<<` is a merge key, and a block can't hold every kind of white space. */
+function stringNode(text: string): Scalar {
+  const quoted = text === "<<" || /^\s*$|^\s*\n|\n\s+$|[^\P{C}\n\t]|[\u2028\u2029]/u.test(text);
+  const type = quoted ? Scalar.QUOTE_DOUBLE : text.includes("\n") ? Scalar.BLOCK_LITERAL : undefined;
+  return Object.assign(new Scalar(text), { type });
 }
 
 function nodeOf(term: Term): Node {
   if (isTermMap(term)) {
     return Object.assign(new YAMLMap(), {
-      items: Object.entries(term).map(([key, item]) => new Pair(keyOf(key), nodeOf(item))),
+      items: Object.entries(term).map(([key, item]) => new Pair(stringNode(key), nodeOf(item))),
     });
   }
   if (isTermList(term)) {
-    const plain = term.every((item) => item instanceof Numeral || typeof item === "string");
-    const flow =
-      plain &&
-      JSON.stringify(term.map((item) => (item instanceof Numeral ? item.json : item))).length <= LONGEST_FLOW_LIST;
+    const words = term.map((item) => (item instanceof Numeral ? item.json : item));
+    const flow = words.every((word) => typeof word === "string") && SHORT_LINE.test(words.join(", "));
     return Object.assign(new YAMLSeq(), { items: term.map(nodeOf), flow });
   }
   if (term === null || typeof term === "boolean" || term instanceof Numeral) return new Scalar(term);
-  return new Scalar(settingText(term as string | Formula | Template));
+  return stringNode(settingText(term as string | Formula | Template));
 }
