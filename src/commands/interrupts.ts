@@ -23,11 +23,7 @@ export class Interrupts {
     process.on("SIGINT", () => this.#signalled(130));
     process.on("SIGTERM", () => this.#signalled(143));
     process.on("SIGHUP", () => this.#ask(143));
-    // Node restores a terminal's settings as it exits. If that has hung up, it aborts and dumps its memory instead.
-    const terminals = [0, 1, 2].filter(isatty);
-    process.once("exit", () => {
-      for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
-    });
+    outliveOutput();
   }
 
   /** Makes a closed pipe or terminal an interrupt. Nobody meant it as one, so it does not count towards a kill. */
@@ -65,4 +61,21 @@ export class Interrupts {
     this.exitCode ??= exitCode;
     this.#interrupt.abort();
   }
+}
+
+/** Keeps a terminal that has hung up, or a full disk under standard output, from ending us on the spot. */
+function outliveOutput(): void {
+  let lost = false;
+  // oclif's listener throws on anything but a closed pipe.
+  process.stdout.removeAllListeners("error").on("error", ({ code }: NodeJS.ErrnoException) => {
+    if (code === "EPIPE" || lost) return;
+    lost = true;
+    process.stderr.write(`stackctl: its output could not be written (${code})\n`);
+  });
+  const terminals = [0, 1, 2].filter(isatty);
+  process.once("exit", (exitCode) => {
+    if (lost && (exitCode === 0 || exitCode === 2)) process.exitCode = 1;
+    // Node restores a terminal's settings as it exits. If that has hung up, it aborts and dumps its memory instead.
+    for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
+  });
 }

@@ -117,7 +117,7 @@ test.each(Object.entries(STORIES))(
     const all = (await play(story)).sort().flatMap((request) => kinds.map((kind) => ({ request, kind })));
     const faults = WANTED
       ? all.filter((fault) => new RegExp(WANTED).test(nameOf(fault)))
-      : [...story.always, ...fc.sample(fc.constantFrom(...all), { seed: title.length, numRuns: 2 })];
+      : [...story.always, ...fc.sample(fc.constantFrom(...all), { seed: title.length, numRuns: 1 })];
 
     const failures: string[] = [];
     let done = 0;

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { isRunning } from "../../src/host/machine.ts";
+import { chain } from "../support/chain.ts";
 import { BIN } from "../support/cli.ts";
 import { APPLY, followHints, ID, isTofu, type Ordeal, ordeal, STATE_KEY, until } from "../support/ordeal.ts";
 
@@ -157,4 +158,11 @@ test("a timeout is as gentle as Ctrl-C, and fails the stack", async () => {
   expect(timedOut).toMatchObject({ exit_code: 1, statuses: { [ID]: "failed" } });
   expect(timedOut.diagnostics[0]).toMatchObject({ code: "timeout", file: "live/dev/env.yaml", line: 4 });
   await expectSaved(trial, "failed");
+});
+
+test("an answer that could not be written is a failure, and no crash", async () => {
+  const { root: cwd, env } = chain();
+  const readOnly = ["-c", '"$@" 1< stackctl.yaml', "sh", process.execPath, BIN, "list"];
+  const { exitCode, stderr } = await execa("sh", readOnly, { cwd, env, extendEnv: false, reject: false });
+  expect([exitCode, stderr]).toEqual([1, "stackctl: its output could not be written (EBADF)"]);
 });
