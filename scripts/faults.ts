@@ -2,5 +2,5 @@
 import { spawnSync } from "node:child_process";
 
 const args = ["node_modules/vitest/vitest.mjs", "run", "test/scenarios/faults.test.ts", "--disable-console-intercept"];
-const env = { ...process.env, STACKCTL_FAULTS: process.argv[2] ?? "." };
+const env = { ...process.env, FAULT_CASES: process.argv[2] ?? "." };
 process.exit(spawnSync(process.execPath, args, { stdio: "inherit", env }).status ?? 1);

@@ -12,7 +12,7 @@ import { labEnv } from "../support/lab.ts";
 import { APPLY, ID, type Ordeal, ordeal, STATE_KEY } from "../support/ordeal.ts";
 
 /** Set by `npm run faults`: a pattern for the cases to run, in place of the sample. */
-const WANTED = process.env.STACKCTL_FAULTS;
+const WANTED = process.env.FAULT_CASES;
 const BOTH = ["first", "second"];
 
 interface Story {
