@@ -12,7 +12,15 @@ export function effectiveState({ backend, mustExist, readRole }: StateSettings):
   const common = { backend: backend.kind, must_exist: mustExist, read_role: readRole };
   if (backend.kind === "local") return fromPlain(common);
   const { bucket, region, lock, lockTable, kmsKey, endpoint } = backend;
-  return fromPlain({ ...common, bucket, region, lock, lock_table: lockTable, kms_key: kmsKey, endpoint });
+  return fromPlain({
+    ...common,
+    bucket,
+    region,
+    lock,
+    lock_table: lock === "s3" ? undefined : lockTable,
+    kms_key: kmsKey,
+    endpoint,
+  });
 }
 
 export async function symbolicSettings(stack: MergedStack, accepts: Accepts): Promise<ValueMap> {

@@ -23,10 +23,12 @@ export interface StackStanding {
   readonly status: "applied" | "pending" | "failed" | "orphaned" | "unknown";
   readonly reason?: string;
   readonly locked_by?: string;
-  /** These four are of its last operation. */
+  /** These are of its last operation. */
   readonly time?: string;
   readonly caller?: string;
   readonly commit?: string;
+  /** The work tree differed from that commit. */
+  readonly dirty?: boolean;
   readonly release?: ValueMap;
 }
 
@@ -39,6 +41,8 @@ export interface PromotedValue {
   /** The last apply upstream that used it. */
   readonly applied_at: string;
   readonly commit?: string;
+  /** The work tree differed from that commit. */
+  readonly dirty?: boolean;
 }
 
 export interface Promotion {

@@ -124,6 +124,7 @@ async function deletedStacks(
     if (!(await before.enabled().catch(asUnreadable))) continue;
     warnings.push(
       warning("deleted-stack", `${before.id} is deleted or disabled on this branch`, {
+        stack: before.id,
         hint: "nothing destroys what it has applied: destroy it first, or use `stackctl state move` if it was renamed",
       }),
     );

@@ -1,10 +1,10 @@
 import pLimit from "p-limit";
 import { gather } from "../core/diagnostics.ts";
+import { environmentOf } from "../core/ids.ts";
 import type { ValueMap } from "../core/values.ts";
 import { Ledger } from "../state/ledger.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
-import { environmentOf } from "./orphans.ts";
 import { READS_AT_ONCE } from "./pending.ts";
 import { type Query, select } from "./select.ts";
 import type { Workspace } from "./workspace.ts";

@@ -1,6 +1,7 @@
 import type { StateAccess } from "../adapters/adapter.ts";
 import type { Environment } from "../config/model.ts";
 import { type Diagnostic, gather, warning } from "../core/diagnostics.ts";
+import { environmentOf } from "../core/ids.ts";
 import type { Orphan } from "../core/results.ts";
 import { Ledger } from "../state/ledger.ts";
 import type { Receipt } from "../state/receipt.ts";
@@ -53,10 +54,6 @@ export async function findOrphans(workspace: Workspace, environments: readonly E
     ...former.map((ledger) => inLedger(ledger).catch(() => [])),
   ]);
   return [...new Map(found.flat().map((remnant) => [remnant.receipt.location.uri, remnant])).values()];
-}
-
-export function environmentOf(id: string): string {
-  return id.slice(0, id.lastIndexOf("/"));
 }
 
 export function asOrphan({ receipt: { id, tool, source, location } }: Remnant): Orphan {

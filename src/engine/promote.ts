@@ -88,7 +88,7 @@ async function keysInFiles(stack: Stack): Promise<string[]> {
 function settledValue(
   key: string,
   users: readonly AppliedRelease[],
-): Pick<PromotedValue, "new" | "applied_at" | "commit"> | Diagnostic[] {
+): Pick<PromotedValue, "new" | "applied_at" | "commit" | "dirty"> | Diagnostic[] {
   const refusal = ({ stack }: AppliedRelease, because: string): Diagnostic =>
     error("not-promotable", `release.${key} can't be promoted: ${stack.id} ${because}`, {
       stack: stack.id,
@@ -109,9 +109,6 @@ function settledValue(
     return refusal(user, `runs ${stringifyJson(value)}, and ${latest.id} runs ${stringifyJson(latest.value)}`);
   });
   if (problems.length > 0 || !latest) return problems;
-  return {
-    new: latest.value,
-    applied_at: latest.receipt.ended ?? latest.receipt.started,
-    commit: latest.receipt.commit,
-  };
+  const { started, ended, commit, dirty } = latest.receipt;
+  return { new: latest.value, applied_at: ended ?? started, commit, dirty };
 }

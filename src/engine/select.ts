@@ -1,6 +1,7 @@
 import { isAbsolute, join, relative } from "node:path";
 import type { Environment } from "../config/model.ts";
 import { type Diagnostic, error, Failure, failure, gather, suggest } from "../core/diagnostics.ts";
+import { environmentOf } from "../core/ids.ts";
 import { once } from "../core/once.ts";
 import { type Graph, reachable, restricted, reversed } from "../graph/graph.ts";
 import { matches, parseSelector, type Selector } from "../graph/selectors.ts";
@@ -67,7 +68,9 @@ export async function select(workspace: Workspace, query: Query): Promise<Select
 
   const selected = restricted(graph, new Set(stacks.map(({ id }) => id)));
   const whole = selectors.length === 0 && !query.affected && !query.within;
-  const environments = whole ? scope : [...new Set(stacks.map(({ environment }) => environment))];
+  // The environment of a deleted stack counts too, so that its orphan is reported.
+  const touched = new Set([...selected.keys(), ...warnings.flatMap(({ stack }) => stack ?? [])].map(environmentOf));
+  const environments = scope.filter(({ name }) => whole || touched.has(name));
   workspace.backends.workOn(environments);
   const ordered = [...selected.keys()].map((id) => workspace.stack(id));
   return { stacks: ordered, graph: selected, environments, reasons, warnings };

@@ -1,10 +1,11 @@
 import pLimit from "p-limit";
 import type { StackStanding } from "../core/answers.ts";
 import { type Diagnostic, diagnosticsOf, Failure, gather } from "../core/diagnostics.ts";
+import { environmentOf } from "../core/ids.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
 import { lockedBy } from "./locks.ts";
-import { environmentOf, findOrphans, type Remnant } from "./orphans.ts";
+import { findOrphans, type Remnant } from "./orphans.ts";
 import { READS_AT_ONCE, whyPending } from "./pending.ts";
 import type { Selection } from "./select.ts";
 import type { Stack } from "./stack.ts";
@@ -46,6 +47,6 @@ export async function status(
 }
 
 function lastOperation(receipt: Receipt): Partial<StackStanding> {
-  const { ended, started, caller, commit } = receipt;
-  return { time: ended ?? started, caller, commit, release: releaseOf(receipt) };
+  const { ended, started, caller, commit, dirty } = receipt;
+  return { time: ended ?? started, caller, commit, dirty, release: releaseOf(receipt) };
 }

@@ -1,3 +1,4 @@
+import { environmentOf } from "../core/ids.ts";
 export interface PicturedStack {
   readonly id: string;
   readonly environment: string;
@@ -14,10 +15,6 @@ export interface GraphNode extends PicturedStack {
   readonly name: string;
   /** Not among the stacks: it is drawn only because one of them depends on it. */
   readonly outside: boolean;
-}
-
-export function environmentOf(id: string): string {
-  return id.slice(0, Math.max(0, id.lastIndexOf("/")));
 }
 
 /** Every end of every edge, in dependency order. */

@@ -115,4 +115,8 @@ test("a module sees the files outside its folder as bare tofu does, and editing 
   expect((await shop.ok("list dev/site --pending --affected")).stacks).toMatchObject([
     { reason: "its source changed" },
   ]);
+
+  // Once it is deleted nothing is left to plan, and it is still reported.
+  shop.edit("live/stacks.yaml", "  site: {source: modules/site}\n", "");
+  expect(await shop.ok("plan --affected")).toMatchObject({ stacks: [], orphans: [{ id: "dev/site" }] });
 });

@@ -1,6 +1,7 @@
 import { type Diagnostic, error, Failure, warning } from "../../core/diagnostics.ts";
+import { environmentOf } from "../../core/ids.ts";
 import { shownAddress } from "../../host/sources/index.ts";
-import { environmentOf, type Remnant, remnantOf } from "../orphans.ts";
+import { type Remnant, remnantOf } from "../orphans.ts";
 import type { Stack } from "../stack.ts";
 import { allowsNew, type Permissions } from "./permissions.ts";
 

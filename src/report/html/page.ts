@@ -1,5 +1,6 @@
+import { environmentOf } from "../../core/ids.ts";
 import { backendNote, countsOf, headline, orphanText } from "../account.ts";
-import { edgesOf, environmentOf, type GraphNode, type GraphPicture, groupBy, nodesOf } from "../picture.ts";
+import { edgesOf, type GraphNode, type GraphPicture, groupBy, nodesOf } from "../picture.ts";
 import type { RunRecord } from "../schema.ts";
 import {
   destructiveChanges,

@@ -22,8 +22,8 @@ export function timeCell(iso: string | undefined): string {
   return iso?.slice(0, 16).replace("T", " ") ?? "";
 }
 
-export function commitCell(commit: string | undefined): string {
-  return oneLine(commit?.slice(0, 7) ?? "");
+export function commitCell({ commit = "", dirty }: { readonly commit?: string; readonly dirty?: boolean }): string {
+  return oneLine(commit.slice(0, 7)) + (dirty ? "+edits" : "");
 }
 
 /** Leaves out the columns that hold nothing. */

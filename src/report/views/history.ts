@@ -17,7 +17,7 @@ export function formatHistory(entries: readonly Entry[], screen: Screen): string
     timeCell(entry.started),
     oneLine(outcome(entry)),
     oneLine(entry.caller),
-    commitCell(entry.commit) + (entry.dirty ? "+edits" : ""),
+    commitCell(entry),
     releaseCell(entry.release),
   ]);
   return formatTable(

@@ -14,7 +14,7 @@ export function formatPromotion({ from, target, values, file }: Promotion, dryRu
     valueCell(one.old),
     green(valueCell(one.new)),
     timeCell(one.applied_at),
-    commitCell(one.commit),
+    commitCell(one),
   ]);
   const table = formatTable(
     ...withoutEmptyColumns(["VALUE", "OLD", "NEW", `APPLIED IN ${from} (UTC)`, "COMMIT"], rows),

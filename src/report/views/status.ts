@@ -11,21 +11,25 @@ const COLOURS = { applied: "green", pending: "yellow", failed: "red", orphaned: 
 export function formatStatus(standings: readonly StackStanding[], screen: Screen): string {
   const colors = colorsFor(screen, screen.stdout);
   const sections = [...groupBy(standings, ({ environment }) => environment).values()].map((group) => {
-    const rows = group.map(({ id, status, locked_by, time, caller, commit, release }) => [
+    const rows = group.map(({ id, status, locked_by, time, caller, commit, dirty, release }) => [
       oneLine(id),
       colors[COLOURS[status]](status) + (locked_by ? colors.red(", locked") : ""),
       timeCell(time),
       oneLine(caller ?? ""),
-      commitCell(commit),
+      commitCell({ commit, dirty }),
       releaseCell(release),
     ]);
     const header = ["STACK", "STATUS", "LAST RUN (UTC)", "BY", "COMMIT", "RELEASE"];
-    const remarks = group.flatMap(({ id, reason, locked_by }) =>
-      [reason, locked_by && `locked by ${locked_by}`].flatMap((text) =>
-        text ? `${colors.dim(oneLine(`  ${id}: ${text}`))}\n` : [],
-      ),
-    );
+    const byRemark = groupBy(group.flatMap(remarksOn), ({ text }) => text);
+    const remarks = [...byRemark].map(([text, about]) => {
+      const ids = about.length > 1 && about.length === group.length ? "each" : about.map(({ id }) => id).join(", ");
+      return `${colors.dim(oneLine(`  ${ids}: ${text}`))}\n`;
+    });
     return formatTable(...withoutEmptyColumns(header, rows), screen) + remarks.join("");
   });
   return sections.join("\n") || "No stacks.\n";
+}
+
+function remarksOn({ id, reason, locked_by }: StackStanding): { id: string; text: string }[] {
+  return [reason, locked_by && `locked by ${locked_by}`].flatMap((text) => (text ? { id, text } : []));
 }
