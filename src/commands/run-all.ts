@@ -2,6 +2,7 @@ import { Args } from "@oclif/core";
 import { failure, suggest } from "../core/diagnostics.ts";
 import { RUN_COMMANDS } from "./argv.ts";
 import { Base, type Parsed } from "./base.ts";
+import type { Invocation } from "./invocation.ts";
 
 /** `normalise` turns each right use of this into `COMMAND --all`, so it is here for its help and its error. */
 export class RunAll extends Base<typeof RunAll> {
@@ -14,9 +15,11 @@ export class RunAll extends Base<typeof RunAll> {
   };
   protected override readonly passesArguments = true;
 
-  protected async execute({ args: { command } }: Parsed<typeof RunAll>): Promise<number> {
-    throw failure("usage", command ? `run-all can't run "${command}"` : "run-all needs a command", {
-      hint: command === "init" ? "there is no need: plan and apply initialise" : suggest(command ?? "", RUN_COMMANDS),
-    });
+  protected async execute({ words }: Parsed<typeof RunAll>, { toolArgs }: Invocation): Promise<number> {
+    const [command, next = ""] = [...words, ...toolArgs];
+    if (command === undefined) throw failure("usage", "run-all needs a command", { hint: suggest("", RUN_COMMANDS) });
+    const { insteadOfCommand } = await import("./terragrunt-habits.ts");
+    const hint = command === "init" ? "there is no need: plan and apply initialise" : insteadOfCommand(command, next);
+    throw failure("usage", `run-all can't run "${command}"`, { hint: hint ?? suggest(command, RUN_COMMANDS) });
   }
 }

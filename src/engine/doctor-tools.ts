@@ -66,7 +66,13 @@ async function noteNeeds(stack: Stack, users: Map<string, Stack>, helpers: Set<s
 export async function checkMachine(cwd: string, env: Env, signals: Signals, own: string): Promise<Check[]> {
   const scratch = await mkdtemp(join(tmpdir(), "stackctl-doctor-"));
   const runner = new ProcessRunner({ logFile: join(scratch, "log"), masker: new Masker(), ...signals });
-  const host = { projectRoot: cwd, cacheDir: scratch, env, addSecret: (): void => {} };
+  const host = {
+    projectRoot: cwd,
+    cacheDir: scratch,
+    env,
+    addSecret: (): void => {},
+    conceal: <T>(value: T): T => value,
+  };
   const tools = ADAPTERS.map(async (adapter, index) => {
     const { name } = adapter;
     const found = await check(SECTION, name, async () =>

@@ -1,7 +1,7 @@
 import type { StateAccess } from "../adapters/adapter.ts";
+import { environmentOf } from "../core/ids.ts";
 import { Ledger } from "../state/ledger.ts";
 import type { Receipt } from "../state/receipt.ts";
-import { environmentOf } from "./orphans.ts";
 import { stateAccess } from "./stack-state.ts";
 import type { Workspace } from "./workspace.ts";
 

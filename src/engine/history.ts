@@ -1,10 +1,10 @@
 import pLimit from "p-limit";
 import { gather } from "../core/diagnostics.ts";
-import { environmentOf } from "../core/ids.ts";
 import type { ValueMap } from "../core/values.ts";
-import { Ledger } from "../state/ledger.ts";
+import type { Ledger } from "../state/ledger.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
+import { askLedgers } from "./former-stacks.ts";
 import { READS_AT_ONCE } from "./pending.ts";
 import { type Query, select } from "./select.ts";
 import type { Workspace } from "./workspace.ts";
@@ -35,14 +35,13 @@ export async function history(workspace: Workspace, query: Query, most: number):
 }
 
 async function formerStacks(workspace: Workspace, selectors: readonly string[]): Promise<Map<string, Ledger>> {
-  const { project, backends } = workspace;
   const found = new Map<string, Ledger>();
-  for (const id of selectors.filter((selector) => /^[\w/-]+$/.test(selector))) {
-    const environment = project.environments.get(environmentOf(id));
-    if (!environment || (await project.stacks.get(id)?.enabled())) continue;
-    backends.workOn([environment]);
-    const ledger = new Ledger(await backends.store(environment), project.name);
-    if ((await latest(ledger, id, 1)).length > 0) found.set(id, ledger);
+  for (const id of selectors) {
+    if (workspace.project.environments.has(id) || (await workspace.project.stacks.get(id)?.enabled())) continue;
+    const [ledger] = await askLedgers(workspace, id, async (one) =>
+      (await latest(one, id, 1)).length > 0 ? one : undefined,
+    );
+    if (ledger) found.set(id, ledger);
   }
   return found;
 }

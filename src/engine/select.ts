@@ -89,7 +89,7 @@ function approvedOnly(stacks: readonly Stack[], approved: ReadonlySet<string>, {
 /** For a command that takes one stack: an id, or a name that only one stack under the current folder has. */
 export async function selectOne(workspace: Workspace, selector: string): Promise<Stack> {
   const scope = environmentsInScope(workspace, []);
-  const [stack, ...others] = await matchSelectors(workspace, scope, [parseSelector(selector)], true);
+  const [stack, ...others] = await matchSelectors(workspace, scope, [parseSelector(selector)], false);
   if (!stack || others.length > 0) {
     throw failure("ambiguous-selector", `"${selector}" must name exactly one stack`, {
       hint: stack && `give an id, such as ${stack.id}`,

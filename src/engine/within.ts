@@ -1,3 +1,4 @@
+import { groupBy } from "../core/group-by.ts";
 import { stringifyJson } from "../core/json.ts";
 import type { Masker } from "../core/masker.ts";
 import type { Change } from "../core/results.ts";
@@ -43,9 +44,7 @@ export function beyond(
   changes: readonly Change[],
   masker: Masker,
 ): string[] {
-  const byAddress = new Map<string, ApprovedChange[]>();
-  for (const change of approval.changes)
-    byAddress.set(change.address, [...(byAddress.get(change.address) ?? []), change]);
+  const byAddress = groupBy(approval.changes, ({ address }) => address);
 
   return changes.flatMap(({ address, action, after }) => {
     const approved = byAddress.get(address) ?? byAddress.get(masker.mask(address)) ?? [];

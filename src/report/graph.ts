@@ -1,4 +1,5 @@
-import { type Edge, edgesOf, type GraphNode, type GraphPicture, groupBy, nodesOf } from "./picture.ts";
+import { groupBy } from "../core/group-by.ts";
+import { type Edge, edgesOf, type GraphNode, type GraphPicture, nodesOf } from "./picture.ts";
 import { type Colors, colorsFor, type Screen } from "./screen.ts";
 import { oneLine } from "./text.ts";
 

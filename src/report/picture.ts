@@ -1,3 +1,4 @@
+import { groupBy } from "../core/group-by.ts";
 import { environmentOf } from "../core/ids.ts";
 export interface PicturedStack {
   readonly id: string;
@@ -32,15 +33,6 @@ export function nodesOf({ stacks }: GraphPicture): GraphNode[] {
     name: id.slice(id.lastIndexOf("/") + 1),
     outside: outside.has(id),
   }));
-}
-
-export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return groups;
 }
 
 export interface Edge {

@@ -139,6 +139,10 @@ test("state that the files no longer point at is refused, whatever moved it, and
   shop.write({ "stackctl.yaml": s3Root().yaml });
   await refusedUntilMoved("state-moved", "state move dev/net");
 
+  // Back on local state with the bucket out of reach, there is no telling that the stack is new.
+  shop.write({ "stackctl.yaml": CHAIN["stackctl.yaml"] });
+  expect((await shop.json("apply --yes")).codes).toEqual(["former-backend-unreadable"]);
+
   shop.write({ "stackctl.yaml": s3Root().yaml, "live/stacks.yaml": NET_ONLY });
   await refusedUntilMoved("state-moved", "state move dev/net");
 

@@ -1,6 +1,7 @@
-import { type Diagnostic, error, Failure, warning } from "../../core/diagnostics.ts";
+import { type Diagnostic, diagnosticsOf, error, Failure, failure, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { shownAddress } from "../../host/sources/index.ts";
+import type { Ledger } from "../../state/ledger.ts";
 import { type Remnant, remnantOf } from "../orphans.ts";
 import type { Stack } from "../stack.ts";
 import { allowsNew, type Permissions } from "./permissions.ts";
@@ -59,7 +60,7 @@ export async function guardNewState(
 }
 
 /** The stack's own state, where that lives on in a place that the files no longer name. */
-export async function previousState(stack: Stack): Promise<Remnant | undefined> {
+async function previousState(stack: Stack): Promise<Remnant | undefined> {
   const { id, environment, workspace, state } = stack;
   const [receipt, { location }] = await Promise.all([state.receipt(), state.access()]);
   if (receipt) {
@@ -67,12 +68,24 @@ export async function previousState(stack: Stack): Promise<Remnant | undefined> 
   }
   if ((await state.snapshot()).applied) return undefined;
   for (const ledger of await workspace.formerBackends.candidates(environment)) {
-    // A backend that was left long ago may be out of reach.
-    const left = await ledger.receipt(id).catch(() => undefined);
+    const left = await askFormer(ledger, stack, ledger.receipt(id));
     const remnant = left && (await remnantOf(workspace, ledger, left));
     if (remnant) return remnant;
   }
+  // The search for orphans passes over a renamed environment that it can't read, which a new stack must not.
+  for (const ledger of workspace.formerBackends.vanished()) await askFormer(ledger, stack, ledger.ids());
   return undefined;
+}
+
+/** A backend that gives no answer may still hold the stack. */
+function askFormer<T>({ uri }: Ledger, { id }: Stack, answer: Promise<T>): Promise<T> {
+  return answer.catch((thrown: unknown) => {
+    const message = `${id} has no state, and ${uri}, where it may have some from before, can't be read`;
+    throw failure("former-backend-unreadable", `${message}\n${diagnosticsOf(thrown)[0]?.message}`, {
+      stack: id,
+      hint: `try again with access to it; if it is gone for good, delete .stackctl/, or pass --allow-new ${id}`,
+    });
+  });
 }
 
 async function orphanedTwin(stack: Stack, orphans: readonly Remnant[]): Promise<Remnant | undefined> {

@@ -1,4 +1,5 @@
-import { type Edge, edgesOf, type GraphNode, groupBy } from "../picture.ts";
+import { groupBy } from "../../core/group-by.ts";
+import { type Edge, edgesOf, type GraphNode } from "../picture.ts";
 
 export interface Point {
   readonly x: number;

@@ -1,6 +1,7 @@
+import { groupBy } from "../../core/group-by.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { backendNote, countsOf, headline, orphanText } from "../account.ts";
-import { edgesOf, type GraphNode, type GraphPicture, groupBy, nodesOf } from "../picture.ts";
+import { edgesOf, type GraphNode, type GraphPicture, nodesOf } from "../picture.ts";
 import type { RunRecord } from "../schema.ts";
 import {
   destructiveChanges,

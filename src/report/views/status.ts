@@ -1,5 +1,5 @@
 import type { StackStanding } from "../../core/answers.ts";
-import { groupBy } from "../picture.ts";
+import { groupBy } from "../../core/group-by.ts";
 import { colorsFor, type Screen } from "../screen.ts";
 import { formatTable } from "../table.ts";
 import { oneLine } from "../text.ts";
