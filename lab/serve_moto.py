@@ -1,19 +1,35 @@
-"""moto's server, taking DynamoDB requests one at a time. The real service is atomic; moto's threads share tables unlocked."""
+"""moto's server, brought closer to the real services in two places."""
 
 import threading
+from xml.etree import ElementTree
 
 from moto import server
+from moto.s3.responses import S3Response
 
 lock = threading.Lock()
 dispatch = server.DomainDispatcherApplication.__call__
+put_bucket = S3Response._bucket_response_put
 
 
 def dispatch_in_turn(application, environ, start_response):
+    """DynamoDB is atomic; moto's threads share tables unlocked."""
     if not environ.get("HTTP_X_AMZ_TARGET", "").startswith("DynamoDB_"):
         return dispatch(application, environ, start_response)
     with lock:
         return dispatch(application, environ, start_response)
 
 
+def put_bucket_with_tags(self, request, bucket_name, querystring):
+    """moto drops the tags of a CreateBucket request, so the AWS provider would find a new bucket changed."""
+    response = put_bucket(self, request, bucket_name, querystring)
+    created = isinstance(response, str) and not querystring
+    if created and self.body:
+        found = ElementTree.fromstring(self.body).iterfind("{*}Tags/{*}Tag")
+        if tags := {tag.findtext("{*}Key"): tag.findtext("{*}Value") for tag in found}:
+            self.backend.put_bucket_tagging(bucket_name, tags)
+    return response
+
+
 server.DomainDispatcherApplication.__call__ = dispatch_in_turn
+S3Response._bucket_response_put = put_bucket_with_tags
 server.main()

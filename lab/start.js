@@ -11,6 +11,7 @@ const TASKS = {
   test: ["node_modules/vitest/vitest.mjs", "run"],
   faults: [...TSX, "scripts/faults.ts"],
   demo: [...TSX, "lab/demo.ts"],
+  pictures: [...TSX, "scripts/pictures.ts"],
   bench: [...TSX, "bench/run.ts"],
 };
 

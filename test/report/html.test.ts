@@ -1,9 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import which from "which";
+import { launchBrowser } from "../../lab/browser.ts";
 import { error } from "../../src/core/diagnostics.ts";
 import { writeReport } from "../../src/report/files.ts";
 import { formatGraph } from "../../src/report/graph.ts";
@@ -15,12 +14,7 @@ let page;
 const surprises: string[] = [];
 
 beforeAll(async () => {
-  const env = labEnv();
-  const offline = ["background-networking", "component-update", "sync", "quic", "gpu"].map(
-    (name) => `--disable-${name}`,
-  );
-  const executablePath = await which("chromium", { path: env.PATH });
-  browser = await chromium.launch({ executablePath, env, args: [...offline, "--no-first-run"] });
+  browser = await launchBrowser(labEnv());
   page = await browser.newPage({ offline: true, viewport: { width: 1400, height: 850 } });
   // A breach of the page's policy is logged to the console.
   for (const event of ["console", "pageerror", "dialog"]) page.on(event, (what) => surprises.push(`${event}: ${what}`));

@@ -1,0 +1,103 @@
+import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import { execa } from "execa";
+import { type Environment, labEnvironment, REPOSITORY } from "../environment.ts";
+import { type LabCluster, startCluster } from "../kubernetes/cluster.ts";
+import { startMoto } from "../moto.ts";
+import { type Sshd, startSshd } from "../sshd.ts";
+
+const EXAMPLE = ["stackctl.yaml", "live", "modules", "policy"];
+/** The tools are Go programs, and the AWS provider spends much of its start collecting garbage. */
+const FEWER_COLLECTIONS = { GOGC: "400", GOMEMLIMIT: "1GiB" };
+
+export interface ExampleLab {
+  /** The copy of the example: a git repository with one commit. */
+  root: string;
+  /** The whole environment to run it in, with `stackctl` on PATH. */
+  env: Environment;
+  cluster: LabCluster;
+  /** The home folder on the host that Ansible reaches. */
+  hostHome: string;
+  stop: () => Promise<void>;
+}
+
+/** Copies the example into an empty folder, and starts what stands in for its account, clusters and hosts. */
+export async function startExampleLab(dir: string): Promise<ExampleLab> {
+  const [root, home, hostHome] = [path.join(dir, "shop"), path.join(dir, "home"), path.join(dir, "host")];
+  const base = labEnvironment(home);
+  symlinkSync(path.join(REPOSITORY, "bin/run.js"), path.join(home, "bin/stackctl"));
+  await copyExample(root, base);
+
+  const starting = [
+    startMoto(base),
+    startCluster({ dir: path.join(dir, "cluster"), env: base, contexts: ["dev", "prod"] }),
+    startSshd(hostHome, base),
+  ] as const;
+  const stop = async (): Promise<void> => {
+    await Promise.allSettled(starting.map(async (server) => (await server).stop()));
+  };
+  const [moto, cluster, sshd] = await Promise.all(starting).catch(async (thrown) => {
+    await stop();
+    throw thrown;
+  });
+  const env = {
+    ...base,
+    ...FEWER_COLLECTIONS,
+    ...awsAt(moto.endpoint),
+    KUBECONFIG: cluster.kubeconfig,
+    ...everyHostAt(sshd, home),
+  };
+  return { root, env, cluster, hostHome, stop };
+}
+
+/** Does some work in a lab under `.lab/`, and leaves nothing behind. */
+export async function withExampleLab(work: (lab: ExampleLab) => Promise<void>): Promise<void> {
+  const dir = mkdtempSync(path.join(REPOSITORY, ".lab/demo-"));
+  try {
+    const lab = await startExampleLab(dir);
+    await work(lab).finally(lab.stop);
+  } finally {
+    rmSync(dir, { recursive: true, force: true });
+  }
+}
+
+async function copyExample(root: string, env: Environment): Promise<void> {
+  mkdirSync(root);
+  const filter = (from: string): boolean => path.basename(from) !== "node_modules";
+  for (const name of [...EXAMPLE, ".gitignore"]) {
+    cpSync(path.join(REPOSITORY, name), path.join(root, name), { recursive: true, filter });
+  }
+  // In place of `npm install` in the Pulumi program's folder.
+  symlinkSync(path.join(REPOSITORY, "node_modules"), path.join(root, "modules/api-key/node_modules"));
+  const git = execa({ cwd: root, env, extendEnv: false });
+  await git`git init --quiet --initial-branch main`;
+  await git`git add --all`;
+  await git`git commit --quiet --message ${"Add the shop"}`;
+}
+
+/**
+ * S3 Control, through which the AWS provider tags buckets, puts the account id before the endpoint's host. That name
+ * resolves nowhere, so moto is the proxy for it too.
+ */
+function awsAt(endpoint: string): Environment {
+  return { AWS_ENDPOINT_URL: endpoint, HTTP_PROXY: endpoint, NO_PROXY: "127.0.0.1" };
+}
+
+function everyHostAt({ port, privateKey, knownHosts, hostVars }: Sshd, home: string): Environment {
+  const [key, config] = [path.join(home, "ssh_key"), path.join(home, "ssh_config")];
+  writeFileSync(key, privateKey, { mode: 0o600 });
+  const settings = [
+    "HostName 127.0.0.1",
+    `Port ${port}`,
+    `IdentityFile "${key}"`,
+    "IdentitiesOnly yes",
+    `UserKnownHostsFile "${knownHosts}"`,
+    "StrictHostKeyChecking yes",
+  ];
+  writeFileSync(config, `${settings.join("\n")}\n`);
+  return {
+    ANSIBLE_SSH_COMMON_ARGS: `-F "${config}"`,
+    ANSIBLE_PYTHON_INTERPRETER: String(hostVars.ansible_python_interpreter),
+    ANSIBLE_PIPELINING: "true",
+  };
+}

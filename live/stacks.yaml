@@ -1,0 +1,71 @@
+# Each stack is written once, for every environment. The references to outputs put them in order.
+defaults:
+  policy: policy
+
+templates:
+  aws:
+    inputs:
+      name: ${vars.name}
+    generate:
+      provider.tf: |
+        provider "aws" {
+          default_tags {
+            tags = { project = "${project.name}", environment = "${env.name}" }
+          }
+        }
+
+stacks:
+  network:
+    extends: aws
+    source: modules/network
+    inputs:
+      cidr: ${vars.cidr}
+
+  database:
+    extends: aws
+    source: modules/database
+    inputs:
+      vpc_id: ${outputs.network.vpc_id}
+      route_table_id: ${outputs.network.route_table_id}
+
+  api:
+    extends: aws
+    source: modules/api
+    inputs:
+      subnet_ids: ${outputs.network.subnet_ids}
+      security_group_id: ${outputs.network.security_group_id}
+      table: ${outputs.database.table}
+      log_retention_days: 14
+
+  api-key:
+    tool: pulumi
+    source: modules/api-key
+    inputs:
+      table: ${outputs.database.table.name}
+
+  warehouse:
+    tool: ansible
+    source: modules/warehouse
+    inputs:
+      shop: ${vars.name}
+      api_url: ${outputs.api.url}
+      api_key: ${outputs.api-key.key}
+    ansible:
+      inventory:
+        all:
+          hosts:
+            warehouse: {ansible_host: "warehouse.${env.slug}.example.com"}
+
+  storefront:
+    tool: kubectl
+    source: modules/storefront
+    inputs:
+      namespace: ${vars.name}
+      image: ${release.storefront_image}
+      replicas: 1
+      api_url: ${outputs.api.url}
+      api_key: ${outputs.api-key.key}
+      stock_url: ${outputs.warehouse.stock_url}
+    kubectl:
+      context: ${env.slug}
+      namespace: ${vars.name}
