@@ -1,0 +1,247 @@
+import { once as event } from "node:events";
+import { appendFileSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import path from "node:path";
+import { once } from "../src/core/once.ts";
+import { type Estate, type Files, levels, moduleOf, numbered, stackctlFiles, writeFiles } from "./estate.ts";
+import { type Applied, type Ground, stackctl } from "./ground.ts";
+import type { Command } from "./measure.ts";
+import type { Contender, Finding, Race, Target } from "./race.ts";
+
+export interface Row {
+  /** How often it runs, unless `--runs` says. */
+  readonly runs: number;
+  readonly setUp: () => Promise<Race>;
+}
+
+const [OURS, FLOOR, DEFAULT, BEST] = ["stackctl", "floor", "Terragrunt", "Terragrunt, tuned"];
+const NETWORK_WAIT_MS = 2000;
+
+const RESOURCE = 'resource "terraform_data" "this" { input = [var.name, var.upstream] }';
+const PLAIN = moduleOf(RESOURCE, "terraform_data.this.id");
+const ON_AWS = moduleOf(
+  `provider "aws" {}
+resource "aws_ssm_parameter" "this" {
+  name           = var.name
+  type           = "String"
+  insecure_value = jsonencode(var.upstream)
+}`,
+  "aws_ssm_parameter.this.arn",
+);
+
+function estateOf(name: string, environments: number, depth: number, width: number, module: Files = PLAIN): Estate {
+  const modules = numbered("m", Math.min(width, 10));
+  return {
+    name: `bench-${name}`,
+    environments: numbered("e", environments),
+    stacks: levels(depth, width, modules),
+    modules: Object.fromEntries(modules.map((one) => [one, module])),
+  };
+}
+
+const time = (of: string, to: string, bound: { atMost: number } | { atLeast: number }): Target => ({
+  of,
+  to,
+  measure: "wall",
+  ...bound,
+});
+const memory = (of: string, to: string, atMost: number): Target => ({ of, to, measure: "memory", atMost });
+const fixed = (name: string, command: Command, warmUp = false): Contender => ({ name, command: () => command, warmUp });
+
+/** Every plan asks for the detailed exit code, so one that finds a change stops the benchmark. */
+const TOFU_PLAN = ["plan", "-lock=false", "-input=false", "-no-color", "-detailed-exitcode"];
+
+function floorOf({ floor }: Applied, stacks: string, parallelism: number): Contender {
+  const script = `printf '%s\\n' ${stacks} | xargs -P${parallelism} -I{} tofu -chdir={} ${TOFU_PLAN.join(" ")}`;
+  return fixed(FLOOR, { cwd: floor, argv: ["sh", "-c", script] });
+}
+
+/** The three orchestrators on one applied estate, each in a checkout of its own. */
+class Checkouts {
+  readonly ours: string;
+  readonly #entries: readonly { readonly name: string; readonly command: Command; readonly reset: () => void }[];
+  readonly #used = new Set<string>();
+
+  constructor(ground: Ground, { estate }: Applied, parallelism: number) {
+    const slots = ["--parallelism", String(parallelism)];
+    const remove = (dir: string): void => rmSync(dir, { recursive: true, force: true });
+    const terragrunt = (name: string, ...flags: string[]) => {
+      const cwd = ground.terragrunt(estate);
+      const argv = ["terragrunt", "run", "--all", "--non-interactive", ...slots, ...flags, "--", ...TOFU_PLAN] as const;
+      const caches = estate.stacks.map((stack) => path.join(cwd, "e0", stack.name, ".terragrunt-cache"));
+      return { name, command: { cwd, argv }, reset: () => caches.forEach(remove) };
+    };
+    this.ours = ground.stackctl(estate);
+    const command = stackctl(this.ours, "plan", "--detailed-exitcode", ...slots);
+    this.#entries = [
+      { name: OURS, command, reset: () => remove(path.join(this.ours, ".stackctl")) },
+      terragrunt(DEFAULT),
+      terragrunt(BEST, "--experiment", "dependency-fetch-output-from-state"),
+    ];
+  }
+
+  warm(): Contender[] {
+    return this.#entries.map(({ name, command }) => fixed(name, command, !this.#used.has(name)));
+  }
+
+  /** These leave the checkouts warm. */
+  fresh(): Contender[] {
+    return this.#entries.map(({ name, command, reset }) => ({
+      name,
+      command: () => {
+        reset();
+        this.#used.add(name);
+        return command;
+      },
+    }));
+  }
+}
+
+function providerCopies(project: string): Finding {
+  const dir = path.join(project, ".stackctl");
+  const links = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((file) => /\/aws\/[^/]+\/[^/]+$/.test(file));
+  const copies = new Set(links.map((link) => realpathSync(path.join(dir, link)))).size;
+  return { what: "copies of the provider on disk", found: String(copies), target: "1", holds: copies === 1 };
+}
+
+/** A module whose plan reads a remote state from a server that is slow once `slowDown` is called. */
+async function waitingModule(): Promise<{ readonly module: Files; readonly slowDown: () => void }> {
+  const state = JSON.stringify({ version: 4, serial: 1, lineage: "slow", outputs: {}, resources: [] });
+  let waitMs = 0;
+  const server = createServer((_, response) => setTimeout(() => response.end(state), waitMs));
+  await event(server.listen(0, "127.0.0.1").unref(), "listening");
+  const data = `data "terraform_remote_state" "slow" {
+  backend = "http"
+  config  = { address = "http://127.0.0.1:${(server.address() as AddressInfo).port}" }
+}`;
+  const slowDown = (): void => {
+    waitMs = NETWORK_WAIT_MS;
+  };
+  return { module: moduleOf(`${data}\n${RESOURCE}`, "terraform_data.this.id"), slowDown };
+}
+
+/** The rows by name, in the order in which they share most of their set-up. */
+export function rowsOn(ground: Ground): Record<string, Row> {
+  const { meter } = ground;
+  const planning = (estate: Estate) =>
+    once(async () => {
+      const applied = await ground.apply(estate);
+      return { floor: floorOf(applied, "*", 2), checkouts: new Checkouts(ground, applied, 2) };
+    });
+  const fifty = planning(estateOf("fifty", 1, 5, 10));
+  const onAws = planning(estateOf("aws", 1, 2, 5, ON_AWS));
+  const large = estateOf("large", 20, 5, 20);
+  const graph = (name: string, estate: Estate): Contender =>
+    fixed(name, stackctl(ground.stackctl(estate), "graph", "--format", "dot"));
+  const noSlower = [time(DEFAULT, OURS, { atLeast: 1 }), time(BEST, OURS, { atLeast: 1 })];
+
+  return {
+    fresh: {
+      runs: 3,
+      async setUp() {
+        const { floor, checkouts } = await fifty();
+        const targets = [time(DEFAULT, OURS, { atLeast: 1.5 }), time(BEST, OURS, { atLeast: 1.5 })];
+        return { contenders: [floor, ...checkouts.fresh()], targets };
+      },
+    },
+    warm: {
+      runs: 3,
+      async setUp() {
+        const { floor, checkouts } = await fifty();
+        const targets = [time(OURS, FLOOR, { atMost: 1.35 }), time(DEFAULT, OURS, { atLeast: 2 })];
+        return { contenders: [floor, ...checkouts.warm()], targets };
+      },
+    },
+    "aws-fresh": {
+      runs: 1,
+      async setUp() {
+        const { checkouts } = await onAws();
+        return { contenders: checkouts.fresh(), targets: noSlower, findings: () => [providerCopies(checkouts.ours)] };
+      },
+    },
+    "aws-warm": {
+      runs: 1,
+      async setUp() {
+        const { floor, checkouts } = await onAws();
+        return { contenders: [floor, ...checkouts.warm()], targets: noSlower };
+      },
+    },
+    chain: {
+      runs: 1,
+      async setUp() {
+        const { module, slowDown } = await waitingModule();
+        const applied = await ground.apply(estateOf("chain", 1, 8, 1, module));
+        const checkouts = new Checkouts(ground, applied, 8);
+        for (const { command } of checkouts.fresh()) await meter.run(command());
+        slowDown();
+        const one = { ...floorOf(applied, "s0", 1), name: "one plan" };
+        return { contenders: [one, ...checkouts.warm()], targets: [time(OURS, one.name, { atMost: 2 })] };
+      },
+    },
+    graph: {
+      runs: 5,
+      async setUp() {
+        const theirs = fixed(DEFAULT, { cwd: ground.terragrunt(large), argv: ["terragrunt", "dag", "graph"] });
+        const targets = [time(DEFAULT, OURS, { atLeast: 3 }), memory(OURS, DEFAULT, 1)];
+        return { contenders: [graph(OURS, large), theirs], targets };
+      },
+    },
+    affected: {
+      runs: 5,
+      async setUp() {
+        const cwd = ground.stackctl(large);
+        await meter.run({ cwd, argv: ["sh", "-c", "git init -q && git add . && git commit -qm Start"] });
+        appendFileSync(path.join(cwd, "modules/m0/main.tf"), "# changed\n");
+        const affected = fixed("list --affected", stackctl(cwd, "list", "--affected=HEAD"));
+        return { contenders: [graph("graph", large), affected], targets: [time(affected.name, "graph", { atMost: 2.5 })] };
+      },
+    },
+    one: {
+      runs: 5,
+      async setUp() {
+        const { estate } = await ground.apply({ ...large, environments: ["e0"], stacks: large.stacks.slice(0, 1) });
+        const plan = (name: string, around: Estate): Contender =>
+          fixed(name, stackctl(ground.stackctl(around), "plan", "e0/s0", "--detailed-exitcode"), true);
+        const targets = [time("among 2,000", "alone", { atMost: 1.5 })];
+        return { contenders: [plan("alone", estate), plan("among 2,000", large)], targets };
+      },
+    },
+    scale: {
+      runs: 3,
+      async setUp() {
+        const usual = graph("2,000 stacks", large);
+        const huge = [graph("20,000 stacks", estateOf("huge", 200, 5, 20)), graph("2,000 deep", estateOf("deep", 1, 2000, 1))];
+        const targets = huge.flatMap(({ name }) => [time(name, usual.name, { atMost: 12 }), memory(name, usual.name, 12)]);
+        return { contenders: [usual, ...huge], targets };
+      },
+    },
+    start: {
+      runs: 15,
+      async setUp() {
+        const cwd = ground.folder({});
+        const bare = fixed("node -e 0", { cwd, argv: ["node", "-e", "0"] });
+        const ours = ["--version", "--help"].map((flag) => fixed(`stackctl ${flag}`, stackctl(cwd, flag)));
+        const theirs = fixed("terragrunt --version", { cwd, argv: ["terragrunt", "--version"] });
+        return { contenders: [bare, ...ours, theirs], targets: ours.map(({ name }) => time(name, bare.name, { atMost: 3 })) };
+      },
+    },
+    output: {
+      runs: 1,
+      async setUp() {
+        const noisy = (megabytes: number): Contender => ({
+          name: `${megabytes} MB printed`,
+          command() {
+            const cwd = writeFiles(ground.folder(stackctlFiles(estateOf("output", 1, 1, 1))), {
+              "stackctl.yaml": "version: 1\nproject: output\ndefaults:\n  tofu: {binary: ./tofu}\n",
+              tofu: `#!/bin/sh\n[ "$1" = apply ] && yes ${"x".repeat(99)} | head -c ${megabytes}000000\nexec tofu "$@"\n`,
+            });
+            return stackctl(cwd, "apply", "--yes");
+          },
+        });
+        const [little, much] = [noisy(20), noisy(200)];
+        return { contenders: [little, much], targets: [memory(much.name, little.name, 1.25)] };
+      },
+    },
+  };
+}
