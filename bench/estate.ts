@@ -111,8 +111,13 @@ export function floorFiles(estate: Estate, env: string, endpoint: string, ids: R
   const folders = estate.stacks.map(({ name, module, upstream }) =>
     within(name, {
       ...estate.modules[module],
-      "backend.tf.json": JSON.stringify({ terraform: { backend: { s3: backend(estate, `${env}/${name}`, endpoint) } } }),
-      "terraform.tfvars.json": JSON.stringify({ name: `${env}-${name}`, upstream: upstream.map((one) => ids.get(one)) }),
+      "backend.tf.json": JSON.stringify({
+        terraform: { backend: { s3: backend(estate, `${env}/${name}`, endpoint) } },
+      }),
+      "terraform.tfvars.json": JSON.stringify({
+        name: `${env}-${name}`,
+        upstream: upstream.map((one) => ids.get(one)),
+      }),
     }),
   );
   return Object.assign({}, ...folders);

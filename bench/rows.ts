@@ -100,7 +100,9 @@ class Checkouts {
 
 function providerCopies(project: string): Finding {
   const dir = path.join(project, ".stackctl");
-  const links = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((file) => /\/aws\/[^/]+\/[^/]+$/.test(file));
+  const links = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((file) =>
+    /\/aws\/[^/]+\/[^/]+$/.test(file),
+  );
   const copies = new Set(links.map((link) => realpathSync(path.join(dir, link)))).size;
   return { what: "copies of the provider on disk", found: String(copies), target: "1", holds: copies === 1 };
 }
@@ -194,7 +196,10 @@ export function rowsOn(ground: Ground): Record<string, Row> {
         await meter.run({ cwd, argv: ["sh", "-c", "git init -q && git add . && git commit -qm Start"] });
         appendFileSync(path.join(cwd, "modules/m0/main.tf"), "# changed\n");
         const affected = fixed("list --affected", stackctl(cwd, "list", "--affected=HEAD"));
-        return { contenders: [graph("graph", large), affected], targets: [time(affected.name, "graph", { atMost: 2.5 })] };
+        return {
+          contenders: [graph("graph", large), affected],
+          targets: [time(affected.name, "graph", { atMost: 2.5 })],
+        };
       },
     },
     one: {
@@ -211,8 +216,14 @@ export function rowsOn(ground: Ground): Record<string, Row> {
       runs: 3,
       async setUp() {
         const usual = graph("2,000 stacks", large);
-        const huge = [graph("20,000 stacks", estateOf("huge", 200, 5, 20)), graph("2,000 deep", estateOf("deep", 1, 2000, 1))];
-        const targets = huge.flatMap(({ name }) => [time(name, usual.name, { atMost: 12 }), memory(name, usual.name, 12)]);
+        const huge = [
+          graph("20,000 stacks", estateOf("huge", 200, 5, 20)),
+          graph("2,000 deep", estateOf("deep", 1, 2000, 1)),
+        ];
+        const targets = huge.flatMap(({ name }) => [
+          time(name, usual.name, { atMost: 12 }),
+          memory(name, usual.name, 12),
+        ]);
         return { contenders: [usual, ...huge], targets };
       },
     },
@@ -223,7 +234,10 @@ export function rowsOn(ground: Ground): Record<string, Row> {
         const bare = fixed("node -e 0", { cwd, argv: ["node", "-e", "0"] });
         const ours = ["--version", "--help"].map((flag) => fixed(`stackctl ${flag}`, stackctl(cwd, flag)));
         const theirs = fixed("terragrunt --version", { cwd, argv: ["terragrunt", "--version"] });
-        return { contenders: [bare, ...ours, theirs], targets: ours.map(({ name }) => time(name, bare.name, { atMost: 3 })) };
+        return {
+          contenders: [bare, ...ours, theirs],
+          targets: ours.map(({ name }) => time(name, bare.name, { atMost: 3 })),
+        };
       },
     },
     output: {

@@ -45,3 +45,4 @@ for (const [kind, schema] of Object.entries(jsonSchemas(ADAPTERS))) {
 
 const bundled = Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs));
 await writeFile("dist/NOTICES.txt", licenceNotices([...bundled, ...wasm]));
+await (await import("./bytecode.ts")).precompile("dist/lib");

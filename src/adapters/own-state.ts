@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../core/diagnostics.ts";
 import { canonical } from "../core/stored-value.ts";
 import {

@@ -3,7 +3,7 @@ import { mkdir, readFile, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { stringify } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { failure, gather } from "../core/diagnostics.ts";
 import { onError } from "../host/expected.ts";
 import { type Settings, settingsOf } from "./settings.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../core/diagnostics.ts";
 
 const plainName = (what: string): z.ZodString => z.string().regex(/^\w[\w./:@-]*$/, `expected ${what}`);

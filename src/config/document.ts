@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { type Diagnostic, error, failure, type Position } from "../core/diagnostics.ts";
 import { kept } from "../core/once.ts";
 import { formatPath, Numeral } from "../core/values.ts";

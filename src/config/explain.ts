@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { failure, suggest } from "../core/diagnostics.ts";
 
 import type { Fulfil } from "../core/requests.ts";

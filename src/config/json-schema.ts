@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { mapEntries } from "../core/values.ts";
 import type { ToolSchema } from "./model.ts";
 import { type FileKind, LITERAL, schemasFor } from "./schema.ts";

@@ -1,6 +1,6 @@
 import ms from "ms";
 import validRange from "semver/ranges/valid.js";
-import { z } from "zod";
+import * as z from "zod";
 import { kept } from "../core/once.ts";
 import type { ToolSchema } from "./model.ts";
 

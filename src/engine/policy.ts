@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import type { Plan } from "../adapters/adapter.ts";
 import { error, Failure, failure, warning } from "../core/diagnostics.ts";
 import { fromPlain, stringifyJson } from "../core/json.ts";

@@ -2,7 +2,7 @@ import { mkdir, readFile, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { glob } from "tinyglobby";
 import writeFileAtomic from "write-file-atomic";
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../core/diagnostics.ts";
 import { type DocumentFormat, readDocument, storedValue, writeDocument } from "./document.ts";
 

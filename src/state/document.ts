@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../core/diagnostics.ts";
 import { fromPlain, parseJson, stringifyJson } from "../core/json.ts";
 import { field, isMap, Numeral, type Value } from "../core/values.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { count, type DocumentFormat, storedValue } from "./document.ts";
 
 const schema = z.object({

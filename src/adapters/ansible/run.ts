@@ -1,6 +1,6 @@
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { type Failure, failure } from "../../core/diagnostics.ts";
 import type { LogSpan } from "../../core/results.ts";
 import { onError } from "../../host/expected.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 const object = {
   kind: z.string().min(1).describe("The object's kind, such as `Service`, or `Kind.group` where two groups share it."),

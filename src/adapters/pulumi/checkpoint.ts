@@ -1,5 +1,5 @@
 import { gunzipSync } from "node:zlib";
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { mapEntries } from "../../core/values.ts";
 

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { basename, extname, join, resolve } from "node:path";
 import { LineCounter, parseDocument } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { fromPlain, toPlain } from "../../core/json.ts";
 import { isMap, type Value, type ValueMap } from "../../core/values.ts";

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { type DocumentFormat, readDocument, writeDocument } from "../../state/document.ts";
 import type { PulumiBackend } from "./backend.ts";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import { isMap, markSecret, Numeral, type Value, type ValueMap } from "../../core/values.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { field } from "../../core/values.ts";
 import type { Env } from "../runner.ts";
