@@ -1,29 +1,37 @@
-import { readdir, readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { writeFile } from "node:fs/promises";
+import { basename } from "node:path";
 import { Script } from "node:vm";
-import { transform } from "esbuild";
+import { build } from "esbuild";
 
-/** The banner that gives an ES module a `require`. A function is handed one. */
-const OWN_REQUIRE = /^import\{createRequire as __createRequire\}.*/;
-
-/** Turns each chunk of a bundle into a function for `bin/run.js` to call, and saves V8's bytecode for it. */
+/**
+ * Turns each chunk of a bundle into a function for `bin/run.js` to call, and saves V8's bytecode for it. Node 20 takes
+ * bytecode for a script, and not for an ES module.
+ */
 export async function precompile(dir: string): Promise<void> {
-  const chunks = (await readdir(dir)).map((name) => join(dir, name));
-  await Promise.all(
-    chunks.map(async (file) => {
-      // Node 20 takes bytecode for a script, and not for an ES module.
-      const module = (await readFile(file, "utf8")).replace(OWN_REQUIRE, "");
-      const { code } = await transform(module, {
-        format: "cjs",
-        target: "node20",
-        minifyWhitespace: true,
-        supported: { "dynamic-import": false },
-        define: { "import.meta": "__meta" },
-      });
-      const source = `(function(module,require,__meta){"use strict";${code}\n})`;
-      await writeFile(file, source);
-      await writeFile(`${file}.bytecode`, new Script(source, { filename: file }).createCachedData());
-    }),
-  );
-  await writeFile(join(dir, "package.json"), '{ "type": "commonjs" }\n');
+  // Written first: in a package of ES modules, esbuild would make a whole chunk the `default` of its import.
+  await writeFile(`${dir}/package.json`, '{ "type": "commonjs" }\n');
+  const { outputFiles } = await build({
+    entryPoints: [`${dir}/*.js`],
+    outdir: dir,
+    allowOverwrite: true,
+    write: false,
+    // Nothing is merged, but only this mode renames the `require` that each chunk declares at its top.
+    bundle: true,
+    external: ["*"],
+    format: "cjs",
+    platform: "node",
+    target: "node20",
+    minifyWhitespace: true,
+    supported: { "dynamic-import": false },
+    define: { "import.meta": "__meta" },
+    banner: { js: '(function(module,require,__meta){"use strict";const __load=require;' },
+    footer: { js: "})" },
+    logLevel: "error",
+  });
+  for (const { path, text: built } of outputFiles) {
+    // What `import()` became must not meet a local variable called `require`, which the HCL parser has.
+    const text = built.replace(/(?<=__toESM\d*\()require\(/g, "__load(");
+    await writeFile(path, text);
+    await writeFile(`${path}.bytecode`, new Script(text, { filename: basename(path) }).createCachedData());
+  }
 }

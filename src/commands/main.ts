@@ -1,4 +1,4 @@
-import { Config, run } from "@oclif/core";
+import { Config, run, settings } from "@oclif/core";
 import { packageFile } from "../host/package.ts";
 import { Apply } from "./apply.ts";
 import { normalise } from "./argv.ts";
@@ -63,6 +63,8 @@ export const COMMANDS = {
 };
 
 export async function main(argv: readonly string[]): Promise<void> {
+  // With NODE_ENV set to test or development, oclif would load TypeScript to look for source files.
+  settings.enableAutoTranspile = false;
   const words = normalise(argv[0] === "help" ? [...argv.slice(1), "--help"] : argv);
   const outcome = await run(words, await Config.load(packageFile(""))).catch((thrown: unknown) =>
     refuse(words, thrown),

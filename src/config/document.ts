@@ -111,6 +111,10 @@ export class Documents {
     return this.read.has(file);
   }
 
+  files(): string[] {
+    return [...this.read.keys()];
+  }
+
   /** A file that can't be understood is reported, and stands as an empty one. */
   get(file: string, kind: FileKind, importedAt?: Position): MapNode {
     const parse = (): MapNode | undefined => this.parse(file, kind, importedAt);

@@ -129,5 +129,6 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
     requires: new Map(ranges),
     environments: estate.environments,
     stacks: estate.stacks,
+    files: documents.files(),
   };
 }

@@ -31,6 +31,8 @@ export interface Project {
   readonly environments: ReadonlyMap<string, Environment>;
   /** By id, disabled stacks too. */
   readonly stacks: ReadonlyMap<string, StackDefinition>;
+  /** The YAML files that it was loaded from, relative to the root. */
+  readonly files: readonly string[];
 }
 
 export interface Environment {

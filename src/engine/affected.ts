@@ -1,15 +1,17 @@
-import { realpathSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { lstatSync, realpathSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
 import type { Environment } from "../config/model.ts";
-import { type Diagnostic, distinct, Failure, warning } from "../core/diagnostics.ts";
+import { inTurn } from "../config/nodes.ts";
+import { type Diagnostic, Failure, warning } from "../core/diagnostics.ts";
 import { kept } from "../core/once.ts";
-import { formatPath } from "../core/values.ts";
+import { formatPath, type ValueMap } from "../core/values.ts";
 import { type Divergence, divergence, exportCommit } from "../host/merge-base.ts";
 import { isRemote } from "../host/sources/index.ts";
 import { comparableSettings, differences } from "./compare.ts";
 import { stackFiles } from "./digests.ts";
 import type { Picked } from "./select.ts";
 import type { Stack } from "./stack.ts";
+import { enabledStacks } from "./stack-graph.ts";
 import { Workspace } from "./workspace.ts";
 
 const NAMES_SHOWN = 3;
@@ -24,6 +26,16 @@ export async function affectedStacks(
   const since = await divergence(workspace.git, ref);
   if (since.changed.length === 0) return { reasons: new Map() };
 
+  const changedAt = changeFinder(since, since.top);
+  const present = await inTurn(stacks, async (stack) => {
+    const settings = await comparableSettings(stack);
+    return { stack, settings, files: await changedFiles(stack, changedAt, since.top) };
+  });
+  const reasons = new Map(
+    present.flatMap(({ stack, files }) => (files.length > 0 ? [[stack.id, `${some(files)} changed`]] : [])),
+  );
+  if (await evaluatesAsBefore(workspace, scope, since, changedAt)) return { reasons };
+
   const claim = workspace.data.claim("~base");
   try {
     const top = await exportCommit(workspace.git, since, claim.privateDir);
@@ -31,43 +43,48 @@ export async function affectedStacks(
     const base = await Workspace.open({ ...workspace.options, root, cwd: root, access: "offline" }).catch(asUnreadable);
     if (!base) return { reasons: new Map(stacks.map(({ id }) => [id, "the project does not load at the merge base"])) };
 
-    const changedNow = changeFinder(since, since.top);
     const changedThen = changeFinder(since, top);
-    const reasons = new Map<string, string>();
-    const problems: Diagnostic[] = [];
-    for (const stack of stacks) {
-      try {
-        const reason = await whyAffected(stack, base, changedNow, since.anyDeleted ? changedThen : undefined);
-        if (reason) reasons.set(stack.id, reason);
-      } catch (thrown) {
-        if (!(thrown instanceof Failure)) throw thrown;
-        problems.push(...thrown.diagnostics);
-      }
+    const deletedFrom = async (before: Stack): Promise<string[]> =>
+      since.anyDeleted ? changedFiles(before, changedThen, top) : [];
+    for (const { stack, settings } of present) {
+      const reason = reasons.get(stack.id) ?? (await howItDiffers(stack, settings, base, deletedFrom));
+      if (reason) reasons.set(stack.id, reason);
     }
-    if (problems.length > 0) throw new Failure(distinct(problems));
     return { reasons, warnings: await deletedStacks(workspace, base, scope) };
   } finally {
     claim.release();
   }
 }
 
-/** The changed files among those of a stack, by their path in the repository. */
-type ChangeFinder = (stack: Stack) => Promise<string[]>;
+/**
+ * Whether the merge base must give the same stacks and settings, because every file that went into them is the same.
+ * It is asked once the settings have been evaluated, which tells the files that their expressions read.
+ */
+async function evaluatesAsBefore(
+  workspace: Workspace,
+  scope: readonly Environment[],
+  since: Divergence,
+  changedAt: ChangeFinder,
+): Promise<boolean> {
+  // A deleted file, or a link or submodule that leads elsewhere now, may have been read then and not today.
+  const isFile = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false })?.isFile() ?? false;
+  if (since.anyDeleted || !since.changed.every(isFile)) return false;
+  await enabledStacks(workspace, scope);
+  const { project, filesRead } = workspace;
+  return ![...project.files, ...filesRead].some((file) => changedAt(resolve(project.root, file)));
+}
 
-async function whyAffected(
+async function howItDiffers(
   stack: Stack,
+  settings: ValueMap,
   base: Workspace,
-  changedNow: ChangeFinder,
-  changedThen: ChangeFinder | undefined,
+  deletedFrom: (before: Stack) => Promise<string[]>,
 ): Promise<string | undefined> {
-  const settings = await comparableSettings(stack);
-  const files = await changedNow(stack);
-  if (files.length > 0) return `${some(files)} changed`;
   if (base.project.name !== stack.workspace.project.name) return "the project was renamed";
   try {
     if (!(await base.project.stacks.get(stack.id)?.enabled())) return "it is new";
     const before = base.stack(stack.id);
-    const deleted = (await changedThen?.(before)) ?? [];
+    const deleted = await deletedFrom(before);
     if (deleted.length > 0) return `${some(deleted)} was deleted`;
     const paths = differences(await comparableSettings(before), settings).map(({ path }) => formatPath(path));
     return paths.length > 0 ? `${some(paths)} changed` : undefined;
@@ -76,6 +93,9 @@ async function whyAffected(
   }
 }
 
+/** The change that a file is under, if any. */
+type ChangeFinder = (path: string) => string | undefined;
+
 /** `top` is where the repository's files lie: the work tree, or the copy of the merge base. */
 function changeFinder(since: Divergence, top: string): ChangeFinder {
   const changed = new Set(since.changed.map((path) => join(top, relative(since.top, path))));
@@ -83,14 +103,15 @@ function changeFinder(since: Divergence, top: string): ChangeFinder {
   const above = (path: string): string | undefined =>
     changed.has(path) ? path : path.length > top.length ? above(dirname(path)) : undefined;
   const verdicts = new Map<string, string | undefined>();
-  const verdict = (path: string): string | undefined =>
-    kept(verdicts, path, () => above(path) ?? above(resolved(path)));
-  return async (stack) => {
-    const { source, settings } = await (isRemote((await stack.outline()).source) ? ownFiles(stack) : stackFiles(stack));
-    return [...new Set([...source, ...settings].flatMap((path) => verdict(path) ?? []))].map((path) =>
-      relative(top, path),
-    );
-  };
+  return (path) => kept(verdicts, path, () => above(path) ?? above(resolved(path)));
+}
+
+/** The changed files among those of a stack, by their path in the repository. */
+async function changedFiles(stack: Stack, changedAt: ChangeFinder, top: string): Promise<string[]> {
+  const { source, settings } = await (isRemote((await stack.outline()).source) ? ownFiles(stack) : stackFiles(stack));
+  return [...new Set([...source, ...settings].flatMap((path) => changedAt(path) ?? []))].map((path) =>
+    relative(top, path),
+  );
 }
 
 /** A remote module is compared by its address, and is not downloaded: this lists the project's files that it names. */

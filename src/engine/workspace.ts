@@ -46,6 +46,8 @@ export class Workspace {
   /** The top of the tree that local modules may read. */
   readonly tree = once(() => repositoryRoot(this.options.root) ?? this.options.root);
   readonly head = once(() => this.git.head());
+  /** What expressions have read so far, by the paths that they gave. */
+  readonly filesRead = new Set<string>();
   #project!: Project;
   readonly #stacks = new Map<string, Stack>();
   readonly #drivers = new Map<string, Promise<Driver>>();
@@ -123,6 +125,7 @@ export class Workspace {
       case "getenv":
         return field(env, request.name) ?? null;
       case "file":
+        this.filesRead.add(request.path);
         return readText(root, request.path);
       default: {
         if (access === "offline") return new Unknown([], true);
