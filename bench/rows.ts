@@ -101,7 +101,7 @@ class Checkouts {
 function providerCopies(project: string): Finding {
   const dir = path.join(project, ".stackctl");
   const links = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((file) =>
-    /\/aws\/[^/]+\/[^/]+$/.test(file),
+    /\/aws\/[\d.]+\/\w+$/.test(file),
   );
   const copies = new Set(links.map((link) => realpathSync(path.join(dir, link)))).size;
   return { what: "copies of the provider on disk", found: String(copies), target: "1", holds: copies === 1 };
