@@ -1,10 +1,11 @@
 // npm runs this before it packs, and when it installs from git. It is plain JavaScript, as no tool may be there yet.
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 
 function npm(...args) {
   // `npm pack --json` and `--silent` have standard output to themselves.
-  execFileSync(process.execPath, [process.env.npm_execpath, ...args], { stdio: ["ignore", 2, 2] });
+  const { status } = spawnSync(process.execPath, [process.env.npm_execpath, ...args], { stdio: ["ignore", 2, 2] });
+  if (status !== 0) process.exit(status ?? 1);
 }
 
 // `npm ci` is followed by `npm run build`.

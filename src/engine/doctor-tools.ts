@@ -8,7 +8,7 @@ import { type Diagnostic, diagnosticsOf, failure, warning } from "../core/diagno
 import { stringifyJson } from "../core/json.ts";
 import { Masker } from "../core/masker.ts";
 import { kept } from "../core/once.ts";
-import { field, redact, textOf } from "../core/values.ts";
+import { field, reveal, textOf } from "../core/values.ts";
 import { ProcessRunner } from "../host/process-runner.ts";
 import type { Env, Runner } from "../host/runner.ts";
 import { toolVersions, unmetRequirements } from "./guards/versions.ts";
@@ -59,7 +59,7 @@ async function noteNeeds(stack: Stack, users: Map<string, Stack>, helpers: Set<s
   kept(users, binary ?? (await stack.outline()).tool, () => stack);
   if ((await stack.blind().setting("policy")) !== undefined) helpers.add("conftest");
   const written = await stack.definition.symbolic((input) => stack.accepts(input));
-  if (/\bsops\(/.test(stringifyJson(redact(written)))) helpers.add("sops");
+  if (/\bsops\(/.test(stringifyJson(reveal(written)))) helpers.add("sops");
 }
 
 /** With no project to say which are needed: every tool that is installed. */

@@ -104,6 +104,7 @@ class Examination {
         guardSharedState(workspace, stacks),
         environment.promotion(),
         ...stacks.map((stack) => stack.folder()),
+        ...stacks.map((stack) => stack.definition.symbolic((input) => stack.accepts(input))),
       ]);
       return { detail: `${stacks.length} enabled` };
     });

@@ -42,6 +42,8 @@ test("files that can't be loaded fail, and the tools are still checked", async (
 test("each tool in use is held to requires, and no failure hides another", async () => {
   const shop = chain({
     "stackctl.yaml": 'version: 1\nproject: shop\nrequires: {tofu: ">=9", stackctl: "*"}\n',
+    "secrets.sops.yaml": "cidr: ENC[]\n",
+    "live/typo/env.yaml": "vars: {cidr: \"${file('absent')}\"}\n",
     "live/prod/env.yaml": `vars: {cidr: "\${sops('secrets.sops.yaml').cidr}"}
 stacks:
   db: {policy: policy, tofu: {binary: terraform}}
@@ -62,6 +64,7 @@ stacks:
     "dev stacks": "ok",
     "prod stacks": "failed unknown-stack",
     "prod state": "ok",
+    "typo stacks": "failed unreadable-file",
   });
   expect(verdicts(found)).not.toHaveProperty("tools pulumi");
   expect(found.diagnostics.filter(({ hint }) => !hint)).toEqual([]);
@@ -69,7 +72,7 @@ stacks:
 
 test("accounts, roles and backends are checked for each environment, and nothing is created", async () => {
   const shop = await chainOnS3({
-    "live/dev/env.yaml": 'aws: {account: "123456789012", role: deploy, plan_role: look}\n',
+    "live/dev/env.yaml": 'aws: {account: "123456789012", role: deploy, plan_role: look}\nvars: {cidr: a}\n',
     "live/prod/env.yaml": 'aws: {account: "210987654321"}\n',
     "live/old/env.yaml": "state: {must_exist: true}\n",
   });

@@ -1,5 +1,5 @@
-import { cpSync, existsSync, readFileSync, realpathSync, symlinkSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
 import { globSync } from "tinyglobby";
@@ -27,6 +27,11 @@ async function copyOfCheckout() {
   const copy = tempDir();
   const { stdout } = await execa("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
   for (const file of stdout.split("\0")) if (file && existsSync(file)) cpSync(file, join(copy, file));
+  // Links stand in for the download of the build's libraries. With one for each, npm can't empty ours.
+  mkdirSync(join(copy, "node_modules"));
+  for (const name of readdirSync("node_modules").filter((name) => name === ".bin" || !name.startsWith("."))) {
+    symlinkSync(resolve("node_modules", name), join(copy, "node_modules", name));
+  }
   return copy;
 }
 
@@ -61,7 +66,6 @@ const OFFLINE = { npm_config_offline: "true", npm_config_audit: "false", npm_con
 
 test("the tarball installs with no network and an empty cache, and works", async () => {
   const copy = await copyOfCheckout();
-  symlinkSync(realpathSync("node_modules"), join(copy, "node_modules"));
   const env = labEnv(OFFLINE);
   const { stdout } = await run(copy, env, "npm", "pack", "--json");
   await installAndUse(env, join(copy, JSON.parse(stdout)[0].filename));
@@ -69,12 +73,18 @@ test("the tarball installs with no network and an empty cache, and works", async
 
 test("a git URL installs, and works", async () => {
   const copy = await copyOfCheckout();
-  for (const step of ["init -q", "add -A", "commit -qm release"]) await run(copy, labEnv(), "git", ...step.split(" "));
-  // The build's libraries come from the cache that `npm ci` filled, where they are filed under the registry's name.
-  const setting = async (name: string) => (await execa("npm", ["config", "get", name])).stdout;
-  const [cache, registry] = await Promise.all([setting("cache"), setting("registry")]);
-  const env = labEnv({ ...OFFLINE, npm_config_cache: cache, npm_config_registry: registry });
+  const env = labEnv(OFFLINE);
+  const git = (line: string) => run(copy, env, "git", ...line.split(" "));
+  for (const line of ["init -q", "add -A", "add -f node_modules", "commit -qm release"]) await git(line);
   await installAndUse(env, "--install-links", `git+${pathToFileURL(copy)}`);
+});
+
+test("prepare fetches the build's libraries where npm has left them out, and builds nothing after npm ci", async () => {
+  const bare = writeFiles(tempDir(), { "npm.cjs": "console.log(process.argv.slice(2).join(' '))" });
+  const calls = async (npm_command: string) =>
+    (await run(bare, labEnv({ npm_command, npm_execpath: "npm.cjs" }), "node", resolve("scripts/prepare.js"))).stderr;
+  expect(await calls("install")).toMatch(/^ci --global=false --include=dev .*\nrun --global=false build$/);
+  expect(await calls("ci")).toBe("");
 });
 
 test("the lock file names no registry, and the package depends on nothing", () => {
