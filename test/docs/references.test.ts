@@ -68,8 +68,9 @@ test.each(PAGES)("the commands and flags in $file exist", ({ blocks, prose }) =>
 
 test("the commands and flags that hints and the starter project name exist", () => {
   const text = globSync(["src/**/*.ts", "assets/init/**"]).map((file) => readFileSync(file, "utf8"));
-  const uses = Array.from(text.join("\n").matchAll(/`(stackctl [^`\\\n]+)\\?`/g), ([, use]) => use!);
-  const named = uses.filter((use) => /^stackctl [a-z]/.test(use) && !use.includes("("));
+  // A quoted command has escaped backticks, or holds no ${…}. Anything else is a template that starts with the name.
+  const quoted = text.join("\n").matchAll(/\\`(stackctl [^`\n]+)\\`|`(stackctl [^`$\\\n]+)`/g);
+  const named = Array.from(quoted, ([, escaped, plain]) => (escaped ?? plain)!);
   expect(named.length).toBeGreaterThan(30);
   expect(named.flatMap(mistakesIn)).toEqual([]);
 });
