@@ -1,6 +1,6 @@
+import { groupBy } from "../../core/group-by.ts";
 import { isTermMap, type Term, type TermMap } from "../hcl/term.ts";
 import { covers, type Instance, widestForm } from "./generalize.ts";
-import { groupBy } from "./names.ts";
 
 /** Something whose settings must come out right: a stack or an environment. */
 export class Subject {
@@ -44,7 +44,7 @@ export function descend<S extends Subject>(
 ): void {
   visit(subjects[0]?.folders.slice(0, depth) ?? [], subjects);
   const deeper = subjects.filter(({ folders }) => folders.length > depth);
-  for (const group of groupBy(deeper, ({ folders }) => folders[depth]).values()) descend(group, depth + 1, visit);
+  for (const group of groupBy(deeper, ({ folders }) => folders[depth] ?? "").values()) descend(group, depth + 1, visit);
 }
 
 /** The deepest folder that all the subjects are in. */

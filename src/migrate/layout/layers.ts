@@ -1,8 +1,9 @@
 import { basename } from "node:path";
+import { groupBy } from "../../core/group-by.ts";
 import { kept } from "../../core/once.ts";
 import { Formula, fingerprint, isTermMap, residuals, type Term, type TermMap, typeOf } from "../hcl/term.ts";
 import { commonFolder, descend, pathsOf, Subject, sharedForm, sharedForms } from "./hoist.ts";
-import { groupBy, identifier, unique } from "./names.ts";
+import { identifier, unique } from "./names.ts";
 
 /** Settings here have been through `print`. */
 export interface EnvironmentPlan {

@@ -1,11 +1,11 @@
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
+import { groupBy } from "../../core/group-by.ts";
 import { kept } from "../../core/once.ts";
 import { cel, Formula, Gap, map, Outputs, residuals, type Term, type TermMap } from "../hcl/term.ts";
 import { AWS_ACCOUNT } from "../terragrunt/functions.ts";
 import { isWithin } from "../terragrunt/repository.ts";
 import { present, type Unit } from "../translate/unit.ts";
 import type { EnvironmentPlan, StackPlan } from "./layers.ts";
-import { groupBy } from "./names.ts";
 import type { Placed } from "./placement.ts";
 import { type PrintContext, print } from "./print.ts";
 

@@ -1,5 +1,3 @@
-import { kept } from "../../core/once.ts";
-
 /** The nearest valid name for a stack, a template or a folder. */
 export function identifier(name: string): string {
   return (
@@ -17,10 +15,4 @@ export function unique(name: string, taken: Set<string>): string {
   for (let copy = 2; taken.has(free); copy++) free = `${name}-${copy}`;
   taken.add(free);
   return free;
-}
-
-export function groupBy<T, K>(items: readonly T[], nameOf: (item: T) => K): Map<K, T[]> {
-  const groups = new Map<K, T[]>();
-  for (const item of items) kept(groups, nameOf(item), () => []).push(item);
-  return groups;
 }

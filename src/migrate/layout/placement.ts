@@ -1,9 +1,10 @@
 import { dirname, join, relative, sep } from "node:path";
+import { groupBy } from "../../core/group-by.ts";
 import { fingerprint, Gap } from "../hcl/term.ts";
 import { GENERATED_FOLDER } from "../terragrunt/discover.ts";
 import { isWithin } from "../terragrunt/repository.ts";
 import type { Draft } from "../translate/stack.ts";
-import { groupBy, identifier, unique } from "./names.ts";
+import { identifier, unique } from "./names.ts";
 
 export interface Placed extends Draft {
   readonly environment: string;
