@@ -38,7 +38,8 @@ export function diffLines(before: Value | undefined, after: Value | undefined): 
   const lines = patch
     ? patch.hunks.flatMap((hunk) => [...keysAbove(rows, hunk), ...hunk.lines])
     : [...whole("-", old), ...whole("+", now)];
-  return lines.map((line) => `    ${line[0]} ${line.slice(1)}`);
+  // With no gutter, the dash of an unchanged list item would read as a removal.
+  return lines.map((line) => `    ${line[0] === " " ? "|" : line[0]} ${line.slice(1)}`);
 }
 
 /** Names the keys above a stretch's first change that the stretch doesn't show, as `@ spec.template.spec`. */
