@@ -7,9 +7,8 @@ export interface Estate {
   /** From the top of the repository, with forward slashes; `.` for the top itself. */
   readonly dir: string;
   readonly environments: readonly EstateEnvironment[];
+  /** In the order of an apply. */
   readonly graph: Graph;
-  /** The graph, with each stack also after its namesake in the environment that it is promoted from. */
-  readonly promotionGraph: Graph;
   /** The programs that its stacks run, each with its range in `requires`. */
   readonly programs: ReadonlyMap<string, string | undefined>;
   /** The names that its files pass to `getenv`. */

@@ -1,5 +1,4 @@
 import { failure } from "../core/diagnostics.ts";
-import type { Graph } from "../graph/graph.ts";
 import { awsByEnvironment, type Estate } from "./estate.ts";
 import { type MatrixJob, matrixOf } from "./matrix.ts";
 import type { Settings } from "./settings.ts";
@@ -71,9 +70,9 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
     return fewNeeds(`${name} wait`, relays, like);
   }
 
-  function addEach(verb: string, graph: Graph, like: object, first: string, own: (job: MatrixJob) => object): void {
-    const groupBy = settings["group-by"] ?? "env";
-    const all = matrixOf(graph, awsByEnvironment(estate), { groupBy }).flat();
+  const groupBy = settings["group-by"] ?? "env";
+  const all = matrixOf(estate.graph, awsByEnvironment(estate), { groupBy }).flat();
+  function addEach(verb: string, like: object, first: string, own: (job: MatrixJob) => object): void {
     const nameOf = (job: string): string => `${project} ${verb} ${job}`;
     for (const job of all) {
       // A whole environment goes by its name, so that a new stack in it changes nothing here.
@@ -113,7 +112,7 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   });
   const planning = { stage: "test", rules: ON_MERGE_REQUEST, artifacts: { paths: [KEPT], when: "always" } };
   add(select, { extends: base, ...planning, needs: [check], script: [SELECT] });
-  addEach("plan", estate.graph, planning, select, () => ({ script: [login("STACKCTL_PLAN_ROLE"), PLAN] }));
+  addEach("plan", planning, select, () => ({ script: [login("STACKCTL_PLAN_ROLE"), PLAN] }));
   add(`${project} report`, {
     extends: base,
     stage: "deploy",
@@ -121,12 +120,12 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
     script: [REPORT],
     artifacts: { expose_as: "stackctl plan", paths: [`${KEPT}/report.html`] },
   });
-  addEach("apply", estate.promotionGraph, { stage: "deploy", rules: ON_MERGE }, check, (job) => ({
+  addEach("apply", { stage: "deploy", rules: ON_MERGE }, check, (job) => ({
     environment: { name: job.environment },
     resource_group: `${project}/${job.name}`.replace(/[^\w/-]+/g, "-"),
     script: [login("STACKCTL_APPLY_ROLE"), "stackctl apply $STACKCTL_STACKS --yes --resume"],
   }));
-  addEach("drift", estate.graph, { stage: "test", rules: ON_SCHEDULE }, check, () => ({
+  addEach("drift", { stage: "test", rules: ON_SCHEDULE }, check, () => ({
     script: [login("STACKCTL_PLAN_ROLE"), "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],
   }));
   return Object.fromEntries(jobs);

@@ -1,7 +1,7 @@
 import type { AwsSettings } from "../core/backend.ts";
 import { failure } from "../core/diagnostics.ts";
 import { type Graph, reversed } from "../graph/graph.ts";
-import { environmentsOf, type Group, type Grouping, wavesOf } from "./waves.ts";
+import { environmentsOf, type Group, type Grouping, type WaveOptions, wavesOf } from "./waves.ts";
 
 /** One job, as `matrix --json` prints it. */
 export interface MatrixJob {
@@ -19,18 +19,16 @@ export interface MatrixJob {
 
 export type Matrix = readonly (readonly MatrixJob[])[];
 
-export interface MatrixOptions {
-  readonly groupBy: Grouping;
+export interface MatrixOptions extends WaveOptions {
   readonly destroy?: boolean;
-  readonly maxWaves?: number;
 }
 
 /** GitHub allows a job 1 MB of outputs, counted as UTF-16. */
 const MOST_OUTPUT_CHARACTERS = 500_000;
 
 export function matrixOf(graph: Graph, aws: ReadonlyMap<string, AwsSettings>, options: MatrixOptions): Matrix {
-  const { groupBy, destroy, maxWaves = Number.POSITIVE_INFINITY } = options;
-  const forwards = wavesOf(graph, groupBy, maxWaves);
+  const { groupBy, destroy, maxWaves = Infinity } = options;
+  const forwards = wavesOf(graph, options);
   if (forwards.length > maxWaves) {
     throw failure("too-many-waves", `these stacks need ${forwards.length} waves, and there is room for ${maxWaves}`, {
       hint: "run `stackctl ci generate github` and commit the workflows, or raise --max-waves in your own",

@@ -8,8 +8,10 @@ export type Group = readonly string[];
 /** Jobs that may run at once, after all those of the wave before. */
 export type Wave = readonly Group[];
 
+type GroupOf = (id: string) => string;
+
 /** GitHub's limit for a matrix. */
-export const MOST_JOBS = 256;
+const MOST_JOBS = 256;
 
 export function environmentOf(id: string): string {
   return id.slice(0, id.lastIndexOf("/"));
@@ -19,30 +21,25 @@ export function environmentsOf(group: Group): string[] {
   return [...new Set(group.map(environmentOf))].sort();
 }
 
-/** Every stack in exactly one job. To stay within `mostWaves` it splits more environments, if that is enough. */
-export function wavesOf(graph: Graph, grouping: Grouping, mostWaves = Number.POSITIVE_INFINITY): Wave[] {
+export interface WaveOptions {
+  readonly groupBy: Grouping;
+  /** To stay within it, more groups are split, if that is enough. */
+  readonly maxWaves?: number;
+  /** The edges that make a component, where the graph also has some that only order. */
+  readonly dependencies?: Graph;
+}
+
+/** Every stack in exactly one job. */
+export function wavesOf(graph: Graph, { groupBy, maxWaves = Infinity, dependencies = graph }: WaveOptions): Wave[] {
   const { order } = sortGraph(graph);
-  if (grouping === "component") return withinLimit(order.length > 0 ? [components(graph, order)] : []);
-  if (grouping === "stack") {
+  if (groupBy === "stack") {
     const depth = depths(graph);
     const levels = partition(order, (id) => depth.get(id));
     return withinLimit(levels.map((level) => level.map((id) => [id])));
   }
-  const whole = withinLimit(byEnvironment(graph, order, "fewest-jobs"));
-  return whole.length > mostWaves ? withinLimit(byEnvironment(graph, order, "fewest-waves")) : whole;
-}
-
-/** Adds those of the wished edges that close no cycle. */
-export function withEdges(graph: Graph, wished: ReadonlyMap<string, string>): Graph {
-  const extra = new Map([...wished].filter(([from, to]) => graph.has(to) && !graph.get(from)?.includes(to)));
-  for (;;) {
-    const joined = new Map([...graph].map(([id, edges]) => [id, edges.concat(extra.get(id) ?? [])]));
-    const { cycles } = sortGraph(joined);
-    if (cycles.length === 0) return joined;
-    for (const cycle of cycles) {
-      for (const [index, id] of cycle.entries()) if (extra.get(id) === cycle[index + 1]) extra.delete(id);
-    }
-  }
+  const groupOf = groupBy === "env" ? environmentOf : components(dependencies);
+  const whole = withinLimit(inGroups(graph, order, groupOf, "fewest-jobs"));
+  return whole.length > maxWaves ? withinLimit(inGroups(graph, order, groupOf, "fewest-waves")) : whole;
 }
 
 function partition<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
@@ -54,18 +51,26 @@ function partition<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
   return [...parts.values()];
 }
 
-function components(graph: Graph, order: readonly string[]): Group[] {
+/** Names each stack's component by one of its members. */
+function components(graph: Graph): GroupOf {
   const dependents = reversed(graph);
   const bothWays = new Map([...graph].map(([id, edges]) => [id, edges.concat(dependents.get(id) ?? [])]));
   const first = new Map<string, string>();
-  for (const id of order) if (!first.has(id)) for (const member of reachable(bothWays, [id])) first.set(member, id);
-  return partition(order, (id) => first.get(id));
+  for (const id of graph.keys()) {
+    if (!first.has(id)) for (const member of reachable(bothWays, [id])) first.set(member, id);
+  }
+  return (id) => first.get(id) ?? id;
 }
 
-/** An environment waits until it can run whole. Only where environments wait for each other does part of one go ahead. */
-function byEnvironment(graph: Graph, order: readonly string[], aim: "fewest-jobs" | "fewest-waves"): Wave[] {
+/** A group waits until it can run whole. Only where groups wait for each other does part of one go ahead. */
+function inGroups(
+  graph: Graph,
+  order: readonly string[],
+  groupOf: GroupOf,
+  aim: "fewest-jobs" | "fewest-waves",
+): Wave[] {
   const dependents = reversed(graph);
-  const elsewhere = (id: string, other: string): boolean => environmentOf(id) !== environmentOf(other);
+  const elsewhere = (id: string, other: string): boolean => groupOf(id) !== groupOf(other);
   const awaited = (id: string): boolean => dependents.get(id)?.some((other) => elsewhere(id, other)) ?? false;
   const left = new Set(order);
   const waves: Wave[] = [];
@@ -75,12 +80,12 @@ function byEnvironment(graph: Graph, order: readonly string[], aim: "fewest-jobs
     for (const id of left) {
       const met = (other: string): boolean => !left.has(other) || (ready.has(other) && !elsewhere(id, other));
       if (graph.get(id)?.every(met)) ready.add(id);
-      else waiting.add(environmentOf(id));
+      else waiting.add(groupOf(id));
     }
-    const groups = partition([...ready], environmentOf);
-    const whole = groups.filter(([id = ""]) => !waiting.has(environmentOf(id)));
-    const stuck = aim === "fewest-waves" || whole.length === 0;
-    const wave = groups.filter((group) => whole.includes(group) || (stuck && group.some(awaited)));
+    const groups = partition([...ready], groupOf);
+    const whole = ([id = ""]: Group): boolean => !waiting.has(groupOf(id));
+    const split = aim === "fewest-waves" || !groups.some(whole);
+    const wave = groups.filter((group) => whole(group) || (split && group.some(awaited)));
     for (const id of wave.flat()) left.delete(id);
     waves.push(wave);
   }

@@ -24,8 +24,7 @@ export class Matrix extends Base<typeof Matrix> {
       options: GROUPINGS,
       default: "env",
     })(),
-    destroy: Flags.boolean({ description: "In reverse: dependents first.", exclusive: ["promotion-order"] }),
-    "promotion-order": Flags.boolean({ description: "Also put each stack after its namesake in promotion.from." }),
+    destroy: Flags.boolean({ description: "In reverse: dependents first." }),
     "max-waves": Flags.integer({ description: "Fail if it takes more waves than this.", helpValue: "N", min: 1 }),
     "github-output": Flags.boolean({ description: "Write waves, wave_1, wave_2 and so on to $GITHUB_OUTPUT." }),
   };
@@ -43,8 +42,8 @@ export class Matrix extends Base<typeof Matrix> {
     ]);
     const selection = await select(workspace, queryOf(flags, words));
     await invocation.warn(selection.warnings);
-    const { destroy, "group-by": groupBy, "max-waves": maxWaves, "promotion-order": promotionOrder } = flags;
-    const waves = await matrix(selection, { groupBy, destroy, maxWaves, promotionOrder });
+    const { destroy, "group-by": groupBy, "max-waves": maxWaves } = flags;
+    const waves = await matrix(selection, { groupBy, destroy, maxWaves });
     if (output !== undefined) await appendFile(output, githubOutputs(waves, maxWaves));
     return invocation.answer({ waves }, async () => {
       if (waves.length === 0) return "No jobs.\n";

@@ -9,7 +9,7 @@ import { GITLAB_FILE, gitlabPipeline } from "../ci/gitlab.ts";
 import { settingsOf } from "../ci/settings.ts";
 import { type Diagnostic, failure, gather } from "../core/diagnostics.ts";
 import { textOf } from "../core/values.ts";
-import { promotionGraph } from "./matrix.ts";
+import { gatedOrder } from "./guards/gate.ts";
 import { enabledStacks, graphOf } from "./stack-graph.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -86,8 +86,7 @@ async function estateOf(workspace: Workspace): Promise<Estate> {
     project: project.name,
     dir: relative(workspace.tree(), project.root) || ".",
     environments,
-    graph,
-    promotionGraph: await promotionGraph({ stacks, graph }),
+    graph: await gatedOrder({ stacks, graph }, {}),
     programs,
     variables: [...new Set(variables)].sort(),
   };

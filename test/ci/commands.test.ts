@@ -11,19 +11,19 @@ const path = (kind: string) => `.github/workflows/stackctl-${kind}.yml`;
 test("matrix prints waves of jobs with their roles, and writes GitHub's outputs", async () => {
   const shop = project(estate("state"));
   const output = join(shop.root, "output");
-  const { version, waves } = await shop.ok("matrix --github-output --max-waves 3", { env: { GITHUB_OUTPUT: output } });
+  const { version, waves } = await shop.ok("matrix --github-output --max-waves 4", { env: { GITHUB_OUTPUT: output } });
   expect(version).toBe(1);
-  expect(waves.map((wave: any[]) => wave.map(({ name }) => name))).toEqual([["shared"], ["dev", "prod"]]);
-  expect(waves[1][1]).toEqual({
+  expect(waves.map((wave: any[]) => wave.map(({ name }) => name))).toEqual([["shared"], ["dev"], ["prod"]]);
+  expect(waves[2][0]).toEqual({
     name: "prod",
-    key: "2-2",
+    key: "3-1",
     stacks: ["prod/app"],
-    needs: ["shared"],
+    needs: ["shared", "dev"],
     environment: "prod",
     role: "arn:aws:iam::333333333333:role/deploy",
     plan_role: "arn:aws:iam::333333333333:role/read-only",
   });
-  expect(shop.read("output")).toMatch(/^waves=2\nwave_1=\[\{"name":"shared".*\nwave_2=.*\nwave_3=\[\]\n$/);
+  expect(shop.read("output")).toMatch(/^waves=3\nwave_1=\[\{"name":"shared".*\nwave_2=.*\nwave_3=.*\nwave_4=\[\]\n$/);
 
   const { stdout } = await shop.run("matrix dev/app... --destroy --group-by stack");
   expect(stdout).toMatch(/dev\/app +1 +dev\/app\nshared\/dns +2 /);
@@ -83,7 +83,7 @@ test("the files remember their flags, --check tells when they are out of date, a
   expect(await statuses("ci generate github --check")).toBe("current current current current");
   shop.edit("live/prod/env.yaml", "promotion: {from: dev, gate: true}\n", "");
   expect((await shop.json("ci generate github --check")).text).toContain(`${path("apply")}, ${path("promote")}`);
-  expect(await statuses("ci generate github")).toBe("current updated removed current");
+  expect(await statuses("ci generate github")).toBe("updated updated removed updated");
   expect(shop.read(path("apply"))).toMatch(/- trunk\n[\s\S]*run: \.\/get-stackctl\n/);
 
   shop.write({ [path("drift")]: "name: mine\n" });

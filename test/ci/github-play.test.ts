@@ -64,7 +64,7 @@ test("the workflows plan, apply, promote and apply in prod, and end where one ru
     const { created: _time, salt: _salt, ...rest } = JSON.parse(readFileSync(join(dir, `${id}.approval.json`), "utf8"));
     return rest;
   };
-  for (const [key, id] of Object.entries({ "1-1": "shared/dns", "2-1": "dev/app", "2-2": "prod/app" })) {
+  for (const [key, id] of Object.entries({ "1-1": "shared/dns", "2-1": "dev/app", "3-1": "prod/app" })) {
     expect(approval(github.artefacts.get(`stackctl-${key}`), `plans/${id}`)).toEqual(approval(whole, id));
   }
 
@@ -129,11 +129,15 @@ test("a graph that outgrows the committed workflows fails the pull request, and 
   repo.git("switch", "-q", "-c", "deeper");
   const after = (id: string) => `stacks:\n  dns: {source: modules/dns, depends_on: [${id}]}\n`;
   repo.write({ "live/a/env.yaml": after("shared/dns"), "live/b/env.yaml": after("a/dns") });
-  repo.write({ "live/c/env.yaml": after("b/dns"), "live/d/env.yaml": after("c/dns") });
+  repo.write({
+    "live/c/env.yaml": after("b/dns"),
+    "live/d/env.yaml": after("c/dns"),
+    "live/e/env.yaml": after("d/dns"),
+  });
   repo.commit();
 
   const github = new GithubRunner(repo.root, withStackctl(env));
   const runs = await github.run(".github/workflows/stackctl-plan.yml", { branch: "deeper", pullRequest: true });
   expectJobs(runs, ["matrix failed", "report failed"]);
-  expect(github.comments[0]?.body).toContain("these stacks need 4 waves, and there is room for 3");
+  expect(github.comments[0]?.body).toContain("these stacks need 5 waves, and there is room for 4");
 });

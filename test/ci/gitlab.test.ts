@@ -22,7 +22,7 @@ test("the jobs follow the graph, and their own scripts plan what is affected and
   repo.commit();
 
   const pipeline = parse(repo.read("ci/shop.yml"), { version: "1.1" });
-  expect(pipeline["shop plan prod"].needs).toEqual(["shop select", "shop plan shared"]);
+  expect(pipeline["shop plan dev"].needs).toEqual(["shop select", "shop plan shared"]);
   expect(pipeline["shop apply prod"].needs).toEqual(["shop check", "shop apply shared", "shop apply dev"]);
   expect(pipeline["shop apply prod"].environment).toEqual({ name: "prod" });
 
@@ -71,7 +71,6 @@ test("no job needs more than 50 others, and each still comes after all its depen
     dir: ".",
     environments: [],
     graph,
-    promotionGraph: graph,
     programs: new Map(),
     variables: [],
   };

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { githubOutputs, matrixOf } from "../../src/ci/matrix.ts";
-import { GROUPINGS, wavesOf, withEdges } from "../../src/ci/waves.ts";
+import { GROUPINGS, wavesOf } from "../../src/ci/waves.ts";
 import { type Graph, restricted } from "../../src/graph/graph.ts";
 
 const graphOf = (edges: Record<string, string[]>): Graph => new Map(Object.entries(edges));
@@ -50,10 +50,10 @@ test("every stack is in one job, after its dependencies, and a destroy is the re
 test("any selection fits in the waves of the whole graph", () => {
   fc.assert(
     fc.property(graphs, fc.infiniteStream(fc.boolean()), (graph, coins) => {
-      const room = wavesOf(graph, "env").length;
+      const room = wavesOf(graph, { groupBy: "env" }).length;
       const part = restricted(graph, new Set([...graph.keys()].filter(() => coins.next().value)));
-      expect(wavesOf(part, "env", room).length).toBeLessThanOrEqual(room);
-      expectInOrder(part, wavesOf(part, "env", 0));
+      expect(wavesOf(part, { groupBy: "env", maxWaves: room }).length).toBeLessThanOrEqual(room);
+      expectInOrder(part, wavesOf(part, { groupBy: "env", maxWaves: 0 }));
     }),
     SEEDED,
   );
@@ -61,7 +61,7 @@ test("any selection fits in the waves of the whole graph", () => {
 
 test("an environment is one job, unless environments depend on each other both ways", () => {
   const oneWay = { "prod/net": [], "hub/dns": [], "prod/app": ["prod/net", "hub/dns"] };
-  expect(wavesOf(graphOf(oneWay), "env")).toEqual([[["hub/dns"]], [["prod/net", "prod/app"]]]);
+  expect(wavesOf(graphOf(oneWay), { groupBy: "env" })).toEqual([[["hub/dns"]], [["prod/net", "prod/app"]]]);
   const bothWays = graphOf({ ...oneWay, "hub/watch": ["prod/app"] });
   expect(matrixOf(bothWays, new Map(), { groupBy: "env" }).flat()).toMatchObject([
     { name: "hub", stacks: ["hub/dns"], needs: [] },
@@ -70,26 +70,29 @@ test("an environment is one job, unless environments depend on each other both w
   ]);
 });
 
+test("an edge that only orders puts components in waves, and doesn't join them", () => {
+  const dependencies = graphOf({ "dev/db": [], "dev/app": ["dev/db"], "prod/db": [], "prod/app": ["prod/db"] });
+  const gated = new Map([...dependencies, ["prod/app", ["prod/db", "dev/app"]]]);
+  expect(wavesOf(gated, { groupBy: "component", dependencies })).toEqual([
+    [["dev/db", "dev/app"]],
+    [["prod/db", "prod/app"]],
+  ]);
+});
+
 test("a ring of environments that is cut open is split to fit, where whole ones would make a chain", () => {
   const cut = graphOf({ "a/1": [], "b/1": [], "c/1": [], "b/2": ["a/1"], "c/2": ["b/1"], "d/2": ["c/1"] });
-  expect(wavesOf(cut, "env")).toHaveLength(4);
-  expect(wavesOf(cut, "env", 2)).toHaveLength(2);
+  expect(wavesOf(cut, { groupBy: "env" })).toHaveLength(4);
+  expect(wavesOf(cut, { groupBy: "env", maxWaves: 2 })).toHaveLength(2);
   expect(() => matrixOf(cut, new Map(), { groupBy: "env", maxWaves: 1 })).toThrow("need 2 waves");
 });
 
 test.each(GROUPINGS)("600 stacks by %s make at most 256 jobs, and 600 environments no larger wave", (groupBy) => {
   const ids = (environments: number) => Array.from({ length: 600 }, (_, index) => `e${index % environments}/s${index}`);
   const few = new Map(ids(3).map((id, index, all) => [id, index >= 300 ? [all[index - 300] ?? ""] : []]));
-  expectInOrder(few, wavesOf(few, groupBy));
-  expect(wavesOf(few, groupBy).flat().length).toBeLessThanOrEqual(256);
+  expectInOrder(few, wavesOf(few, { groupBy }));
+  expect(wavesOf(few, { groupBy }).flat().length).toBeLessThanOrEqual(256);
   const many = new Map(ids(600).map((id) => [id, []]));
-  expect(wavesOf(many, groupBy).map((wave) => wave.length)).toEqual([256, 256, 88]);
-});
-
-test("the order of promotion gives way to a real dependency", () => {
-  const graph = graphOf({ "prod/dns": [], "dev/dns": ["prod/dns"], "dev/app": [], "prod/app": [], "prod/cdn": [] });
-  const wished = new Map(["dns", "app", "cdn"].map((name) => [`prod/${name}`, `dev/${name}`]));
-  expect(withEdges(graph, wished)).toEqual(new Map([...graph, ["prod/app", ["dev/app"]]]));
+  expect(wavesOf(many, { groupBy }).map((wave) => wave.length)).toEqual([256, 256, 88]);
 });
 
 test("a matrix that GitHub would cut off is refused", () => {

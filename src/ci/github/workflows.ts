@@ -1,4 +1,3 @@
-import type { Graph } from "../../graph/graph.ts";
 import type { Estate } from "../estate.ts";
 import type { Settings } from "../settings.ts";
 import { wavesOf } from "../waves.ts";
@@ -34,6 +33,8 @@ export function githubWorkflows(estate: Estate, settings: Settings): Map<string,
 class Workflows {
   readonly #steps: Steps;
   readonly #branch: string;
+  /** Their numbers, from 1. */
+  readonly #waves: readonly number[];
 
   constructor(
     private readonly estate: Estate,
@@ -41,25 +42,26 @@ class Workflows {
   ) {
     this.#steps = new Steps(estate, settings);
     this.#branch = settings.branch ?? "main";
+    const length = wavesOf(estate.graph, { groupBy: "env" }).length + SPARE_WAVES;
+    this.#waves = Array.from({ length }, (_, index) => index + 1);
   }
 
   plan(): object {
     const steps = this.#steps;
-    const waves = waveNumbers(this.estate.graph);
     const flags = `--plans "${IN}" --out-dir "${OUT}/plans" --report "${OUT}/records/$STACKCTL_JOB.json"`;
     const plan = steps.onStacks("Plan", "plan", flags, { STACKCTL_JOB: "matrix.key" });
-    const jobs = waves.map((wave) => {
+    const jobs = this.#waves.map((wave) => {
       const job = this.#wave("plan", wave, wave > 1 ? [`plan_${wave - 1}`] : []);
       const work = [...this.#ready("plan"), steps.download("*"), plan, steps.upload(KEY)];
       return [`plan_${wave}`, { ...job, steps: work }] as const;
     });
-    const list = this.#list(`--affected --json > "${OUT}/matrix.json"`, waves);
+    const list = this.#list(`--affected --json > "${OUT}/matrix.json"`);
     const concurrency = {
       group: `stackctl-${this.estate.project}-plan-${expression("github.event.number")}`,
       "cancel-in-progress": true,
     };
     return this.#workflow("plan", { pull_request: {} }, concurrency, {
-      matrix: this.#matrix(waves, [...steps.start(), { run: `mkdir -p "${OUT}"` }, list, steps.upload("matrix")]),
+      matrix: this.#matrix([...steps.start(), { run: `mkdir -p "${OUT}"` }, list, steps.upload("matrix")]),
       ...Object.fromEntries(jobs),
       report: this.#report(["matrix", ...jobs.map(([id]) => id)]),
     });
@@ -68,7 +70,6 @@ class Workflows {
   /** Each wave is planned once the one before is applied, so that whoever approves it sees real values. */
   apply(): object {
     const steps = this.#steps;
-    const waves = waveNumbers(this.estate.promotionGraph);
     const guards = Object.entries(GUARDS).map(([flag, description]) => {
       const input = flag.replace("-", "_");
       return { flag, description, input, variable: `STACKCTL_${input.toUpperCase()}` };
@@ -79,7 +80,7 @@ class Workflows {
     const apply = steps.onStacks("Apply", "apply", `--plans "${IN}" --allow-deferred ${flags}`, variables);
     const group = `stackctl-${this.estate.project}-apply`;
     const environment = expression("matrix.environment");
-    const jobs = waves.flatMap((wave) => [
+    const jobs = this.#waves.flatMap((wave) => [
       [
         `plan_${wave}`,
         {
@@ -99,7 +100,7 @@ class Workflows {
     ]);
     const inputs = Object.fromEntries(guards.map(({ input, description }) => [input, { description, type: "string" }]));
     const on = { push: { branches: [this.#branch] }, workflow_dispatch: { inputs } };
-    const matrix = this.#matrix(waves, [...this.#ready("read-all"), this.#list("--pending --promotion-order", waves)]);
+    const matrix = this.#matrix([...this.#ready("read-all"), this.#list("--pending")]);
     // What is pending can be told only once the run before has ended. GitHub keeps the newest run that waits.
     return this.#workflow(
       "apply",
@@ -140,12 +141,13 @@ class Workflows {
   /** A drift check uses applied outputs, so its waves wait for nothing. */
   drift(): object {
     const steps = this.#steps;
-    const waves = waveNumbers(this.estate.graph);
     const work = [...this.#ready("plan"), steps.onStacks("Look for drift", "drift", "--detailed-exitcode")];
     const on = { schedule: [{ cron: "17 3 * * *" }], workflow_dispatch: {} };
     return this.#workflow("drift", on, undefined, {
-      matrix: this.#matrix(waves, [...steps.start(), this.#list("--all", waves)]),
-      ...Object.fromEntries(waves.map((wave) => [`drift_${wave}`, { ...this.#wave("drift", wave, []), steps: work }])),
+      matrix: this.#matrix([...steps.start(), this.#list("--all")]),
+      ...Object.fromEntries(
+        this.#waves.map((wave) => [`drift_${wave}`, { ...this.#wave("drift", wave, []), steps: work }]),
+      ),
     });
   }
 
@@ -163,13 +165,13 @@ class Workflows {
     return [...this.#steps.start(), ...this.#steps.tools(), ...this.#steps.login(purpose)];
   }
 
-  #list(selection: string, waves: readonly number[]): Step {
-    const script = `stackctl matrix --github-output --max-waves ${waves.length} ${selection}`;
+  #list(selection: string): Step {
+    const script = `stackctl matrix --github-output --max-waves ${this.#waves.length} ${selection}`;
     return { id: "matrix", ...this.#steps.run("List the jobs", script) };
   }
 
-  #matrix(waves: readonly number[], steps: readonly Step[]): Job {
-    const outputs = waves.map((wave) => [`wave_${wave}`, expression(`steps.matrix.outputs.wave_${wave}`)]);
+  #matrix(steps: readonly Step[]): Job {
+    const outputs = this.#waves.map((wave) => [`wave_${wave}`, expression(`steps.matrix.outputs.wave_${wave}`)]);
     return { "runs-on": this.#runner, outputs: Object.fromEntries(outputs), steps };
   }
 
@@ -222,10 +224,6 @@ cat "${SHELL_TEMP}/comment.md" >> "$GITHUB_STEP_SUMMARY"`;
       ],
     };
   }
-}
-
-function waveNumbers(graph: Graph): number[] {
-  return Array.from({ length: wavesOf(graph, "env").length + SPARE_WAVES }, (_, index) => index + 1);
 }
 
 /** What a run that is started by hand may permit. */

@@ -13,7 +13,10 @@ import type { Step } from "../step.ts";
 import type { Permissions } from "./permissions.ts";
 
 /** The order of an apply: a gated stack also waits for its selected namesake, unless that would make a cycle. */
-export async function gatedOrder({ stacks, graph }: Selection, { skipGate }: Permissions): Promise<Graph> {
+export async function gatedOrder(
+  { stacks, graph }: Pick<Selection, "stacks" | "graph">,
+  { skipGate }: Permissions,
+): Promise<Graph> {
   if (skipGate !== undefined) return graph;
   const order = new Map(graph);
   for (const { id, name, environment } of stacks) {
