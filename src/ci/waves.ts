@@ -1,3 +1,5 @@
+import { groupBy } from "../core/group-by.ts";
+import { environmentOf } from "../core/ids.ts";
 import { depths, type Graph, reachable, reversed, sortGraph } from "../graph/graph.ts";
 
 export const GROUPINGS = ["env", "component", "stack"] as const;
@@ -12,10 +14,6 @@ type GroupOf = (id: string) => string;
 
 /** GitHub's limit for a matrix. */
 const MOST_JOBS = 256;
-
-export function environmentOf(id: string): string {
-  return id.slice(0, id.lastIndexOf("/"));
-}
 
 export function environmentsOf(group: Group): string[] {
   return [...new Set(group.map(environmentOf))].sort();
@@ -43,12 +41,7 @@ export function wavesOf(graph: Graph, { groupBy, maxWaves = Infinity, dependenci
 }
 
 function partition<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
-  const parts = new Map<unknown, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!parts.get(key)?.push(item)) parts.set(key, [item]);
-  }
-  return [...parts.values()];
+  return [...groupBy(items, keyOf).values()];
 }
 
 /** Names each stack's component by one of its members. */
