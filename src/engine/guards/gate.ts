@@ -24,7 +24,10 @@ export async function gatedOrder(
     const upstreamId = `${promotion?.from}/${name}`;
     if (promotion?.gate && graph.has(upstreamId)) order.set(id, [...new Set(graph.get(id)).add(upstreamId)]);
   }
-  return sortGraph(order).cycles.length > 0 ? graph : order;
+  for (let { cycles } = sortGraph(order); cycles.length > 0; { cycles } = sortGraph(order)) {
+    for (const id of cycles.flat()) order.set(id, graph.get(id) ?? []);
+  }
+  return order;
 }
 
 /**
