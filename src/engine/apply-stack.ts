@@ -203,7 +203,10 @@ export class StackApply {
       : `the plan of ${id} goes beyond its approval`;
     const lines = differences.map((line) => workspace.masker.mask(line));
     const result = run.resultOf(step, { status: "planned" });
-    const question = { text: `Apply this plan of ${id}?`, about: { result, differences: lines } };
+    const question = {
+      text: `Apply this plan of ${id}${deferred ? ", which was deferred until now" : ""}?`,
+      about: { result, differences: lines },
+    };
     if (!(await run.io.confirm?.(question, step.signal))) {
       if (step.signal.aborted) throw new Cancelled();
       throw failure("beyond-approval", [what, ...lines].join("\n"), {

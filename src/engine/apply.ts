@@ -49,7 +49,7 @@ export async function apply(
   if (mustAsk) {
     const planning = new Planning(run, survey, options, "ask");
     const plans = await planning.all();
-    if (!(await isApproved(run, command, plans))) return run.result(command, plans);
+    if (!(await isApproved(run, command, plans, options))) return run.result(command, plans);
     approvals = planning.approvals;
     // The person may have taken hours.
     for (const id of workspace.project.stacks.keys()) workspace.stack(id).state.refresh();
@@ -74,7 +74,12 @@ export async function apply(
 }
 
 /** Asks once for the whole run. Plans that change nothing need no yes. */
-async function isApproved(run: Run, command: "apply" | "destroy", plans: readonly StackResult[]): Promise<boolean> {
+async function isApproved(
+  run: Run,
+  command: "apply" | "destroy",
+  plans: readonly StackResult[],
+  { allowDeferred }: ApplyOptions,
+): Promise<boolean> {
   if (run.interrupted) return false;
   const failed = plans.find(({ status }) => status === "failed");
   if (failed) {
@@ -85,7 +90,9 @@ async function isApproved(run: Run, command: "apply" | "destroy", plans: readonl
   const changing = plans.filter(({ status }) => status !== "unchanged").length;
   if (changing === 0 && (run.missingBackend.length === 0 || command === "destroy")) return true;
   const stacks = changing === 1 ? "1 stack" : `${changing} stacks`;
-  const text = command === "destroy" ? `Destroy ${stacks}?` : `Apply the changes to ${stacks}?`;
+  const deferred = plans.filter(({ status }) => status === "deferred").length;
+  const later = deferred > 0 && !allowDeferred ? ` (${deferred} deferred, to be asked about once planned)` : "";
+  const text = `${command === "destroy" ? "Destroy" : "Apply the changes to"} ${stacks}${later}?`;
   if (await run.io.confirm?.({ text }, run.workspace.options.signals.interrupt)) return true;
   if (!run.interrupted) run.report(error("not-approved", "nothing was changed, because the answer was not yes"));
   return false;

@@ -88,6 +88,9 @@ test("a terminal is asked once, and again only for what goes beyond, with no loc
     return asked.push(question) > 0;
   });
   expect(accepted.statuses).toEqual(["applied", "applied"]);
-  expect(asked.map(({ text }) => text)).toEqual(["Apply the changes to 2 stacks?", "Apply this plan of dev/db?"]);
+  expect(asked.map(({ text }) => text)).toEqual([
+    "Apply the changes to 2 stacks (1 deferred, to be asked about once planned)?",
+    "Apply this plan of dev/db, which was deferred until now?",
+  ]);
   expect(asked[1]?.about?.differences).toContain("terraform_data.each[0]: create, which was not approved");
 });
