@@ -31,9 +31,8 @@ export async function affectedStacks(
     const settings = await comparableSettings(stack);
     return { stack, settings, files: await changedFiles(stack, changedAt, since.top) };
   });
-  const reasons = new Map(
-    present.flatMap(({ stack, files }) => (files.length > 0 ? [[stack.id, `${some(files)} changed`]] : [])),
-  );
+  const reasons = new Map<string, string>();
+  for (const { stack, files } of present) if (files.length > 0) reasons.set(stack.id, `${some(files)} changed`);
   if (await evaluatesAsBefore(workspace, scope, since, changedAt)) return { reasons };
 
   const claim = workspace.data.claim("~base");
