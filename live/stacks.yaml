@@ -54,7 +54,7 @@ stacks:
       inventory:
         all:
           hosts:
-            warehouse: {ansible_host: "warehouse.${env.slug}.example.com"}
+            warehouse: { ansible_host: "warehouse.${env.slug}.example.com" }
 
   storefront:
     tool: kubectl
