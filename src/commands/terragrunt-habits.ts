@@ -64,6 +64,7 @@ const COMMANDS = {
   stack: "there is nothing to generate: use `stackctl run-all plan` or `stackctl output`",
   workspace: "each environment has its own state: add one as live/NAME/env.yaml",
   "plan-all apply-all destroy-all output-all validate-all": "use `stackctl run-all plan`, and so on",
+  "rollback revert": "`git revert` the change and apply: the promotion gate passes what a stack has run before",
   version: "use `stackctl --version`, or `stackctl doctor` for the tools' versions too",
   "state:mv": `for a resource, ${viaExec("state mv")}; for a whole stack, use \`stackctl state move OLD NEW\``,
   ...Object.fromEntries(

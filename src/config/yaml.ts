@@ -89,6 +89,9 @@ class Reader {
     const at = this.position(pos[0], pos[1]);
     const line = this.text.slice(pos[0] - at.column + 1, this.lineEnd(at.line));
     let hint: string | undefined;
+    if (code === "BAD_INDENT" || code === "BLOCK_AS_IMPLICIT_KEY") {
+      hint = 'indent the keys of one map alike, here and on the next line, and quote a value that holds ": "';
+    }
     if (line.includes("${")) {
       hint = `quote a value with an expression where it holds ": " or stands in [ ] or { }, as in ["\${a ? b : c}"]`;
     }

@@ -4,6 +4,7 @@ import { type Diagnostic, diagnosticsOf, Failure, gather } from "../core/diagnos
 import { environmentOf } from "../core/ids.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
+import { stateLeftBehind } from "./guards/new-state.ts";
 import { lockedBy } from "./locks.ts";
 import { findOrphans, type Remnant } from "./orphans.ts";
 import { READS_AT_ONCE, whyPending } from "./pending.ts";
@@ -26,7 +27,9 @@ export async function status(
   async function standing(stack: Stack): Promise<StackStanding> {
     const known = { id: stack.id, environment: stack.environment.name, tool: (await stack.outline()).tool };
     try {
-      const [receipt, reason, holder] = await gather([stack.state.receipt(), whyPending(stack), lockedBy(stack)]);
+      const [receipt, pending, holder] = await gather([stack.state.receipt(), whyPending(stack), lockedBy(stack)]);
+      const moved = pending === undefined ? undefined : await stateLeftBehind(stack);
+      const reason = moved ? `its state is not where its files now say: ${moved.hint}` : pending;
       const broken = receipt?.outcome === "failed" || receipt?.outcome === "cancelled";
       const status = broken ? "failed" : reason === undefined ? "applied" : "pending";
       return { ...known, status, reason, locked_by: holder, ...(receipt && lastOperation(receipt)) };

@@ -88,7 +88,9 @@ function parse(source: string): ASTNode {
     const { summary } = thrown as ParseError;
     // OpenTofu's `var.` is a word that CEL reserves.
     if (summary === "Reserved identifier: var") throw unknownName("var", []);
-    throw failure("invalid-expression", `this is not a CEL expression: ${summary}`, { hint: ESCAPE_HINT });
+    // GitHub Actions and Jinja double the braces.
+    const hint = /^\{[^:]*\}$/.test(source) ? `use single braces, as in \${vars.name} (${ESCAPE_HINT})` : ESCAPE_HINT;
+    throw failure("invalid-expression", `this is not a CEL expression: ${summary}`, { hint });
   }
 }
 

@@ -92,6 +92,7 @@ describe("mistakes are refused with their place", () => {
     [env("inputs: {}"), /belongs on a stack/],
     [env("vars:\n  a:\u00a01\n  b: 2"), /^invalid-yaml .*no-break space/],
     [env("- a"), /^wrong-type .*must hold a map/],
+    [env("vars:\n a: 1\n  b: 2"), /^invalid-yaml live\/dev\/env.yaml:2:.*indent the keys of one map alike/],
     [env("vars:\n\ta: 1"), /^invalid-yaml live\/dev\/env.yaml:2:1 .*indent with spaces/],
     [env("vars:\n  a: ${x ? 1 : 2}"), /^invalid-yaml live\/dev\/env.yaml:2:.*quote a value/],
     [env("vars:\n  a: [${env.name}]"), /^invalid-yaml live\/dev\/env.yaml:2:.*quote a value/],

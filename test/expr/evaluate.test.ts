@@ -151,6 +151,7 @@ test.each([
   ["'a'.startswith('a')", "unknown-function", /did you mean "startsWith"/],
   ["vars.bug", "unknown-var", /did you mean "big"/],
   ["aws:username", "invalid-expression", /\$\$\{/],
+  ["{ vars.cidr }", "invalid-expression", /single braces/],
   ["file()", "invalid-expression", /takes 1 argument, not 0/],
   ["'a' + 1", "wrong-type", /does not take string and int/],
   ["1 / 0", "invalid-expression", /division by zero/],

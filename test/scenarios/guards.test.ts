@@ -137,7 +137,11 @@ test("state that the files no longer point at is refused, whatever moved it, and
 
   rmSync(join(shop.root, ".stackctl"), { recursive: true });
   shop.write({ "stackctl.yaml": s3Root().yaml });
-  await refusedUntilMoved("state-moved", "state move dev/net");
+  expect((await shop.json("status", { env })).text).toContain("stackctl state move dev/net");
+  expect((await shop.json("output", { env })).codes).toEqual(["state-moved"]);
+  shop.write({ "live/new.yaml": "stacks:\n  new: {source: modules/app, inputs: {db_id: a}}\n" });
+  expect(await shop.ok("state move dev", { env })).toMatchObject({ moves: [{ id: "dev/net" }] });
+  rmSync(join(shop.root, "live/new.yaml"));
 
   // Back on local state with the bucket out of reach, there is no telling that the stack is new.
   shop.write({ "stackctl.yaml": CHAIN["stackctl.yaml"] });

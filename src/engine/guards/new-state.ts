@@ -25,11 +25,8 @@ export async function guardNewState(
   const refusal = (code: string, message: string, fix: string): Diagnostic =>
     error(code, message, { stack: id, at: definition.at, hint: `${fix}; to start afresh, pass --allow-new ${id}` });
 
-  const previous = await previousState(stack);
-  if (previous) {
-    const message = `the state of ${id} is at ${previous.receipt.location.uri}, but its files now say ${location.uri}`;
-    throw new Failure([refusal("state-moved", message, `run \`stackctl state move ${id}\` to bring it along`)]);
-  }
+  const moved = await stateLeftBehind(stack);
+  if (moved) throw new Failure([refusal("state-moved", moved.message, moved.hint)]);
   if (snapshot.applied) return [];
 
   const [former] = around.noBucket ? await workspace.formerBackends.remembered(environment) : [];
@@ -57,6 +54,17 @@ export async function guardNewState(
       hint: `this branch lacks commit ${commit.slice(0, 12)}; merge it if the two are one stack`,
     }),
   ];
+}
+
+/** What to tell of a stack that looks new only because its state has not followed its files. */
+export async function stateLeftBehind(stack: Stack): Promise<{ message: string; hint: string } | undefined> {
+  const previous = await previousState(stack);
+  if (!previous) return undefined;
+  const { location } = await stack.state.access();
+  return {
+    message: `the state of ${stack.id} is at ${previous.receipt.location.uri}, but its files now say ${location.uri}`,
+    hint: `run \`stackctl state move ${stack.id}\` to bring it along`,
+  };
 }
 
 /** The stack's own state, where that lives on in a place that the files no longer name. */

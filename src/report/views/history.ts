@@ -26,7 +26,8 @@ export function formatHistory(entries: readonly Entry[], screen: Screen): string
   );
 }
 
-function outcome({ operation, outcome, complete, skip_gate, moved_from }: Entry): string {
+function outcome({ id, operation, outcome, complete, skip_gate, moved_from }: Entry): string {
+  if (outcome === "moved" && moved_from === id) return "state moved here";
   if (outcome === "moved") return moved_from ? `moved from ${moved_from}` : "moved away";
   if (outcome === "forgotten") return outcome;
   const gate = skip_gate === undefined ? "" : ` (gate skipped: ${skip_gate})`;
