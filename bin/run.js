@@ -3,7 +3,6 @@
 const { readFileSync } = require("node:fs");
 const Module = require("node:module");
 const { join } = require("node:path");
-const { pathToFileURL } = require("node:url");
 const { Script } = require("node:vm");
 
 function load(name) {
@@ -14,11 +13,14 @@ function load(name) {
     const chunk = Object.assign(new Module(filename), { filename, loaded: true });
     // V8 ignores bytecode from another version of Node, and compiles the source.
     const cachedData = readFileSync(`${filename}.bytecode`);
-    const script = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
-    script.runInThisContext()(chunk, load, { url: pathToFileURL(filename).href, filename });
+    const script = new Script(Module.wrap(readFileSync(filename, "utf8")), { filename, cachedData });
+    script.runInThisContext()(chunk.exports, load, chunk, filename);
     require.cache[filename] = chunk;
   }
   return require.cache[filename].exports;
 }
+
+// Libraries use `require.resolve` and the like.
+Object.assign(load, require);
 
 load("./main.js").main(process.argv.slice(2));

@@ -22,11 +22,6 @@ const { metafile } = await build({
   minifySyntax: true,
   // oclif loads TypeScript only to run a CLI from its source.
   external: ["typescript"],
-  // Bundled CommonJS packages still name their own file, and call `require` for Node's own modules.
-  define: { __filename: "import.meta.filename" },
-  banner: {
-    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
-  },
   metafile: true,
   logLevel: "warning",
 });

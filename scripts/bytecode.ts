@@ -1,10 +1,12 @@
 import { writeFile } from "node:fs/promises";
+import Module from "node:module";
 import { basename } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
 import { build } from "esbuild";
 
 /**
- * Turns each chunk of a bundle into a function for `bin/run.js` to call, and saves V8's bytecode for it. Node 20 takes
+ * Turns each chunk of a bundle into CommonJS, and saves V8's bytecode for `bin/run.js` to load it with. Node 20 takes
  * bytecode for a script, and not for an ES module.
  */
 export async function precompile(dir: string): Promise<void> {
@@ -15,23 +17,30 @@ export async function precompile(dir: string): Promise<void> {
     outdir: dir,
     allowOverwrite: true,
     write: false,
-    // Nothing is merged, but only this mode renames the `require` that each chunk declares at its top.
-    bundle: true,
-    external: ["*"],
     format: "cjs",
     platform: "node",
     target: "node20",
     minifyWhitespace: true,
     supported: { "dynamic-import": false },
-    define: { "import.meta": "__meta" },
-    banner: { js: '(function(module,require,__meta){"use strict";const __load=require;' },
-    footer: { js: "})" },
+    define: { "import.meta.url": "__url" },
+    banner: { js: '"use strict";const __load=require;' },
     logLevel: "error",
   });
   for (const { path, text: built } of outputFiles) {
     // What `import()` became must not meet a local variable called `require`, which the HCL parser has.
-    const text = built.replace(/(?<=__toESM\d*\()require\(/g, "__load(");
+    const text = built
+      .replace(/(?<=__toESM\d*\()require\(/g, "__load(")
+      .replace(/\b__url\b/g, '__load("node:url").pathToFileURL(__filename).href');
     await writeFile(path, text);
-    await writeFile(`${path}.bytecode`, new Script(text, { filename: basename(path) }).createCachedData());
+    await writeFile(`${path}.bytecode`, bytecodeOf(text, basename(path)));
   }
+}
+
+/** Of every function. V8 would otherwise leave each to be compiled at its first call, in every run. */
+function bytecodeOf(text: string, filename: string): Buffer {
+  setFlagsFromString("--no-lazy");
+  const script = new Script(Module.wrap(text), { filename });
+  // Bytecode records the flags that are set as it is saved, and is refused under any others.
+  setFlagsFromString("--lazy");
+  return script.createCachedData();
 }

@@ -1,4 +1,4 @@
-import { Flags } from "@oclif/core";
+import * as Flags from "@oclif/core/flags";
 import { Base, type Parsed } from "./base.ts";
 import { change, changeFlags, planAheadFlag, skipGateFlag } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";

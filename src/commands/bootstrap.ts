@@ -1,4 +1,4 @@
-import { Flags } from "@oclif/core";
+import * as Flags from "@oclif/core/flags";
 import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import { guardFlags, permissionsOf } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";

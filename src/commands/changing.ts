@@ -1,4 +1,5 @@
-import { Flags, type Interfaces } from "@oclif/core";
+import type { Interfaces } from "@oclif/core";
+import * as Flags from "@oclif/core/flags";
 import ms from "ms";
 import { failure } from "../core/diagnostics.ts";
 import type { ApplyOptions } from "../engine/apply.ts";

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { Args } from "@oclif/core";
+import * as Args from "@oclif/core/args";
 import { packageFile } from "../host/package.ts";
 import { Base, type Parsed } from "./base.ts";
 import type { Names } from "./candidates.ts";

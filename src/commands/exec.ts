@@ -1,4 +1,4 @@
-import { Args } from "@oclif/core";
+import * as Args from "@oclif/core/args";
 import { failure } from "../core/diagnostics.ts";
 import { Base, type Parsed } from "./base.ts";
 import { guardFlags, permissionsOf } from "./changing.ts";

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { Args } from "@oclif/core";
+import * as Args from "@oclif/core/args";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 

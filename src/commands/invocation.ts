@@ -3,7 +3,6 @@ import { Cancelled, type Diagnostic, diagnosticsOf, distinct, error, failure } f
 import type { Io } from "../core/events.ts";
 import { fromPlain, stringifyJson } from "../core/json.ts";
 import type { Workspace, WorkspaceOptions } from "../engine/workspace.ts";
-import { formatDiagnostics } from "../report/diagnostics.ts";
 import { diagnosticJson } from "../report/json.ts";
 import { createScreen, type Screen, write } from "../report/screen.ts";
 import { partName } from "../report/tally.ts";
@@ -80,7 +79,9 @@ export class Invocation {
   async warn(problems: readonly Diagnostic[]): Promise<void> {
     const masked = distinct(problems).map((problem) => this.workspace?.masker.diagnostic(problem) ?? problem);
     this.#diagnostics.push(...masked);
-    if (masked.length > 0) await write(this.screen.stderr, formatDiagnostics(masked, this.screen));
+    if (masked.length === 0) return;
+    const { formatDiagnostics } = await import("../report/diagnostics.ts");
+    await write(this.screen.stderr, formatDiagnostics(masked, this.screen));
   }
 
   /** Prints a command's answer: under `--json` these fields in the usual document, and otherwise the text. */

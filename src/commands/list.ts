@@ -1,4 +1,4 @@
-import { Flags } from "@oclif/core";
+import * as Flags from "@oclif/core/flags";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";

@@ -1,4 +1,5 @@
-import { Config, run, settings } from "@oclif/core";
+import { run } from "@oclif/core/run";
+import { settings } from "@oclif/core/settings";
 import { packageFile } from "../host/package.ts";
 import { Apply } from "./apply.ts";
 import { normalise } from "./argv.ts";
@@ -29,6 +30,8 @@ import { StateMove } from "./state-move.ts";
 import { Status } from "./status.ts";
 import { Unlock } from "./unlock.ts";
 import { Validate } from "./validate.ts";
+
+export { PlainHelp } from "./help.ts";
 
 /** oclif finds the commands here. A colon in a name is a space on the command line. */
 export const COMMANDS = {
@@ -66,9 +69,7 @@ export async function main(argv: readonly string[]): Promise<void> {
   // With NODE_ENV set to test or development, oclif would load TypeScript to look for source files.
   settings.enableAutoTranspile = false;
   const words = normalise(argv[0] === "help" ? [...argv.slice(1), "--help"] : argv);
-  const outcome = await run(words, await Config.load(packageFile(""))).catch((thrown: unknown) =>
-    refuse(words, thrown),
-  );
+  const outcome = await run(words, packageFile("")).catch((thrown: unknown) => refuse(words, thrown));
   // Commands have flushed what they print. Leaving now doesn't wait for idle connections, or for abandoned work.
   if (typeof outcome === "number") process.exit(outcome);
 }

@@ -1,5 +1,5 @@
 import { appendFile } from "node:fs/promises";
-import { Flags } from "@oclif/core";
+import * as Flags from "@oclif/core/flags";
 import { GROUPINGS } from "../ci/waves.ts";
 import { failure } from "../core/diagnostics.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";

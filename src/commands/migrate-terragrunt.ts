@@ -1,5 +1,6 @@
 import { join, relative } from "node:path";
-import { Args, Flags } from "@oclif/core";
+import * as Args from "@oclif/core/args";
+import * as Flags from "@oclif/core/flags";
 import type { Position } from "../core/diagnostics.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";

@@ -1,4 +1,4 @@
-import { Flags } from "@oclif/core";
+import * as Flags from "@oclif/core/flags";
 import { failure } from "../core/diagnostics.ts";
 import { Base, type Parsed } from "./base.ts";
 import { guardFlags, inputFlag, permissionsOf, planAheadFlag, savedPlans, skipGateFlag } from "./changing.ts";

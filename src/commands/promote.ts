@@ -1,4 +1,5 @@
-import { Args, Flags } from "@oclif/core";
+import * as Args from "@oclif/core/args";
+import * as Flags from "@oclif/core/flags";
 import { failure } from "../core/diagnostics.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import { change, changeFlags } from "./changing.ts";

@@ -1,4 +1,4 @@
-import { Args } from "@oclif/core";
+import * as Args from "@oclif/core/args";
 import { failure, suggest } from "../core/diagnostics.ts";
 import { RUN_COMMANDS } from "./argv.ts";
 import { Base, type Parsed } from "./base.ts";

@@ -1,4 +1,5 @@
-import { Flags, type Interfaces } from "@oclif/core";
+import type { Interfaces } from "@oclif/core";
+import * as Flags from "@oclif/core/flags";
 import type { Io } from "../core/events.ts";
 import type { RunResult } from "../core/results.ts";
 import type { RunOptions } from "../engine/run.ts";

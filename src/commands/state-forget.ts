@@ -1,4 +1,4 @@
-import { Args } from "@oclif/core";
+import * as Args from "@oclif/core/args";
 import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 

@@ -1,4 +1,5 @@
-import { Args, Flags } from "@oclif/core";
+import * as Args from "@oclif/core/args";
+import * as Flags from "@oclif/core/flags";
 import type { Unlocked } from "../engine/unlock.ts";
 import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";

@@ -266,13 +266,13 @@ export class MergedMap extends Namespace {
   ) {
     super();
     const contents = layers.map((layer) => layer.content);
-    const inner = contents.flatMap((item) => (item instanceof MergedMap ? item.unknowns : []));
-    this.unknowns = [...new Set([...contents.filter((item) => item instanceof Unknown), ...inner])];
+    const inner = contents.filter((item) => item instanceof MergedMap).map((map) => map.unknowns);
+    this.unknowns = [...new Set(contents.filter((item) => item instanceof Unknown).concat(...inner))];
     this.secret = contents.some((item) => item instanceof Secret || (item instanceof MergedMap && item.secret));
   }
 
   cell(key: string): Cell {
-    const pile = (): Entry[] => this.layers.flatMap((layer) => entryIn(layer, key) ?? []);
+    const pile = (): Entry[] => this.layers.map((layer) => entryIn(layer, key)).filter((entry) => entry !== undefined);
     return kept(this.cells, key, () => new Cell(this.evaluation, [...this.path, key], pile()));
   }
 

@@ -32,15 +32,16 @@ interface Shape {
 const NOTHING: readonly Entry[] = [];
 
 const lastSet = (nodes: readonly Node[], key: string): Node | undefined =>
-  standingNodes(nodes)
-    .flatMap((node) => childOf(node, key) ?? [])
-    .at(-1);
+  childOf(
+    standingNodes(nodes).findLast((node) => childOf(node, key)),
+    key,
+  );
 
 export class MergedStack implements StackDefinition {
   readonly id: string;
   readonly at: Position;
   private knownEnabled?: boolean;
-  private knownLayers?: readonly Entry[];
+  private knownPiles?: ReadonlyMap<string, readonly Entry[]>;
   private knownShape?: Promise<Shape>;
 
   constructor(
@@ -55,7 +56,6 @@ export class MergedStack implements StackDefinition {
 
   /** `defaults`, its templates from the most basic, and then its own entries. */
   private layers(): readonly Entry[] {
-    if (this.knownLayers) return this.knownLayers;
     const { defaults, templates } = this.environment;
     const group = (nodes: readonly Node[], role: string): Entry[] =>
       standingNodes(nodes).map((node) => ({ node, role }));
@@ -79,18 +79,23 @@ export class MergedStack implements StackDefinition {
       groups.push(group(nodes, `template ${name}`));
       link = lastSet(nodes, "extends");
     }
-    this.knownLayers = [group(defaults, "defaults"), ...groups.reverse()].flat();
-    return this.knownLayers;
+    return group(defaults, "defaults").concat(...groups.reverse());
+  }
+
+  private piles(): ReadonlyMap<string, readonly Entry[]> {
+    const piles = new Map([["aws", this.environment.pile("aws")]]);
+    for (const { node, role } of this.layers()) {
+      if (node.kind !== "map") continue;
+      for (const [key, child] of node.entries)
+        piles.set(key, (piles.get(key) ?? NOTHING).concat({ node: child, role }));
+    }
+    return piles;
   }
 
   /** What each layer says of one setting. */
   pile(key: string): readonly Entry[] {
-    let pile = key === "aws" ? this.environment.pile(key) : NOTHING;
-    for (const { node, role } of this.layers()) {
-      const child = childOf(node, key);
-      if (child) pile = [...pile, { node: child, role }];
-    }
-    return pile;
+    this.knownPiles ??= this.piles();
+    return this.knownPiles.get(key) ?? NOTHING;
   }
 
   session(reach: Reach): Session {

@@ -5,7 +5,8 @@ import type { Progress } from "./progress.ts";
 import { colorsFor, type Screen, widthOf, write } from "./screen.ts";
 import { paintStatus } from "./summary.ts";
 import { PHASE_NAMES, statusTotals } from "./tally.ts";
-import { duration, oneLine, truncate } from "./text.ts";
+import { duration, oneLine } from "./text.ts";
+import { truncate } from "./truncate.ts";
 
 type Task = ListrTaskObject<unknown, typeof Board>;
 

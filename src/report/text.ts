@@ -1,5 +1,4 @@
 import { isAbsolute, relative, sep } from "node:path";
-import stringWidth from "string-width";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what is being removed
 const SEQUENCE = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))/g;
@@ -36,19 +35,6 @@ export function withoutCommands(text: string, env: NodeJS.ProcessEnv): string {
     .replace(/\p{Default_Ignorable_Code_Point}/gu, "")
     .replace(/^([^\S\n]*):(?=:)/gm, "$1: ")
     .replaceAll("##[", "## [");
-}
-
-/** Cuts uncoloured text to a display width. */
-export function truncate(text: string, width: number): string {
-  if (text.length <= width * 4 && stringWidth(text) <= width) return text;
-  let kept = "";
-  let used = 1;
-  for (const character of text) {
-    used += stringWidth(character);
-    if (used > width) break;
-    kept += character;
-  }
-  return `${kept}…`;
 }
 
 export function indent(text: string, margin = "  "): string {

@@ -1,5 +1,5 @@
 import { type Edge, type GraphNode, type GraphPicture, nodesOf } from "../picture.ts";
-import { truncate } from "../text.ts";
+import { truncate } from "../truncate.ts";
 import { type Box, layOut, type Point, type Route } from "./layout.ts";
 import { html, type Markup } from "./markup.ts";
 

@@ -1,6 +1,7 @@
 import { stringifyJson } from "../../core/json.ts";
 import { textOf, type Value, type ValueMap } from "../../core/values.ts";
-import { oneLine, truncate } from "../text.ts";
+import { oneLine } from "../text.ts";
+import { truncate } from "../truncate.ts";
 
 const WIDEST_VALUE = 200;
 

@@ -1,0 +1,15 @@
+// Apart from `text.ts`, which every command loads: string-width takes as long to load as Node does to start.
+import stringWidth from "string-width";
+
+/** Cuts uncoloured text to a display width. */
+export function truncate(text: string, width: number): string {
+  if (text.length <= width * 4 && stringWidth(text) <= width) return text;
+  let kept = "";
+  let used = 1;
+  for (const character of text) {
+    used += stringWidth(character);
+    if (used > width) break;
+    kept += character;
+  }
+  return `${kept}…`;
+}
