@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { mkdir, readFile, rm } from "node:fs/promises";
+import { mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { stringify } from "yaml";
 import * as z from "zod";
 import { failure, gather } from "../core/diagnostics.ts";
-import { onError } from "../host/expected.ts";
+import { readIfThere } from "../host/files.ts";
 import { type Settings, settingsOf } from "./settings.ts";
 
 const STAMP = "# stackctl-ci: ";
@@ -81,7 +81,7 @@ export class GeneratedFiles {
 }
 
 async function readExisting(top: string, path: string): Promise<Existing | undefined> {
-  const bytes = await readFile(join(top, path)).catch(onError(["ENOENT"], undefined));
+  const bytes = readIfThere(join(top, path));
   if (bytes === undefined) return undefined;
   const text = new TextDecoder().decode(bytes).replaceAll("\r\n", "\n");
   const line = text.split("\n", 2).find((one) => one.startsWith(STAMP));

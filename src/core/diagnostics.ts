@@ -33,6 +33,10 @@ export function warning(code: string, message: string, details: Details = {}): D
   return { severity: "warning", code, message, ...details };
 }
 
+export function asWarning(problem: Diagnostic): Diagnostic {
+  return { ...problem, severity: "warning" };
+}
+
 /** Carries problems that a user can act on. Anything else that is thrown is a bug or a broken machine. */
 export class Failure extends Error {
   constructor(readonly diagnostics: readonly Diagnostic[]) {

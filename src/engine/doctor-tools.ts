@@ -4,7 +4,7 @@ import { join } from "node:path";
 import isOlder from "semver/functions/lt.js";
 import { ADAPTERS } from "../adapters/registry.ts";
 import { type Check, check, type Finding, judged, skipped } from "../core/checks.ts";
-import { type Diagnostic, diagnosticsOf, failure, warning } from "../core/diagnostics.ts";
+import { asWarning, diagnosticsOf, failure, warning } from "../core/diagnostics.ts";
 import { stringifyJson } from "../core/json.ts";
 import { Masker } from "../core/masker.ts";
 import { kept } from "../core/once.ts";
@@ -109,8 +109,4 @@ function supported({ program, version }: { program: string; version: string }): 
   if (lowest === undefined || !isOlder(version, lowest, { loose: true })) return { detail: version, problems: [] };
   const message = `${program} ${version} is older than ${lowest}, the lowest that stackctl supports`;
   return { detail: version, problems: [warning("old-tool", message, { hint: `upgrade ${program}` })] };
-}
-
-function asWarning(problem: Diagnostic): Diagnostic {
-  return { ...problem, severity: "warning" };
 }

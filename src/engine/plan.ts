@@ -1,6 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import type { Plan } from "../adapters/adapter.ts";
-import { type Diagnostic, Failure, failure } from "../core/diagnostics.ts";
+import { asWarning, type Diagnostic, Failure, failure } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
 import { once } from "../core/once.ts";
 import type { Fulfil } from "../core/requests.ts";
@@ -206,8 +206,4 @@ export function destroyOutputs(stack: Stack): Fulfil {
       hint: "give the input that uses it with --input KEY=VALUE; a secret is never in a receipt",
     }),
   );
-}
-
-function asWarning(objection: Diagnostic): Diagnostic {
-  return { ...objection, severity: "warning" };
 }

@@ -1,10 +1,11 @@
-import { isAbsolute, join, relative } from "node:path";
+import { join, relative } from "node:path";
 import type { Environment } from "../config/model.ts";
 import { type Diagnostic, error, Failure, failure, gather, suggest } from "../core/diagnostics.ts";
 import { environmentOf } from "../core/ids.ts";
 import { once } from "../core/once.ts";
 import { type Graph, reachable, restricted, reversed } from "../graph/graph.ts";
 import { matches, parseSelector, type Selector } from "../graph/selectors.ts";
+import { contains } from "../host/files.ts";
 import type { Stack } from "./stack.ts";
 import { enabledStacks, graphOf } from "./stack-graph.ts";
 import type { Workspace } from "./workspace.ts";
@@ -117,11 +118,6 @@ function environmentsInScope(workspace: Workspace, names: readonly string[]): En
     });
   });
   return [...new Set(named)];
-}
-
-function contains(folder: string, path: string): boolean {
-  const way = relative(folder, path);
-  return way !== ".." && !way.startsWith("../") && !isAbsolute(way);
 }
 
 async function matchSelectors(

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { StateAccess } from "../adapters/adapter.ts";
-import { type Diagnostic, failure, suggest } from "../core/diagnostics.ts";
+import { asWarning, type Diagnostic, failure, suggest } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
 import { appliedInFull } from "../state/receipt.ts";
 import { accessOf, askLedgers, type Filed, receiptOfFormerStack } from "./former-stacks.ts";
@@ -60,7 +60,7 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
 async function warnOfLocks(workspace: Workspace, ids: readonly string[], io: Io): Promise<void> {
   for (const id of new Set(ids)) {
     for (const holder of await askLedgers(workspace, id, (ledger) => ledger.holder(id))) {
-      warnThrough(io)({ ...lockedError(id, describeHolder(holder)), severity: "warning" });
+      warnThrough(io)(asWarning(lockedError(id, describeHolder(holder))));
     }
   }
 }

@@ -1,6 +1,6 @@
 import type { StackSettings } from "../config/model.ts";
 import { pause } from "../core/abort.ts";
-import { diagnosticsOf, Failure } from "../core/diagnostics.ts";
+import { asWarning, diagnosticsOf, Failure } from "../core/diagnostics.ts";
 import { runHook } from "./hooks.ts";
 import type { Step } from "./step.ts";
 
@@ -15,7 +15,7 @@ export function supervise<T>(step: Step, settings: StackSettings, work: () => Pr
     } catch (thrown) {
       if (step.signal.aborted) throw thrown;
       await runHook(step, settings, "on_error").catch((second: unknown) => {
-        step.warnings.push(...diagnosticsOf(second).map((one) => ({ ...one, severity: "warning" as const })));
+        step.warnings.push(...diagnosticsOf(second).map(asWarning));
       });
       throw thrown;
     }

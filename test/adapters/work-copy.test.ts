@@ -1,7 +1,8 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join, relative } from "node:path";
 import { expect, it } from "vitest";
-import { type CopyOptions, copyModule, listFiles } from "../../src/adapters/work-copy.ts";
+import { listFiles } from "../../src/adapters/source-files.ts";
+import { type CopyOptions, copyModule } from "../../src/adapters/work-copy.ts";
 import { Secret, type ValueMap } from "../../src/core/values.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
 
@@ -50,6 +51,23 @@ it("follows the source, and keeps of the tool's own files only those that it is 
   await copy({ keep: ["cache"], keepMade: (name) => name.endsWith(".txt") });
   expect(readdirSync(dir).sort()).toEqual(["cache", "made.txt", "same-size"]);
   expect(read(dir, "same-size")).toBe("2");
+});
+
+it("leaves a link that is right, and mends one that a tool replaced", async () => {
+  const { root, copy } = tree({
+    "modules/app/main.tf": "",
+    "modules/a/x": "a",
+    "modules/b/x": "b",
+    "modules/c/x": "c",
+  });
+  const modules = join(await copy(), "..");
+  const made = lstatSync(join(modules, "a"), { bigint: true }).ctimeNs;
+  for (const name of ["b", "c"]) rmSync(join(modules, name));
+  symlinkSync(join(root, "modules/a"), join(modules, "b"));
+  writeFiles(modules, { "c/x": "stray" });
+  await copy();
+  expect(["a", "b", "c"].map((name) => read(modules, name, "x"))).toEqual(["a", "b", "c"]);
+  expect(lstatSync(join(modules, "a"), { bigint: true }).ctimeNs).toBe(made);
 });
 
 it("never writes through a link into the user's tree", async () => {

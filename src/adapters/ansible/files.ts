@@ -1,8 +1,9 @@
 import { readFile, realpath } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { textOf, type ValueMap } from "../../core/values.ts";
+import { contains, statOf } from "../../host/files.ts";
 import type { Module, StackFiles } from "../adapter.ts";
-import { contains, listFiles, statOf } from "../work-copy.ts";
+import { listFiles } from "../source-files.ts";
 
 const MAY_NAME_PATHS = /\.(ya?ml|cfg)$/;
 const PATH_UPWARDS = /(import_playbook:\s*["']?)?((?:\.\.\/)+[\p{L}\p{N}_@+./-]*)/gu;
@@ -11,18 +12,17 @@ const BESIDE_A_PLAYBOOK = [...VARIABLE_FOLDERS, "roles", "tasks", "handlers", "v
 
 export async function stackFiles(projectRoot: string, module: Module, settings: ValueMap): Promise<StackFiles> {
   const name = textOf(settings.inventory);
-  const inventory = name === undefined ? undefined : await findInventory(name, [projectRoot, module.dir]);
+  const inventory = name === undefined ? undefined : findInventory(name, [projectRoot, module.dir]);
   const beside = inventory ? VARIABLE_FOLDERS.map((folder) => join(dirname(inventory), folder)) : [];
-  const isFile = inventory && (await statOf(inventory))?.isFile();
+  const isFile = inventory && statOf(inventory)?.isFile();
   return {
     source: await sourceFiles(module),
     settings: await filesAt(inventory ? [inventory, ...(isFile ? beside : [])] : []),
   };
 }
 
-export async function findInventory(name: string, folders: readonly string[]): Promise<string | undefined> {
-  for (const folder of folders) if (await statOf(resolve(folder, name))) return resolve(folder, name);
-  return undefined;
+export function findInventory(name: string, folders: readonly string[]): string | undefined {
+  return folders.map((folder) => resolve(folder, name)).find(statOf);
 }
 
 /** The module, and whatever its files name by a path that starts with `../`: shared roles, playbooks and variables. */
@@ -49,7 +49,7 @@ async function sourceFiles({ dir, tree }: Module): Promise<string[]> {
 
 async function filesAt(paths: readonly string[]): Promise<string[]> {
   const lists = paths.map(async (path) => {
-    const kind = await statOf(path);
+    const kind = statOf(path);
     if (kind?.isDirectory()) return listFiles(path);
     return kind?.isFile() ? [path] : [];
   });

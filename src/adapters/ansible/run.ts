@@ -1,9 +1,9 @@
-import { readFile, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { type Failure, failure } from "../../core/diagnostics.ts";
 import type { LogSpan } from "../../core/results.ts";
-import { onError } from "../../host/expected.ts";
+import { readIfThere } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
 import type { Given, Workspace } from "./workspace.ts";
 
@@ -74,7 +74,7 @@ export async function runPlaybook(workspace: Workspace, request: RunRequest): Pr
   ];
   const env = { ...(await workspace.environment(settings)), ...(await workspace.reporting(inputs, reportFile)) };
   const finished = await job.runner.run(PROGRAM, args, { cwd, env, live: !request.check });
-  const text = await readFile(reportFile, "utf8").catch(onError(["ENOENT"], undefined));
+  const text = readIfThere(reportFile)?.toString();
   if (text === undefined) {
     const stopped = toolFailure(`${PROGRAM} stopped before the end of the playbook`, finished);
     if (!finished.tail.includes("leaves us with no hosts to target")) throw stopped;

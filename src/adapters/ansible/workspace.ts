@@ -3,10 +3,11 @@ import { delimiter, join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
 import { hasSecret, isList, isMap, markSecret, reveal, textOf, type Value, type ValueMap } from "../../core/values.ts";
+import { contains, statOf } from "../../host/files.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Env } from "../../host/runner.ts";
 import type { DriverHost, Job } from "../adapter.ts";
-import { contains, copyModule, statOf } from "../work-copy.ts";
+import { copyModule } from "../work-copy.ts";
 import { callbackFolders } from "./config-file.ts";
 import { findInventory } from "./files.ts";
 import { secretPaths, variablesFile } from "./variables.ts";
@@ -51,7 +52,7 @@ export class Workspace {
     const { dir } = this.job.module;
     const paths = name === undefined ? USUAL_PLAYBOOKS : [name, resolve(this.host.projectRoot, name)];
     for (const path of paths.map((path) => resolve(dir, path)).filter((path) => contains(dir, path))) {
-      if ((await statOf(join(this.cwd, relative(dir, path))))?.isFile()) return `./${relative(dir, path)}`;
+      if (statOf(join(this.cwd, relative(dir, path)))?.isFile()) return `./${relative(dir, path)}`;
     }
     const wanted = name === undefined ? "site.yml, playbook.yml or main.yml" : `playbook "${name}"`;
     throw failure("missing-playbook", `the source of ${this.job.id} has no ${wanted}`, {
@@ -131,7 +132,7 @@ export class Workspace {
       return this.#writePrivate("inventory.json", text);
     }
     const name = this.#argument({ inventory }, "inventory") ?? "";
-    const path = await findInventory(name, [this.host.projectRoot, this.cwd]);
+    const path = findInventory(name, [this.host.projectRoot, this.cwd]);
     if (path !== undefined) return path;
     throw failure("missing-inventory", `the inventory "${name}" does not exist`, {
       at: this.job.positionOf(["ansible", "inventory"]),

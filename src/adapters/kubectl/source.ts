@@ -2,8 +2,9 @@ import { readFile, realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { hasSecret, textOf, type Value } from "../../core/values.ts";
+import { contains, statOf } from "../../host/files.ts";
 import type { Module } from "../adapter.ts";
-import { contains, listFiles, statOf } from "../work-copy.ts";
+import { listFiles } from "../source-files.ts";
 import { INPUT_MARK, parseDocuments, type Template, type YamlDocument } from "./documents.ts";
 import { listAt, textAt, valueAt } from "./objects.ts";
 
@@ -46,13 +47,13 @@ export async function readSource(module: Module, projectRoot: string): Promise<S
   const { dir } = module;
   const generated = new Map(Object.entries(module.generated).map(([name, text]) => [join(dir, name), text]));
   const nameOf = (path: string): string => relative(projectRoot, path);
-  const isFile = async (path: string): Promise<boolean> => generated.has(path) || !!(await statOf(path))?.isFile();
+  const isFile = (path: string): boolean => generated.has(path) || !!statOf(path)?.isFile();
 
   const read = async (path: string): Promise<SourceFile> => {
     const made = generated.get(path);
     const name = nameOf(path);
     if (made !== undefined) return { path, name, text: textOf(made) ?? "", secret: hasSecret(made) };
-    if (((await statOf(path))?.size ?? 0) > MAX_FILE_MB * 2 ** 20) {
+    if ((statOf(path)?.size ?? 0) > MAX_FILE_MB * 2 ** 20) {
       throw failure("bad-manifest", `${name} is larger than ${MAX_FILE_MB} MB`, {
         hint: "split it into several files",
       });
@@ -65,13 +66,11 @@ export async function readSource(module: Module, projectRoot: string): Promise<S
     }
   };
 
-  const kustomizationIn = async (folder: string): Promise<string | undefined> => {
-    for (const name of KUSTOMIZATION_NAMES) if (await isFile(join(folder, name))) return join(folder, name);
-    return undefined;
-  };
+  const kustomizationIn = (folder: string): string | undefined =>
+    KUSTOMIZATION_NAMES.map((name) => join(folder, name)).find(isFile);
 
   const own = await listFiles(dir);
-  const top = await kustomizationIn(dir);
+  const top = kustomizationIn(dir);
   if (top === undefined) {
     const paths = [...new Set([...own, ...generated.keys()])]
       .filter((path) => /\.(ya?ml|json)$/i.test(path) && !`${sep}${relative(dir, path)}`.includes(`${sep}.`))
@@ -98,7 +97,7 @@ export async function readSource(module: Module, projectRoot: string): Promise<S
     for (const entry of documentsOf(file).flatMap(({ value }) => pathsIn(value))) {
       // What names nothing here is a URL, an inline patch or a mistake, and is left to kustomize.
       const target = resolve(folder, entry);
-      const next = (await isFile(target)) ? target : await kustomizationIn(target);
+      const next = isFile(target) ? target : kustomizationIn(target);
       if (next !== undefined) await follow(next, [...above, real]);
     }
   };

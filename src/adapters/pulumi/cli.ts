@@ -4,9 +4,9 @@ import { join, resolve } from "node:path";
 import { type Failure, failure } from "../../core/diagnostics.ts";
 import { endpointOf } from "../../host/aws/service.ts";
 import { onError } from "../../host/expected.ts";
+import { statOf } from "../../host/files.ts";
 import type { Env, Finished } from "../../host/runner.ts";
 import type { Job } from "../adapter.ts";
-import { statOf } from "../work-copy.ts";
 import type { PulumiBackend } from "./backend.ts";
 import { type Events, readEvents } from "./events.ts";
 
@@ -40,7 +40,7 @@ export interface Place {
 export async function pulumiEnv(job: Job, cacheDir: string, backend: PulumiBackend, passphrase?: string): Promise<Env> {
   const home = join(job.privateDir, "pulumi-home");
   const usersPlugins = resolve(job.env.PULUMI_HOME || join(job.env.HOME ?? homedir(), ".pulumi"), "plugins");
-  const plugins = (await statOf(usersPlugins)) ? usersPlugins : join(cacheDir, "plugins");
+  const plugins = statOf(usersPlugins) ? usersPlugins : join(cacheDir, "plugins");
   await Promise.all([home, plugins].map((folder) => mkdir(folder, { recursive: true, mode: 0o700 })));
   await symlink(plugins, join(home, "plugins")).catch(onError(["EEXIST"], undefined));
   return {

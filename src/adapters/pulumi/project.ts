@@ -1,11 +1,10 @@
-import { readFile } from "node:fs/promises";
 import { basename, extname, join, resolve } from "node:path";
 import { LineCounter, parseDocument } from "yaml";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { fromPlain, toPlain } from "../../core/json.ts";
 import { isMap, type Value, type ValueMap } from "../../core/values.ts";
-import { onError } from "../../host/expected.ts";
+import { readIfThere } from "../../host/files.ts";
 
 /** How `Pulumi.yaml` declares a config key. */
 export interface Declaration {
@@ -80,7 +79,7 @@ export function isStackFile(path: string): boolean {
 
 /** A project's or a stack's file. Undefined if it doesn't exist. */
 export async function readPulumiFile(file: string): Promise<ValueMap | undefined> {
-  const bytes = await readFile(file).catch(onError(["ENOENT"], undefined));
+  const bytes = readIfThere(file);
   if (bytes === undefined) return undefined;
   const lineCounter = new LineCounter();
   const options = { lineCounter, prettyErrors: false, merge: true, intAsBigInt: true };

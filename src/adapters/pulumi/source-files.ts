@@ -1,8 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { field, textOf, type ValueMap } from "../../core/values.ts";
+import { statOf } from "../../host/files.ts";
 import type { Module, StackFiles } from "../adapter.ts";
-import { listFiles, statOf } from "../work-copy.ts";
+import { listFiles } from "../source-files.ts";
 import { isStackFile, readProject } from "./project.ts";
 
 const SCRIPT = /\.[cm]?[jt]sx?$/;
@@ -12,13 +13,13 @@ const ENDINGS = ["", ".ts", ".tsx", ".js", ".json", "/index.ts", "/index.js"];
 /** A stack's own file is a setting and not source, or editing prod's would make its code differ from dev's. */
 export async function stackFiles(module: Module, settings: ValueMap): Promise<StackFiles> {
   const project = await readProject(module.dir);
-  const folders = [module.dir, await nearestFolder(project.main)];
+  const folders = [module.dir, nearestFolder(project.main)];
   const source = new Set((await Promise.all(folders.map(listFiles))).flat().filter((file) => !isStackFile(file)));
   // A set's iterator also visits what is added on the way, so this follows imports to any depth.
   for (const file of source) for (const imported of await importsOf(file)) source.add(imported);
 
   const stack = textOf(field(settings, "stack"));
-  const configs = (await statOf(project.configDir)) ? (await listFiles(project.configDir)).filter(isStackFile) : [];
+  const configs = statOf(project.configDir) ? (await listFiles(project.configDir)).filter(isStackFile) : [];
   return {
     source: [...source].sort(),
     settings: configs.filter((file) => stack === undefined || file === project.stackFile(stack)),
@@ -26,8 +27,8 @@ export async function stackFiles(module: Module, settings: ValueMap): Promise<St
 }
 
 /** The path itself if it is a folder, and else the nearest one above it that exists. */
-export async function nearestFolder(path: string): Promise<string> {
-  return (await statOf(path))?.isDirectory() ? path : nearestFolder(dirname(path));
+export function nearestFolder(path: string): string {
+  return statOf(path)?.isDirectory() ? path : nearestFolder(dirname(path));
 }
 
 async function importsOf(file: string): Promise<string[]> {
@@ -37,6 +38,5 @@ async function importsOf(file: string): Promise<string[]> {
     // TypeScript imports `x.ts` by the name of the file that it compiles to.
     return [...ENDINGS.map((ending) => path + ending), path.replace(/\.([cm]?)js$/, ".$1ts")];
   });
-  const kinds = await Promise.all(found.map(statOf));
-  return found.filter((_, index) => kinds[index]?.isFile());
+  return found.filter((path) => statOf(path)?.isFile());
 }

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import { join, relative } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
+import { statOf } from "../../host/files.ts";
 import type { Job } from "../adapter.ts";
-import { statOf } from "../work-copy.ts";
 import { toolFailure } from "./cli.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -13,14 +13,14 @@ export async function validateProgram(job: Job, workspace: Workspace): Promise<v
   // Any command checks Pulumi.yaml against Pulumi's own schema.
   const loaded = await job.runner.run("pulumi", ["stack", "ls", "--non-interactive"], { ...place, capture: true });
   if (loaded.exitCode !== 0) throw toolFailure("pulumi", loaded, job.id);
-  if (!(await statOf(project.main))) {
+  if (!statOf(project.main)) {
     throw failure(
       "pulumi-bad-file",
       `Pulumi.yaml names the program ${relative(dir, project.main)}, which doesn't exist`,
     );
   }
 
-  const compiler = project.runtime === "nodejs" && (await statOf(join(dir, "tsconfig.json"))) && compilerFor(dir);
+  const compiler = project.runtime === "nodejs" && statOf(join(dir, "tsconfig.json")) && compilerFor(dir);
   if (!compiler) {
     job.runner.write("Only Pulumi.yaml was checked. With a tsconfig.json and TypeScript installed, types are too.\n");
     return;

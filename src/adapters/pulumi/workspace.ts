@@ -4,8 +4,9 @@ import { failure } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
 import { once } from "../../core/once.ts";
 import type { Value, ValueMap } from "../../core/values.ts";
+import { contains, statOf } from "../../host/files.ts";
 import type { DriverHost, Job } from "../adapter.ts";
-import { contains, copyModule, statOf } from "../work-copy.ts";
+import { copyModule } from "../work-copy.ts";
 import { backendInFolder } from "./backend.ts";
 import { type Checkpoint, emptyCheckpoint } from "./checkpoint.ts";
 import { type Place, pulumiEnv } from "./cli.ts";
@@ -30,7 +31,7 @@ export class Workspace {
   static async prepare(job: Job, stack: StoredStack, keys: Keys, host: DriverHost): Promise<Workspace> {
     // `exec` puts a file in the folder of stack files, so that must be a copy too.
     const { configDir } = await readProject(job.module.dir);
-    const copy = (await statOf(configDir)) ? [configDir] : [];
+    const copy = statOf(configDir) ? [configDir] : [];
     const dir = await copyModule(job.module, job.workDir, { privateDir: job.privateDir, keep: INSTALLED, copy });
     return new Workspace(job, stack, dir, await readProject(dir), keys, host);
   }
@@ -107,7 +108,7 @@ export class Workspace {
   async linkConfig(): Promise<void> {
     await this.encryption();
     const file = this.project.stackFile(this.stack.name.stack);
-    if (!contains(await realpath(this.job.workDir), await realpath(await nearestFolder(dirname(file))))) {
+    if (!contains(await realpath(this.job.workDir), await realpath(nearestFolder(dirname(file))))) {
       throw failure("pulumi-bad-file", "stackConfigDir in Pulumi.yaml leads out of the stack's work copy", {
         hint: "make it a relative path to a folder that exists",
       });

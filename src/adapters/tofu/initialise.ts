@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
+import { rmSync, writeFileSync } from "node:fs";
 import { cp, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import pLimit, { type LimitFunction } from "p-limit";
 import { kept } from "../../core/once.ts";
-import { onError } from "../../host/expected.ts";
+import { readIfThere, statOf } from "../../host/files.ts";
 import { sha256 } from "../../host/hashing.ts";
 import type { Env } from "../../host/runner.ts";
-import { statOf } from "../work-copy.ts";
 import { blocksOf, type Configuration, modulesOf } from "./code/configuration.ts";
 import { constantOf, type Expr, valuesAt, valuesOf } from "./code/syntax.ts";
 import type { Places } from "./messages.ts";
@@ -61,11 +61,11 @@ export class Initialiser {
   async ensure(target: Staged): Promise<void> {
     const { dir } = target;
     const print = fingerprint(target);
-    if ((await readIfThere(join(dir, STAMP)))?.toString() !== print) {
+    if (readIfThere(join(dir, STAMP))?.toString() !== print) {
       const shared = join(this.cacheDir, "init", print);
       await rm(join(dir, DATA_DIR), { recursive: true, force: true });
       await this.#inTurn(print, async () => {
-        if (await statOf(shared)) return copyTree(shared, join(dir, DATA_DIR));
+        if (statOf(shared)) return copyTree(shared, join(dir, DATA_DIR));
         await this.run(target, ["-backend=false"]);
         const draft = `${shared}.${randomUUID()}`;
         await copyTree(join(dir, DATA_DIR), draft);
@@ -74,13 +74,13 @@ export class Initialiser {
       });
       await writeFile(join(dir, STAMP), print);
     }
-    await placeLock(dir, await readIfThere(join(dir, SETTLED_LOCK)));
+    placeLock(dir, readIfThere(join(dir, SETTLED_LOCK)));
   }
 
   /** Runs `init` in this folder alone. With the backend, it also installs providers that only the state needs. */
   async run({ program, dir, code, lock, variables, places }: Staged, args: readonly string[]): Promise<void> {
     program.runner.activity("initialising");
-    await placeLock(dir, lock);
+    placeLock(dir, lock);
     await rm(join(dir, BACKEND_RECORD), { force: true });
     const env = {
       ...program.env,
@@ -94,7 +94,7 @@ export class Initialiser {
     const result = await (program.flavour === "terraform" ? this.#inTurn("terraform", init) : init());
     if (result.exitCode !== 0) throw failed(program, "init", result, places);
     await mkdir(join(dir, DATA_DIR), { recursive: true });
-    const settled = await readIfThere(join(dir, LOCK_FILE));
+    const settled = readIfThere(join(dir, LOCK_FILE));
     if (settled !== undefined) await writeFile(join(dir, SETTLED_LOCK), settled);
   }
 
@@ -160,19 +160,19 @@ interface ModuleRecord {
   readonly Dir: string;
 }
 
-async function moduleRecords(dir: string): Promise<ModuleRecord[]> {
-  const text = (await readIfThere(join(dir, MODULES_RECORD)))?.toString();
+function moduleRecords(dir: string): ModuleRecord[] {
+  const text = readIfThere(join(dir, MODULES_RECORD))?.toString();
   return text === undefined ? [{ Key: "", Source: "", Dir: "." }] : JSON.parse(text).Modules;
 }
 
 /** The folder of each module that `init` found or fetched, by its key. */
-export async function installedModules(dir: string): Promise<Map<string, string>> {
-  return new Map((await moduleRecords(dir)).map(({ Key, Dir }) => [Key, resolve(dir, Dir)]));
+export function installedModules(dir: string): Map<string, string> {
+  return new Map(moduleRecords(dir).map(({ Key, Dir }) => [Key, resolve(dir, Dir)]));
 }
 
 /** Records a local module as `tofu get` would. If the tool disagrees it asks for `init`, and gets it. */
 export async function recordModule(dir: string, Key: string, Dir: string): Promise<void> {
-  const others = (await moduleRecords(dir)).filter((record) => record.Key !== Key);
+  const others = moduleRecords(dir).filter((record) => record.Key !== Key);
   await mkdir(join(dir, DATA_DIR, "modules"), { recursive: true });
   await writeFile(
     join(dir, MODULES_RECORD),
@@ -180,15 +180,11 @@ export async function recordModule(dir: string, Key: string, Dir: string): Promi
   );
 }
 
-async function placeLock(dir: string, lock: Buffer | undefined): Promise<void> {
-  await rm(join(dir, LOCK_FILE), { force: true });
-  if (lock !== undefined) await writeFile(join(dir, LOCK_FILE), lock);
+function placeLock(dir: string, lock: Buffer | undefined): void {
+  rmSync(join(dir, LOCK_FILE), { force: true });
+  if (lock !== undefined) writeFileSync(join(dir, LOCK_FILE), lock);
 }
 
 function copyTree(from: string, to: string): Promise<void> {
   return cp(from, to, { recursive: true, verbatimSymlinks: true });
-}
-
-export function readIfThere(path: string): Promise<Buffer | undefined> {
-  return readFile(path).catch(onError(["ENOENT"], undefined));
 }

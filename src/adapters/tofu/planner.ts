@@ -1,12 +1,13 @@
-import { readFile, rm } from "node:fs/promises";
+import { rmSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import { once } from "../../core/once.ts";
 import type { Value } from "../../core/values.ts";
+import { statOf } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
 import type { Deferral, Job } from "../adapter.ts";
-import { statOf } from "../work-copy.ts";
 import { backendFor } from "./backend.ts";
 import { modulesOf } from "./code/configuration.ts";
 import { Scope } from "./code/flow.ts";
@@ -49,7 +50,7 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
   }
 
   const file = join(job.privateDir, "plan.tfplan");
-  await rm(file, { force: true });
+  rmSync(file, { force: true });
   const unlocked = job.access === "read" || rewritten ? ["-lock=false"] : [];
   const { staged, result } = await folder.attempt(layout, ({ program, dir, variables }) => {
     job.runner.activity("planning");
@@ -58,7 +59,7 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
   });
   const { program, dir, variables, places } = staged;
   // Exit code 2 is also that of a crash, which saves no plan.
-  const changed = result.exitCode === 2 && (await statOf(file)) !== undefined;
+  const changed = result.exitCode === 2 && statOf(file) !== undefined;
   if (result.exitCode !== 0 && !changed) {
     const errors = toolErrors(await wholeOutput(result));
     const deferral = deferralInErrors(errors, root, unknown, job.pendingDependencies);

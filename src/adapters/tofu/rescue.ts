@@ -1,29 +1,29 @@
 import { randomUUID } from "node:crypto";
-import { readFile, rm, writeFile } from "node:fs/promises";
+import { writeFileSync } from "node:fs";
+import { rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { makePrivateFolder } from "../../host/data-dir.ts";
-import { onError } from "../../host/expected.ts";
+import { readIfThere, statOf } from "../../host/files.ts";
 import type { Job } from "../adapter.ts";
 import { pushHint } from "../push-hint.ts";
-import { statOf } from "../work-copy.ts";
 
 type RescuePlace = Pick<Job, "id" | "workDir" | "rescueFile">;
 
 /** Names the folder that the tool last ran in, which moves when the stack's source does. */
 const LAST_FOLDER = "last-folder";
 
-export function rememberFolder({ workDir }: RescuePlace, fromWorkDir: string): Promise<void> {
-  return writeFile(join(workDir, LAST_FOLDER), fromWorkDir);
+export function rememberFolder({ workDir }: RescuePlace, fromWorkDir: string): void {
+  writeFileSync(join(workDir, LAST_FOLDER), fromWorkDir);
 }
 
 /** Moves state that the tool could not save out of the work folder, and says where to. It overwrites nothing. */
 export async function rescueState({ workDir, rescueFile }: RescuePlace): Promise<string | undefined> {
-  const folder = await readFile(join(workDir, LAST_FOLDER), "utf8").catch(onError(["ENOENT"], ""));
+  const folder = readIfThere(join(workDir, LAST_FOLDER))?.toString() ?? "";
   const errored = join(workDir, folder, "errored.tfstate");
-  const bytes = await readFile(errored).catch(onError(["ENOENT"], undefined));
+  const bytes = readIfThere(errored);
   if (bytes === undefined) return undefined;
-  const target = (await statOf(rescueFile)) === undefined ? rescueFile : `${rescueFile}.${randomUUID()}`;
+  const target = statOf(rescueFile) === undefined ? rescueFile : `${rescueFile}.${randomUUID()}`;
   makePrivateFolder(dirname(target));
   await writeFile(target, bytes, { mode: 0o600, flag: "wx", flush: true });
   await rm(errored);

@@ -1,10 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { readIfThere } from "../../host/files.ts";
 import { sha256 } from "../../host/hashing.ts";
 import { blocksOf, type Configuration, modulesOf } from "./code/configuration.ts";
 import { contentOrigins, Scope } from "./code/flow.ts";
 import { attribute, lineAt } from "./code/syntax.ts";
-import { readIfThere } from "./initialise.ts";
 import { isAbout, type ToolError } from "./messages.ts";
 
 /**
@@ -32,7 +32,7 @@ export class SecretOutputs {
     );
     const digest = sha256(JSON.stringify([secretInputs, shape]));
     const file = join(workDir, "secret-outputs");
-    const [remembered, ...learnt] = (await readIfThere(file))?.toString().split("\n") ?? [];
+    const [remembered, ...learnt] = readIfThere(file)?.toString().split("\n") ?? [];
     return new SecretOutputs(new Set([...derived, ...(remembered === digest ? learnt : [])]), code, { file, digest });
   }
 

@@ -1,9 +1,11 @@
-import { chmod, mkdir, readFile, realpath, rm, writeFile } from "node:fs/promises";
+import { realpathSync } from "node:fs";
+import { chmod, mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { Failure, failure } from "../../core/diagnostics.ts";
 import type { Change } from "../../core/results.ts";
 import { mapLeaves } from "../../core/values.ts";
 import { onError } from "../../host/expected.ts";
+import { contains, statOf } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
 import {
   type ApplicablePlan,
@@ -16,7 +18,6 @@ import {
   UnsavedState,
 } from "../adapter.ts";
 import { keyOf } from "../own-state.ts";
-import { contains, statOf } from "../work-copy.ts";
 import { sortArguments, type ToolArguments } from "./arguments.ts";
 import { backendFor } from "./backend.ts";
 import { blocksOf } from "./code/configuration.ts";
@@ -54,14 +55,14 @@ export class TofuSession implements Session {
     const current = await job.state.outputs();
     const declared = Object.fromEntries([...blocksOf(folder.code, "output").keys()].map((name) => [name, null]));
     const outputs = mode === "destroy" ? {} : { ...declared, ...(json ? plannedOutputs(json, current) : current) };
-    const workDir = await realpath(job.workDir);
+    const workDir = realpathSync.native(job.workDir);
     const changes = [...drift, ...(json ? changesOf(json) : [])].map((change) => portable(change, workDir));
     this.shared.host.addSecret([outputs, json ? exposedSecrets(json) : null]);
     const found = {
       changes,
       outputs,
       display: [job.runner.write(readablePlan(saved.printed, rewritten))],
-      notes: await this.#notes(json, rewritten),
+      notes: this.#notes(json, rewritten),
       native: saved.native,
     };
     if (rewritten || !job.backendReady) return { kind: "preview", ...found };
@@ -133,21 +134,21 @@ export class TofuSession implements Session {
       : program.env.PATH;
     const env = { ...program.env, ...(await this.shared.initialiser.pluginCache(program.env)), PATH };
     const lock = join(dir, LOCK_FILE);
-    const before = await statOf(lock);
+    const before = statOf(lock);
     try {
       return await use({ cwd: dir, env });
     } finally {
       await refuseUnsavedState(this.job, this.#pushCommand());
       await this.#guardLocalState(false);
-      const after = await statOf(lock);
+      const after = statOf(lock);
       if (after && (after.ino !== before?.ino || after.mtimeMs !== before.mtimeMs)) await this.#keepLock(lock);
     }
   }
 
-  async #notes(json: PlanJson | undefined, rewritten: boolean): Promise<string[]> {
+  #notes(json: PlanJson | undefined, rewritten: boolean): string[] {
     const late = json && rewritten ? lateReads(json) : [];
     const { lock_file } = this.settings;
-    const unlocked = lock_file !== undefined && (await statOf(this.folder.lockFile)) === undefined;
+    const unlocked = lock_file !== undefined && statOf(this.folder.lockFile) === undefined;
     const notes = late.map(
       (address) => `${address} can't be read yet, so a change that follows from it may not happen`,
     );

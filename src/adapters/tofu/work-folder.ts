@@ -1,11 +1,13 @@
-import { mkdir, readFile, realpath, rm, writeFile } from "node:fs/promises";
+import { realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, mapEntries, reveal, Secret, type Value, type ValueMap } from "../../core/values.ts";
+import { contains, readIfThere, statOf } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
 import type { DriverHost, Job } from "../adapter.ts";
-import { contains, copyModule, statOf } from "../work-copy.ts";
+import { copyModule } from "../work-copy.ts";
 import type { BackendBlock } from "./backend.ts";
 import { CODE_FILE, type CodeReader, type Configuration, isJson, modulesOf } from "./code/configuration.ts";
 import { readsOf } from "./code/reads.ts";
@@ -19,7 +21,6 @@ import {
   installedModules,
   LOCK_FILE,
   NEEDS_INIT,
-  readIfThere,
   recordModule,
   type Staged,
 } from "./initialise.ts";
@@ -105,7 +106,7 @@ export class WorkFolder {
       path: join(job.privateDir, "inputs.tfvars.json"),
       text: oneInputALine({ ...values, ...rewrite?.values }),
     };
-    await writeFile(inputs.path, inputs.text, { mode: 0o600 });
+    writeFileSync(inputs.path, inputs.text, { mode: 0o600 });
     const userFiles = await this.#varFiles();
     const varFiles = [...userFiles, inputs];
 
@@ -128,7 +129,7 @@ export class WorkFolder {
       program,
       dir,
       code,
-      lock: (await readIfThere(this.lockFile)) ?? (await readIfThere(join(job.module.dir, LOCK_FILE))),
+      lock: readIfThere(this.lockFile) ?? readIfThere(join(job.module.dir, LOCK_FILE)),
       variables: {
         args: varFiles.map(({ path }) => `-var-file=${path}`),
         text: stringifyJson([Object.fromEntries(plain), userFiles.map(({ text }) => text)]),
@@ -137,7 +138,7 @@ export class WorkFolder {
     };
     await this.shared.initialiser.ensure(staged);
     if (rewrite !== undefined) await addPreviewModule(dir, rewrite);
-    await recordBackend(dir, backend);
+    recordBackend(dir, backend);
     return staged;
   }
 
@@ -161,23 +162,22 @@ export class WorkFolder {
 
   /** The code with the modules that `init` fetched or chose. */
   async installedCode({ dir }: Staged): Promise<Configuration> {
-    const installed = await installedModules(dir);
+    const installed = installedModules(dir);
     return this.shared.reader.read({ dir, generated: {}, flavour: this.program.flavour, installed });
   }
 
   async #copy(generated: ValueMap): Promise<string> {
     const { job, code } = this;
     const called = [...new Set(modulesOf(code).map(({ dir }) => dir))];
-    const existing = await Promise.all(called.map(async (dir) => ((await statOf(dir))?.isDirectory() ? [dir] : [])));
     const dir = await copyModule({ ...job.module, generated }, job.workDir, {
-      copy: existing.flat(),
+      copy: called.filter((folder) => statOf(folder)?.isDirectory()),
       reach: readsOf(code).map(({ path }) => path),
       // Files that resources wrote stay, as they would in the module's own folder. Nothing that steers the tool does.
       keepMade: (name) => !CODE_FILE.test(name) && !/\.tfvars(\.json)?$/.test(name),
       privateDir: job.privateDir,
     });
-    await rememberFolder(job, relative(job.workDir, dir));
-    return realpath(dir);
+    rememberFolder(job, relative(job.workDir, dir));
+    return realpathSync.native(dir);
   }
 
   #override(backend: BackendBlock | undefined, rewrite: Rewrite | undefined): string {
@@ -199,7 +199,7 @@ export class WorkFolder {
   #varFiles(): Promise<{ readonly path: string; readonly text: string }[]> {
     const files = (this.settings.var_files ?? []).map(async (name) => {
       const path = resolve(this.shared.host.projectRoot, name);
-      if ((await statOf(path))?.isFile()) return { path, text: new TextDecoder().decode(await readFile(path)) };
+      if (statOf(path)?.isFile()) return { path, text: new TextDecoder().decode(await readFile(path)) };
       throw failure("missing-file", `the variable file ${name} does not exist`, {
         hint: "paths are relative to the project's root",
         at: this.job.positionOf(["tofu", "var_files"]),
@@ -254,9 +254,9 @@ async function addPreviewModule(dir: string, { child }: Rewrite): Promise<void> 
  * Writes the record that `init` keeps of the backend, which saves a process for each stack. It can't mislead: with
  * a wrong hash the tool compares the record with the override file, and asks for `init` unless they are the same.
  */
-async function recordBackend(dir: string, backend: BackendBlock | undefined): Promise<void> {
+function recordBackend(dir: string, backend: BackendBlock | undefined): void {
   // A workspace may have been selected through `exec`.
-  await rm(join(dir, DATA_DIR, "environment"), { force: true });
-  if (backend === undefined) return rm(join(dir, BACKEND_RECORD), { force: true });
-  await writeFile(join(dir, BACKEND_RECORD), JSON.stringify({ version: 3, backend: { ...backend, hash: 0 } }));
+  rmSync(join(dir, DATA_DIR, "environment"), { force: true });
+  if (backend === undefined) rmSync(join(dir, BACKEND_RECORD), { force: true });
+  else writeFileSync(join(dir, BACKEND_RECORD), JSON.stringify({ version: 3, backend: { ...backend, hash: 0 } }));
 }

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import type { StateAccess, UnsavedState } from "../../adapters/adapter.ts";
 import { pushHint } from "../../adapters/push-hint.ts";
 import { type Failure, failure } from "../../core/diagnostics.ts";
-import { onError } from "../../host/expected.ts";
+import { readIfThere } from "../../host/files.ts";
 import type { Ledger } from "../../state/ledger.ts";
 import type { Receipt } from "../../state/receipt.ts";
 import type { Filed } from "../former-stacks.ts";
@@ -84,7 +84,7 @@ async function findRescue(
 ): Promise<Rescue | undefined> {
   const { id } = access;
   const file = rescueFile({ id, workspace });
-  const local = await readFile(file).catch(onError(["ENOENT"], undefined));
+  const local = readIfThere(file);
   const bytes = local ?? (receipt && !receipt.complete ? await ledger.store.read(ledger.rescueKey(id)) : undefined);
   return bytes && { bytes, file: local && file, push: await (await workspace.driver(tool)).unpushed?.(access, bytes) };
 }

@@ -1,9 +1,9 @@
-import { mkdir, readFile } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import writeFileAtomic from "write-file-atomic";
 import { failure } from "../../core/diagnostics.ts";
-import { onError } from "../expected.ts";
+import { readIfThere } from "../files.ts";
 import type { Env } from "../runner.ts";
 import { type Caller, keysIn, sharedFiles } from "./caller.ts";
 import type { ToolIdentity } from "./identity.ts";
@@ -58,7 +58,7 @@ export async function toolIdentity(
   const deployProfile = addProfile(profiles, "stackctl-deploy", deploy);
   const stateProfile = isDeepStrictEqual(deploy, state) ? undefined : addProfile(profiles, "stackctl-state", state);
 
-  const own = await readFile(sharedFiles(env).configFilepath, "utf8").catch(onError(["ENOENT"], ""));
+  const own = readIfThere(sharedFiles(env).configFilepath)?.toString() ?? "";
   const rerouted = own.replace(/^credential_source\s*=\s*Environment\b/gm, `source_profile = ${KEYS_PROFILE}`);
   const file = join(privateDir, "aws-config");
   await mkdir(privateDir, { recursive: true, mode: 0o700 });

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { gatedOrder } from "../../src/engine/guards/gate.ts";
-import { select } from "../../src/engine/select.ts";
-import { tempDir, writeFiles } from "../support/lab.ts";
-import { openWorkspace } from "../support/workspace.ts";
+import { gatedOrder } from "../../../src/engine/guards/gate.ts";
+import { select } from "../../../src/engine/select.ts";
+import { tempDir, writeFiles } from "../../support/lab.ts";
+import { openWorkspace } from "../../support/workspace.ts";
 
 test("a gated stack that can't wait for its namesake doesn't stop the others from waiting", async () => {
   const root = writeFiles(tempDir(), {

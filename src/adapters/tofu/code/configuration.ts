@@ -1,10 +1,9 @@
-import { readdir, readFile, realpath } from "node:fs/promises";
+import { readdirSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { kept } from "../../../core/once.ts";
 import { textOf, type ValueMap } from "../../../core/values.ts";
-import { onError } from "../../../host/expected.ts";
+import { statOf } from "../../../host/files.ts";
 import { hclParser } from "../../../host/hcl.ts";
-import { statOf } from "../../work-copy.ts";
 import { readNative } from "./native-syntax.ts";
 import { attribute, type Block, type Syntax, stringOf } from "./syntax.ts";
 
@@ -44,7 +43,7 @@ export class CodeReader {
   readonly #parsed = new Map<string, Promise<Syntax>>();
 
   async read({ dir, generated, flavour, installed }: Source): Promise<Configuration> {
-    const root = await realpath(dir);
+    const root = realpathSync.native(dir);
     const overlay = new Map(Object.entries(generated).map(([name, text]) => [join(root, name), textOf(text) ?? ""]));
     const folders = new Map<string, Promise<CodeFile[]>>();
 
@@ -56,7 +55,7 @@ export class CodeReader {
         const source = stringOf(attribute(call.body, "source")) ?? "";
         const path = isLocalSource(source) ? resolve(folder, source) : installed?.get(key + name);
         if (path === undefined) continue;
-        const child = await realpath(path).catch(() => path);
+        const child = statOf(path) ? realpathSync.native(path) : path;
         if (![folder, ...callers].includes(child)) {
           children.set(name, await load(child, `${key}${name}.`, [folder, ...callers]));
         }
@@ -68,9 +67,9 @@ export class CodeReader {
 
   async #folder(dir: string, overlay: ReadonlyMap<string, string>, flavour: Flavour): Promise<CodeFile[]> {
     const names = new Set([...overlay.keys()].filter((path) => dirname(path) === dir).map((path) => basename(path)));
-    for (const entry of await readdir(dir, { withFileTypes: true }).catch(onError(["ENOENT", "ENOTDIR"], []))) {
+    for (const entry of statOf(dir)?.isDirectory() ? readdirSync(dir, { withFileTypes: true }) : []) {
       if (!CODE_FILE.test(entry.name)) continue;
-      if (entry.isFile() || (await statOf(join(dir, entry.name)))?.isFile()) names.add(entry.name);
+      if (entry.isFile() || statOf(join(dir, entry.name))?.isFile()) names.add(entry.name);
     }
     const loaded = (name: string): boolean => {
       if (/\.tofu(\.json)?$/.test(name)) return flavour === "tofu";
@@ -82,7 +81,7 @@ export class CodeReader {
       .sort((a, b) => Number(OVERRIDE_FILE.test(a)) - Number(OVERRIDE_FILE.test(b)));
     return Promise.all(
       ordered.map(async (name) => {
-        const text = overlay.get(join(dir, name)) ?? new TextDecoder().decode(await readFile(join(dir, name)));
+        const text = overlay.get(join(dir, name)) ?? new TextDecoder().decode(readFileSync(join(dir, name)));
         return { name, text, ...(await this.#parse(text, isJson(name))) };
       }),
     );

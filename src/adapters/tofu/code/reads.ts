@@ -1,7 +1,8 @@
 import { dirname, isAbsolute, relative, resolve } from "node:path";
 import picomatch from "picomatch";
 import { kept } from "../../../core/once.ts";
-import { contains, listFiles, statOf } from "../../work-copy.ts";
+import { contains, statOf } from "../../../host/files.ts";
+import { listFiles } from "../../source-files.ts";
 import type { Configuration } from "./configuration.ts";
 import { Scope } from "./flow.ts";
 import { attribute, type Block, descend, type Entry, type Expr, stringOf, valuesAt, valuesOf } from "./syntax.ts";
@@ -76,7 +77,7 @@ export function readsOf(root: Configuration): Read[] {
 }
 
 export async function filesRead({ path, matches }: Read): Promise<string[]> {
-  const found = await statOf(path);
+  const found = statOf(path);
   if (!found?.isDirectory()) return found?.isFile() ? [path] : [];
   return (await listFiles(path)).filter((file) => matches?.(relative(path, file)) ?? true);
 }

@@ -1,0 +1,27 @@
+import { readdir, realpath } from "node:fs/promises";
+import { join } from "node:path";
+import { statOf } from "../host/files.ts";
+
+/** Tools' caches and local state. A tool that found these in its copy would take them for its own. */
+export const NEVER_COPIED =
+  /^(\.git|\.terraform|\.terragrunt-cache|\.stackctl|stackctl\.state|__pycache__|(terraform|errored)\.tfstate(\..+)?|\.terraform\.tfstate\.lock\.info)$/;
+export const INSTALLED_PACKAGES = /^(node_modules|\.venv|venv)$/;
+const EDITOR_DROPPINGS = /^(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.#.*|#.*#|.*~|\..*\.sw[a-p])$/;
+
+/** The files under a folder that count as source: absolute and sorted. Links are followed, but not in circles. */
+export async function listFiles(dir: string): Promise<string[]> {
+  const walk = async (folder: string, above: readonly string[]): Promise<string[]> => {
+    const real = await realpath(folder);
+    if (above.includes(real)) return [];
+    const found = await readdir(folder, { withFileTypes: true });
+    const lists = found.map(async (entry) => {
+      if ([NEVER_COPIED, INSTALLED_PACKAGES, EDITOR_DROPPINGS].some((names) => names.test(entry.name))) return [];
+      const path = join(folder, entry.name);
+      const kind = entry.isSymbolicLink() ? statOf(path) : entry;
+      if (kind?.isDirectory()) return walk(path, [...above, real]);
+      return kind?.isFile() ? [path] : [];
+    });
+    return (await Promise.all(lists)).flat();
+  };
+  return (await walk(dir, [])).sort();
+}

@@ -1,0 +1,22 @@
+import { existsSync, readFileSync, type Stats, statSync } from "node:fs";
+import { sep } from "node:path";
+import { onError } from "./expected.ts";
+
+/** What a path leads to. Undefined where that is nothing, as for a dangling link. */
+export function statOf(path: string): Stats | undefined {
+  return existsSync(path) ? statSync(path, { throwIfNoEntry: false }) : undefined;
+}
+
+/** Undefined only where there is no such file: one that can't be read is an error. */
+export function readIfThere(path: string): Buffer | undefined {
+  try {
+    return readFileSync(path);
+  } catch (thrown) {
+    return onError(["ENOENT"], undefined)(thrown);
+  }
+}
+
+/** Whether `path` is `folder` or lies under it. Both are absolute and normalised. */
+export function contains(folder: string, path: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+}
