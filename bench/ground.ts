@@ -82,6 +82,8 @@ output "${name}" { value = module.${name}.id }
     const locked: Files = existsSync(lock) ? { [LOCK_FILE]: readFileSync(lock, "utf8") } : {};
     const modules = Object.entries(estate.modules).map(([name, files]) => [name, { ...files, ...locked }]);
     const applied = { ...estate, modules: Object.fromEntries(modules) };
+    // It changes nothing, and leaves the receipts that an estate run by stackctl has.
+    await this.meter.run(stackctl(this.stackctl(applied), "apply", "--yes"));
     const ids = new Map(Object.entries(whole.outputs).map(([name, { value }]) => [name, value]));
     const floor = this.folder(floorFiles(applied, env, this.endpoint, ids));
     await this.#initialise(floor, applied, env);

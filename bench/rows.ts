@@ -140,7 +140,7 @@ export function rowsOn(ground: Ground): Record<string, Row> {
 
   return {
     fresh: {
-      runs: 3,
+      runs: 5,
       async setUp() {
         const { floor, checkouts } = await fifty();
         const targets = [time(DEFAULT, OURS, { atLeast: 1.5 }), time(BEST, OURS, { atLeast: 1.5 })];
@@ -148,7 +148,7 @@ export function rowsOn(ground: Ground): Record<string, Row> {
       },
     },
     warm: {
-      runs: 3,
+      runs: 5,
       async setUp() {
         const { floor, checkouts } = await fifty();
         const targets = [time(OURS, FLOOR, { atMost: 1.35 }), time(DEFAULT, OURS, { atLeast: 2 })];
@@ -156,21 +156,21 @@ export function rowsOn(ground: Ground): Record<string, Row> {
       },
     },
     "aws-fresh": {
-      runs: 1,
+      runs: 3,
       async setUp() {
         const { checkouts } = await onAws();
         return { contenders: checkouts.fresh(), targets: noSlower, findings: () => [providerCopies(checkouts.ours)] };
       },
     },
     "aws-warm": {
-      runs: 1,
+      runs: 3,
       async setUp() {
         const { floor, checkouts } = await onAws();
         return { contenders: [floor, ...checkouts.warm()], targets: noSlower };
       },
     },
     chain: {
-      runs: 1,
+      runs: 3,
       async setUp() {
         const { module, slowDown } = await waitingModule();
         const applied = await ground.apply(estateOf("chain", 1, 8, 1, module));
@@ -253,8 +253,8 @@ export function rowsOn(ground: Ground): Record<string, Row> {
             return stackctl(cwd, "apply", "--yes");
           },
         });
-        const [little, much] = [noisy(20), noisy(200)];
-        return { contenders: [little, much], targets: [memory(much.name, little.name, 1.25)] };
+        const [little, much, more] = [noisy(20), noisy(200), noisy(1000)];
+        return { contenders: [little, much, more], targets: [memory(more.name, much.name, 1.25)] };
       },
     },
   };
