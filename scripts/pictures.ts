@@ -1,5 +1,5 @@
-// Makes the README's pictures from a real run of the example: a plan, after a change to dev's network.
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+// Makes the README's pictures from a real run of the example: the first plan of dev.
+import { mkdirSync } from "node:fs";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
 import { AnsiUp } from "ansi_up";
@@ -20,11 +20,8 @@ const TERMINAL_STYLE = `
   .ansi-blue-fg { color: #79c0ff } .ansi-magenta-fg { color: #d2a8ff } .ansi-cyan-fg { color: #56d4dd }`;
 
 /** Gives what the plan printed. */
-async function planAChange({ root, env }: ExampleLab): Promise<string> {
+async function plan({ root, env }: ExampleLab): Promise<string> {
   const run = execa({ cwd: root, env: { ...env, FORCE_COLOR: "1", COLUMNS }, extendEnv: false, stderr: "inherit" });
-  await run`stackctl apply dev --yes`;
-  const file = path.join(root, "live/dev/env.yaml");
-  writeFileSync(file, readFileSync(file, "utf8").replace("10.0.0.0/16", "10.2.0.0/16"));
   return (await run`${parseCommandString(PLAN)}`).stdout;
 }
 
@@ -42,12 +39,12 @@ async function drawRun(browser: Browser, printed: string): Promise<void> {
 
 async function drawReport(browser: Browser, file: string): Promise<void> {
   const page = await browser.newPage({ offline: true, viewport: { width: 1500, height: 820 } });
-  await page.goto(`${pathToFileURL(file)}#dev/api`);
+  await page.goto(`${pathToFileURL(file)}#dev/database`);
   await page.screenshot({ path: path.join(IMAGES, "report.png") });
 }
 
 await withExampleLab(async (lab) => {
-  const printed = await planAChange(lab);
+  const printed = await plan(lab);
   mkdirSync(IMAGES, { recursive: true });
   const browser = await launchBrowser(lab.env);
   await Promise.all([drawRun(browser, printed), drawReport(browser, path.join(lab.root, "plan.html"))]).finally(() =>

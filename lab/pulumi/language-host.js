@@ -48,5 +48,5 @@ server.addService(LanguageRuntimeService, {
 });
 server.bindAsync("127.0.0.1:0", grpc.ServerCredentials.createInsecure(), (error, port) => {
   if (error) throw error;
-  console.log(port);
+  console.log(String(port));
 });
