@@ -1,14 +1,16 @@
-"""moto's server, brought closer to the real services in two places."""
+"""moto's server, brought closer to the real services in three places."""
 
 import threading
 from xml.etree import ElementTree
 
 from moto import server
 from moto.s3.responses import S3Response
+from werkzeug.serving import WSGIRequestHandler
 
 lock = threading.Lock()
 dispatch = server.DomainDispatcherApplication.__call__
 put_bucket = S3Response._bucket_response_put
+expect_100 = WSGIRequestHandler.handle_expect_100
 
 
 def dispatch_in_turn(application, environ, start_response):
@@ -30,6 +32,16 @@ def put_bucket_with_tags(self, request, bucket_name, querystring):
     return response
 
 
+def continue_at_once(self):
+    proceed = expect_100(self)
+    self.wfile.flush()
+    return proceed
+
+
+# An answer's head and body go in one write. On loopback, the Go SDK now and then drops a connection between the two
+# and asks again, and OpenTofu then finds its own lock in its way.
+WSGIRequestHandler.wbufsize = -1
+WSGIRequestHandler.handle_expect_100 = continue_at_once
 server.DomainDispatcherApplication.__call__ = dispatch_in_turn
 S3Response._bucket_response_put = put_bucket_with_tags
 server.main()

@@ -105,7 +105,13 @@ function lockKeyOf(place: StatePlace): string {
 const lockSchema = z.object({ Who: z.string(), Operation: z.string(), Created: z.string() });
 
 export async function lockHolder(place: StatePlace): Promise<string | undefined> {
-  const [row, object] = await Promise.all([place.store.table?.get(rowOf(place)), place.store.read(lockKeyOf(place))]);
+  const { store } = place;
+  // Like the tool, it looks only where `state.lock` says.
+  const onlyTable = store.backend.kind === "s3" && store.backend.lock === "dynamodb";
+  const [row, object] = await Promise.all([
+    store.table?.get(rowOf(place)),
+    onlyTable ? undefined : store.read(lockKeyOf(place)),
+  ]);
   if (row === undefined && object === undefined) return undefined;
   try {
     const { Who, Operation, Created } = lockSchema.parse(JSON.parse(row?.Info ?? String(object)));
