@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { failure } from "../core/diagnostics.ts";
 import { canonical } from "../core/stored-value.ts";
@@ -14,6 +14,7 @@ import {
   type ValueMap,
   type ValuePath,
 } from "../core/values.ts";
+import { sha256 } from "../host/hashing.ts";
 import { readDocument, writeDocument } from "../state/document.ts";
 import type { Driver, StateAccess, StateSnapshot } from "./adapter.ts";
 
@@ -73,7 +74,7 @@ async function snapshot(place: OwnStatePlace): Promise<StateSnapshot> {
   const body = await place.store.read(keyOf(place));
   if (body === undefined) return { exists: false, applied: false, outputs: async () => ({}) };
   const { outputs } = decode(body, place);
-  const version = createHash("sha256").update(body).digest("hex").slice(0, 32);
+  const version = sha256(body).slice(0, 32);
   return { exists: true, applied: true, version, outputs: async () => outputs };
 }
 

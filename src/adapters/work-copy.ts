@@ -15,7 +15,7 @@ import { copyFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
 import { failure } from "../core/diagnostics.ts";
 import { hasSecret, textOf } from "../core/values.ts";
-import { contains, readIfThere, statOf } from "../host/files.ts";
+import { contains, readIfThere, statOf, writeIfChanged } from "../host/files.ts";
 import type { Module } from "./adapter.ts";
 import { INSTALLED_PACKAGES, NEVER_COPIED } from "./source-files.ts";
 
@@ -96,7 +96,7 @@ export async function copyModule(module: Module, workDir: string, options: CopyO
   const standing = new Set<string>();
   const old = lstatSync(root, { throwIfNoEntry: false });
   if (old) prune(root, old, layout, { survives, standing });
-  writeFileSync(manifest, listing);
+  writeIfChanged(manifest, listing);
   const { COPYFILE_EXCL, COPYFILE_FICLONE } = constants;
   await Promise.all(
     place(root, layout, standing).map(([from, to]) => copyFile(from, to, COPYFILE_EXCL | COPYFILE_FICLONE)),

@@ -140,7 +140,8 @@ export class Planning {
   }
 
   async #guard(stack: Stack): Promise<Diagnostic[]> {
-    await guardRescue(stack, "read");
+    // The state is asked for now, so that it comes in the same round trip as the receipt.
+    await Promise.all([guardRescue(stack, "read"), stack.state.snapshot().catch(() => {})]);
     return guardNewState(stack, this.survey.around(stack), this.options);
   }
 

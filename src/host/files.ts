@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, type Stats, statSync } from "node:fs";
+import { existsSync, readFileSync, type Stats, statSync, writeFileSync } from "node:fs";
 import { sep } from "node:path";
 import { onError } from "./expected.ts";
 
@@ -14,6 +14,11 @@ export function readIfThere(path: string): Buffer | undefined {
   } catch (thrown) {
     return onError(["ENOENT"], undefined)(thrown);
   }
+}
+
+/** Overwriting makes ext4 flush the file, which costs far more than reading it. */
+export function writeIfChanged(path: string, text: string): void {
+  if (readIfThere(path)?.toString() !== text) writeFileSync(path, text);
 }
 
 /** Whether `path` is `folder` or lies under it. Both are absolute and normalised. */

@@ -4,8 +4,8 @@ import { stat } from "node:fs/promises";
 import { kept } from "../core/once.ts";
 import { onError } from "./expected.ts";
 
-export function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
+export function sha256(content: string | Uint8Array): string {
+  return createHash("sha256").update(content).digest("hex");
 }
 
 export function newSalt(): string {

@@ -8,8 +8,12 @@ export type HclNode = Node;
 /** Loads the parser on first use. It gives the root of a file's syntax tree, also for bad syntax: ask `syntaxError`. */
 export const hclParser = once(async (): Promise<(text: string) => HclNode> => {
   const { Language, Parser } = await import("web-tree-sitter");
-  await Parser.init({ locateFile: () => packageFile("dist/wasm/web-tree-sitter.wasm") });
-  const parser = new Parser().setLanguage(await Language.load(packageFile("dist/wasm/tree-sitter-hcl.wasm")));
+  // With nothing else in its event loop, Node would stall all I/O until V8 has finished optimising the parser.
+  const awake = setInterval(() => {}, 1000);
+  const language = await Parser.init({ locateFile: () => packageFile("dist/wasm/web-tree-sitter.wasm") })
+    .then(() => Language.load(packageFile("dist/wasm/tree-sitter-hcl.wasm")))
+    .finally(() => clearInterval(awake));
+  const parser = new Parser().setLanguage(language);
   return (text) => {
     const tree = parser.parse(text);
     if (tree === null) throw new Error("the HCL parser gave no tree");

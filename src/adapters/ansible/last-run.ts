@@ -42,7 +42,7 @@ export async function replay(workspace: Workspace, record: Value | undefined): P
   return samePlaybook && (await recordOf(workspace, given)).digest === record.digest ? given : undefined;
 }
 
-/** The same in every checkout. */
+/** The same in every checkout. State and approvals hold it, so it can't change. */
 export async function digestFiles(files: readonly string[], base: string): Promise<string> {
   const hash = createHash("sha256");
   for (const file of files) {

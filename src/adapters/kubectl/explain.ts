@@ -1,4 +1,5 @@
 import { Failure } from "../../core/diagnostics.ts";
+import { kept } from "../../core/once.ts";
 import type { Value } from "../../core/values.ts";
 import type { Cluster } from "./cluster.ts";
 import { addressOf, groupOf, listAt, mapAt, type Ref, refOf, textAt, uidOf, valueAt } from "./objects.ts";
@@ -17,12 +18,8 @@ export interface Problem {
 /** Each problem with its object's failing conditions and last events, and so on down through what it is made of. */
 export async function explain(cluster: Cluster, problems: readonly Problem[]): Promise<string> {
   const lists = new Map<string, Promise<readonly Value[]>>();
-  const list = (resource: string, namespace: string): Promise<readonly Value[]> => {
-    const key = `${resource}/${namespace}`;
-    const items = lists.get(key) ?? cluster.list(resource, namespace);
-    lists.set(key, items);
-    return items;
-  };
+  const list = (resource: string, namespace: string): Promise<readonly Value[]> =>
+    kept(lists, `${resource}/${namespace}`, () => cluster.list(resource, namespace));
 
   const partsOf = async (object: Value): Promise<{ ref: Ref; part?: Value }[]> => {
     const { namespace } = refOf(object);

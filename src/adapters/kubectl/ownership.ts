@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { parseJson } from "../../core/json.ts";
 import { isList, isMap, type Value, type ValueMap } from "../../core/values.ts";
+import { sha256 } from "../../host/hashing.ts";
 import { listAt, mapAt, textAt, valueAt } from "./objects.ts";
 
 const PREFIX = "stackctl:";
@@ -10,7 +10,7 @@ const LONGEST_MANAGER = 128;
 /** Each stack is a field manager of its own, so the cluster itself knows which stacks apply an object. */
 export function managerFor(project: string, id: string): string {
   const name = `${PREFIX}${project}/${id}`;
-  return name.length <= LONGEST_MANAGER ? name : PREFIX + createHash("sha256").update(name).digest("hex");
+  return name.length <= LONGEST_MANAGER ? name : PREFIX + sha256(name);
 }
 
 function applications(object: Value | undefined): Value[] {

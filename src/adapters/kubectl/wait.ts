@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import ms, { type StringValue } from "ms";
-import { Cancelled, type Failure, failure } from "../../core/diagnostics.ts";
+import { pause } from "../../core/abort.ts";
+import { type Failure, failure } from "../../core/diagnostics.ts";
 import { formatPath, type ValueMap } from "../../core/values.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
@@ -99,7 +99,7 @@ async function poll<T extends { readonly ref: Ref }>(
 async function repeat(context: Context, attempt: (isLast: boolean) => Promise<boolean>): Promise<void> {
   const { signal } = context.job.runner;
   const deadline = Date.now() + ms(timeoutOf(context) as StringValue);
-  for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
+  for (let wait = FIRST_PAUSE_MS; ; wait = Math.min(wait * 2, LONGEST_PAUSE_MS)) {
     const isLast = Date.now() >= deadline;
     try {
       if (await attempt(isLast)) return;
@@ -107,9 +107,7 @@ async function repeat(context: Context, attempt: (isLast: boolean) => Promise<bo
       // A control plane that restarts in the middle of a long wait is no reason to give up.
       if (isLast || !(thrown instanceof NoCluster)) throw thrown;
     }
-    await sleep(Math.min(pause, Math.max(0, deadline - Date.now())), undefined, { signal }).catch(() => {
-      throw new Cancelled();
-    });
+    await pause(Math.min(wait, Math.max(0, deadline - Date.now())), signal);
   }
 }
 

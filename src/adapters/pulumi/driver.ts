@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { failure } from "../../core/diagnostics.ts";
 import { field, Secret, textOf } from "../../core/values.ts";
+import { sha256 } from "../../host/hashing.ts";
 import type { Driver, DriverHost, StateAccess } from "../adapter.ts";
 import { adoptedBackend, backendIn } from "./backend.ts";
 import { type KeyHolder, Keys, passphraseIn } from "./keys.ts";
@@ -32,7 +32,7 @@ export function createDriver(host: DriverHost): Driver {
   return {
     // A program may read config that Pulumi.yaml doesn't declare, and only running it tells its outputs.
     async describe(module) {
-      await readProject(module.dir);
+      readProject(module.dir);
       return {};
     },
 
@@ -49,7 +49,7 @@ export function createDriver(host: DriverHost): Driver {
           },
         );
       }
-      const name = { project: (await readProject(await moduleDir())).name, stack };
+      const name = { project: readProject(await moduleDir()).name, stack };
       const key = `.pulumi/${checkpointKey(name)}`;
       const backend = textOf(field(locator, "backend"));
       if (backend === undefined)
@@ -65,7 +65,7 @@ export function createDriver(host: DriverHost): Driver {
         exists: true,
         applied: checkpoint.resources.length + checkpoint.pending.length > 0,
         // The text holds the time of saving to the nanosecond, so its digest is no help in guessing a value.
-        version: createHash("sha256").update(checkpoint.text).digest("hex").slice(0, 16),
+        version: sha256(checkpoint.text).slice(0, 16),
         async outputs() {
           const outputs = await storedOutputs(checkpoint, await stack.exposed(), (key) =>
             keys.open(key, holderOf(access)),

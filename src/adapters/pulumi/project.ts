@@ -43,10 +43,10 @@ const projectSchema = z.object({
   config: z.record(z.string(), declaration.catch({})).catch({}),
 });
 
-export async function readProject(dir: string): Promise<PulumiProject> {
+export function readProject(dir: string): PulumiProject {
   for (const name of PROJECT_FILES) {
     const file = join(dir, name);
-    const content = await readPulumiFile(file);
+    const content = readPulumiFile(file);
     if (content === undefined) continue;
     const { data, error } = projectSchema.safeParse(toPlain(content));
     if (data === undefined) {
@@ -78,7 +78,7 @@ export function isStackFile(path: string): boolean {
 }
 
 /** A project's or a stack's file. Undefined if it doesn't exist. */
-export async function readPulumiFile(file: string): Promise<ValueMap | undefined> {
+export function readPulumiFile(file: string): ValueMap | undefined {
   const bytes = readIfThere(file);
   if (bytes === undefined) return undefined;
   const lineCounter = new LineCounter();

@@ -12,7 +12,7 @@ const ENDINGS = ["", ".ts", ".tsx", ".js", ".json", "/index.ts", "/index.js"];
 
 /** A stack's own file is a setting and not source, or editing prod's would make its code differ from dev's. */
 export async function stackFiles(module: Module, settings: ValueMap): Promise<StackFiles> {
-  const project = await readProject(module.dir);
+  const project = readProject(module.dir);
   const folders = [module.dir, nearestFolder(project.main)];
   const source = new Set((await Promise.all(folders.map(listFiles))).flat().filter((file) => !isStackFile(file)));
   // A set's iterator also visits what is added on the way, so this follows imports to any depth.

@@ -128,7 +128,7 @@ export class StoredStack {
     for (const stack of [this, target]) {
       const holder = await stack.lockHolder();
       if (holder === undefined) continue;
-      throw failure("state-locked", `${stack.uri} is locked by ${holder}`, {
+      throw failure("locked", `${stack.uri} is locked by ${holder}`, {
         hint: "wait for that run, or use `stackctl unlock` if it is dead",
       });
     }

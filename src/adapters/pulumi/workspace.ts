@@ -30,10 +30,10 @@ export class Workspace {
 
   static async prepare(job: Job, stack: StoredStack, keys: Keys, host: DriverHost): Promise<Workspace> {
     // `exec` puts a file in the folder of stack files, so that must be a copy too.
-    const { configDir } = await readProject(job.module.dir);
+    const { configDir } = readProject(job.module.dir);
     const copy = statOf(configDir) ? [configDir] : [];
     const dir = await copyModule(job.module, job.workDir, { privateDir: job.privateDir, keep: INSTALLED, copy });
-    return new Workspace(job, stack, dir, await readProject(dir), keys, host);
+    return new Workspace(job, stack, dir, readProject(dir), keys, host);
   }
 
   private constructor(
@@ -56,10 +56,8 @@ export class Workspace {
 
   /** Chooses the secrets provider and writes the config, on first use: `validate` needs neither. */
   readonly encryption = once(async (): Promise<Encryption> => {
-    const [stackFile = {}, checkpoint] = await Promise.all([
-      readPulumiFile(this.project.stackFile(this.stack.name.stack)),
-      this.stack.read(),
-    ]);
+    const stackFile = readPulumiFile(this.project.stackFile(this.stack.name.stack)) ?? {};
+    const checkpoint = await this.stack.read();
     const encryption = await chooseEncryption(this.job, stackFile, checkpoint?.provider, this.keys);
     const config = await stackConfig(this.project, stackFile, this.#inputs, encryption);
     await writeFile(this.configFile, config, { mode: 0o600 });

@@ -1,10 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { writeFileSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { makePrivateFolder } from "../../host/data-dir.ts";
-import { readIfThere, statOf } from "../../host/files.ts";
+import { readIfThere, statOf, writeIfChanged } from "../../host/files.ts";
 import type { Job } from "../adapter.ts";
 import { pushHint } from "../push-hint.ts";
 
@@ -14,7 +13,7 @@ type RescuePlace = Pick<Job, "id" | "workDir" | "rescueFile">;
 const LAST_FOLDER = "last-folder";
 
 export function rememberFolder({ workDir }: RescuePlace, fromWorkDir: string): void {
-  writeFileSync(join(workDir, LAST_FOLDER), fromWorkDir);
+  writeIfChanged(join(workDir, LAST_FOLDER), fromWorkDir);
 }
 
 /** Moves state that the tool could not save out of the work folder, and says where to. It overwrites nothing. */

@@ -4,7 +4,7 @@ import { join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, mapEntries, reveal, Secret, type Value, type ValueMap } from "../../core/values.ts";
-import { contains, readIfThere, statOf } from "../../host/files.ts";
+import { contains, readIfThere, statOf, writeIfChanged } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
 import type { DriverHost, Job } from "../adapter.ts";
 import { copyModule } from "../work-copy.ts";
@@ -258,5 +258,5 @@ function recordBackend(dir: string, backend: BackendBlock | undefined): void {
   // A workspace may have been selected through `exec`.
   rmSync(join(dir, DATA_DIR, "environment"), { force: true });
   if (backend === undefined) rmSync(join(dir, BACKEND_RECORD), { force: true });
-  else writeFileSync(join(dir, BACKEND_RECORD), JSON.stringify({ version: 3, backend: { ...backend, hash: 0 } }));
+  else writeIfChanged(join(dir, BACKEND_RECORD), JSON.stringify({ version: 3, backend: { ...backend, hash: 0 } }));
 }

@@ -44,6 +44,7 @@ export function service<Name extends ServiceName>(
       ...config,
       ...(await transport(name, { region: config.region, endpoint }, env)),
       maxAttempts: 1,
+      cacheMiddleware: true,
       expectContinueHeader: false,
       ...(endpoint && { endpoint, forcePathStyle: true, requestChecksumCalculation: "WHEN_REQUIRED" as const }),
     };

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { Failure, failure } from "../../core/diagnostics.ts";
+import { sha256 } from "../hashing.ts";
 import { shownAddress, type WebOrigin } from "./address.ts";
 import type { Cache } from "./cache.ts";
 import { download, MAX_BYTES, tooLarge } from "./download.ts";
@@ -16,7 +17,7 @@ export async function fetchArchive(origin: WebOrigin, cache: Cache, release?: st
       hint: "the archive has changed, or the checksum is not of the form sha256:HEX",
     });
   }
-  const key = release ?? `archive ${createHash("sha256").update(body).digest("hex")}`;
+  const key = release ?? `archive ${sha256(body)}`;
   const unpack = async (draft: string): Promise<string> => {
     await (origin.format === "zip" ? unzip : untar)(body, draft, shown).catch((thrown) => {
       if (thrown instanceof Failure) throw thrown;

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { onError } from "../expected.ts";
+import { sha256 } from "../hashing.ts";
 
 /** Downloads, each in a folder that appears whole and never changes, so that runs can share them without a lock. */
 export class Cache {
@@ -26,6 +26,6 @@ export class Cache {
   }
 
   #path(key: string): string {
-    return join(this.dir, `v1-${createHash("sha256").update(key).digest("hex").slice(0, 32)}`);
+    return join(this.dir, `v1-${sha256(key).slice(0, 32)}`);
   }
 }
