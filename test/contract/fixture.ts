@@ -1,3 +1,6 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+
 /**
  * What a tool brings to the contract suite. The suite makes a project on moto with two stacks: `dev/origin`, an
  * OpenTofu stack with outputs, and `dev/subject`, which runs the fixture's module. `test/contract/TOOL.ts` exports
@@ -42,6 +45,8 @@ export interface Subject {
   readonly env?: Readonly<Record<string, string>>;
   /** Files to write over the module's, so that the tool fails with a message of its own that holds `message`. */
   readonly broken: { readonly files: Readonly<Record<string, string>>; readonly message: string };
+  /** Files to write over the module's, so that an apply stops halfway until `PLACE.dir/go-on` exists, or for good. */
+  readonly slow: { readonly files: Readonly<Record<string, string>>; reached(): Promise<unknown> | boolean };
   /** A command for `exec`, and a text that it prints only when it sees this stack. */
   readonly inspection: { readonly command: string; readonly prints: string };
   /** Reads the real thing, without stackctl. Undefined while it doesn't exist. */
@@ -62,4 +67,10 @@ export interface Deployed {
   readonly word: string;
   readonly empty: string;
   readonly password: string;
+}
+
+/** A shell command for `slow`, and whether it has started. */
+export function stall(dir: string) {
+  const command = `touch ${dir}/stalled; until [ -e ${dir}/go-on ] || [ ! -d ${dir} ]; do sleep 0.1; done`;
+  return { command, reached: () => existsSync(join(dir, "stalled")) };
 }

@@ -32,6 +32,17 @@ spec:
     - \${inputs.nothing}
 `;
 
+/** No node runs it, so it is never ready. */
+const POD = `apiVersion: v1
+kind: ServiceAccount
+metadata: {name: slow}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: slow}
+spec: {serviceAccountName: slow, containers: [{name: slow, image: slow}]}
+`;
+
 export const fixture: Fixture = {
   tool: "kubectl",
   async start({ dir }) {
@@ -46,6 +57,7 @@ export const fixture: Fixture = {
         files: { "broken.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: broken}\ndata: {a b: c}\n" },
         message: "a valid config key must consist of",
       },
+      slow: { files: { "pod.yaml": POD }, reached: () => api("GET", "/api/v1/namespaces/default/pods/slow") },
       async deployed() {
         const record = await api("GET", PATH);
         if (record === undefined) return undefined;

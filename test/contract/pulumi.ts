@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Fixture } from "./fixture.ts";
+import { type Fixture, stall } from "./fixture.ts";
 
 const program = `
 import * as pulumi from "@pulumi/pulumi";
@@ -31,15 +31,24 @@ export const text = values.text;
 export const password = values.password;
 `;
 
+const slowResource = (command: string) => `
+const slow: pulumi.dynamic.ResourceProvider = {
+  create: () => new Promise((done) => require("child_process").exec("${command}", () => done({ id: "slow" }))),
+};
+new pulumi.dynamic.Resource(slow, "slow", {});
+`;
+
 export const fixture: Fixture = {
   tool: "pulumi",
   async start({ dir }) {
     const path = join(dir, "thing.json");
+    const { command, reached } = stall(dir);
     return {
       files: { "Pulumi.yaml": "name: subject\nruntime: nodejs\n", "package.json": "{}\n", "index.ts": program },
       stack: { inputs: { path }, pulumi: { passphrase: "${secret('correct horse')}" } },
       inspection: { command: "pulumi stack --show-name", prints: "dev.subject" },
       broken: { files: { "index.ts": 'throw new Error("the program gave up");\n' }, message: "the program gave up" },
+      slow: { files: { "index.ts": program + slowResource(command) }, reached },
       deployed: async () => (existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : undefined),
       tamper: async () => writeFileSync(path, '{"text": "tampered"}'),
     };

@@ -55,7 +55,7 @@ stacks:
 export function contract(fixture: Fixture) {
   describe(`the contract, with ${fixture.tool}`, () => {
     const marker = `marker-${randomUUID()}`;
-    const [gate, approvals] = [tempDir(), tempDir()];
+    const [gate, approvals, dir] = [tempDir(), tempDir(), tempDir()];
     const { bucket, yaml } = s3Root("lock: dynamodb");
     const wanted = {
       text: TEXT,
@@ -77,7 +77,7 @@ export function contract(fixture: Fixture) {
     beforeAll(async () => {
       const aws = await moto();
       endpoint = aws.endpoint;
-      subject = await fixture.start({ dir: tempDir(), env: aws.env });
+      subject = await fixture.start({ dir, env: aws.env });
       const files = {
         "stackctl.yaml": yaml,
         "live/dev/env.yaml": 'aws: {account: "123456789012"}\n',
@@ -194,6 +194,31 @@ export function contract(fixture: Fixture) {
       expect(JSON.stringify(failed.diagnostics)).toContain(subject.broken.message);
     });
 
+    test("Ctrl-C halfway leaves no lock and no process, and the next apply sets all right", async () => {
+      writeFiles(join(cli.root, MODULE), subject.slow.files);
+      const apply = cli.run(["apply", ID, "--yes", "--json"]);
+      await vi.waitUntil(async () => apply.exitCode !== null || subject.slow.reached(), { timeout: 240_000 });
+      apply.kill("SIGINT");
+      // Pulumi lets a step that is under way end.
+      await sleep(1000);
+      writeFileSync(join(dir, "go-on"), "");
+      const { exitCode, stdout, all } = await apply;
+      printed.push(all);
+      cli.git("stash", "--include-untracked");
+      expect(exitCode, all).toBe(130);
+      expect(JSON.parse(stdout).stacks).toMatchObject([{ id: ID, status: "cancelled" }]);
+      await vi.waitFor(
+        async () => expect((await commandLines()).filter((line) => line.includes(cli.root))).toEqual([]),
+        10_000,
+      );
+
+      const [standing] = (await run(["status", ID])).stacks;
+      expect([standing.status, standing.locked_by]).toEqual(["failed", undefined]);
+      await run(["apply", ID, "--yes"]);
+      expect((await run(["plan", ID, "--detailed-exitcode"])).statuses).toEqual({ [ID]: "unchanged" });
+      expect(await subject.deployed()).toEqual(wanted);
+    });
+
     test("the secret is in no output, report, receipt, approval, leftover file or command line", async () => {
       printed.push((await cli.run(["render", ID])).all);
       expect(printed.filter((text) => text.includes(marker))).toEqual([]);
@@ -221,13 +246,17 @@ export function contract(fixture: Fixture) {
   });
 }
 
+async function commandLines() {
+  return (await execa("ps", ["-Aww", "-o", "args="], { lines: true })).stdout;
+}
+
 /** Samples the machine's command lines. The logs hold every one that stackctl starts; this sees what those start. */
 function watchProcesses() {
   const seen = new Set<string>();
   let watching = true;
   const watched = (async () => {
     for (; watching; await sleep(2000)) {
-      for (const line of (await execa("ps", ["-Aww", "-o", "args="], { lines: true })).stdout) seen.add(line);
+      for (const line of await commandLines()) seen.add(line);
     }
   })();
   return {

@@ -1,6 +1,6 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { Fixture } from "./fixture.ts";
+import { type Fixture, stall } from "./fixture.ts";
 
 const MAIN = `
 variable "path" { type = string }
@@ -30,11 +30,18 @@ export const fixture: Fixture = {
   tool: "tofu",
   async start({ dir }) {
     const path = join(dir, "deployed.json");
+    const { command, reached } = stall(dir);
     return {
       files: { "main.tf": MAIN },
       stack: { inputs: { path } },
       inspection: { command: "tofu state list", prints: "local_file.this" },
       broken: { files: { "main.tf": `${MAIN}\nlocals { a = local.missing }\n` }, message: "undeclared local value" },
+      slow: {
+        files: {
+          "slow.tf": `resource "terraform_data" "slow" {\n  provisioner "local-exec" { command = "${command}" }\n}\n`,
+        },
+        reached,
+      },
       deployed: () => readFile(path, "utf8").then(JSON.parse, () => undefined),
       tamper: () => writeFile(path, "{}\n"),
     };
