@@ -32,7 +32,7 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
   }
   const { tool } = await stack.outline();
   if (old.receipt.tool !== tool) {
-    throw failure("nothing-to-move", `the state of ${oldId} is ${old.receipt.tool}'s, and ${stack.id} runs ${tool}`);
+    throw failure("wrong-tool", `the state of ${oldId} is ${old.receipt.tool}'s, and ${stack.id} runs ${tool}`);
   }
   await (await MissingBackends.find(workspace, [stack.environment])).create([stack.environment], io);
 

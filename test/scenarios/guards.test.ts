@@ -119,6 +119,18 @@ test("an orphan from a commit that this branch lacks only warns", async () => {
   expect(diagnostics).toMatchObject([{ code: "orphan" }, { code: "duplicate-of-orphan", severity: "warning" }]);
 });
 
+test("two bare names move a renamed stack in each environment that has applied it", async () => {
+  const shop = chain({ "live/prod/env.yaml": "vars: {cidr: 10.1.0.0/16}\n", "live/idle/env.yaml": "" });
+  await shop.ok("apply dev/net prod/net --yes");
+  shop.write({ "live/stacks.yaml": "stacks: {vpc: {source: modules/net}}\n" });
+  expect((await shop.json("state move test prod")).codes).toEqual(["usage"]);
+  expect((await shop.json("state move nett vpc")).codes).toEqual(["nothing-to-move"]);
+  expect((await shop.ok("state move net vpc")).moves).toMatchObject([{ id: "dev/vpc" }, { id: "prod/vpc" }]);
+  const { orphans, stacks } = await shop.ok("status dev prod");
+  expect(orphans).toEqual([]);
+  expect(stacks.map(({ time }) => time !== undefined)).toEqual([true, true]);
+});
+
 test("state that the files no longer point at is refused, whatever moved it, and state move brings it along", async () => {
   const shop = chain({ "live/stacks.yaml": NET_ONLY });
   const env = { AWS_ENDPOINT_URL: (await moto()).endpoint };
