@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=stackctl.schemas/project.json
-# This file marks the project's root. Every path in the project is relative to it.
+# This file marks the project's root. Every path is relative to its folder.
 version: 1
-# The name is part of every state's key, so settle it before the first real apply.
+# The name is part of every state's key, so settle it before a real apply.
 project: PROJECT_NAME
 
 # State is kept in stackctl.state/, which git ignores. To share it with a team,

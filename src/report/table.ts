@@ -36,14 +36,23 @@ function asColumns(row: readonly string[], widths: readonly number[]): string {
   return Array.from({ length: height }, (_, index) => `${line(index).trimEnd()}\n`).join("");
 }
 
-/** For a table too wide for any wrapping: a row becomes its first cell, with a line for each of the others. */
-function asList(header: readonly string[], row: readonly string[], room: number, colors: Colors): string {
-  const labelWidth = Math.max(0, ...header.slice(1).map((title) => stringWidth(title)));
+/** The widths of the leading columns that fit whole. The first always counts. */
+function leading(natural: readonly number[], room: number): number[] {
+  return natural.filter((_, column) => column === 0 || sum(natural.slice(0, column + 1)) + GAP.length * column <= room);
+}
+
+function cutsWord(rows: readonly (readonly string[])[], widths: readonly number[]): boolean {
+  const words = (cell: string): number[] => cell.split(/\s/).map((word) => stringWidth(word));
+  return rows.some((row) => row.some((cell, column) => words(cell).some((width) => width > (widths[column] ?? 0))));
+}
+
+/** The cells for which a row has no room, each on a line of its own below it. */
+function asFields(titles: readonly string[], cells: readonly string[], room: number, colors: Colors): string {
+  const labelWidth = Math.max(0, ...titles.map((title) => stringWidth(title)));
   const widths = [0, labelWidth, Math.max(NARROWEST, room - labelWidth - GAP.length * 2)];
-  const fields = row.map((cell, column) =>
-    column === 0 || cell === "" ? "" : asColumns(["", colors.dim(header[column] ?? ""), cell], widths),
-  );
-  return `${colors.bold(row[0] ?? "")}\n${fields.join("")}`;
+  return cells
+    .map((cell, at) => (cell === "" ? "" : asColumns(["", colors.dim(titles[at] ?? ""), cell], widths)))
+    .join("");
 }
 
 /** Cells may hold colours and newlines. An empty header prints no line. The text ends in a newline. */
@@ -65,7 +74,14 @@ export function formatTable(
       for (const line of cell.split("\n")) natural[column] = Math.max(natural[column] ?? 0, stringWidth(line));
     }
   }
-  const widths = fit(natural, room);
-  const text = widths ? all.map((row) => asColumns(row, widths)) : body.map((row) => asList(titles, row, room, colors));
-  return withoutCommands(text.join(""), screen.env);
+  const wrapped = fit(natural, room);
+  const whole = leading(natural, room);
+  // A version or an address that is cut in two can't be read or copied.
+  const wraps = wrapped && (whole.length < 2 || titles.length === 0 || !cutsWord(all, wrapped));
+  const widths = wraps ? wrapped : whole;
+  const head = titles.length > 0 && (wraps || widths.length > 1) ? asColumns(all[0] ?? [], widths) : "";
+  const lines = body.map(
+    (row) => asColumns(row, widths) + asFields(titles.slice(widths.length), row.slice(widths.length), room, colors),
+  );
+  return withoutCommands(head + lines.join(""), screen.env);
 }

@@ -88,7 +88,8 @@ function changeTotals(stacks: readonly Outcome[], phase: Phase, paint: Paint<Kin
     const changes = stacks.flatMap((stack) => (gotThrough(stack) && isAhead(stack) === ahead ? stack.changes : []));
     return [...countKinds(changes)].map(([kind, count]) => {
       const [subject, verb] = kind === "output" ? [plural(count, "output"), "change"] : [count, kind];
-      return paint(kind, `${subject} ${ahead ? `to ${verb}` : KINDS[kind].done}`);
+      const done = `${KINDS[kind].done}${phase === "drift" ? " outside" : ""}`;
+      return paint(kind, `${subject} ${ahead ? `to ${verb}` : done}`);
     });
   });
   return phrases.join(", ");

@@ -99,7 +99,11 @@ test.each([
   ],
   ["validate", [{}], "Validation: 1 stack (1 valid).\n"],
   ["drift", [{ pending: true }], /unchanged \(pending\)[\s\S]*No drift\.\n$/],
-  ["drift", [{ status: "planned", changes: change("delete") }], /outside stackctl[\s\S]*\(1 drifted\)\. 1 deleted\./],
+  [
+    "drift",
+    [{ status: "planned", changes: change("delete") }],
+    /outside stackctl[\s\S]*\(1 drifted\)\. 1 deleted outside\./,
+  ],
   [
     "apply",
     [

@@ -38,8 +38,9 @@ test("a table wraps to a narrow terminal, and not in a wide one or a pipe", () =
   expect(lines({})).toHaveLength(2);
 });
 
-test("a table with too many columns becomes a list", () => {
-  const header = Array.from({ length: 12 }, (_, index) => `env-${index}`);
-  const text = formatTable(header, [header.map((name) => `in ${name}`)], fakeScreen({ tty: true }).screen);
-  expect(stripVTControlCharacters(text)).toMatch(/^in env-0\n {2}env-1 {3}in env-1\n[\s\S]* {2}env-11 {2}in env-11\n$/);
+test("columns with no room go below their row, and no word is cut", () => {
+  const image = "registry.example.com/shop/storefront:1.29.0";
+  const { screen } = fakeScreen({ tty: true, columns: 80 });
+  const text = formatTable(["VALUE", "OLD", "NEW", "COMMIT"], [["image", image, image, ""]], screen);
+  expect(stripVTControlCharacters(text)).toBe(`VALUE  OLD\nimage  ${image}\n  NEW     ${image}\n`);
 });

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../stackctl.schemas/layer.json
-# Every environment under this folder gets these stacks, and can override any value.
+# Each environment in this folder gets these stacks, and can override any value.
 vars:
   replicas: 1
 

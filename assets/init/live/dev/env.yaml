@@ -3,7 +3,7 @@
 vars:
   cidr: 10.0.0.0/16
 
-# The values that travel from dev to prod. To ship a new version, change it here,
-# run `stackctl apply dev`, and then `stackctl promote prod`.
+# The values that travel from dev to prod. To ship a new version, change it
+# here, run `stackctl apply dev`, and then `stackctl promote prod`.
 release:
   app_image: app:1.0.0

@@ -3,7 +3,7 @@ vars:
   cidr: 10.1.0.0/16
   replicas: 3
 
-# With the gate, prod applies only the code and the release that dev has applied.
+# With the gate, prod applies only the code and release that dev has applied.
 promotion:
   from: dev
   gate: true

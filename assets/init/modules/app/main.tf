@@ -14,7 +14,7 @@ variable "replicas" {
   type = number
 }
 
-# A new network replaces the app. Change cidr after an apply, and one plan shows both.
+# A new network replaces the app: change cidr, and one plan shows both.
 resource "terraform_data" "app" {
   input            = { name = var.name, image = var.image, replicas = var.replicas }
   triggers_replace = var.network_id
