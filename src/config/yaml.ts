@@ -28,6 +28,9 @@ export function plainScalar(text: string): Value {
 
 export const isBlank = (node: YAML.ParsedNode | null): boolean => node === null || node.range[0] === node.range[1];
 
+const noBreakHint = (where: string): string =>
+  `${where} has a no-break space (U+00A0): type a plain space in its place`;
+
 interface Anchored {
   readonly node: Node;
   readonly size: number;
@@ -95,7 +98,10 @@ class Reader {
     if (line.includes("${")) {
       hint = `quote a value with an expression where it holds ": " or stands in [ ] or { }, as in ["\${a ? b : c}"]`;
     }
-    if (line.includes("\u00a0")) hint = "this line has a no-break space (U+00A0): type a plain space in its place";
+    // Where a no-break space follows a key, the parser loses its way only at the next one.
+    const spaced = this.text.slice(0, this.lineEnd(at.line)).search(/^[ \t]*[\w.-]+:\u00a0/m);
+    if (line.includes("\u00a0")) hint = noBreakHint("this line");
+    else if (spaced !== -1) hint = noBreakHint(`line ${this.lines.linePos(spaced).line}`);
     if (line.startsWith("```")) hint = "remove the Markdown fence";
     if (code === "TAB_AS_INDENT") hint = "indent with spaces";
     return failure("invalid-yaml", `this is not valid YAML: ${message}`, { at, hint });
@@ -179,6 +185,10 @@ class Reader {
       this.problems.add(
         error("invalid-value", `no tool takes the number ${text}`, { at, hint: "quote it to mean text" }),
       );
+    }
+    if (this.dialect === "config" && source.type === "PLAIN" && /^(?:[\w.-]+:|-)\u00a0/.test(text)) {
+      const hint = `${noBreakHint("this line")}, or quote the text`;
+      this.problems.add(error("invalid-yaml", "this looks like a key or an item, but is read as text", { at, hint }));
     }
     if (this.dialect === "data" || !text.includes("${")) {
       return { kind: "value", value: typed ? plainScalar(text) : text, empty: typed && text === "", at, keyAt, tag };
