@@ -25,6 +25,10 @@ export async function parseHcl(text: string): Promise<HclNode> {
   return (await hclParser())(text);
 }
 
+export function childrenOf(node: HclNode, ...types: string[]): HclNode[] {
+  return node.namedChildren.filter((child) => types.includes(child.type));
+}
+
 /** Where the parser first lost its way, counting from 1. */
 export function syntaxError(node: HclNode): { readonly line: number; readonly column: number } | undefined {
   if (!node.hasError) return undefined;

@@ -1,5 +1,5 @@
 import { failure, type Position } from "../../core/diagnostics.ts";
-import { type HclNode, parseHcl, syntaxError } from "../../host/hcl.ts";
+import { childrenOf, type HclNode, parseHcl, syntaxError } from "../../host/hcl.ts";
 import type { Block, Body, Expression } from "./syntax.ts";
 import { readTemplate } from "./template.ts";
 
@@ -181,8 +181,4 @@ export class Reader {
   loopHead(node: HclNode): { names: string[]; over: Expression } {
     return { names: childrenOf(node, "identifier").map((name) => name.text), over: this.inner(node) };
   }
-}
-
-function childrenOf(node: HclNode, ...types: string[]): HclNode[] {
-  return node.namedChildren.filter((child) => types.includes(child.type));
 }

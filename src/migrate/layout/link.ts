@@ -1,9 +1,9 @@
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import { groupBy } from "../../core/group-by.ts";
 import { kept } from "../../core/once.ts";
+import { contains } from "../../host/files.ts";
 import { cel, Formula, Gap, map, Outputs, residuals, type Term, type TermMap } from "../hcl/term.ts";
 import { AWS_ACCOUNT } from "../terragrunt/functions.ts";
-import { isWithin } from "../terragrunt/repository.ts";
 import { present, type Unit } from "../translate/unit.ts";
 import type { EnvironmentPlan, StackPlan } from "./layers.ts";
 import type { Placed } from "./placement.ts";
@@ -86,7 +86,7 @@ function completed(stack: Placed, byDir: ReadonlyMap<string, Placed>): TermMap {
       // A path may name a whole Terragrunt stack.
       const targets = exact
         ? [exact]
-        : [...byDir.values()].filter((other) => other !== stack && isWithin(dir, other.unit.dir));
+        : [...byDir.values()].filter((other) => other !== stack && contains(dir, other.unit.dir));
       if (targets.length === 0)
         gaps.push(new Gap(`${stack.unit.repository.relative(dir)} is not among the units that were migrated`, at));
       return targets.filter((target) => target.settings.enabled !== false).map((target) => nameFrom(stack, target));

@@ -1,8 +1,8 @@
 import { dirname, join, relative, sep } from "node:path";
 import { groupBy } from "../../core/group-by.ts";
+import { contains } from "../../host/files.ts";
 import { fingerprint, Gap } from "../hcl/term.ts";
 import { GENERATED_FOLDER } from "../terragrunt/discover.ts";
-import { isWithin } from "../terragrunt/repository.ts";
 import type { Draft } from "../translate/stack.ts";
 import { identifier, unique } from "./names.ts";
 
@@ -66,7 +66,7 @@ function repeatedBelow(paths: readonly string[][]): (folders: readonly string[])
 function includeDepth({ unit: { config, dir } }: Draft, root: string): number {
   const folders = (config instanceof Gap ? [] : config.includes()).map((include) => dirname(include.config.file));
   const between = folders.filter(
-    (folder) => folder !== root && isWithin(root, folder) && isWithin(folder, dirname(dir)),
+    (folder) => folder !== root && contains(root, folder) && contains(folder, dirname(dir)),
   );
   return Math.max(0, ...between.map((folder) => relative(root, folder).split(sep).length));
 }

@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
-import { dirname, join, relative, sep } from "node:path";
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import type { Position } from "../../core/diagnostics.ts";
 import { kept } from "../../core/once.ts";
+import { contains, statOf } from "../../host/files.ts";
 import type { HclParser } from "../hcl/parse.ts";
 import type { Body } from "../hcl/syntax.ts";
 import { Stuck, type TermMap } from "../hcl/term.ts";
@@ -26,10 +27,6 @@ export interface Mount {
   readonly values?: TermMap;
 }
 
-export function isWithin(dir: string, path: string): boolean {
-  return path === dir || path.startsWith(dir.endsWith(sep) ? dir : dir + sep);
-}
-
 /** The user's files as Terragrunt sees them, generated units included. It only reads. Paths are absolute. */
 export class Repository {
   readonly mounts = new Map<string, Mount>();
@@ -44,7 +41,7 @@ export class Repository {
       if (!mount) continue;
       const real = join(mount.source, relative(dir, path));
       // What a user keeps beside a generated unit's files stays where it is.
-      if (dir.includes(".terragrunt-stack") || stat(real) || !stat(path)) return { real, remote: mount.remote };
+      if (dir.includes(".terragrunt-stack") || statOf(real) || !statOf(path)) return { real, remote: mount.remote };
     }
     return { real: path, remote: false };
   }
@@ -58,7 +55,7 @@ export class Repository {
   /** Whether the new project can point at a path, as it can't at a download. */
   isOwn(path: string): boolean {
     const { real, remote } = this.locate(path);
-    return !remote && isWithin(this.options.top, real);
+    return !remote && contains(this.options.top, real);
   }
 
   topOf(file: string): Position {
@@ -66,11 +63,11 @@ export class Repository {
   }
 
   exists(path: string): boolean {
-    return stat(this.locate(path).real) !== undefined;
+    return statOf(this.locate(path).real) !== undefined;
   }
 
   isFolder(path: string): boolean {
-    return stat(this.locate(path).real)?.isDirectory() ?? false;
+    return statOf(this.locate(path).real)?.isDirectory() ?? false;
   }
 
   list(dir: string): string[] {
@@ -86,7 +83,7 @@ export class Repository {
 
   read(path: string): string {
     const { real } = this.locate(path);
-    if (!stat(real)?.isFile()) throw new Stuck(`there is no file ${this.relative(path)}`, "error");
+    if (!statOf(real)?.isFile()) throw new Stuck(`there is no file ${this.relative(path)}`, "error");
     return new TextDecoder().decode(readFileSync(real));
   }
 
@@ -98,13 +95,5 @@ export class Repository {
   /** For generated code, which many units share. */
   parseText(text: string, file: string): Body {
     return kept(this.#bodies, `${file}\0${text}`, () => this.options.parser.body(text, file));
-  }
-}
-
-function stat(path: string): ReturnType<typeof statSync> {
-  try {
-    return statSync(path, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
   }
 }

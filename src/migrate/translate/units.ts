@@ -1,8 +1,9 @@
 import { dirname } from "node:path";
 import type { Diagnostic } from "../../core/diagnostics.ts";
+import { contains } from "../../host/files.ts";
 import { Gap } from "../hcl/term.ts";
 import type { Found } from "../terragrunt/discover.ts";
-import { isWithin, type Repository } from "../terragrunt/repository.ts";
+import type { Repository } from "../terragrunt/repository.ts";
 import type { Download } from "../terragrunt/source.ts";
 import { type Module, readModule } from "./module.ts";
 import { type Draft, translateUnit } from "./stack.ts";
@@ -27,7 +28,7 @@ export async function translateUnits(
     if (config.attribute("terraform", "source")) return true;
     const generatesAll =
       config.body.blocks.some(({ type }) => type === "generate") &&
-      !found.some((other) => isWithin(dir, dirname(other.dir)));
+      !found.some((other) => contains(dir, dirname(other.dir)));
     if (!generatesAll)
       unit.note("this file is left out: it has no source, and its folder has no code", unit.at, "left-out");
     diagnostics.push(...unit.notes);

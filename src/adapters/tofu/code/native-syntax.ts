@@ -1,5 +1,5 @@
 import { Numeral, type Value } from "../../../core/values.ts";
-import { type HclNode, syntaxError } from "../../../host/hcl.ts";
+import { childrenOf, type HclNode, syntaxError } from "../../../host/hcl.ts";
 import { type Block, descend, type Entry, type Expr, type Span, type Syntax, stringOf } from "./syntax.ts";
 
 export type Parse = (text: string) => HclNode;
@@ -37,10 +37,6 @@ function withTree<T>(text: string, parse: Parse, use: (root: HclNode) => T): T {
   } finally {
     root.tree.delete();
   }
-}
-
-function childrenOf(node: HclNode, ...types: string[]): HclNode[] {
-  return node.namedChildren.filter((child) => types.includes(child.type));
 }
 
 class Reader {
