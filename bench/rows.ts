@@ -254,7 +254,10 @@ export function rowsOn(ground: Ground): Record<string, Row> {
           },
         });
         const [little, much, more] = [noisy(20), noisy(200), noisy(1000)];
-        return { contenders: [little, much, more], targets: [memory(more.name, much.name, 1.25)] };
+        return {
+          contenders: [little, much, more],
+          targets: [memory(much.name, little.name, 1.25), memory(more.name, much.name, 1.25)],
+        };
       },
     },
   };
