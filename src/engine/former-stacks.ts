@@ -47,6 +47,14 @@ export async function receiptOfFormerStack(workspace: Workspace, id: string): Pr
   return filed;
 }
 
+/** Where an id's past is kept. Its history outlives its receipt, which goes when it is moved or forgotten. */
+export async function ledgerWithPast(workspace: Workspace, id: string): Promise<Ledger | undefined> {
+  const [found] = await askLedgers(workspace, id, async (ledger) =>
+    (await ledger.receipt(id)) || !(await ledger.history(id).next()).done ? ledger : undefined,
+  );
+  return found;
+}
+
 /** The way to the state that a receipt points at. */
 export function accessOf(
   workspace: Workspace,

@@ -4,7 +4,7 @@ import type { ValueMap } from "../core/values.ts";
 import type { Ledger } from "../state/ledger.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
-import { askLedgers } from "./former-stacks.ts";
+import { ledgerWithPast } from "./former-stacks.ts";
 import { READS_AT_ONCE } from "./pending.ts";
 import { type Query, select } from "./select.ts";
 import type { Workspace } from "./workspace.ts";
@@ -38,9 +38,7 @@ async function formerStacks(workspace: Workspace, selectors: readonly string[]):
   const found = new Map<string, Ledger>();
   for (const id of selectors) {
     if (workspace.project.environments.has(id) || (await workspace.project.stacks.get(id)?.enabled())) continue;
-    const [ledger] = await askLedgers(workspace, id, async (one) =>
-      (await latest(one, id, 1)).length > 0 ? one : undefined,
-    );
+    const ledger = await ledgerWithPast(workspace, id);
     if (ledger) found.set(id, ledger);
   }
   return found;

@@ -3,7 +3,7 @@ import { diagnosticsOf, failure } from "../core/diagnostics.ts";
 import { isRunningHere } from "../host/machine.ts";
 import type { Ledger } from "../state/ledger.ts";
 import type { LockHolder } from "../state/store.ts";
-import { accessOf, askLedgers } from "./former-stacks.ts";
+import { accessOf, askLedgers, ledgerWithPast } from "./former-stacks.ts";
 import { describeHolder } from "./locks.ts";
 import { selectOne } from "./select.ts";
 import type { Workspace } from "./workspace.ts";
@@ -54,7 +54,7 @@ export async function unlock(workspace: Workspace, selector: string, force: bool
 async function find(workspace: Workspace, selector: string): Promise<{ id: string } & Traces> {
   if (!(await workspace.project.stacks.get(selector)?.enabled())) {
     const former = await tracesOf(workspace, selector);
-    if (former.own.length + former.states.length > 0) return { id: selector, ...former };
+    if (former.own.length > 0 || (await ledgerWithPast(workspace, selector))) return { id: selector, ...former };
   }
   const stack = await selectOne(workspace, selector);
   const { own, states } = await tracesOf(workspace, stack.id);

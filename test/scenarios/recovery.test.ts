@@ -79,6 +79,18 @@ test("a destroy whose receipt was refused is settled by the next, though nothing
   expect(await trial.locks()).toEqual([]);
 });
 
+test("unlock knows the id of a stack that was moved or forgotten, and no other", async () => {
+  const { cli } = await ordeal({ lock: "s3" });
+  await cli.ok(APPLY);
+  cli.edit("live/dev/env.yaml", "net:", "renamed:");
+  await cli.ok(["state", "move", ID, "dev/renamed"]);
+  cli.edit("live/dev/env.yaml", "renamed:", "other:");
+  await cli.ok(["state", "forget", "dev/renamed"]);
+
+  for (const id of [ID, "dev/renamed"]) expect((await cli.ok(["unlock", id])).stack(id).cleared).toEqual([]);
+  expect((await cli.json(["unlock", "dev/never"])).codes).toEqual(["no-match"]);
+});
+
 test("--lock-timeout waits for the holder, and then applies what its dependencies output by then", async () => {
   const cli = chain();
   await cli.ok("apply net --yes");
