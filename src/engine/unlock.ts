@@ -54,7 +54,8 @@ export async function unlock(workspace: Workspace, selector: string, force: bool
 async function find(workspace: Workspace, selector: string): Promise<{ id: string } & Traces> {
   if (!(await workspace.project.stacks.get(selector)?.enabled())) {
     const former = await tracesOf(workspace, selector);
-    if (former.own.length > 0 || (await ledgerWithPast(workspace, selector))) return { id: selector, ...former };
+    const traced = former.own.length + former.states.length > 0;
+    if (traced || (await ledgerWithPast(workspace, selector))) return { id: selector, ...former };
   }
   const stack = await selectOne(workspace, selector);
   const { own, states } = await tracesOf(workspace, stack.id);
