@@ -1,5 +1,3 @@
-import { mkdir, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
 import * as Args from "@oclif/core/args";
 import * as Flags from "@oclif/core/flags";
 import { failure } from "../core/diagnostics.ts";
@@ -33,7 +31,7 @@ export class Report extends Base<typeof Report> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof Report>, invocation: Invocation): Promise<number> {
-    const [{ readRecords, renderReport, reportFormatOf }, { withoutCommands }] = await Promise.all([
+    const [{ readRecords, renderReport, reportFormatOf, saveReport }, { withoutCommands }] = await Promise.all([
       import("../report/files.ts"),
       import("../report/text.ts"),
     ]);
@@ -45,8 +43,7 @@ export class Report extends Base<typeof Report> {
         ? await readRecords(words)
         : await (await import("../report/expected.ts")).readAgainstMatrix(words, matrix);
     if (out !== undefined) {
-      await mkdir(dirname(out), { recursive: true });
-      await writeFile(out, await renderReport(record, format, footer));
+      await saveReport(out, record, format, footer);
       return invocation.answer({ file: out }, () => "");
     }
     if (format === "json") await invocation.printJson(record);

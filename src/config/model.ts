@@ -1,6 +1,6 @@
 import type { ZodObject } from "zod";
 import type { AwsSettings, Backend } from "../core/backend.ts";
-import type { Position } from "../core/diagnostics.ts";
+import type { Diagnostic, Position } from "../core/diagnostics.ts";
 import type { Fulfil } from "../core/requests.ts";
 import type { Value, ValueMap } from "../core/values.ts";
 
@@ -160,6 +160,19 @@ export interface Provenance {
   readonly sources: readonly Provenance[];
   /** The outputs that its expressions may read, with `*` for all of a stack's. */
   readonly outputs: readonly { readonly stack: string; readonly key: string; readonly at: Position }[];
+}
+
+/** A value and its history, with no secret in it. */
+export interface Explained extends Provenance {
+  readonly id: string;
+  /** Undefined if it is not set, or could not be evaluated. */
+  readonly value?: Value;
+  readonly secret: boolean;
+  readonly waitsFor: readonly string[];
+  /** What the layers alone don't tell. */
+  readonly notes: readonly string[];
+  /** Why it could not be evaluated. Its layers are still shown, since that is when people ask. */
+  readonly problems: readonly Diagnostic[];
 }
 
 export interface Explanation extends Provenance {

@@ -7,6 +7,7 @@ import {
   Numeral,
   reveal,
   Secret,
+  sortedEntries,
   textOf,
   Unknown,
   type Value,
@@ -63,7 +64,7 @@ export function canonical(value: Value): string {
   if (value instanceof Numeral) return textOf(value) as string;
   if (isList(value)) return `[${value.map(canonical).join(",")}]`;
   if (!isMap(value)) return stringifyJson(value);
-  const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  const entries = sortedEntries(value);
   return `{${entries.map(([key, item]) => `${JSON.stringify(key)}:${canonical(item)}`).join(",")}}`;
 }
 

@@ -75,6 +75,11 @@ export function mapEntries<T, U>(
   return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value, key)]));
 }
 
+/** By UTF-16 code unit, in every locale: stored digests depend on this order. */
+export function sortedEntries<T>(map: { readonly [key: string]: T }): [string, T][] {
+  return Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
 export type Leaf = Exclude<Value, readonly Value[] | ValueMap>;
 export type ValuePath = readonly (string | number)[];
 

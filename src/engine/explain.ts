@@ -1,4 +1,4 @@
-import type { Explanation, Provenance, Step } from "../config/model.ts";
+import type { Explained, Explanation, Provenance, Step } from "../config/model.ts";
 import { parsePath } from "../config/value-path.ts";
 import { type Diagnostic, Failure } from "../core/diagnostics.ts";
 import type { Fulfil } from "../core/requests.ts";
@@ -6,19 +6,6 @@ import { field, hasSecret, hasUnknown, redact, type Value, type ValueMap, waitsF
 import { answerFrom, appliedOutputs } from "./outputs.ts";
 import { resolveInputs } from "./resolve.ts";
 import { knownEntries, type Stack } from "./stack.ts";
-
-/** A value and its history, with no secret in it. */
-export interface Explained extends Provenance {
-  readonly id: string;
-  /** Undefined if it is not set, or could not be evaluated. */
-  readonly value?: Value;
-  readonly secret: boolean;
-  readonly waitsFor: readonly string[];
-  /** What the layers alone don't tell. */
-  readonly notes: readonly string[];
-  /** Why it could not be evaluated. Its layers are still shown, since that is when people ask. */
-  readonly problems: readonly Diagnostic[];
-}
 
 export async function explain(stack: Stack, path: string): Promise<Explained> {
   const { masker } = stack.workspace;

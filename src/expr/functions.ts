@@ -12,6 +12,7 @@ import {
   Numeral,
   reveal,
   Secret,
+  sortedEntries,
   Unknown,
   type Value,
 } from "../core/values.ts";
@@ -86,10 +87,10 @@ function merge(...maps: Value[]): Value {
 }
 
 /** A map's entries by key, or a list's by index. */
-function sortedEntries(name: string, value: Value): (readonly [Value, Value])[] {
+function entriesOf(name: string, value: Value): (readonly [Value, Value])[] {
   if (isList(value)) return value.map((item, index) => [Numeral.of(index), item]);
   if (!isMap(value)) throw wrongType(`the argument of ${name}()`, "a map or a list", value);
-  return Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  return sortedEntries(value);
 }
 
 function flatten(list: Value): Value {
@@ -160,8 +161,8 @@ export const BUILTINS: Readonly<Record<Form, Readonly<Record<string, Builtin>>>>
     merge: builtin("shallow", 0, Infinity, merge),
     flatten: builtin("shallow", 1, 1, flatten),
     tomap: builtin("shallow", 1, 1, tomap),
-    keys: builtin("shallow", 1, 1, (value) => sortedEntries("keys", value).map(([key]) => key)),
-    values: builtin("shallow", 1, 1, (value) => sortedEntries("values", value).map(([, item]) => item)),
+    keys: builtin("shallow", 1, 1, (value) => entriesOf("keys", value).map(([key]) => key)),
+    values: builtin("shallow", 1, 1, (value) => entriesOf("values", value).map(([, item]) => item)),
     todo: builtin("raw", 1, 1, (text) => {
       const what = typeof text === "string" ? text : "this value";
       throw failure("todo", `not migrated yet: ${what}`, { hint: "replace it with the real value" });

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { isList, isMap, mapLeaves, Numeral, Secret, Unknown, type Value } from "../core/values.ts";
+import { isList, isMap, mapLeaves, Numeral, Secret, sortedEntries, Unknown, type Value } from "../core/values.ts";
 import { originOf } from "./datum.ts";
 
 /** Past this, a digest stands for the rest, which also keeps values that repeat one another from growing. */
@@ -44,7 +44,7 @@ function write(value: Value): Written {
   }
   if (isList(value)) return combine(value, (texts) => `[${texts.join(", ")}]`);
   if (!isMap(value)) return { text: value instanceof Numeral ? value.text : JSON.stringify(value), secret: false };
-  const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  const entries = sortedEntries(value);
   return combine(
     entries.map(([, item]) => item),
     (texts) => `{${entries.map(([key], index) => `${JSON.stringify(key)}: ${texts[index]}`).join(", ")}}`,

@@ -29,11 +29,20 @@ export async function renderReport(record: RunRecord, format: ReportFormat, foot
   return `${JSON.stringify(record, null, 2)}\n`;
 }
 
-export async function writeReport(file: string, result: RunResult, context: ReportContext): Promise<void> {
-  const format = reportFormatOf(file);
-  const text = await renderReport(await recordOf(result, context), format);
+export async function saveReport(
+  file: string,
+  record: RunRecord,
+  format: ReportFormat,
+  footer?: string,
+): Promise<void> {
+  const text = await renderReport(record, format, footer);
   await mkdir(dirname(file), { recursive: true });
   await writeFile(file, text);
+}
+
+export async function writeReport(file: string, result: RunResult, context: ReportContext): Promise<void> {
+  const format = reportFormatOf(file);
+  await saveReport(file, await recordOf(result, context), format);
 }
 
 const HOW_TO_RECORD = "a run writes its record with --report FILE.json";

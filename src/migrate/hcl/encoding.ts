@@ -1,7 +1,7 @@
 import { parseDocument } from "yaml";
 import { fromPlain, parseJson } from "../../core/json.ts";
-import { Numeral } from "../../core/values.ts";
-import { isTermList, isTermMap, Stuck, sortedEntries, type Term } from "./term.ts";
+import { Numeral, sortedEntries } from "../../core/values.ts";
+import { isTermList, isTermMap, Stuck, type Term } from "./term.ts";
 
 /** As `jsonencode` writes it, byte for byte: keys in order, and HTML's special characters escaped. */
 export function encodeJson(term: Term): string {

@@ -1,4 +1,5 @@
 import { Failure, type Position } from "../../core/diagnostics.ts";
+import { sortedEntries } from "../../core/values.ts";
 import { access, asBool, binary, choose, expand, guardOf, unary } from "./operators.ts";
 import type { Expression, Loop } from "./syntax.ts";
 import {
@@ -15,7 +16,6 @@ import {
   Residual,
   Stuck,
   settle,
-  sortedEntries,
   type Term,
   text,
   truth,

@@ -1,4 +1,4 @@
-import { field, Numeral } from "../../core/values.ts";
+import { field, Numeral, sortedEntries } from "../../core/values.ts";
 import { decodeYaml, encodeJson } from "./encoding.ts";
 import { needed } from "./evaluate.ts";
 import { type HclFunction, KNOWN_FUNCTIONS } from "./known-functions.ts";
@@ -18,7 +18,6 @@ import {
   Residual,
   Stuck,
   settle,
-  sortedEntries,
   type Term,
   text,
   typeOf,

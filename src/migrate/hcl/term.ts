@@ -1,5 +1,5 @@
 import type { Position } from "../../core/diagnostics.ts";
-import { Numeral } from "../../core/values.ts";
+import { Numeral, sortedEntries } from "../../core/values.ts";
 
 /** A value as far as a migration can work it out. What only a run can know stays in it as a `Residual`. */
 export type Term = null | boolean | string | Numeral | Residual | readonly Term[] | TermMap;
@@ -180,11 +180,6 @@ export function list(term: Term | undefined): readonly Term[] {
 export function map(term: Term | undefined): TermMap {
   if (isTermMap(term)) return term;
   throw mismatch(term, "a map");
-}
-
-/** HCL goes through a map in the order of its keys. */
-export function sortedEntries(entries: TermMap): [string, Term][] {
-  return Object.entries(entries).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
 /** Equal for two terms exactly when they are the same. */

@@ -1,5 +1,5 @@
 import { normalize, relative } from "node:path";
-import { mapEntries, Numeral } from "../../core/values.ts";
+import { mapEntries, Numeral, sortedEntries } from "../../core/values.ts";
 import { escapeText } from "../../expr/scan.ts";
 import {
   cel,
@@ -10,7 +10,6 @@ import {
   isTermMap,
   Outputs,
   Residual,
-  sortedEntries,
   Template,
   type Term,
   typeOf,

@@ -1,19 +1,10 @@
-import type { Provenance, Step } from "../../config/model.ts";
+import type { Explained, Provenance, Step } from "../../config/model.ts";
 import type { Position } from "../../core/diagnostics.ts";
-import { isList, isMap, type Value } from "../../core/values.ts";
+import { isList, isMap } from "../../core/values.ts";
 import { colorsFor, type Screen } from "../screen.ts";
 import { formatTable } from "../table.ts";
 import { indent, oneLine, withoutCommands } from "../text.ts";
 import { formatValues } from "./values.ts";
-
-interface Explained extends Provenance {
-  readonly id: string;
-  readonly value?: Value;
-  readonly secret: boolean;
-  readonly waitsFor: readonly string[];
-  readonly notes: readonly string[];
-  readonly problems: readonly unknown[];
-}
 
 /** The value, the layers that set it, and then the same for all that it reads. */
 export function formatExplained(explained: Explained, screen: Screen): string {
