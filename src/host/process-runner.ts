@@ -8,9 +8,12 @@ import { onAbort } from "../core/abort.ts";
 import { Cancelled, type Failure, failure } from "../core/diagnostics.ts";
 import type { Masker } from "../core/masker.ts";
 import type { LogSpan } from "../core/results.ts";
+import { Tail } from "../core/tail.ts";
 import type { Finished, Runner, RunOptions } from "./runner.ts";
 
 const TAIL_LENGTH = 64 * 1024;
+/** Small, so that the strings made of one piece die young. V8 keeps a large one until its next full collection. */
+const PIECE_BYTES = 16 * 1024;
 const LONGEST_LIVE_LINE = 8 * 1024;
 const POLL_MS = 100;
 
@@ -122,11 +125,11 @@ export class ProcessRunner implements Runner {
 
   /** Copies a growing file through the masker into the log. */
   #follow(descriptor: number, live: boolean): { catchUp(): Promise<void>; finish(): Promise<string> } {
-    const buffer = Buffer.allocUnsafe(TAIL_LENGTH);
+    const buffer = Buffer.allocUnsafe(PIECE_BYTES);
     const decoder = new TextDecoder();
     const masking = this.#options.masker.stream();
+    const tail = new Tail(TAIL_LENGTH);
     let position = 0;
-    let tail = "";
     let line = "";
     let broken: unknown;
     let copying = Promise.resolve();
@@ -134,7 +137,7 @@ export class ProcessRunner implements Runner {
     const pass = (text: string): void => {
       if (text === "") return;
       this.#append(text);
-      tail = (tail + text).slice(-TAIL_LENGTH);
+      tail.push(text);
       if (!live) return;
       const lines = (line + text).split(/\r?\n/);
       line = (lines.pop() ?? "").slice(0, LONGEST_LIVE_LINE);
@@ -160,8 +163,8 @@ export class ProcessRunner implements Runner {
       await catchUp();
       if (broken) throw broken;
       pass(masking.end());
-      if (tail !== "" && !tail.endsWith("\n")) pass("\n");
-      return tail;
+      if (/[^\n]$/.test(tail.text())) pass("\n");
+      return tail.text();
     };
     return { catchUp, finish };
   }

@@ -43,6 +43,13 @@ test("captured output is returned whole, and stays out of the log", async () => 
   expect(readFileSync(logFile, "utf8")).not.toContain("xxx");
 });
 
+test("long output reaches the log and the screen whole, and its last 64 KB are kept", async () => {
+  const { shell, lines } = rig();
+  const { output, tail } = await shell("seq 50000 | sed 's/^/│ /'");
+  const printed = Array.from({ length: 50_000 }, (_, index) => `│ ${index + 1}\n`).join("");
+  expect([spanText([output]), `${lines.join("\n")}\n`, tail]).toEqual([printed, printed, printed.slice(-65_536)]);
+});
+
 test("an interrupt is one SIGINT, to the tool and not to its children, and nothing starts after it", async () => {
   const { shell, interrupt, printed, lines } = rig();
   const running = shell("trap 'echo interrupted' INT; echo ready; sh -c 'sleep 1; echo child ended'; echo saved");
