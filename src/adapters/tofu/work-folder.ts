@@ -1,21 +1,21 @@
-import { realpathSync, rmSync, writeFileSync } from "node:fs";
+import { realpathSync, writeFileSync } from "node:fs";
 import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, mapEntries, reveal, Secret, type Value, type ValueMap } from "../../core/values.ts";
-import { contains, readIfThere, statOf, writeIfChanged } from "../../host/files.ts";
+import { contains, readIfThere, statOf } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
 import type { DriverHost, Job } from "../adapter.ts";
 import { copyModule } from "../work-copy.ts";
 import type { BackendBlock } from "./backend.ts";
+import { recordBackend } from "./backend-record.ts";
 import { CODE_FILE, type CodeReader, type Configuration, isJson, modulesOf } from "./code/configuration.ts";
 import { readsOf } from "./code/reads.ts";
 import { escapeTemplate } from "./code/syntax.ts";
 import { typedFor } from "./code/variables.ts";
 import { withEncryption } from "./encryption.ts";
 import {
-  BACKEND_RECORD,
   DATA_DIR,
   type Initialiser,
   installedModules,
@@ -248,15 +248,4 @@ async function addPreviewModule(dir: string, { child }: Rewrite): Promise<void> 
   await mkdir(folder, { recursive: true });
   await Promise.all(Object.entries(child).map(([name, text]) => writeFile(join(folder, name), text)));
   await recordModule(dir, PREVIEW_MODULE, PREVIEW_DIR);
-}
-
-/**
- * Writes the record that `init` keeps of the backend, which saves a process for each stack. It can't mislead: with
- * a wrong hash the tool compares the record with the override file, and asks for `init` unless they are the same.
- */
-function recordBackend(dir: string, backend: BackendBlock | undefined): void {
-  // A workspace may have been selected through `exec`.
-  rmSync(join(dir, DATA_DIR, "environment"), { force: true });
-  if (backend === undefined) rmSync(join(dir, BACKEND_RECORD), { force: true });
-  else writeIfChanged(join(dir, BACKEND_RECORD), JSON.stringify({ version: 3, backend: { ...backend, hash: 0 } }));
 }

@@ -109,6 +109,24 @@ describe.each(BINARIES)("with %s", (binary) => {
     expect(textUnder(join(rig.root, ".stackctl"))).not.toMatch(/-marker/i);
   });
 
+  it("keeps the tool's record of the backend, unless that was pointed at another state", async () => {
+    const rig = await tofuRig({ "module/main.tf": ECHO });
+    await rig.apply({ settings });
+    const files = readdirSync(join(rig.root, ".stackctl/work"), { recursive: true, encoding: "utf8" });
+    const record = join(rig.root, ".stackctl/work", String(files.find((file) => file.endsWith("/terraform.tfstate"))));
+    const written = statSync(record).mtimeMs;
+    expect(actions(await rig.plan({ settings }))).toEqual([]);
+    expect(statSync(record).mtimeMs).toBe(written);
+
+    const repoint = ["init", "-reconfigure", "-backend-config=path=other.tfstate"];
+    execFileSync(binary, repoint, { cwd: join(record, "../.."), env: labEnv() });
+    expect(readFileSync(record, "utf8")).toContain("other.tfstate");
+    expect(actions(await rig.plan({ settings }))).toEqual([]);
+
+    writeFileSync(record, '{"version": 3, "back');
+    expect(actions(await rig.plan({ settings }))).toEqual([]);
+  });
+
   it("initialises once for the stacks of a module, and mends a broken initialisation", async () => {
     const rig = await tofuRig({
       "module/main.tf": 'module "inner" { source = "../inner" }\noutput "n" { value = module.inner.n }',
