@@ -163,7 +163,9 @@ export class ProcessRunner implements Runner {
       await catchUp();
       if (broken) throw broken;
       pass(masking.end());
-      if (/[^\n]$/.test(tail.text())) pass("\n");
+      const kept = tail.text();
+      if (kept === "" || kept.endsWith("\n")) return kept;
+      pass("\n");
       return tail.text();
     };
     return { catchUp, finish };

@@ -19,6 +19,7 @@ export function recordBackend(dir: string, backend: BackendBlock | undefined): v
   }
 }
 
+/** Compared as JSON, because a setting that is undefined in the block is absent from the record. */
 function names(record: Buffer | undefined, backend: BackendBlock): boolean {
   try {
     const { type, config } = JSON.parse(String(record)).backend;
