@@ -32,8 +32,24 @@ export interface DriverHost {
 export interface Driver {
   /** What a module declares. Starts no process. */
   describe(module: Module): Promise<ModuleInterface>;
-  /** The files that decide what a stack does. Starts no process. `settings` may have unknown leaves. */
-  files(module: Module, settings: ValueMap): Promise<StackFiles>;
+  /** The files that decide what a stack does. Starts no process. Asked again once a hook has changed files. */
+  files(module: Module, stack: StackSketch): Promise<StackFiles>;
+  /** Drops whatever `describe` and `files` have remembered of modules, because a hook or an apply has changed files. */
+  filesChanged?(): void;
+  /**
+   * The commit or version that each moving reference in the module's code stands for, by its address. The answers hold
+   * for the whole run, and count as source.
+   */
+  revisions?(module: Module, stack: StackSketch): Promise<Readonly<Record<string, string>>>;
+  /**
+   * Matches the names of files and folders that the tool keeps for itself in a work copy, such as `.terraform`. They
+   * stay there between runs, and never reach the repository.
+   */
+  readonly toolFiles?: RegExp;
+  /** Signs, in a module's code and folder, that the bare tool keeps this stack's state somewhere else than `location`. */
+  stateElsewhere?(module: Module, stack: StackSketch, place: StateAccess): Promise<readonly StateElsewhere[]>;
+  /** What a stack's hooks need in their environment to reach what its tool reaches, such as its cluster. */
+  hookEnv?(place: Workplace & Pick<Job, "id" | "settings" | "positionOf">): Promise<Env>;
   /** Where a stack's state is. Reads no state. */
   locate(stack: StackPlace): Promise<StateLocation>;
   /** Writes nothing to the store, and starts no process if it can be helped. */
@@ -77,11 +93,62 @@ export interface ModuleInterface {
   readonly inherited?: (env: Env) => ValueMap;
 }
 
+/** What is known of a stack before any other has run. */
+export interface StackSketch {
+  readonly id: string;
+  /** The tool's block. It may have unknown leaves. */
+  readonly settings: ValueMap;
+  /** Its inputs, `TF_VAR_*` included. What needs an output or a secret store is unknown. Evaluated on demand. */
+  inputs(): Promise<ValueMap>;
+}
+
+/** State that stackctl would not use, and whose resources it would therefore make again. */
+export interface StateElsewhere {
+  /** Completes "it has no state here, but …". */
+  readonly finding: string;
+  /** How to have stackctl use that state. */
+  readonly remedy: string;
+  readonly at?: Position;
+}
+
+/** All paths are absolute, and start with the module's `tree` or the project's root as those were given. */
 export interface StackFiles {
   /** The module and all that it reads. Environments that run the same code have the same list. */
   readonly source: readonly string[];
   /** Files that this stack's settings name, such as var files or an inventory. They count as inputs. */
   readonly settings: readonly string[];
+  /** Further folders that are code, as the module's own is: called modules, shared roles. The work copy has them whole. */
+  readonly folders?: readonly string[];
+  /**
+   * Files and folders that the code names, or that the tool loads by itself. They need not exist yet. The work copy has
+   * them whole and with no link in them, installed packages included. Only here does a file that git ignores count.
+   */
+  readonly named?: readonly string[];
+  /** Paths that the code writes. The work copy has real folders down to them, so a plan writes nothing outside it. */
+  readonly written?: readonly string[];
+  /** The two lists as release 0.1 made them, where they differ. Its receipts and approvals hold digests of these. */
+  readonly firstRelease?: Pick<StackFiles, "source" | "settings">;
+}
+
+/**
+ * A stack's private copy of the run's snapshot, in the repository's layout, with its generated files. All that
+ * `StackFiles` lists is real, and other paths are links to the repository. A tool reads users' files only from here.
+ * What an apply or `exec` writes here is delivered to the repository afterwards.
+ */
+export interface WorkCopy {
+  /** The module's folder. It has no symlink in its path. */
+  readonly dir: string;
+  /** The project's root, against which paths in settings are resolved. */
+  readonly projectDir: string;
+  /**
+   * Lays files of stackctl's own over the module, by their paths from `dir`, in place of those of the previous call.
+   * A secret one is a link into the private folder. None of them is ever delivered.
+   */
+  add(files: ValueMap): void;
+  /** The user's own path for one in the copy. Any other path is returned as it is. */
+  original(path: string): string;
+  /** The places at or below a path of the copy that are only links to the repository, which many programs skip. */
+  linksIn(path: string): string[];
 }
 
 export interface StackPlace {
@@ -140,7 +207,12 @@ export interface StateSnapshot {
 export interface Job extends Workplace {
   readonly project: string;
   readonly id: string;
+  /** Where the user keeps it, for messages. Its files may have changed since the run began: read them from `copy`. */
   readonly module: Module;
+  /** Made on first use. */
+  copy(): Promise<WorkCopy>;
+  /** As `Driver.revisions` gave them. */
+  revisions(): Promise<Readonly<Record<string, string>>>;
   /** The tool's block of settings: valid, known, and perhaps secret in places. */
   readonly settings: ValueMap;
   /** Only declared ones. Unknown leaves come only to an adapter that `previewsUnknowns`, or for `validate`. */

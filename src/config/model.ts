@@ -77,6 +77,8 @@ export interface StackDefinition {
    * What `secret()` holds keeps its mark, so compare the result through `reveal` and show it through `redact`.
    */
   symbolic(accepts: Accepts): Promise<ValueMap>;
+  /** Its inputs, those that the module declares, with no output or secret store read: what needs one is unknown. */
+  earlyInputs(declared: ReadonlySet<string> | undefined): Promise<ValueMap>;
   /** Where the value at a path, such as `inputs.tags.env` or `vars.cidr`, came from. Reads no output or secret. */
   explain(path: string, options?: ExplainOptions): Promise<Explanation>;
   /** Where a setting, such as `["inputs", "cidr"]`, was last written; else its nearest parent, or the stack. */

@@ -1,6 +1,6 @@
 import { type Failure, failure, type Position, suggest } from "../core/diagnostics.ts";
 import type { Fulfil } from "../core/requests.ts";
-import { textOf, type Value, type ValueMap } from "../core/values.ts";
+import { textOf, Unknown, type Value, type ValueMap } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { partOf } from "./conform.ts";
 import { findDependencies } from "./dependencies.ts";
@@ -215,6 +215,12 @@ export class MergedStack implements StackDefinition {
 
   symbolic(accepts: Accepts): Promise<ValueMap> {
     return symbolicSettings(this, accepts);
+  }
+
+  async earlyInputs(declared: ReadonlySet<string> | undefined): Promise<ValueMap> {
+    const session = this.session({ kind: "edges", outputs: async () => new Unknown() });
+    const inputs = await session.cell(["inputs"], this.pile("inputs")).section();
+    return inputs.entries([...inputs.keys()].filter((name) => declared?.has(name) ?? true));
   }
 
   explain(path: string, options?: ExplainOptions): Promise<Explanation> {

@@ -5,7 +5,7 @@ import { canonical } from "../core/stored-value.ts";
 import { newSalt } from "../host/hashing.ts";
 import type { Approval } from "../state/approval.ts";
 import type { Receipt } from "../state/receipt.ts";
-import { digestsOf, receiptMatches } from "./digests.ts";
+import { digestsAfter, digestsOf, receiptMatches, sourceMatches } from "./digests.ts";
 import { protection } from "./guards/destruction.ts";
 import { gateObjections } from "./guards/gate.ts";
 import { guardNewState } from "./guards/new-state.ts";
@@ -161,7 +161,7 @@ export class StackApply {
     let digests!: Receipt["digests"];
     const { session, plan } = await planStack(step, resolved, options.mode, terms, async () => {
       digests = await digestsOf(stack, resolved);
-      await this.#checkApprovedSource(digests.source);
+      await this.#checkApprovedSource();
       const stopped =
         options.mode === "normal" ? await gateObjections(step, resolved.view.used().release, options) : [];
       if (stopped.length > 0) throw new Failure(stopped);
@@ -170,12 +170,12 @@ export class StackApply {
     return { session, plan, digests, basis: await this.#basis(resolved) };
   }
 
-  async #checkApprovedSource(source: string): Promise<void> {
+  async #checkApprovedSource(): Promise<void> {
     const { approval } = this;
     const { id, state } = this.step.stack;
     if (!approval) return;
     const hint = "plan again, and approve that plan";
-    if (approval.digests?.source !== source) {
+    if (!(await sourceMatches(this.step.stack, approval.digests))) {
       throw failure("source-changed", `the source of ${id} has changed since its plan was approved`, { hint });
     }
     const { uri } = (await state.access()).location;
@@ -229,6 +229,8 @@ export class StackApply {
     const operation = this.#operation;
     await runHook(step, resolved.settings, `before_${operation}`);
     if (step.signal.aborted) throw new Cancelled();
+    // A hook may add files, but what was reviewed must still be there as it was.
+    await this.#checkApprovedSource();
     await stack.workspace.formerBackends.remember(stack.environment);
     const opened = await openReceipt(stack, resolved, { operation, digests, skip_gate: options.skipGate });
 
@@ -241,10 +243,12 @@ export class StackApply {
     } catch (thrown) {
       const outcome = this.run.interrupted ? "cancelled" : "failed";
       stack.state.refresh();
-      await closeReceipt(stack, opened, { outcome, complete: false, plan, changes: [] }).catch((second: unknown) => {
-        const message = `the receipt of ${stack.id} could not be written\n${diagnosticsOf(second)[0]?.message}`;
-        step.warnings.push(warning("receipt-not-saved", message));
-      });
+      await closeReceipt(stack, opened, { outcome, complete: false, plan, changes: [], thrown }).catch(
+        (second: unknown) => {
+          const message = `the receipt of ${stack.id} could not be written\n${diagnosticsOf(second)[0]?.message}`;
+          step.warnings.push(warning("receipt-not-saved", message));
+        },
+      );
       throw thrown;
     }
 
@@ -254,7 +258,8 @@ export class StackApply {
     if (!applied.complete) step.notes.push("only part of it was covered, so it stays pending");
     const status = operation === "destroy" ? "destroyed" : changes.length > 0 ? "applied" : "unchanged";
     stack.state.refresh();
-    await closeReceipt(stack, opened, { outcome: status, complete: applied.complete, plan, changes }).catch(
+    const closing = { ...opened, digests: await digestsAfter(stack, digests) };
+    await closeReceipt(stack, closing, { outcome: status, complete: applied.complete, plan, changes }).catch(
       (thrown: unknown) => {
         const message = `the ${operation} of ${stack.id} succeeded, but its receipt could not be written`;
         throw failure("receipt-not-saved", `${message}\n${diagnosticsOf(thrown)[0]?.message}`, {

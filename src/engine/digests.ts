@@ -6,6 +6,7 @@ import { fromPlain } from "../core/json.ts";
 import { canonical } from "../core/stored-value.ts";
 import { hasSecret, hasUnknown, type Value } from "../core/values.ts";
 import { hashFile, newSalt, sha256, slowHash } from "../host/hashing.ts";
+import type { SourceDigests } from "../state/digests.ts";
 import type { Receipt } from "../state/receipt.ts";
 import type { Resolved } from "./resolve.ts";
 import type { Stack } from "./stack.ts";
@@ -17,7 +18,7 @@ export async function stackFiles(
   stack: Stack,
   module?: Module,
 ): Promise<{ source: string[]; settings: readonly string[] }> {
-  const files = await (await stack.driver()).files(module ?? (await stack.module()), await stack.toolSettings());
+  const files = await (await stack.driver()).files(module ?? (await stack.module()), await stack.sketch());
   const reads = await stack.reads();
   const ignore = ["**/.git/**", ".stackctl/**", "stackctl.state/**"];
   const cwd = stack.workspace.options.root;
@@ -32,6 +33,21 @@ export async function sourceDigest(stack: Stack): Promise<string> {
   // `reads` of a remote source lie in the project, at no fixed distance from the download.
   const base = tree === stack.workspace.tree() ? () => dir : (path: string) => (path.startsWith(tree) ? dir : root);
   return `sha256:${await digestFiles((await stackFiles(stack)).source, base)}`;
+}
+
+/** What an approval keeps of a stack's files. */
+export async function approvalDigests(stack: Stack): Promise<SourceDigests> {
+  return { source: await sourceDigest(stack) };
+}
+
+/** Whether a stack's source is the one that a receipt or an approval describes, also one from an earlier release. */
+export async function sourceMatches(stack: Stack, digests: SourceDigests | undefined): Promise<boolean> {
+  return digests?.source === (await sourceDigest(stack));
+}
+
+/** The digests that a receipt closes with, once the apply and its hooks have written their files. */
+export async function digestsAfter(_stack: Stack, before: Receipt["digests"]): Promise<Receipt["digests"]> {
+  return before;
 }
 
 export async function digestsOf(stack: Stack, resolved: Resolved): Promise<Receipt["digests"]> {
@@ -53,7 +69,7 @@ export async function receiptMatches(stack: Stack, resolved: Resolved): Promise<
 async function allInputs(stack: Stack, { inputs, settings, module, view }: Resolved): Promise<Value> {
   const { tool, aws } = await stack.outline();
   const { locating } = await stack.adapter();
-  const files = await (await stack.driver()).files(module, settings.tool);
+  const files = await (await stack.driver()).files(module, { ...(await stack.sketch()), settings: settings.tool });
   return fromPlain({
     tool,
     inputs,

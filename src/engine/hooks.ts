@@ -1,5 +1,5 @@
 import type { HookName, StackSettings } from "../config/model.ts";
-import { failure } from "../core/diagnostics.ts";
+import { failure, type Position } from "../core/diagnostics.ts";
 import { hasSecret, textOf } from "../core/values.ts";
 import type { Step } from "./step.ts";
 
@@ -17,7 +17,11 @@ export async function runHook(step: Step, settings: StackSettings, name: HookNam
       });
     }
     const [program = "", ...args] = command.map((word) => textOf(word) ?? "");
-    const { runner, env } = await step.workplace(settings.envVars);
+    const place = await step.workplace(settings.envVars);
+    const { runner } = place;
+    const positionOf = (path: readonly string[]): Position => definition.positionOf(path);
+    const toolEnv = await (await step.stack.driver()).hookEnv?.({ ...place, id, settings: settings.tool, positionOf });
+    const env = { ...place.env, ...toolEnv };
     runner.activity(`${name} hook`);
     const { exitCode, tail } = await runner.run(program, args, {
       cwd: workspace.options.root,

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { gather } from "../core/diagnostics.ts";
 import { appliedInFull } from "../state/receipt.ts";
-import { receiptMatches, sourceDigest } from "./digests.ts";
+import { receiptMatches, sourceMatches } from "./digests.ts";
 import { outputsForNow } from "./outputs.ts";
 import { resolveStack } from "./resolve.ts";
 import type { Picked } from "./select.ts";
@@ -20,7 +20,7 @@ export async function pendingStacks(stacks: readonly Stack[]): Promise<Picked> {
 export async function whyPending(stack: Stack): Promise<string | undefined> {
   const unsettled = await whyUnsettled(stack);
   if (unsettled) return unsettled;
-  if ((await stack.state.receipt())?.digests.source !== (await sourceDigest(stack))) return "its source changed";
+  if (!(await sourceMatches(stack, (await stack.state.receipt())?.digests))) return "its source changed";
   const resolved = await resolveStack(stack, outputsForNow(stack.workspace));
   return resolved.kind === "resolved" && (await receiptMatches(stack, resolved)) ? undefined : "its inputs changed";
 }

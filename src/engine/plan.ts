@@ -9,7 +9,7 @@ import { storeValue } from "../core/stored-value.ts";
 import { Unknown, type Value, type ValueMap, waitsFor } from "../core/values.ts";
 import { newSalt } from "../host/hashing.ts";
 import { type Approval, saveApproval } from "../state/approval.ts";
-import { receiptMatches, sourceDigest } from "./digests.ts";
+import { approvalDigests, receiptMatches } from "./digests.ts";
 import { checkGivenInputs } from "./given-inputs.ts";
 import { destroyObjections, protection } from "./guards/destruction.ts";
 import { gatedOrder, gateObjections } from "./guards/gate.ts";
@@ -173,7 +173,7 @@ export class Planning {
       ...this.#blank(stack),
       status,
       location: (await stack.state.access()).location.uri,
-      digests: { source: await sourceDigest(stack) },
+      digests: await approvalDigests(stack),
       changes: sealChanges(changes, this.#salt, masker),
       outputs: storeValue(masker.conceal(outputs)),
       pending,

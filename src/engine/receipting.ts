@@ -46,7 +46,12 @@ export async function openReceipt(
 export async function closeReceipt(
   { state }: Stack,
   opened: Receipt,
-  ending: Pick<Receipt, "outcome" | "complete"> & { readonly plan: Plan; readonly changes: readonly Change[] },
+  ending: Pick<Receipt, "outcome" | "complete"> & {
+    readonly plan: Plan;
+    readonly changes: readonly Change[];
+    /** What a failed operation threw. */
+    readonly thrown?: unknown;
+  },
 ): Promise<void> {
   const { outcome, complete, plan } = ending;
   const snapshot = await state.snapshot();

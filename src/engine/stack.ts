@@ -1,10 +1,20 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { Adapter, Driver, Module, ModuleInterface } from "../adapters/adapter.ts";
+import type { Adapter, Driver, Module, ModuleInterface, StackSketch } from "../adapters/adapter.ts";
 import type { Dependency, Environment, Outline, StackDefinition, StackView } from "../config/model.ts";
 import { Failure, failure } from "../core/diagnostics.ts";
 import { once } from "../core/once.ts";
-import { hasUnknown, isList, isMap, reveal, textOf, Unknown, type Value, type ValueMap } from "../core/values.ts";
+import {
+  hasUnknown,
+  isList,
+  isMap,
+  mapEntries,
+  reveal,
+  textOf,
+  Unknown,
+  type Value,
+  type ValueMap,
+} from "../core/values.ts";
 import { isRemote } from "../host/sources/index.ts";
 import { answerFrom } from "./outputs.ts";
 import { StackState } from "./stack-state.ts";
@@ -81,6 +91,22 @@ export class Stack {
     const block = await this.blind().setting((await this.outline()).tool);
     return isMap(block) ? block : {};
   }
+
+  async sketch(): Promise<StackSketch> {
+    return { id: this.id, settings: await this.toolSettings(), inputs: this.#earlyInputs };
+  }
+
+  /** The commits and versions that the moving references in its code stand for in this run. */
+  readonly revisions = once(async (): Promise<Readonly<Record<string, string>>> => {
+    return (await (await this.driver()).revisions?.(await this.module(), await this.sketch())) ?? {};
+  });
+
+  readonly #earlyInputs = once(async (): Promise<ValueMap> => {
+    const { inputs, inherited } = await this.declared();
+    const envVars = mapEntries(knownEntries(await this.blind().setting("env_vars")), textOf);
+    const own = await this.definition.earlyInputs(inputs && new Set(inputs.keys()));
+    return { ...inherited?.({ ...this.workspace.options.env, ...envVars }), ...own };
+  });
 
   /** The globs of `reads`. */
   async reads(): Promise<string[]> {

@@ -100,6 +100,8 @@ export class Step {
       project: workspace.project.name,
       id,
       module,
+      copy: () => Promise.reject(new Error("no work copy")),
+      revisions: this.stack.revisions,
       inputs,
       settings: settings.tool,
       store,

@@ -4,6 +4,7 @@ import { glob } from "tinyglobby";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { failure } from "../core/diagnostics.ts";
+import { sourceDigests } from "./digests.ts";
 import { type DocumentFormat, readDocument, storedValue, writeDocument } from "./document.ts";
 
 const SUFFIX = ".approval.json";
@@ -17,7 +18,7 @@ const schema = z.object({
   created: z.iso.datetime(),
   /** Absent only where the plan failed. */
   location: z.string().optional(),
-  digests: z.object({ source: z.string() }).optional(),
+  digests: sourceDigests.optional(),
   /** What `apply` may create for the backend. */
   backend: z.array(z.object({ kind: z.string(), name: z.string() })).readonly(),
   /** For the digests of secrets in `changes`. */

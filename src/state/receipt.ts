@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { sourceDigests } from "./digests.ts";
 import { count, type DocumentFormat, storedValue } from "./document.ts";
 
 const schema = z.object({
@@ -26,7 +27,7 @@ const schema = z.object({
   outputs_used: storedValue,
   /** Its own outputs that were null, which a tool may leave out of state. */
   null_outputs: z.array(z.string()).readonly(),
-  digests: z.object({ source: z.string(), inputs: z.string() }),
+  digests: sourceDigests.extend({ inputs: z.string() }),
   /** How many changes there were of each action. */
   changes: z.record(z.string(), count),
   skip_gate: z.string().optional(),

@@ -100,6 +100,7 @@ export async function adapterRig(
       state: await driver.readState(place),
       pendingDependencies: [],
       receiptMatches: async () => false,
+      revisions: async () => ({}),
       positionOf: () => ({ file: "live/stacks.yaml", line: 1, column: 1 }),
       rescueFile: join(root, "stackctl.state/_rescue", `${id}.state`),
       ...rest,
@@ -123,6 +124,11 @@ export async function adapterRig(
       interrupt = new AbortController();
     },
   };
+}
+
+/** What `Driver.files` is told of a stack. */
+export function sketch(settings: object = {}, inputs: object = {}, id = "dev/app") {
+  return { id, settings: fromPlain(settings) as ValueMap, inputs: async () => fromPlain(inputs) as ValueMap };
 }
 
 export function spanText(spans: readonly LogSpan[]): string {

@@ -36,7 +36,7 @@ export function createDriver(host: DriverHost): Driver {
       return {};
     },
 
-    files: stackFiles,
+    files: (module, { settings }) => stackFiles(module, settings),
 
     async locate({ project, id, locator, store, moduleDir }) {
       const stack = textOf(field(locator, "stack")) ?? id.replaceAll("/", ".");

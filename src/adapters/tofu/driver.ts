@@ -42,7 +42,7 @@ export function createDriver(host: DriverHost): Driver {
 
   return {
     describe: perModule((module, readings) => describe(module, readings, host.projectRoot)),
-    files: async (module, settings) => ({
+    files: async (module, { settings }) => ({
       source: await sourceOf(module),
       settings: namedFiles(settings).map((name) => resolve(host.projectRoot, name)),
     }),

@@ -45,7 +45,12 @@ export interface Staged {
   /** The user's lock file. */
   readonly lock: Buffer | undefined;
   /** `-var-file` arguments, and what is in those files that is no secret. */
-  readonly variables: { readonly args: readonly string[]; readonly text: string };
+  readonly variables: {
+    readonly args: readonly string[];
+    /** Those of `args` that a command needs which only loads the code, as `show` and `validate` do. */
+    readonly forLoading: readonly string[];
+    readonly text: string;
+  };
   readonly places: Places;
 }
 

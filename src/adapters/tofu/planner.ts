@@ -67,8 +67,7 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
     throw failed(program, "plan", result, places);
   }
   const native = once(async () => {
-    const given = program.flavour === "tofu" ? variables.args : [];
-    const shown = await invoke(program, ["show", "-json", ...given, file], { cwd: dir, capture: true });
+    const shown = await invoke(program, ["show", "-json", ...variables.forLoading, file], { cwd: dir, capture: true });
     if (shown.exitCode !== 0) throw failed(program, "show", shown, places);
     return parseJson(shown.stdout);
   });

@@ -121,7 +121,7 @@ export class TofuSession implements Session {
   async validate(): Promise<void> {
     this.#latest = undefined;
     const { staged, result } = await this.folder.attempt({}, ({ program, dir, variables }) =>
-      invoke(program, ["validate", ...(program.flavour === "tofu" ? variables.args : [])], { cwd: dir }),
+      invoke(program, ["validate", ...variables.forLoading], { cwd: dir }),
     );
     if (result.exitCode !== 0) throw failed(staged.program, "validate", result, staged.places);
   }

@@ -125,13 +125,15 @@ export class WorkFolder {
     const dir = await this.#copy(generated);
 
     const plain = Object.entries(this.known).filter(([, value]) => !hasSecret(value));
+    const args = varFiles.map(({ path }) => `-var-file=${path}`);
     const staged: Staged = {
       program,
       dir,
       code,
       lock: readIfThere(this.lockFile) ?? readIfThere(join(job.module.dir, LOCK_FILE)),
       variables: {
-        args: varFiles.map(({ path }) => `-var-file=${path}`),
+        args,
+        forLoading: program.flavour === "tofu" ? args : [],
         text: stringifyJson([Object.fromEntries(plain), userFiles.map(({ text }) => text)]),
       },
       places: this.#places(dir, Object.keys(values)),

@@ -11,7 +11,7 @@ import { readSource } from "../../../src/adapters/kubectl/source.ts";
 import { Failure } from "../../../src/core/diagnostics.ts";
 import { parseJson, stringifyJson, toPlain } from "../../../src/core/json.ts";
 import { markSecret, Numeral, redact, reveal, Unknown } from "../../../src/core/values.ts";
-import { adapterRig } from "../../support/job.ts";
+import { adapterRig, sketch } from "../../support/job.ts";
 import { labEnv } from "../../support/lab.ts";
 
 const head = (kind: string, name = "a") => `apiVersion: v1\nkind: ${kind}\nmetadata: {name: ${name}}\n`;
@@ -225,7 +225,7 @@ generatorOptions: {labels: {a: b}}
   test("counts its bases' files and inputs, with no process", async () => {
     const rig = await adapterRig(kubectl, files);
     const { module } = await rig.job();
-    const { source } = await rig.driver.files(module, {});
+    const { source } = await rig.driver.files(module, sketch());
     expect(source.map((file) => relative(rig.root, file))).toEqual([
       "base/app.conf",
       "base/kustomization.yaml",

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { REPOSITORY } from "../../../lab/environment.ts";
 import { pulumi } from "../../../src/adapters/pulumi/index.ts";
 import { Unknown } from "../../../src/core/values.ts";
-import { adapterRig } from "../../support/job.ts";
+import { adapterRig, sketch } from "../../support/job.ts";
 import { writeFiles } from "../../support/lab.ts";
 import { problemOf, program } from "./support.ts";
 
@@ -21,7 +21,7 @@ test("source follows imports out of the folder, and stack files count as setting
   });
   const { module } = await rig.job();
   const names = (files) => files.map((file) => relative(rig.root, file));
-  const files = await rig.driver.files(module, {});
+  const files = await rig.driver.files(module, sketch());
   expect(names(files.source)).toEqual([
     "lib/deep/index.ts",
     "lib/sizes.json",
@@ -31,7 +31,9 @@ test("source follows imports out of the folder, and stack files count as setting
     "module/package.json",
   ]);
   expect(names(files.settings)).toEqual(["module/Pulumi.dev.yaml", "module/Pulumi.prod.yaml"]);
-  expect(names((await rig.driver.files(module, { stack: "prod" })).settings)).toEqual(["module/Pulumi.prod.yaml"]);
+  expect(names((await rig.driver.files(module, sketch({ stack: "prod" }))).settings)).toEqual([
+    "module/Pulumi.prod.yaml",
+  ]);
 });
 
 test.each([

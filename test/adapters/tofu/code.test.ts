@@ -8,6 +8,7 @@ import { rewriteForPreview } from "../../../src/adapters/tofu/preview.ts";
 import { SecretOutputs } from "../../../src/adapters/tofu/secret-outputs.ts";
 import { stringifyJson } from "../../../src/core/json.ts";
 import { Unknown } from "../../../src/core/values.ts";
+import { sketch } from "../../support/job.ts";
 import { tempDir, writeFiles } from "../../support/lab.ts";
 import { problems, tofuRig } from "./rig.ts";
 
@@ -102,7 +103,7 @@ describe("files", () => {
         'module "m" { source = "../leaf" }\nlocals { x = file("${path.module}/../../data/${var.name}") }',
       "modules/leaf/main.tf": 'module "circle" { source = "../inner" }',
     });
-    const { source } = await rig.driver.files(rig.module("modules/app"), {});
+    const { source } = await rig.driver.files(rig.module("modules/app"), sketch());
     expect(source.map((file) => relative(rig.root, file))).toEqual([...expected, "modules/app/main.tf"].sort());
   });
 
@@ -111,7 +112,7 @@ describe("files", () => {
     const tree = join(tempDir(), "link");
     symlinkSync(rig.root, tree);
     const settings = { var_files: ["a.tfvars", new Unknown()], lock_file: "lock.hcl" };
-    expect(await rig.driver.files({ dir: join(tree, "module"), tree, generated: {} }, settings)).toEqual({
+    expect(await rig.driver.files({ dir: join(tree, "module"), tree, generated: {} }, sketch(settings))).toEqual({
       source: [join(tree, "module/main.tf")],
       settings: [join(rig.root, "a.tfvars"), join(rig.root, "lock.hcl")],
     });
