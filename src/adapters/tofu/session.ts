@@ -1,12 +1,12 @@
 import { realpathSync } from "node:fs";
 import { chmod, mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
-import { Failure, failure } from "../../core/diagnostics.ts";
+import { type Diagnostic, Failure, failure } from "../../core/diagnostics.ts";
 import type { Change } from "../../core/results.ts";
 import { mapLeaves } from "../../core/values.ts";
 import { onError } from "../../host/expected.ts";
-import { contains, statOf } from "../../host/files.ts";
-import type { Env } from "../../host/runner.ts";
+import { contains, readIfThere, statOf } from "../../host/files.ts";
+import type { Env, Finished } from "../../host/runner.ts";
 import {
   type ApplicablePlan,
   type Applied,
@@ -23,6 +23,7 @@ import { backendFor } from "./backend.ts";
 import { blocksOf } from "./code/configuration.ts";
 import { attribute, isTrue } from "./code/syntax.ts";
 import { LOCK_FILE } from "./initialise.ts";
+import { addressesIn, killedApply } from "./killed.ts";
 import { diagnose, readablePlan } from "./messages.ts";
 import { changesOf, driftOf, exposedSecrets, lateReads, type PlanJson, plannedOutputs } from "./plan-json.ts";
 import { type Saved, savePlan } from "./planner.ts";
@@ -114,8 +115,11 @@ export class TofuSession implements Session {
       result.exitCode === 0 ? [] : diagnose(`${program.flavour} apply`, result.exitCode, result.tail, places);
     if (await rescueState(job)) throw new UnsavedState(new Failure(problems).message, this.#pushCommand());
     await this.#guardLocalState(encrypts && result.exitCode === 0);
-    if (problems.length > 0) throw new Failure(problems);
-    return applied;
+    if (problems.length === 0) return applied;
+    const killed = await this.#killed(`${program.flavour} apply`, result, plan.changes);
+    if (killed === undefined) throw new Failure(problems);
+    // After a signal, the tool's last lines are only its progress.
+    throw new Failure(result.exitCode > 128 ? [killed] : [killed, ...problems]);
   }
 
   async validate(): Promise<void> {
@@ -143,6 +147,14 @@ export class TofuSession implements Session {
       const after = statOf(lock);
       if (after && (after.ino !== before?.ino || after.mtimeMs !== before.mtimeMs)) await this.#keepLock(lock);
     }
+  }
+
+  async #killed(command: string, result: Finished, changes: readonly Change[]): Promise<Diagnostic | undefined> {
+    const { job } = this;
+    const { file, start, end } = result.output;
+    const output = readIfThere(file)?.toString("utf8", start, end) || result.tail;
+    const ending = { command, exitCode: result.exitCode, output, interrupted: job.runner.signal.aborted };
+    return killedApply(ending, changes, async () => addressesIn(await readStateBytes(job).catch(() => undefined)));
   }
 
   #notes(json: PlanJson | undefined, rewritten: boolean): string[] {
