@@ -26,6 +26,8 @@ export interface S3Backend {
   readonly lock: "dynamodb" | "s3" | "both";
   readonly lockTable: string;
   readonly kmsKey?: string;
+  /** For a tool's own bucket URL: the encryption that it names, in place of ours. With no type, the bucket's default. */
+  readonly encryption?: { readonly type?: "AES256" | "aws:kms" | "aws:kms:dsse"; readonly keyId?: string };
   /** `state.endpoint` alone. `AWS_ENDPOINT_URL` reaches clients and tools by itself. */
   readonly endpoint?: string;
 }
