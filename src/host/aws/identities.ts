@@ -30,6 +30,7 @@ export function createIdentities(env: Env): Identities {
   const identities = new Map<string, Identity>();
   const choices = new Map<Identity, Choice>();
   const callers = new Map<string | undefined, Promise<Caller>>();
+  const callerKeys = new Map<string, () => Promise<AwsCredentials>>();
   const principals = new Map<string, Principal>();
 
   const callerOf = ({ profile }: Choice): Promise<Caller> => kept(callers, profile, () => findCaller(profile, env));
@@ -38,17 +39,24 @@ export function createIdentities(env: Env): Identities {
     const caller = await callerOf(choice);
     const region = choice.region ?? caller.region ?? fallbackRegion ?? "us-east-1";
     const place = { region, profile: choice.profile };
-    // Credentials hold in every region, so the first region to ask is where STS is called.
-    const own = kept(principals, JSON.stringify([choice.profile]), () =>
-      principal(() => callerCredentials(caller.source, region, env), place, env),
+    // STS is called in each identity's own region, because one account need not have another's turned on. Credentials
+    // that don't come from STS are fetched once for all regions.
+    const fromSts = caller.source.kind === "web-identity" || caller.profile.role_arn !== undefined;
+    const credentials = kept(callerKeys, JSON.stringify([choice.profile, fromSts && region]), () =>
+      renewing(() => callerCredentials(caller.source, region, env)),
     );
+    const own = kept(principals, JSON.stringify([choice.profile, region]), () => principal(credentials, place, env));
     if (choice.role === undefined) return own;
     const callerArn = await own.arn();
     const arn = roleArn(choice.role, choice.account, callerArn);
     if (holds(callerArn, arn)) return own;
     const role = { arn, externalId: choice.externalId, session: sessionName(callerArn) };
     return kept(principals, JSON.stringify([choice.profile, role]), () => ({
-      ...principal(() => assume(own, role), place, env),
+      ...principal(
+        renewing(() => assume(own, role)),
+        place,
+        env,
+      ),
       role,
     }));
   }
@@ -110,11 +118,10 @@ export function createIdentities(env: Env): Identities {
 }
 
 function principal(
-  fetch: () => Promise<AwsCredentials>,
+  credentials: () => Promise<AwsCredentials>,
   place: { region: string; profile?: string },
   env: Env,
 ): Principal {
-  const credentials = renewing(fetch);
   const sts = service("STS", { clientConfig: async () => ({ ...place, credentials }) }, env);
   const action = { permission: "sts:GetCallerIdentity", resource: "the caller" };
   const arn = once(async () => String((await sts.call(action, (client) => client.getCallerIdentity({}))).Arn));

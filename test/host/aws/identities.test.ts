@@ -32,7 +32,8 @@ async function aws({ lifetime = 3600 } = {}) {
     }
     const key = /Credential=([^/]+)/.exec(call.headers.authorization ?? "")?.[1];
     const form = Object.fromEntries(new URLSearchParams(call.url === "/" ? String(call.body) : ""));
-    seen.push({ key, by: roles.get(key) ?? key, form, request: `${call.method} ${call.url.split("?")[0]}` });
+    const region = call.headers.authorization?.split("/")[2];
+    seen.push({ key, region, by: roles.get(key) ?? key, form, request: `${call.method} ${call.url.split("?")[0]}` });
     const reply = await forward(call, endpoint);
     if (!form.RoleArn) return reply;
     roles.set(/<AccessKeyId>(.*?)</.exec(String(reply.body))[1], form.RoleArn.split("/").at(-1));
@@ -71,7 +72,20 @@ describe("stackctl's own identity", () => {
       RoleArn: role("ci/read", "210987654321"),
       ExternalId: "x-1",
     });
-    expect(seen.filter(({ form }) => form.Action === "GetCallerIdentity")).toHaveLength(3);
+    expect(seen.filter(({ form }) => form.Action === "GetCallerIdentity")).toHaveLength(4);
+  });
+
+  test("asks for each account's role in that environment's own region", async () => {
+    const { env, seen } = await aws();
+    const identities = createIdentities(env());
+    await identities.get({ region: "me-south-1", account: "111111111111", role: "deploy" }, "write").confirmAccount();
+    const first = seen.length;
+    await identities.get({ region: "eu-west-1", account: "222222222222", role: "deploy" }, "write").confirmAccount();
+    expect(seen.slice(first).map(({ form, region }) => `${form.Action} ${region}`)).toEqual([
+      "GetCallerIdentity eu-west-1",
+      "AssumeRole eu-west-1",
+      "GetCallerIdentity eu-west-1",
+    ]);
   });
 
   test("does not assume a role that the caller holds, and neither does a tool", async () => {
