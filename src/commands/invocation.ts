@@ -1,11 +1,21 @@
 import { realpath } from "node:fs/promises";
-import { Cancelled, type Diagnostic, diagnosticsOf, distinct, error, failure } from "../core/diagnostics.ts";
+import {
+  Cancelled,
+  type Diagnostic,
+  diagnosticsOf,
+  distinct,
+  error,
+  failure,
+  logCrashesWith,
+} from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
 import { fromPlain, stringifyJson } from "../core/json.ts";
+import { Masker } from "../core/masker.ts";
 import type { Workspace, WorkspaceOptions } from "../engine/workspace.ts";
 import { diagnosticJson } from "../report/json.ts";
 import { createScreen, type Screen, write } from "../report/screen.ts";
 import { partName } from "../report/tally.ts";
+import { logCrash } from "./crash-log.ts";
 import { Interrupts } from "./interrupts.ts";
 
 export interface InvocationOptions {
@@ -77,7 +87,8 @@ export class Invocation {
 
   /** Shows problems on standard error, and keeps them for the JSON document. */
   async warn(problems: readonly Diagnostic[]): Promise<void> {
-    const masked = distinct(problems).map((problem) => this.workspace?.masker.diagnostic(problem) ?? problem);
+    const masker = this.workspace?.masker ?? new Masker(process.env);
+    const masked = distinct(problems).map((problem) => masker.diagnostic(problem));
     this.#diagnostics.push(...masked);
     if (masked.length === 0) return;
     const { formatDiagnostics } = await import("../report/diagnostics.ts");
@@ -95,8 +106,11 @@ export class Invocation {
 
   /** Runs the command's work to its exit code. Whatever it throws is shown as diagnostics. */
   async complete(work: () => Promise<number>): Promise<number> {
+    logCrashesWith((thrown) => logCrash(thrown, this.workspace));
+    // Node itself would print what a callback throws, with no mask.
+    const crashed = new Promise<never>((_, reject) => process.once("uncaughtException", reject));
     try {
-      return await Promise.race([work(), this.interrupts.abandoned()]);
+      return await Promise.race([work(), this.interrupts.abandoned(), crashed]);
     } catch (thrown) {
       await this.warn(thrown instanceof Cancelled ? [error("interrupted", "interrupted")] : diagnosticsOf(thrown));
       const exitCode = this.interrupts.exitCode ?? 1;

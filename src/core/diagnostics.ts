@@ -1,4 +1,5 @@
 import { distance } from "fastest-levenshtein";
+import { kept } from "./once.ts";
 
 /** A place in a file. The path is relative to the project's root; lines and columns count from 1. */
 export interface Position {
@@ -51,6 +52,17 @@ export function failure(code: string, message: string, details: Details = {}): F
 /** Thrown in place of starting more work after an interrupt. */
 export class Cancelled extends Error {}
 
+/** Keeps the stack trace of a bug, and returns the file that has it. */
+type CrashLog = (thrown: unknown) => string | undefined;
+
+let crashLog: CrashLog | undefined;
+const logged = new Map<Error, string | undefined>();
+
+/** Errors are caught in many places, and the process has one log for the bugs among them. */
+export function logCrashesWith(log: CrashLog): void {
+  crashLog = log;
+}
+
 /** Whatever was thrown, as diagnostics: a user never sees a stack trace. */
 export function diagnosticsOf(thrown: unknown): readonly Diagnostic[] {
   if (thrown instanceof Failure) return thrown.diagnostics;
@@ -58,7 +70,10 @@ export function diagnosticsOf(thrown: unknown): readonly Diagnostic[] {
   if (thrown instanceof Error && "syscall" in thrown) {
     return [error("system-error", message, { hint: "check the path, its permissions and the free disk space" })];
   }
-  return [error("internal-error", message, { hint: "this is a bug in stackctl: please report it" })];
+  const log = (): string | undefined => (thrown instanceof Cancelled ? undefined : crashLog?.(thrown));
+  const file = thrown instanceof Error ? kept(logged, thrown, log) : log();
+  const where = file === undefined ? "" : `\nIts stack trace is in ${file}`;
+  return [error("internal-error", message + where, { hint: "this is a bug in stackctl: please report it" })];
 }
 
 /** A shared layer's mistake is met once for each stack that inherits it, and is reported once. */
