@@ -4,7 +4,7 @@ import type { AwsSettings } from "../core/backend.ts";
 import { failure, nearest, type Position, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
 import { kept, once } from "../core/once.ts";
-import type { Value, ValueMap } from "../core/values.ts";
+import { mapLeaves, type Value, type ValueMap } from "../core/values.ts";
 import { ENVIRONMENT_FILE } from "./document.ts";
 import type { Estate } from "./estate.ts";
 import type { Entry } from "./merge.ts";
@@ -173,4 +173,9 @@ export class MergedEnvironment implements Environment {
     const map = await session.section("release");
     return Object.fromEntries(await inTurn(map.keys(), async (key) => [key, await session.value(map.cell(key))]));
   });
+
+  withoutCredentials(release: ValueMap): ValueMap {
+    const masker = this.estate.releaseMasker;
+    return mapLeaves(release, (leaf) => (typeof leaf === "string" ? masker.mask(leaf) : leaf)) as ValueMap;
+  }
 }

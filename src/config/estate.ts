@@ -1,8 +1,11 @@
 import { isAbsolute, relative } from "node:path";
 import pLimit from "p-limit";
+import { Credential } from "../core/credentials.ts";
+import { Masker } from "../core/masker.ts";
 import { kept } from "../core/once.ts";
+import { SHORTEST } from "../core/printed-forms.ts";
 import type { Fulfil } from "../core/requests.ts";
-import type { Value } from "../core/values.ts";
+import { leaves, textOf, type Value } from "../core/values.ts";
 import type { MergedEnvironment } from "./environment.ts";
 import type { LoadOptions, ToolSchema } from "./model.ts";
 import type { Schemas } from "./schema.ts";
@@ -19,6 +22,9 @@ export class Estate {
   readonly stacks = new Map<string, MergedStack>();
   /** Stacks ask whether others are enabled. Taking turns lets each be evaluated once, with no deadlock in a loop. */
   readonly enabledTurn = pLimit(1);
+  /** Knows the credentials that release values have read, and no others. */
+  readonly releaseMasker = new Masker();
+  private readonly credentials = new Set<string>();
   private readonly parsed = new Map<string, Value>();
 
   constructor(
@@ -35,6 +41,24 @@ export class Estate {
   /** A path that was built on `project.dir`, as it would be in any checkout. */
   fromRoot(path: string): string {
     return isAbsolute(path) && `${path}/`.startsWith(`${this.root}/`) ? relative(this.root, path) || "." : path;
+  }
+
+  /** Has a credential hidden from now on. */
+  hide(credential: Credential): void {
+    this.credentials.add(textOf(credential) ?? "");
+    this.onSecret(credential);
+  }
+
+  /** The texts in a result that give a credential away without holding it: a part of it, or another case. */
+  derivedCredentials(operands: readonly Value[], result: Value): Credential[] {
+    if (this.credentials.size === 0) return [];
+    const known = [...this.credentials].filter((text) => text.length >= SHORTEST);
+    const holds = (value: Value): boolean => typeof value === "string" && known.some((text) => value.includes(text));
+    // What is cut out of a longer text, such as an address, is seldom part of the credential in it.
+    const whole = operands.some((value) => typeof value === "string" && this.credentials.has(value));
+    if (!whole && (typeof result !== "string" || !operands.some(holds))) return [];
+    const bare = leaves(result).filter((leaf) => typeof leaf === "string" && leaf.length >= SHORTEST && !holds(leaf));
+    return bare.map((text) => new Credential(text));
   }
 
   /** A data file that every stack reads is parsed once. */

@@ -19,7 +19,7 @@ export interface LoadOptions {
   readonly tools: readonly ToolSchema[];
   /** Answers everything but outputs, the same way for the whole run, so what is computed from it can be kept. */
   readonly fulfil: Fulfil;
-  /** Told of each secret that an expression yields, so that it can be masked in what tools print. */
+  /** Told of each secret and `Credential` that an expression yields, so that it can be masked in what tools print. */
   readonly onSecret: (secret: Value) => void;
 }
 
@@ -47,6 +47,8 @@ export interface Environment {
   /** `from` names an environment that exists, and the chain has no loop. */
   promotion(): Promise<{ readonly from: string; readonly gate: boolean } | undefined>;
   release(): Promise<ValueMap>;
+  /** Release values as receipts keep and compare them: with a placeholder for each credential that went into them. */
+  withoutCredentials(release: ValueMap): ValueMap;
 }
 
 export interface StateSettings {
@@ -106,7 +108,10 @@ export interface Dependency {
 export interface StackView {
   /** One top-level key, checked against its schema as far as it is known. Undefined if no layer sets it. */
   setting(key: string): Promise<Value | undefined>;
-  /** One key of the tool's block, such as a passphrase, with the rest of the block left unevaluated. */
+  /**
+   * One key of the tool's block, such as a passphrase, with the rest of the block left unevaluated. State is read
+   * through these, so their secrets are read also by a command that reads no others.
+   */
   toolSetting(key: string): Promise<Value | undefined>;
   /** Everything but the outline and the inputs. */
   settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }>;

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { z } from "zod";
+import { type Credential, credentialRead, credentialsAmong } from "../core/credentials.ts";
 import { failure, type Position } from "../core/diagnostics.ts";
 import { kept } from "../core/once.ts";
 import type { Request, SecretRequest } from "../core/requests.ts";
@@ -31,7 +32,8 @@ import type { MergedStack } from "./stack.ts";
 export type Reach =
   /** For what shapes the graph or locates state: no outputs and no secrets. */
   | { readonly kind: "fixed" }
-  | { readonly kind: "live"; readonly outputs: OutputReader }
+  /** With `forState`, secrets are read also by a command that otherwise reads none. */
+  | { readonly kind: "live"; readonly outputs: OutputReader; readonly forState?: boolean }
   /** Secrets stand as unknown, and every branch that could be taken is looked into. */
   | { readonly kind: "edges" | "symbolic"; readonly outputs: OutputReader };
 
@@ -143,12 +145,14 @@ export class Session implements Evaluation {
 
   private async embedded({ term, at }: Embedded): Promise<Datum> {
     try {
-      const datum = await evaluate(term, {
+      const scope = {
         explores: this.explores,
-        root: (name) => this.root(name, at),
-        call: (name, operands) => this.call(name, operands),
-        spend: (steps) => this.spend(steps),
-      });
+        root: (name: Root) => this.root(name, at),
+        call: (name: HostFunction, operands: readonly Value[]) => this.call(name, operands),
+        spend: (steps: number) => this.spend(steps),
+        computed: (operands: readonly Value[], result: Value) => this.follow(operands, result),
+      };
+      const datum = await evaluate(term, scope);
       return datum instanceof MergedMap ? datum : this.announce(await toValue(datum));
     } catch (thrown) {
       throw placed(thrown, at);
@@ -160,6 +164,18 @@ export class Session implements Evaluation {
     this.spend(found.length / 10);
     for (const leaf of found) if (leaf instanceof Secret) this.options.environment.estate.onSecret(leaf);
     return value;
+  }
+
+  private hide(credentials: readonly Credential[]): void {
+    const { estate } = this.options.environment;
+    for (const credential of credentials) estate.hide(credential);
+    if (this.options.inRelease) estate.releaseMasker.add(credentials);
+  }
+
+  /** What is computed from a credential is hidden too. */
+  private follow(operands: readonly Value[], result: Value): Value {
+    this.hide(this.options.environment.estate.derivedCredentials(operands, result));
+    return result;
   }
 
   spend(steps: number): void {
@@ -236,7 +252,7 @@ export class Session implements Evaluation {
     if (name === "fromyaml") {
       return argument instanceof Secret
         ? taint(discreetly(name, () => estate.parseYaml(text)))
-        : estate.parseYaml(text);
+        : this.follow([text], estate.parseYaml(text));
     }
     if (argument instanceof Secret) {
       throw failure("misplaced-secret", `the argument of ${name}() can't be a secret, as errors and logs show it`, {
@@ -249,7 +265,10 @@ export class Session implements Evaluation {
       case "file":
         return estate.fulfil({ kind: "file", path: estate.fromRoot(text) });
       case "getenv": {
-        const value = (await estate.fulfil({ kind: "getenv", name: text })) ?? fallback;
+        const given = await estate.fulfil({ kind: "getenv", name: text });
+        const read = credentialRead(text, given);
+        this.hide(read ? [read] : credentialsAmong({ [text]: given ?? fallback }));
+        const value = given ?? fallback;
         if (value !== undefined) return value;
         if (reach.kind === "symbolic") return derive(name, operands);
         throw failure("missing-variable", `the environment variable ${text} is not set`, {
@@ -269,7 +288,10 @@ export class Session implements Evaluation {
     const { reach, environment } = this.options;
     const ask = (what: Request): Promise<Value> => environment.estate.fulfil(what);
     if (reach.kind === "fixed") throw this.refusal("secrets");
-    if (reach.kind === "live") return ask(request);
+    if (reach.kind === "live") {
+      const answer = await ask(request);
+      return answer instanceof Unknown && reach.forState ? ask({ ...request, required: true }) : answer;
+    }
     if (reach.kind === "edges" || request.kind !== "sops") return derive(request.kind, [request.name], true);
     // The encrypted file changes whenever a secret in it does.
     const encrypted = textOf(await ask({ kind: "file", path: request.name })) ?? "";

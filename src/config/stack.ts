@@ -1,6 +1,7 @@
+import { credentialsAmong } from "../core/credentials.ts";
 import { type Failure, failure, type Position, suggest } from "../core/diagnostics.ts";
 import type { Fulfil } from "../core/requests.ts";
-import { textOf, Unknown, type Value, type ValueMap } from "../core/values.ts";
+import { isMap, textOf, Unknown, type Value, type ValueMap } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { partOf } from "./conform.ts";
 import { findDependencies } from "./dependencies.ts";
@@ -109,7 +110,9 @@ export class MergedStack implements StackDefinition {
     const top = pile.at(-1)?.node;
     // Written text was checked when its file was read.
     if (top?.kind === "value" && typeof top.value === "string") return top.value;
-    return schema && top ? session.checked(session.cell([key], pile), schema, this.at) : undefined;
+    const value = schema && top ? await session.checked(session.cell([key], pile), schema, this.at) : undefined;
+    if (key === "env_vars" && isMap(value)) this.environment.estate.onSecret(credentialsAmong(value));
+    return value;
   }
 
   /** One setting in its tool's block, checked, with the rest of the block left alone. */

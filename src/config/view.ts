@@ -72,7 +72,14 @@ export class View implements StackView {
   }
 
   toolSetting(key: string): Promise<Value | undefined> {
-    return this.inOrder(async () => this.stack.toolSetting(this.session, (await this.stack.shape()).tool, key));
+    return this.inOrder(async () => {
+      const session = this.stack.session({
+        kind: "live",
+        outputs: (reference) => this.read(reference),
+        forState: true,
+      });
+      return this.stack.toolSetting(session, (await this.stack.shape()).tool, key);
+    });
   }
 
   settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }> {

@@ -1,26 +1,67 @@
+import { Credential, credentialsAmong } from "./credentials.ts";
 import type { Diagnostic } from "./diagnostics.ts";
-import { leaves, mapLeaves, Numeral, reveal, SECRET_TEXT, Secret, type Value } from "./values.ts";
+import { printedForms, SHORTEST } from "./printed-forms.ts";
+import {
+  field,
+  hasUnknown,
+  isList,
+  isMap,
+  leaves,
+  mapEntries,
+  mapLeaves,
+  markSecret,
+  Numeral,
+  reveal,
+  SECRET_TEXT,
+  Secret,
+  type Value,
+} from "./values.ts";
 
-/** Masking anything shorter would shred ordinary output, and give the secret away by where the holes are. */
-const SHORTEST = 4;
-
-/** Lines of a secret YAML document, such as a kubeconfig, that hold no value and stand in many other documents. */
-const SCAFFOLDING = /^(?:- )?[\w-]+:$|^(?:apiVersion|kind): [\w./]+$/;
+/** A shorter secret that is found in a key or a number is most likely there by chance. */
+const SHORTEST_DISTINCT = 8;
 
 type Range = [start: number, end: number];
 
-/** The second line of defence: removes known secrets from text that tools print. */
+/** The second line of defence for secrets, and the only one for credentials: removes them from what is shown. */
 export class Masker {
   readonly #needles = new Set<string>();
+  /** The needles that come from secrets, as against credentials. */
+  readonly #ofSecrets = new Set<string>();
+  /** As they were given, those too that are too short to search for. */
+  readonly #credentials = new Set<string>();
+
+  /** It starts with the credentials among the caller's variables, which every tool and hook inherits. */
+  constructor(env: Readonly<Record<string, string | undefined>> = {}) {
+    this.add(credentialsAmong(env));
+  }
 
   /** Learns the secret leaves of a value. */
   add(value: Value): void {
     for (const secret of leaves(value)) {
       if (!(secret instanceof Secret)) continue;
+      const known = secret instanceof Credential ? this.#credentials : this.#ofSecrets;
       for (const leaf of leaves(reveal(secret))) {
         const text = leaf instanceof Numeral ? leaf.text : leaf;
-        if (typeof text !== "string" || text.length < SHORTEST || this.#needles.has(text)) continue;
-        for (const form of printedForms(text)) if (form.length >= SHORTEST) this.#needles.add(form);
+        if (typeof text !== "string" || text === "" || known.has(text)) continue;
+        if (secret instanceof Credential) known.add(text);
+        for (const form of text.length < SHORTEST ? [] : printedForms(text)) {
+          this.#needles.add(form);
+          if (!(secret instanceof Credential)) known.add(form);
+        }
+      }
+    }
+  }
+
+  /** Learns what a credential takes the place of. A plan shows the old password beside the new one. */
+  addReplaced(before: Value, after: Value): void {
+    if (isMap(before) && isMap(after)) {
+      for (const [key, item] of Object.entries(after)) this.addReplaced(field(before, key) ?? null, item);
+    } else if (isList(before) && isList(after)) {
+      for (const [index, item] of after.entries()) this.addReplaced(before[index] ?? null, item);
+    } else if (typeof before === "string" && typeof after === "string" && before !== after) {
+      for (const credential of [...this.#credentials]) {
+        const former = credential.length < SHORTEST ? undefined : inPlaceOf(credential, after, before);
+        if (former !== undefined && former.length >= SHORTEST) this.add(new Credential(former));
       }
     }
   }
@@ -34,11 +75,28 @@ export class Masker {
     return { ...diagnostic, message: this.mask(message), hint: hint && this.mask(hint) };
   }
 
-  /** Marks each string that holds a known secret, for values that a tool copied without their mark. */
+  /** Marks all that holds a known secret or credential, for a value that is about to be shown or recorded. */
   conceal(value: Value): Value {
-    if (this.#needles.size === 0) return value;
+    if (this.#needles.size + this.#credentials.size === 0) return value;
+    const distinct = (text: string): boolean =>
+      text.length >= SHORTEST_DISTINCT && this.#find(text).some(([start, end]) => end - start >= SHORTEST_DISTINCT);
+    if (typeof value === "string") {
+      return this.#credentials.has(value) || this.#find(value).length > 0 ? new Secret(value) : value;
+    }
+    if (value instanceof Numeral) return distinct(value.text) ? new Secret(value) : value;
+    if (isList(value)) return value.map((item) => this.conceal(item));
+    if (!isMap(value)) return value;
+    if (!Object.keys(value).some(distinct)) return mapEntries(value, (item) => this.conceal(item));
+    if (!hasUnknown(value)) return markSecret(value);
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.mask(key), this.conceal(item)]));
+  }
+
+  /** Marks each string that holds a known secret, for a value that goes on to a tool. Credentials stay plain. */
+  restoreMarks(value: Value): Value {
+    if (this.#ofSecrets.size === 0) return value;
+    const needles = [...this.#ofSecrets];
     return mapLeaves(value, (leaf) =>
-      typeof leaf === "string" && this.#find(leaf).length > 0 ? new Secret(leaf) : leaf,
+      typeof leaf === "string" && needles.some((needle) => leaf.includes(needle)) ? new Secret(leaf) : leaf,
     );
   }
 
@@ -96,27 +154,19 @@ function blankOut(text: string, ranges: readonly Range[]): string {
   return [...kept, text.slice(ranges.at(-1)?.[1] ?? 0)].join(SECRET_TEXT);
 }
 
-/** Tools indent the lines of a long value, quote it, and encode it. */
-function printedForms(text: string): string[] {
-  const bytes = Buffer.from(text);
-  const quoted = JSON.stringify(text).slice(1, -1);
-  const percent = encodeURIComponent(bytes.toString());
-  // Inside a longer base64 text a secret may start at any of three alignments.
-  const aligned = [0, 1, 2]
-    .map((skip) => bytes.subarray(skip, bytes.length - ((bytes.length - skip) % 3)).toString("base64"))
-    .filter((form) => form.length >= 2 * SHORTEST);
-  return [
-    text,
-    ...text
-      .split("\n")
-      .map((line) => line.trim())
-      .filter((line) => !SCAFFOLDING.test(line)),
-    quoted,
-    quoted.replace(/[<>&]/g, (character) => `\\u00${character.charCodeAt(0).toString(16)}`),
-    quoted.replace(/([$%])\{/g, "$1$1{"),
-    percent,
-    new URLSearchParams({ "": text }).toString().slice(1),
-    bytes.toString("base64"),
-    ...aligned,
-  ];
+/** What stands in `before` where `after` has the credential. Where the text around it differs too, that is included. */
+function inPlaceOf(credential: string, after: string, before: string): string | undefined {
+  const at = after.indexOf(credential);
+  if (at === -1 || before.includes(credential)) return undefined;
+  let start = 0;
+  while (start < at && before[start] === after[start]) start++;
+  const rest = after.slice(at + credential.length);
+  // The text that follows it may hold the credential again, so only the part up to there can be found in `before`.
+  const [next = "", ...others] = rest.split(credential);
+  if (others.length > 0 && next !== "" && before.includes(next, start)) {
+    return before.slice(start, before.indexOf(next, start));
+  }
+  let kept = 0;
+  while (kept < rest.length && before.at(-1 - kept) === rest.at(-1 - kept)) kept++;
+  return before.slice(start, before.length - kept);
 }

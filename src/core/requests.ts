@@ -14,6 +14,8 @@ export interface SecretRequest {
   readonly kind: "sops" | "ssm" | "secretsmanager";
   readonly name: string;
   readonly environment: string;
+  /** State can't be read without it, so a command that takes other secrets as unknown reads this one. */
+  readonly required?: boolean;
 }
 
 /** Answers a request. It may throw a `Failure` with no position, which the asker points at its expression. */

@@ -19,10 +19,13 @@ export interface AppliedRelease {
 }
 
 export async function appliedReleases(workspace: Workspace, environment: Environment): Promise<AppliedRelease[]> {
+  // This tells which credentials are in it. Receipts of release 0.1 hold them in clear.
+  await environment.release();
   const limit = pLimit(READS_AT_ONCE);
   async function read(stack: Stack): Promise<AppliedRelease> {
     const receipt = await stack.state.receipt();
-    return { stack, receipt, values: receipt ? releaseOf(receipt) : {}, doubt: await whyUnsettled(stack) };
+    const values = environment.withoutCredentials(receipt ? releaseOf(receipt) : {});
+    return { stack, receipt, values, doubt: await whyUnsettled(stack) };
   }
   return gather((await enabledStacks(workspace, [environment])).map((stack) => limit(read, stack)));
 }

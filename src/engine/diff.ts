@@ -17,17 +17,19 @@ export async function diffEnvironments(
   const environments = [workspace.environment(left), workspace.environment(right)] as const;
   workspace.backends.workOn(environments);
   const [a, b] = await gather([describe(workspace, environments[0]), describe(workspace, environments[1])]);
-  const shown = (value: Value | undefined): Value | undefined => (value === undefined ? undefined : redact(value));
+  const { masker } = workspace;
+  const hide = (value: Value): Value => redact(masker.conceal(value));
+  const shown = (value: Value | undefined): Value | undefined => (value === undefined ? undefined : hide(value));
 
   const settings = [...a.settings].flatMap(([stack, own]) =>
     differences(own, b.settings.get(stack) ?? own).map(({ path, left, right }) => {
-      return { stack, path: formatPath(path), left: shown(left), right: shown(right) };
+      return { stack, path: masker.mask(formatPath(path)), left: shown(left), right: shown(right) };
     }),
   );
   const keys = new Set([a, b].flatMap(({ written, applied }) => [...Object.keys(written), ...(applied?.keys() ?? [])]));
   const side = ({ written, applied }: typeof a, key: string): ReleaseStanding => ({
-    written: field(written, key),
-    applied: applied && [...(applied.get(key)?.values() ?? [])],
+    written: shown(field(written, key)),
+    applied: applied && [...(applied.get(key)?.values() ?? [])].map(hide),
   });
   const lacking = (one: typeof a, other: typeof a): string[] =>
     [...one.settings.keys()].filter((name) => !other.settings.has(name));
@@ -57,7 +59,7 @@ async function describe(workspace: Workspace, environment: Environment): Promise
       return [stack.name, { ...(await comparableSettings(stack)), source }] as const;
     }),
   );
-  const files = { settings: new Map(entries), written: await environment.release() };
+  const files = { settings: new Map(entries), written: environment.withoutCredentials(await environment.release()) };
   try {
     const applied = new Map<string, Map<string, Value>>();
     for (const { values, doubt } of await appliedReleases(workspace, environment)) {

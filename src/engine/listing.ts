@@ -1,4 +1,5 @@
 import type { ListedStack } from "../core/answers.ts";
+import { mapEntries } from "../core/values.ts";
 import { shownAddress } from "../host/sources/index.ts";
 import type { Selection } from "./select.ts";
 
@@ -9,7 +10,12 @@ export async function listStacks({ stacks, reasons }: Selection): Promise<Listed
     const { id, name, environment } = stack;
     const { tool, source, labels } = await stack.outline();
     const dependencies = (await stack.dependencies()).map(({ id, outputs }) => ({ id, outputs }));
-    const facts = { tool, source: shownAddress(source), labels, dependencies, reason: reasons.get(id) };
+    const { masker } = stack.workspace;
+    const shown = {
+      source: masker.mask(shownAddress(source)),
+      labels: mapEntries(labels, (text) => masker.mask(text)),
+    };
+    const facts = { tool, ...shown, dependencies, reason: reasons.get(id) };
     listed.push({ id, environment: environment.name, name, ...facts });
   }
   return listed;

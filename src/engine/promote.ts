@@ -8,7 +8,7 @@ import { type Diagnostic, error, Failure, failure, gather, suggest, warning } fr
 import { stringifyJson } from "../core/json.ts";
 import { kept } from "../core/once.ts";
 import { canonical } from "../core/stored-value.ts";
-import { field } from "../core/values.ts";
+import { field, SECRET_TEXT } from "../core/values.ts";
 import { type AppliedRelease, appliedReleases } from "./applied-release.ts";
 import { outputsForNow } from "./outputs.ts";
 import type { Stack } from "./stack.ts";
@@ -31,7 +31,7 @@ export async function promote(
   const [users, written, current] = await gather([
     usersByKey(workspace, upstream),
     upstream.release(),
-    target.release(),
+    target.release().then((release) => target.withoutCredentials(release)),
   ]);
   const unused = Object.keys(written).filter((key) => !users.has(key));
   const notRun = (key: string): string =>
@@ -52,7 +52,15 @@ export async function promote(
       continue;
     }
     const old = field(current, key);
-    values.push({ key, old, ...found, changed: old === undefined || canonical(old) !== canonical(found.new) });
+    const changed = old === undefined || canonical(old) !== canonical(found.new);
+    if (changed && canonical(found.new).includes(SECRET_TEXT)) {
+      problems.push(
+        error("not-promotable", `release.${key} holds a credential, which must not be written to ${target.file}`, {
+          hint: "keep only the version in release, and call getenv() where the value is used",
+        }),
+      );
+    }
+    values.push({ key, old, ...found, changed });
   }
   if (problems.length > 0) throw new Failure(problems);
 

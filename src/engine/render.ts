@@ -11,7 +11,9 @@ const PLAIN_KEYS = ["env_vars", "generate", "reads", "hooks", "retry", "timeout"
 /** The final settings of stacks, by id, with their dependencies' applied outputs and with no secret. */
 export async function render(stacks: readonly Stack[]): Promise<ValueMap> {
   const settings = await gather(stacks.map(finalSettings));
-  return Object.fromEntries(stacks.map(({ id }, index) => [id, redact(settings[index] ?? null)]));
+  return Object.fromEntries(
+    stacks.map(({ id, workspace }, index) => [id, redact(workspace.masker.conceal(settings[index] ?? null))]),
+  );
 }
 
 async function finalSettings(stack: Stack): Promise<Value> {
@@ -26,7 +28,7 @@ async function finalSettings(stack: Stack): Promise<Value> {
     Object.values(map).some((value) => value !== undefined) ? map : undefined;
   return fromPlain({
     tool,
-    source: shownAddress(source),
+    source: stack.workspace.masker.mask(shownAddress(source)),
     labels: unlessEmpty(labels),
     aws: unlessEmpty({ ...identity, plan_role: planRole, external_id: externalId }),
     state: (await stack.state.access()).location.uri,
