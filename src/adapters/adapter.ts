@@ -26,6 +26,8 @@ export interface DriverHost {
   addSecret(value: Value): void;
   /** Marks each string that holds a secret of this run, for outputs that a tool copied without their mark. */
   conceal(value: Value): Value;
+  /** Masks the old value wherever a change puts a credential in its place. Call it before a plan is printed. */
+  addReplaced(before: Value, after: Value): void;
 }
 
 /** Problems are thrown as a `Failure`, with the tool's own message where there is one. */
@@ -50,6 +52,8 @@ export interface Driver {
   stateElsewhere?(module: Module, stack: StackSketch, place: StateAccess): Promise<readonly StateElsewhere[]>;
   /** What a stack's hooks need in their environment to reach what its tool reaches, such as its cluster. */
   hookEnv?(place: Workplace & Pick<Job, "id" | "settings" | "positionOf">): Promise<Env>;
+  /** Called when a command that was given `hookEnv` has ended, well or not, to keep what it wrote there. */
+  hookEnded?(place: Workplace): Promise<void>;
   /** Where a stack's state is. Reads no state. */
   locate(stack: StackPlace): Promise<StateLocation>;
   /** Writes nothing to the store, and starts no process if it can be helped. */
@@ -100,6 +104,8 @@ export interface StackSketch {
   readonly settings: ValueMap;
   /** Its inputs, `TF_VAR_*` included. What needs an output or a secret store is unknown. Evaluated on demand. */
   inputs(): Promise<ValueMap>;
+  /** The caller's environment, under those of the stack's `env_vars` that are known. */
+  env(): Promise<Env>;
 }
 
 /** State that stackctl would not use, and whose resources it would therefore make again. */
@@ -211,8 +217,6 @@ export interface Job extends Workplace {
   readonly module: Module;
   /** Made on first use. */
   copy(): Promise<WorkCopy>;
-  /** As `Driver.revisions` gave them. */
-  revisions(): Promise<Readonly<Record<string, string>>>;
   /** The tool's block of settings: valid, known, and perhaps secret in places. */
   readonly settings: ValueMap;
   /** Only declared ones. Unknown leaves come only to an adapter that `previewsUnknowns`, or for `validate`. */
@@ -240,13 +244,16 @@ export interface Job extends Workplace {
 export interface Session {
   plan(mode: "normal" | "destroy"): Promise<ApplicablePlan | Preview | Deferral>;
   /** What was changed outside since the last apply, and not what the files would change. Writes nothing. */
-  drift(): Promise<Findings>;
+  drift(): Promise<DriftFindings>;
   /** Takes the session's latest plan. Called also when it has no changes, where it should do as little as is right. */
   apply(plan: ApplicablePlan): Promise<Applied>;
   /** Checks the source. Needs no state, credentials, host or cluster. */
   validate(): Promise<void>;
   /** Lets `use` run any command against this stack, as the tool would see it, and then keeps what should be kept. */
-  exec<T>(use: (place: { readonly cwd: string; readonly env: Env }) => Promise<T>): Promise<T>;
+  exec<T>(
+    use: (place: { readonly cwd: string; readonly env: Env }) => Promise<T>,
+    command?: readonly string[],
+  ): Promise<T>;
 }
 
 export interface Findings {
@@ -255,6 +262,11 @@ export interface Findings {
   /** The same for people: the tool's own plan, or a diff that the adapter wrote to the log. */
   readonly display: readonly LogSpan[];
   readonly notes: readonly string[];
+}
+
+export interface DriftFindings extends Findings {
+  /** Why part of the stack could not be compared. With it, having found no change does not mean that there is none. */
+  readonly unjudged?: string;
 }
 
 export interface Plan extends Findings {

@@ -37,12 +37,15 @@ export async function execIn(
       backendReady: true,
       pendingDependencies: [],
     });
-    const exitCode = await session.exec(async ({ cwd, env }) => {
-      const child = execa(program, args, { cwd, env, extendEnv: false, stdio: "inherit", reject: false });
-      // A terminal sends Ctrl-C to the command itself. SIGTERM comes to us alone, and is passed on as gently.
-      process.once("SIGTERM", () => child.kill("SIGINT"));
-      return exitCodeOf(program, await child);
-    });
+    const exitCode = await session.exec(
+      async ({ cwd, env }) => {
+        const child = execa(program, args, { cwd, env, extendEnv: false, stdio: "inherit", reject: false });
+        // A terminal sends Ctrl-C to the command itself. SIGTERM comes to us alone, and is passed on as gently.
+        process.once("SIGTERM", () => child.kill("SIGINT"));
+        return exitCodeOf(program, await child);
+      },
+      [program, ...args],
+    );
     if (exitCode === 0) await clearPushed(stack);
     return exitCode;
   } finally {

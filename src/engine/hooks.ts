@@ -20,14 +20,17 @@ export async function runHook(step: Step, settings: StackSettings, name: HookNam
     const place = await step.workplace(settings.envVars);
     const { runner } = place;
     const positionOf = (path: readonly string[]): Position => definition.positionOf(path);
-    const toolEnv = await (await step.stack.driver()).hookEnv?.({ ...place, id, settings: settings.tool, positionOf });
+    const driver = await step.stack.driver();
+    const toolEnv = await driver.hookEnv?.({ ...place, id, settings: settings.tool, positionOf });
     const env = { ...place.env, ...toolEnv };
     runner.activity(`${name} hook`);
-    const { exitCode, tail } = await runner.run(program, args, {
-      cwd: workspace.options.root,
-      env: { ...env, STACKCTL_STACK: id, STACKCTL_ENV: environment.name, STACKCTL_HOOK: name },
-      live: true,
-    });
+    const { exitCode, tail } = await runner
+      .run(program, args, {
+        cwd: workspace.options.root,
+        env: { ...env, STACKCTL_STACK: id, STACKCTL_ENV: environment.name, STACKCTL_HOOK: name },
+        live: true,
+      })
+      .finally(() => driver.hookEnded?.(place));
     if (exitCode === 0) continue;
     const said = tail.trimEnd().split("\n").slice(-LINES_SHOWN).join("\n");
     throw failure("hook-failed", `the ${name} hook ${program} exited with ${exitCode}\n${said}`.trimEnd(), { at });

@@ -51,7 +51,7 @@ export async function resolveInputs(
   const { inputs: declared, inherited } = await (await stack.driver()).describe(module);
   const taken = Object.entries(given).filter(([name]) => declared?.has(name) ?? true);
   const own = await view.inputs(declared && new Set(declared.keys()), Object.fromEntries(taken));
-  const ambient = masker.conceal(inherited?.({ ...options.env, ...asEnv(envVars) }) ?? {}) as ValueMap;
+  const ambient = masker.restoreMarks(inherited?.({ ...options.env, ...asEnv(envVars) }) ?? {}) as ValueMap;
   const inputs = mapEntries({ ...ambient, ...own }, (value, name) =>
     declared?.get(name)?.sensitive && value !== null ? markSecret(value) : value,
   );

@@ -15,6 +15,7 @@ import {
   type Value,
   type ValueMap,
 } from "../core/values.ts";
+import type { Env } from "../host/runner.ts";
 import { isRemote } from "../host/sources/index.ts";
 import { answerFrom } from "./outputs.ts";
 import { StackState } from "./stack-state.ts";
@@ -93,7 +94,7 @@ export class Stack {
   }
 
   async sketch(): Promise<StackSketch> {
-    return { id: this.id, settings: await this.toolSettings(), inputs: this.#earlyInputs };
+    return { id: this.id, settings: await this.toolSettings(), inputs: this.#earlyInputs, env: this.#earlyEnv };
   }
 
   /** The commits and versions that the moving references in its code stand for in this run. */
@@ -101,11 +102,15 @@ export class Stack {
     return (await (await this.driver()).revisions?.(await this.module(), await this.sketch())) ?? {};
   });
 
+  readonly #earlyEnv = once(async (): Promise<Env> => {
+    const envVars = knownEntries(await this.blind().setting("env_vars"));
+    return { ...this.workspace.options.env, ...mapEntries(envVars, textOf) };
+  });
+
   readonly #earlyInputs = once(async (): Promise<ValueMap> => {
     const { inputs, inherited } = await this.declared();
-    const envVars = mapEntries(knownEntries(await this.blind().setting("env_vars")), textOf);
     const own = await this.definition.earlyInputs(inputs && new Set(inputs.keys()));
-    return { ...inherited?.({ ...this.workspace.options.env, ...envVars }), ...own };
+    return { ...inherited?.(await this.#earlyEnv()), ...own };
   });
 
   /** The globs of `reads`. */

@@ -101,7 +101,6 @@ export class Step {
       id,
       module,
       copy: () => Promise.reject(new Error("no work copy")),
-      revisions: this.stack.revisions,
       inputs,
       settings: settings.tool,
       store,

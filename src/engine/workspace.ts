@@ -37,7 +37,7 @@ export interface WorkspaceOptions {
 
 /** A project, and all that one command shares between its stacks. Everything in it is made on first use. */
 export class Workspace {
-  readonly masker = new Masker();
+  readonly masker: Masker;
   readonly data: DataDir;
   readonly git: Git;
   readonly backends: Backends;
@@ -54,6 +54,7 @@ export class Workspace {
   readonly #answers = new Map<string, Promise<Value>>();
 
   private constructor(readonly options: WorkspaceOptions) {
+    this.masker = new Masker(options.env);
     this.data = new DataDir(options.root);
     this.git = new Git(options.root, options.env);
     this.backends = new Backends(options.env, options.access === "write" ? "write" : "read");
@@ -105,7 +106,8 @@ export class Workspace {
         cacheDir: this.data.path("cache", tool),
         env: this.options.env,
         addSecret: (secret) => this.masker.add(secret),
-        conceal: (value) => this.masker.conceal(value),
+        conceal: (value) => this.masker.restoreMarks(value),
+        addReplaced: (before, after) => this.masker.addReplaced(before, after),
       }),
     );
   }
@@ -128,7 +130,7 @@ export class Workspace {
         this.filesRead.add(request.path);
         return readText(root, request.path);
       default: {
-        if (access === "offline") return new Unknown([], true);
+        if (access === "offline" && !request.required) return new Unknown([], true);
         const { readSecret } = await import("../host/secrets.ts");
         const identity = await this.backends.identity(this.environment(request.environment));
         return readSecret(request, { root, env, identity });

@@ -37,7 +37,8 @@ export async function adapterRig(
     cacheDir,
     env,
     addSecret: (value) => masker.add(value),
-    conceal: (value) => masker.conceal(value),
+    conceal: (value) => masker.restoreMarks(value),
+    addReplaced: (before, after) => masker.addReplaced(before, after),
   });
   const identity = createIdentities(env).get({ region: "us-east-1" }, "write");
   const store = openStore(backend ?? { kind: "local", dir: join(root, "stackctl.state") }, identity, env);
@@ -100,7 +101,6 @@ export async function adapterRig(
       state: await driver.readState(place),
       pendingDependencies: [],
       receiptMatches: async () => false,
-      revisions: async () => ({}),
       positionOf: () => ({ file: "live/stacks.yaml", line: 1, column: 1 }),
       rescueFile: join(root, "stackctl.state/_rescue", `${id}.state`),
       ...rest,
@@ -127,8 +127,13 @@ export async function adapterRig(
 }
 
 /** What `Driver.files` is told of a stack. */
-export function sketch(settings: object = {}, inputs: object = {}, id = "dev/app") {
-  return { id, settings: fromPlain(settings) as ValueMap, inputs: async () => fromPlain(inputs) as ValueMap };
+export function sketch(settings: object = {}, inputs: object = {}, id = "dev/app", env: Env = labEnv()) {
+  return {
+    id,
+    env: async () => env,
+    settings: fromPlain(settings) as ValueMap,
+    inputs: async () => fromPlain(inputs) as ValueMap,
+  };
 }
 
 export function spanText(spans: readonly LogSpan[]): string {

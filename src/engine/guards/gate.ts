@@ -55,15 +55,16 @@ export async function gateObjections(
 
   const source = await sourceDigest(stack);
   const upstream = stack.workspace.stack(upstreamId);
+  const bare = (values: ValueMap): ValueMap => stack.environment.withoutCredentials(values);
   let sourceRan = false;
   for (const witness of [stack, upstream]) {
     for await (const receipt of evidence(witness, source)) {
       sourceRan = true;
-      if (covers(releaseOf(receipt), release)) return [];
+      if (covers(bare(releaseOf(receipt)), bare(release))) return [];
     }
   }
   const comesFirst = first.includes(upstreamId) && (await sourceDigest(upstream)) === source;
-  if (comesFirst && covers(await upstream.environment.release(), release)) {
+  if (comesFirst && covers(bare(await upstream.environment.release()), bare(release))) {
     step.notes.push(`the promotion gate waits for ${upstreamId} to be applied`);
     return [];
   }
