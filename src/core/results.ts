@@ -1,6 +1,6 @@
 import type { BackendPart } from "./backend.ts";
 import type { Diagnostic } from "./diagnostics.ts";
-import type { Value } from "./values.ts";
+import type { Value, ValuePath } from "./values.ts";
 
 export type Action = "create" | "update" | "replace" | "delete" | "move" | "import" | "forget";
 
@@ -13,6 +13,20 @@ export interface Change {
    * on every machine and in every plan of the same change: no paths of work folders, no clocks.
    */
   readonly after?: Value;
+}
+
+/** What a tool knows of a plan beyond its list of changes. Where it says nothing, the strictest answer holds. */
+export interface PlanDetails {
+  /** Whether the list at this path of a change's `after` is a set. It may start a process, so it is asked sparingly. */
+  isSet?(address: string, path: ValuePath): Promise<boolean>;
+  /** What `after` would be for an object that the plan leaves as it is. */
+  unchanged?(address: string): Value | undefined;
+  /** The inputs that steer the apply and need not show in any change, as a provider's region. By default, none. */
+  unseenInputs?(): Promise<readonly string[]>;
+  /** The same for what followed `--`. By default, all of it. */
+  readonly unseenArguments?: readonly string[];
+  /** True if the plan would be the same whichever dependencies had changes pending. */
+  readonly ignoresPending?: boolean;
 }
 
 /** A stretch of a stack's log, in bytes. Tool output stays on disk, already masked, and reports stream it. */

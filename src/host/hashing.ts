@@ -1,7 +1,11 @@
-import { createHash, randomBytes, scryptSync } from "node:crypto";
+import { createHash, createHmac, randomBytes, scrypt, scryptSync } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
+import pLimit from "p-limit";
 import { kept } from "../core/once.ts";
+import { placesOf, takeOut } from "../core/places.ts";
+import { canonical } from "../core/stored-value.ts";
+import { Secret, type Value } from "../core/values.ts";
 import { onError } from "./expected.ts";
 
 export function sha256(content: string | Uint8Array): string {
@@ -12,14 +16,59 @@ export function newSalt(): string {
   return randomBytes(16).toString("hex");
 }
 
+const SCRYPT = { N: 2 ** 14, r: 8, p: 1 };
+
+/** Node has four threads for such work, and reading files needs one of them. */
+const onAThread = pLimit(3);
+const slowDigests = new Map<string, Promise<string>>();
+
+/**
+ * For text that holds a secret: salted, and slow enough (scrypt, 16 MB) that each guess at the text is costly. It runs
+ * off the main thread, and once for each text and salt.
+ */
+export function slowDigest(text: string, salt: string): Promise<string> {
+  const digest = sha256(text);
+  const stretch = (): Promise<string> =>
+    new Promise((resolve, reject) => {
+      scrypt(digest, salt, 32, SCRYPT, (problem, key) => (problem ? reject(problem) : resolve(key.toString("hex"))));
+    });
+  return kept(slowDigests, salt + digest, () => onAThread(stretch));
+}
+
 const slowHashes = new Map<string, string>();
 
-/** For text that holds a secret: salted, and slow enough (scrypt, 16 MB) that guessing from the digest is costly. */
+/** `slowDigest`, on the main thread. */
 export function slowHash(text: string, salt: string): string {
   const digest = sha256(text);
-  return kept(slowHashes, salt + digest, () =>
-    scryptSync(digest, salt, 32, { N: 2 ** 14, r: 8, p: 1 }).toString("hex"),
-  );
+  return kept(slowHashes, salt + digest, () => scryptSync(digest, salt, 32, SCRYPT).toString("hex"));
+}
+
+/**
+ * A digest of a value that may be stored. Its secrets, all together, go through the slow hash, and the result is the
+ * key of a fast hash of the whole. So a guess must be right about every secret, and costs a slow hash, while values
+ * that hold the same secrets share one slow hash however else they differ.
+ *
+ * That sharing needs one salt for all digests of a `scope`, such as a project in its bucket. A nonce keeps equal
+ * values from having equal digests.
+ */
+export async function digestValue(value: Value, scope: string): Promise<string> {
+  const places = placesOf(value, (leaf) => leaf instanceof Secret);
+  if (places.length === 0) return `sha256:${sha256(canonical(value))}`;
+  return keyedDigest(value, sha256(scope).slice(0, 32), newSalt(), places.join());
+}
+
+/** Whether a digest is of this value, whichever of its leaves are marked secret now. It also reads release 0.1's. */
+export async function digestMatches(value: Value, digest: string): Promise<boolean> {
+  const [kind, salt = "", nonce = "", places = ""] = digest.split(":");
+  if (kind === "scrypt-hmac") return digest === (await keyedDigest(value, salt, nonce, places));
+  if (kind === "scrypt") return digest === `scrypt:${salt}:${await slowDigest(canonical(value), salt)}`;
+  return digest === `sha256:${sha256(canonical(value))}`;
+}
+
+async function keyedDigest(value: Value, salt: string, nonce: string, places: string): Promise<string> {
+  const key = await slowDigest(canonical(takeOut(value, places.split(",")).taken), salt);
+  const hash = createHmac("sha256", key).update(nonce).update(canonical(value)).digest("hex");
+  return `scrypt-hmac:${salt}:${nonce}:${places}:${hash}`;
 }
 
 const fileHashes = new Map<string, Promise<string>>();
