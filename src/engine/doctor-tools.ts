@@ -71,6 +71,7 @@ export async function checkMachine(cwd: string, env: Env, signals: Signals, own:
     cacheDir: scratch,
     env,
     addSecret: (): void => {},
+    addReplaced: (): void => {},
     conceal: <T>(value: T): T => value,
   };
   const tools = ADAPTERS.map(async (adapter, index) => {
