@@ -5,7 +5,8 @@ import { queryOf, selectorArgs } from "./selection.ts";
 
 export class Drift extends Base<typeof Drift> {
   static override summary = "Find what was changed outside stackctl, and write nothing.";
-  static override description = "A change in the files that is not applied yet is no drift, and is noted as pending.";
+  static override description =
+    "A change in the files that is not applied yet is no drift, and is noted as pending. A stack that can't be compared in full ends as unknown, with exit code 1.";
   static override examples = ["stackctl drift prod --detailed-exitcode"];
   static override strict = false;
   static override args = selectorArgs;

@@ -63,9 +63,11 @@ export async function showRun(
   return exitCode;
 }
 
+const UNSUCCESSFUL = ["failed", "skipped", "cancelled", "unknown"] as const;
+
 function exitCodeOf({ stacks, diagnostics }: RunResult, detailed: boolean): number {
   const statuses = new Set(stacks.map(({ status }) => status));
   const refused = diagnostics.some(({ severity }) => severity === "error");
-  if (refused || statuses.has("failed") || statuses.has("skipped") || statuses.has("cancelled")) return 1;
+  if (refused || UNSUCCESSFUL.some((status) => statuses.has(status))) return 1;
   return detailed && (statuses.has("planned") || statuses.has("deferred")) ? 2 : 0;
 }

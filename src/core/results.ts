@@ -2,7 +2,7 @@ import type { BackendPart } from "./backend.ts";
 import type { Diagnostic } from "./diagnostics.ts";
 import type { Value, ValuePath } from "./values.ts";
 
-export type Action = "create" | "update" | "replace" | "delete" | "move" | "import" | "forget";
+export type Action = "create" | "update" | "replace" | "delete" | "move" | "import" | "forget" | "invoke";
 
 /** One change, in the form that every tool shares. A changed output has the address `output.NAME`. */
 export interface Change {
@@ -36,8 +36,9 @@ export interface LogSpan {
   readonly end: number;
 }
 
+/** Only `drift` ends as `unknown`: it found no change, but could not compare everything. */
 export type StackStatus =
-  "unchanged" | "planned" | "deferred" | "applied" | "destroyed" | "failed" | "skipped" | "cancelled";
+  "unchanged" | "planned" | "deferred" | "unknown" | "applied" | "destroyed" | "failed" | "skipped" | "cancelled";
 
 /** A valid stack ends `validate` as `unchanged`. A drifted one ends `drift` as `planned`, with the drift as changes. */
 export type Phase = "plan" | "plan-destroy" | "apply" | "destroy" | "validate" | "drift";

@@ -31,15 +31,9 @@ export async function drift(
     if (!(await stack.state.snapshot()).applied) return nothingApplied(step);
 
     const resolved = await resolveStack(stack, answerFrom(outputsOrRecorded(stack)));
-    if (resolved.kind === "deferred")
-      return { status: "deferred", reason: resolved.reason, waitsFor: resolved.waitsFor, pending: true };
+    if (resolved.kind === "deferred") return unknown(resolved.reason, { waitsFor: resolved.waitsFor, pending: true });
     if (hasUnknown(resolved.inputs)) {
-      return {
-        status: "deferred",
-        reason: "its inputs are not known yet",
-        waitsFor: waitsFor(resolved.inputs),
-        pending: true,
-      };
+      return unknown("its inputs are not known yet", { waitsFor: waitsFor(resolved.inputs), pending: true });
     }
     const backendReady = survey.backendReady(stack);
     const terms = { access: "read", args: options.args ?? [], backendReady, pendingDependencies: [] } as const;
@@ -48,10 +42,18 @@ export async function drift(
     );
     step.findings = findings;
     const pending = !(await receiptMatches(stack, resolved));
-    return { status: findings.changes.length > 0 ? "planned" : "unchanged", pending };
+    const { changes, unjudged } = findings;
+    if (changes.length === 0)
+      return unjudged === undefined ? { status: "unchanged", pending } : unknown(unjudged, { pending });
+    if (unjudged !== undefined) step.notes.push(`more may have drifted: ${unjudged}`);
+    return { status: "planned", pending };
   }
 
   return run.result("drift", await run.phase("drift", { visit }));
+}
+
+function unknown(why: string, rest: Pick<Outcome, "waitsFor" | "pending">): Outcome {
+  return { status: "unknown", reason: `can't tell whether it has drifted: ${why}`, ...rest };
 }
 
 async function nothingApplied(step: Step): Promise<Outcome> {

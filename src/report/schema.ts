@@ -15,13 +15,23 @@ const diagnostic = z.object({
 const stack = z.object({
   id: z.string(),
   tool: z.string(),
-  status: z.enum(["unchanged", "planned", "deferred", "applied", "destroyed", "failed", "skipped", "cancelled"]),
+  status: z.enum([
+    "unchanged",
+    "planned",
+    "deferred",
+    "unknown",
+    "applied",
+    "destroyed",
+    "failed",
+    "skipped",
+    "cancelled",
+  ]),
   duration_ms: z.number(),
   waits_for: z.array(z.string()).default([]),
   changes: z.array(
     z.object({
       address: z.string(),
-      action: z.enum(["create", "update", "replace", "delete", "move", "import", "forget"]),
+      action: z.enum(["create", "update", "replace", "delete", "move", "import", "forget", "invoke"]),
     }),
   ),
   notes: z.array(z.string()).default([]),

@@ -20,6 +20,7 @@ export const KINDS: Readonly<Record<Kind, { readonly sign: string; readonly done
   move: { sign: "->", done: "moved" },
   import: { sign: "<-", done: "imported" },
   forget: { sign: ".", done: "forgotten" },
+  invoke: { sign: "!", done: "invoked" },
   output: { sign: "=", done: "changed" },
 };
 
@@ -28,6 +29,7 @@ export const STATUSES: readonly StackStatus[] = [
   "failed",
   "cancelled",
   "skipped",
+  "unknown",
   "deferred",
   "planned",
   "applied",

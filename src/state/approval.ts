@@ -27,7 +27,7 @@ const schema = z.object({
     .array(
       z.object({
         address: z.string(),
-        action: z.enum(["create", "update", "replace", "delete", "move", "import", "forget"]),
+        action: z.enum(["create", "update", "replace", "delete", "move", "import", "forget", "invoke"]),
         after: storedValue.optional(),
       }),
     )

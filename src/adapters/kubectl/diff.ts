@@ -8,7 +8,16 @@ import { mapPlaces } from "./masking.ts";
 /** Comparing takes the square of this in time, so past it the two sides are shown whole. */
 const MAX_EDITED_LINES = 2000;
 
-const SIGNS = { create: "+", update: "~", replace: "-/+", delete: "-", move: ">", import: "<=", forget: "." };
+const SIGNS = {
+  create: "+",
+  update: "~",
+  replace: "-/+",
+  delete: "-",
+  move: ">",
+  import: "<=",
+  forget: ".",
+  invoke: "!",
+};
 
 export function heading({ action, address }: Change, remark: string = action): string {
   return `${SIGNS[action]} ${address} (${remark})`;

@@ -12,6 +12,7 @@ export const GLYPHS: Readonly<Record<StackStatus, string>> = {
   failed: "✕",
   cancelled: "⊘",
   skipped: "»",
+  unknown: "?",
   deferred: "◌",
   planned: "●",
   applied: "✓",
