@@ -36,7 +36,18 @@ fi`;
 const REPORT = `stackctl report "${SHELL_KEPT}" --matrix "${SHELL_KEPT}/matrix.json"
 stackctl report "${SHELL_KEPT}" --matrix "${SHELL_KEPT}/matrix.json" --out "${SHELL_KEPT}/report.html"`;
 
-/** Keys among the project's variables go before a token, for stackctl as for the tools. */
+const RESCUE = ".stackctl-rescue";
+
+const APPLY = `STACKCTL_SEAL_RESCUE=1 stackctl apply $STACKCTL_STACKS --yes --resume || {
+  status=$?
+  stackctl ci seal "$CI_PROJECT_DIR/${RESCUE}" || true
+  exit "$status"
+}`;
+
+/**
+ * The SDKs renew their sessions from this file, and its token lasts until the job's timeout. Keys among the project's
+ * variables go before a token, for stackctl as for the tools.
+ */
 const login = (variable: string): string => `role="\${${variable}:-$STACKCTL_ROLE}"
 if [ -n "$role" ]; then
   AWS_WEB_IDENTITY_TOKEN_FILE=$(mktemp)
@@ -123,7 +134,10 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   addEach("apply", { stage: "deploy", rules: ON_MERGE }, check, (job) => ({
     environment: { name: job.environment },
     resource_group: `${project}/${job.name}`.replace(/[^\w/-]+/g, "-"),
-    script: [login("STACKCTL_APPLY_ROLE"), "stackctl apply $STACKCTL_STACKS --yes --resume"],
+    // The project's timeout, an hour by default, would end both the token and the apply, and keep no artefact.
+    timeout: "24h",
+    script: [login("STACKCTL_APPLY_ROLE"), APPLY],
+    artifacts: { name: "stackctl-rescue", paths: [RESCUE], when: "on_failure", expire_in: "90 days" },
   }));
   addEach("drift", { stage: "test", rules: ON_SCHEDULE }, check, () => ({
     script: [login("STACKCTL_PLAN_ROLE"), "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],

@@ -11,10 +11,11 @@ export interface MatrixJob {
   readonly stacks: readonly string[];
   /** The names of the jobs that must end first. */
   readonly needs: readonly string[];
-  /** Absent where the job spans environments, as are the roles. */
+  /** Absent where the job spans environments, as are the roles and the region. */
   readonly environment?: string;
   readonly role?: string;
   readonly plan_role?: string;
+  readonly region?: string;
 }
 
 export type Matrix = readonly (readonly MatrixJob[])[];
@@ -43,7 +44,8 @@ export function matrixOf(graph: Graph, aws: ReadonlyMap<string, AwsSettings>, op
       const needs = new Set(stacks.flatMap((id) => edges.get(id) ?? []).flatMap((id) => jobOf.get(id) ?? []));
       needs.delete(name);
       const [environment = "", ...others] = environmentsOf(stacks);
-      const identity = others.length === 0 && { environment, ...rolesOf(aws.get(environment) ?? {}) };
+      const own = aws.get(environment) ?? {};
+      const identity = others.length === 0 && { environment, ...rolesOf(own), region: own.region };
       return { name, key: `${number + 1}-${index + 1}`, stacks, needs: [...needs], ...identity };
     }),
   );

@@ -11,7 +11,9 @@ import {
 import type { Io } from "../core/events.ts";
 import { fromPlain, stringifyJson } from "../core/json.ts";
 import { Masker } from "../core/masker.ts";
+import { once } from "../core/once.ts";
 import type { Workspace, WorkspaceOptions } from "../engine/workspace.ts";
+import type { Env } from "../host/runner.ts";
 import { diagnosticJson } from "../report/json.ts";
 import { createScreen, type Screen, write } from "../report/screen.ts";
 import { partName } from "../report/tally.ts";
@@ -61,11 +63,22 @@ export class Invocation {
     const cwd = process.cwd();
     const root = await findRoot(cwd);
     this.screen = createScreen(process, { color: this.options.color, root });
-    const workspace = await Workspace.open({ root, cwd, env: process.env, signals: this.interrupts.signals, access });
+    const env = access === "offline" ? process.env : await this.#loggedIn();
+    const workspace = await Workspace.open({ root, cwd, env, signals: this.interrupts.signals, access });
     process.once("exit", () => workspace.data.close());
     this.workspace = workspace;
     return workspace;
   }
+
+  /** The caller's environment, with a login that lasts where a GitHub job asks for one. */
+  readonly #loggedIn = once(async (): Promise<Env> => {
+    const role = process.env.STACKCTL_GITHUB_ROLE;
+    const login = role && (await (await import("../host/aws/github-login.ts")).logInToGithubRole(role, process.env));
+    if (!login) return process.env;
+    process.once("exit", login.close);
+    // A stackctl that a hook starts inherits this login.
+    return { ...process.env, ...login.env, STACKCTL_GITHUB_ROLE: undefined };
+  });
 
   /** For an operation with no phases: it shows what was created for a backend, and problems. */
   readonly io: Io = {

@@ -5,6 +5,8 @@ import { Apply } from "./apply.ts";
 import { normalise } from "./argv.ts";
 import { Bootstrap } from "./bootstrap.ts";
 import { CiGenerate } from "./ci-generate.ts";
+import { CiSeal } from "./ci-seal.ts";
+import { CiUnseal } from "./ci-unseal.ts";
 import { Completion } from "./completion.ts";
 import { Destroy } from "./destroy.ts";
 import { Diff } from "./diff.ts";
@@ -38,6 +40,8 @@ export const COMMANDS = {
   apply: Apply,
   bootstrap: Bootstrap,
   "ci:generate": CiGenerate,
+  "ci:seal": CiSeal,
+  "ci:unseal": CiUnseal,
   completion: Completion,
   destroy: Destroy,
   diff: Diff,

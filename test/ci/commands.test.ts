@@ -22,6 +22,7 @@ test("matrix prints waves of jobs with their roles, and writes GitHub's outputs"
     environment: "prod",
     role: "arn:aws:iam::333333333333:role/deploy",
     plan_role: "arn:aws:iam::333333333333:role/read-only",
+    region: "us-east-1",
   });
   expect(shop.read("output")).toMatch(/^waves=3\nwave_1=\[\{"name":"shared".*\nwave_2=.*\nwave_3=.*\nwave_4=\[\]\n$/);
 
@@ -67,7 +68,7 @@ stacks:
     tofu_wrapper: false,
   });
   expect(applying.find(({ name }) => name === "Install pulumi").with).toEqual({ "pulumi-version": "3.200.0" });
-  expect(applying.at(-1).env.PHRASE).toContain("secrets.PHRASE");
+  expect(applying.find(({ name }) => name === "Apply").env.PHRASE).toContain("secrets.PHRASE");
   expect(shop.read(path("promote"))).toContain('- "no"');
 });
 

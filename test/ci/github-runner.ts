@@ -39,6 +39,8 @@ export class GithubRunner {
     private readonly origin: string,
     private readonly env: Record<string, string>,
     private readonly vars: Record<string, string> = {},
+    /** Where a job that may ask for an OIDC token does so. */
+    private readonly tokenEndpoint?: string,
   ) {}
 
   async run(file: string, trigger: Trigger): Promise<JobRun[]> {
@@ -49,6 +51,7 @@ export class GithubRunner {
       repository: "acme/shop",
       server_url: "https://github.example",
       run_id: ++this.#runs,
+      run_attempt: 1,
       token: "token",
       event: { number: 7, pull_request: { head } },
     };
@@ -75,6 +78,7 @@ export class GithubRunner {
   async #job(id: string, job: any, workflow: any, outer: any, trigger: Trigger): Promise<JobRun> {
     const [workspace, temp] = [tempDir(), tempDir()];
     const context = { ...outer, runner: { temp }, steps: {} };
+    for (const step of job.steps) if (step.id) context.steps[step.id] = { outcome: "skipped", outputs: {} };
     const name = fill(job.name ?? id, context);
     const run: JobRun = { id, name, result: "success", outputs: {}, log: "" };
     if (job.environment) run.environment = fill(job.environment, context);
@@ -94,6 +98,11 @@ export class GithubRunner {
       RUNNER_TEMP: temp,
       ...fillAll(job.env, context),
     };
+
+    if (this.tokenEndpoint && job.permissions?.["id-token"] === "write") {
+      env.ACTIONS_ID_TOKEN_REQUEST_URL = `${this.tokenEndpoint}?api-version=2.0`;
+      env.ACTIONS_ID_TOKEN_REQUEST_TOKEN = "the-job-own-bearer";
+    }
 
     for (const step of job.steps) {
       if (!holds(step.if, run.result === "success", context)) continue;
@@ -115,7 +124,8 @@ export class GithubRunner {
       run.log += `${done.all}\n`;
       if (done.failed) run.result = "failure";
       const lines = readFileSync(join(temp, "output"), "utf8").matchAll(/^(\w+)=(.*)$/gm);
-      if (step.id) context.steps[step.id] = { outputs: Object.fromEntries([...lines].map((line) => line.slice(1))) };
+      const outputs = Object.fromEntries([...lines].map((line) => line.slice(1)));
+      if (step.id) context.steps[step.id] = { outputs, outcome: done.failed ? "failure" : "success" };
     }
     return { ...run, outputs: fillAll(job.outputs, context) };
   }
@@ -129,6 +139,7 @@ export class GithubRunner {
       AWS_ACCESS_KEY_ID: keys?.AccessKeyId,
       AWS_SECRET_ACCESS_KEY: keys?.SecretAccessKey,
       AWS_SESSION_TOKEN: keys?.SessionToken,
+      AWS_REGION: inputs["aws-region"],
     };
   }
 

@@ -19,6 +19,22 @@ export function literal(text: string): string {
 export const SHELL_TEMP = "$RUNNER_TEMP/stackctl";
 const TEMP = `${expression("runner.temp")}/stackctl`;
 
+export type Purpose = "plan" | "apply" | "read-all";
+
+function orElse(variable: string, value?: string): string {
+  return value ? `${variable} || ${literal(value)}` : variable;
+}
+
+/** The regions that every account has turned on. Each newer one needs an opt-in. */
+const ALWAYS_ON =
+  /^(us-(east|west)-[12]|ca-central-1|sa-east-1|eu-(west-[123]|central-1|north-1)|ap-(south-1|northeast-[123]|southeast-[12]))$/;
+
+/** Where the role that reads all environments logs in. Its account need not use any of their regions. */
+function regionForAll(regions: readonly string[]): string {
+  const otherPartition = regions.find((region) => /^(cn|us-gov|us-iso\w*|eusc)-/.test(region));
+  return regions.find((region) => ALWAYS_ON.test(region)) ?? otherPartition ?? "us-east-1";
+}
+
 /** The steps that the workflows are made of. */
 export class Steps {
   constructor(
@@ -48,23 +64,22 @@ export class Steps {
   }
 
   /** As the role that plans or applies a matrix job's environment, or as one that reads them all. */
-  login(purpose: "plan" | "apply" | "read-all"): Step[] {
-    if (hasKeys(this.settings)) return [];
-    const orElse = (variable: string, value?: string): string =>
-      value ? `${variable} || ${literal(value)}` : variable;
-    const role = {
+  #role(purpose: Purpose): string {
+    return {
       plan: "vars.STACKCTL_PLAN_ROLE || matrix.plan_role",
       apply: "vars.STACKCTL_APPLY_ROLE || matrix.role",
       "read-all": orElse("vars.STACKCTL_PLAN_ROLE", sharedPlanRole(this.estate)),
     }[purpose];
+  }
+
+  /** The action's keys last an hour, which does for the short steps. It also tells a refused login from a failed run. */
+  login(purpose: Purpose): Step[] {
+    if (hasKeys(this.settings)) return [];
     // The action exports its region. An environment that names none must not deploy to another's.
-    const regions = this.estate.environments.map(({ aws }) => aws.region);
-    const region = orElse("vars.AWS_REGION", regions.every(Boolean) ? regions[0] : undefined);
-    const inputs = {
-      "role-to-assume": expression(role),
-      "aws-region": expression(region),
-      "role-duration-seconds": expression("vars.STACKCTL_SESSION_SECONDS || 3600"),
-    };
+    const regions = this.estate.environments.flatMap(({ aws }) => aws.region ?? []);
+    const own = purpose === "read-all" ? literal(regionForAll(regions)) : "matrix.region";
+    const region = `vars.AWS_REGION${regions.length === this.estate.environments.length ? ` || ${own}` : ""}`;
+    const inputs = { "role-to-assume": expression(this.#role(purpose)), "aws-region": expression(region) };
     return [{ name: "Log in to AWS", uses: "aws-actions/configure-aws-credentials@v6", with: inputs }];
   }
 
@@ -75,12 +90,33 @@ export class Steps {
     return { name, env: env.length > 0 ? Object.fromEntries(env) : undefined, run: script };
   }
 
-  /** Runs a command on a matrix job's stacks. With `exec`, a cancelled job's signal reaches stackctl. */
+  /**
+   * Runs a command on a matrix job's stacks, with a login that stackctl renews. With `exec`, a cancelled job's signal
+   * reaches stackctl.
+   */
   onStacks(name: string, command: string, flags: string, variables: Readonly<Record<string, string>> = {}): Step {
     const script = `read -ra stacks <<< "\${STACKCTL_STACKS:?}"
 mkdir -p "${SHELL_TEMP}/in"
 exec stackctl ${command} "\${stacks[@]}" ${flags}`;
-    return this.run(name, script, { STACKCTL_STACKS: "join(matrix.stacks, ' ')", ...variables });
+    const login = !hasKeys(this.settings) && {
+      STACKCTL_GITHUB_ROLE: this.#role(command === "apply" ? "apply" : "plan"),
+    };
+    return this.run(name, script, { STACKCTL_STACKS: "join(matrix.stacks, ' ')", ...login, ...variables });
+  }
+
+  /** Keeps, encrypted, the state that a failed or cancelled apply could not save. Each attempt has its own artefact. */
+  keepRescue(): Step[] {
+    const when = expression("always() && (steps.apply.outcome == 'failure' || steps.apply.outcome == 'cancelled')");
+    const name = `stackctl-rescue-${expression("matrix.key")}-attempt-${expression("github.run_attempt")}`;
+    return [
+      { name: "Seal unsaved state", if: when, run: `stackctl ci seal "${SHELL_TEMP}/rescue"` },
+      {
+        name: "Keep unsaved state",
+        if: when,
+        uses: "actions/upload-artifact@v7",
+        with: { name, path: `${TEMP}/rescue`, "if-no-files-found": "ignore" },
+      },
+    ];
   }
 
   /** Keeps the folder `out`, also of a job that failed. */

@@ -1,7 +1,7 @@
 import type { Estate } from "../estate.ts";
 import type { Settings } from "../settings.ts";
 import { wavesOf } from "../waves.ts";
-import { expression, literal, SHELL_TEMP, type Step, Steps } from "./steps.ts";
+import { expression, literal, type Purpose, SHELL_TEMP, type Step, Steps } from "./steps.ts";
 
 const KINDS = ["plan", "apply", "promote", "drift"] as const;
 type Kind = (typeof KINDS)[number];
@@ -77,7 +77,10 @@ class Workflows {
     const flags = guards.map(({ flag, variable }) => `\${${variable}:+"--${flag}=$${variable}"}`).join(" ");
     const variables = Object.fromEntries(guards.map(({ variable, input }) => [variable, `inputs.${input}`]));
     const plan = steps.onStacks("Plan", "plan", `--out-dir "${OUT}" ${flags}`, variables);
-    const apply = steps.onStacks("Apply", "apply", `--plans "${IN}" --allow-deferred ${flags}`, variables);
+    const apply = steps.onStacks("Apply", "apply", `--plans "${IN}" --allow-deferred ${flags}`, {
+      ...variables,
+      STACKCTL_SEAL_RESCUE: "1",
+    });
     const group = `stackctl-${this.estate.project}-apply`;
     const environment = expression("matrix.environment");
     const jobs = this.#waves.flatMap((wave) => [
@@ -94,7 +97,9 @@ class Workflows {
           ...this.#wave("apply", wave, [`plan_${wave}`]),
           environment,
           concurrency: { group: `${group}-${environment}`, "cancel-in-progress": false },
-          steps: [...this.#ready("apply"), steps.download(KEY), apply],
+          // GitHub's default would end an apply after six hours, also on a runner that allows more.
+          "timeout-minutes": 24 * 60,
+          steps: [...this.#ready("apply"), steps.download(KEY), { id: "apply", ...apply }, ...steps.keepRescue()],
         },
       ],
     ]);
@@ -161,7 +166,7 @@ class Workflows {
     return { name: `${project}: ${kind}`, on, permissions: { contents: "read" }, concurrency, defaults, jobs };
   }
 
-  #ready(purpose: Parameters<Steps["login"]>[0]): Step[] {
+  #ready(purpose: Purpose): Step[] {
     return [...this.#steps.start(), ...this.#steps.tools(), ...this.#steps.login(purpose)];
   }
 
