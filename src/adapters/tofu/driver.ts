@@ -1,16 +1,14 @@
-import { realpath } from "node:fs/promises";
-import { join, relative, resolve } from "node:path";
+import { join, relative } from "node:path";
 import { error, Failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { kept } from "../../core/once.ts";
-import { isList, textOf, type ValueMap } from "../../core/values.ts";
-import { contains } from "../../host/files.ts";
+import { textOf } from "../../core/values.ts";
 import { hclParser } from "../../host/hcl.ts";
 import type { Driver, DriverHost, Module, ModuleInterface } from "../adapter.ts";
-import { blocksOf, CODE_FILE, CodeReader, type Configuration, modulesOf } from "./code/configuration.ts";
-import { filesRead, readsOf } from "./code/reads.ts";
+import { blocksOf, CodeReader, type Configuration } from "./code/configuration.ts";
 import { attribute, isTrue } from "./code/syntax.ts";
 import { inheritedInputs } from "./code/variables.ts";
+import { FileFinder } from "./files.ts";
 import { Initialiser } from "./initialise.ts";
 import { Programs } from "./program.ts";
 import { refuseUnsavedState } from "./rescue.ts";
@@ -20,32 +18,27 @@ import { PUSH, StateReader } from "./snapshot.ts";
 import { lockHolder, mend, moveState, unlock } from "./state.ts";
 import { type Shared, WorkFolder } from "./work-folder.ts";
 
+/** What `init` makes, and state that the tool could not save elsewhere. */
+const TOOL_FILES = /^(\.terraform|\.terraform\.lock\.hcl|\.terraform\.tfstate\.lock\.info|errored\.tfstate)$/;
+
 export function createDriver(host: DriverHost): Driver {
   const programs = new Programs(host);
   const states = new StateReader(programs, host);
   const shared: Shared = { host, reader: new CodeReader(), initialiser: new Initialiser(host.cacheDir) };
 
-  /** Answers once for all the stacks that run the same code. No tool is chosen yet, so it is read as each would. */
-  function perModule<T>(
-    answer: (module: Module, readings: readonly Configuration[]) => Promise<T>,
-  ): (module: Module) => Promise<T> {
-    const answers = new Map<string, Promise<T>>();
-    return (module) => {
-      const code = Object.entries(module.generated).filter(([name]) => CODE_FILE.test(name));
-      return kept(answers, JSON.stringify([module.dir, code.map(([name, text]) => [name, textOf(text)])]), async () => {
-        const readings = (["terraform", "tofu"] as const).map((flavour) => shared.reader.read({ ...module, flavour }));
-        return answer(module, await Promise.all(readings));
-      });
-    };
-  }
-  const sourceOf = perModule(sourceFiles);
+  let finder = new FileFinder(shared.reader, host.projectRoot);
+  const interfaces = new Map<readonly Configuration[], Promise<ModuleInterface>>();
 
   return {
-    describe: perModule((module, readings) => describe(module, readings, host.projectRoot)),
-    files: async (module, { settings }) => ({
-      source: await sourceOf(module),
-      settings: namedFiles(settings).map((name) => resolve(host.projectRoot, name)),
-    }),
+    async describe(module) {
+      const readings = await finder.readings(module);
+      return kept(interfaces, readings, () => describe(module, readings, host.projectRoot));
+    },
+    files: (module, stack) => finder.files(module, stack),
+    filesChanged() {
+      finder = new FileFinder(shared.reader, host.projectRoot);
+    },
+    toolFiles: TOOL_FILES,
     locate: async ({ project, id, locator, store }) => {
       const key = textOf(locator.state_key) ?? `${project}/${id}/terraform.tfstate`;
       return { uri: store.uri(key), details: { key } };
@@ -98,21 +91,4 @@ async function describe(
     outputs: new Set(readings.flatMap((code) => [...blocksOf(code, "output").keys()])),
     inherited: (env) => inheritedInputs(variables, env, parse),
   };
-}
-
-async function sourceFiles(module: Module, readings: readonly Configuration[]): Promise<string[]> {
-  const folders = new Set(readings.flatMap(modulesOf).map(({ dir }) => dir));
-  const outside = readings
-    .flatMap(readsOf)
-    .filter(({ path }) => ![...folders].some((folder) => contains(folder, path)));
-  const whole = new Set([...folders, ...outside.flatMap(({ path, matches }) => (matches ? [] : [path]))]);
-  const reads = [...[...whole].map((path) => ({ path })), ...outside.filter(({ matches }) => matches)];
-  const files = new Set((await Promise.all(reads.map(filesRead))).flat());
-  // The code is read with symlinks resolved, and the caller knows the tree by its own path.
-  const tree = await realpath(module.tree);
-  return [...files].map((file) => (contains(tree, file) ? join(module.tree, relative(tree, file)) : file)).sort();
-}
-
-function namedFiles({ var_files, lock_file }: ValueMap): string[] {
-  return [...(isList(var_files) ? var_files : []), lock_file].flatMap((name) => textOf(name) ?? []);
 }

@@ -7,8 +7,8 @@ import { kept } from "../../core/once.ts";
 import { readIfThere, statOf } from "../../host/files.ts";
 import { sha256 } from "../../host/hashing.ts";
 import type { Env } from "../../host/runner.ts";
-import { blocksOf, type Configuration, modulesOf } from "./code/configuration.ts";
-import { constantOf, type Expr, valuesAt, valuesOf } from "./code/syntax.ts";
+import { type Configuration, hasComputedSource, modulesOf } from "./code/configuration.ts";
+import { type Expr, valuesAt, valuesOf } from "./code/syntax.ts";
 import type { Places } from "./messages.ts";
 import { failed, invoke, type Program } from "./program.ts";
 
@@ -150,13 +150,6 @@ function fingerprint({ program, code, lock, variables }: Staged): string {
   ];
   const text = JSON.stringify([program.path, program.flavour, lock?.toString(), summary, computed]);
   return sha256(text).slice(0, 32);
-}
-
-/** Whether variables or locals decide which module is called. */
-export function hasComputedSource(code: Configuration): boolean {
-  return modulesOf(code)
-    .flatMap((module) => [...blocksOf(module, "module").values()])
-    .some(({ body }) => valuesAt(body, "source", "version").some((expr) => constantOf(expr) === undefined));
 }
 
 interface ModuleRecord {

@@ -103,8 +103,9 @@ describe("files", () => {
         'module "m" { source = "../leaf" }\nlocals { x = file("${path.module}/../../data/${var.name}") }',
       "modules/leaf/main.tf": 'module "circle" { source = "../inner" }',
     });
-    const { source } = await rig.driver.files(rig.module("modules/app"), sketch());
+    const { source, firstRelease } = await rig.driver.files(rig.module("modules/app"), sketch());
     expect(source.map((file) => relative(rig.root, file))).toEqual([...expected, "modules/app/main.tf"].sort());
+    expect(firstRelease?.source).toEqual(source);
   });
 
   it("gives paths as the caller knows them, and the files that settings name", async () => {
@@ -112,7 +113,7 @@ describe("files", () => {
     const tree = join(tempDir(), "link");
     symlinkSync(rig.root, tree);
     const settings = { var_files: ["a.tfvars", new Unknown()], lock_file: "lock.hcl" };
-    expect(await rig.driver.files({ dir: join(tree, "module"), tree, generated: {} }, sketch(settings))).toEqual({
+    expect(await rig.driver.files({ dir: join(tree, "module"), tree, generated: {} }, sketch(settings))).toMatchObject({
       source: [join(tree, "module/main.tf")],
       settings: [join(rig.root, "a.tfvars"), join(rig.root, "lock.hcl")],
     });

@@ -4,8 +4,12 @@ import { kept } from "../../../core/once.ts";
 import { textOf, type ValueMap } from "../../../core/values.ts";
 import { statOf } from "../../../host/files.ts";
 import { hclParser } from "../../../host/hcl.ts";
+import { Evaluator, type Variables } from "./evaluate.ts";
+import { exactly, HOLE, withoutAnchors } from "./guesses.ts";
 import { readNative } from "./native-syntax.ts";
-import { attribute, type Block, type Syntax, stringOf } from "./syntax.ts";
+import { expand } from "./paths.ts";
+import { attribute, type Block, constantOf, type Syntax, stringOf, valuesAt } from "./syntax.ts";
+import { type Given, VariableFiles } from "./variable-files.ts";
 
 export type Flavour = "tofu" | "terraform";
 
@@ -24,48 +28,98 @@ export interface Configuration {
   readonly named: ReadonlyMap<string, Block>;
   /** The modules that it calls, by the call's name, where their code is at hand. */
   readonly children: ReadonlyMap<string, Configuration>;
+  /** For a call whose source is only partly known: each local module that it may turn out to be. */
+  readonly candidates: ReadonlyMap<string, readonly Configuration[]>;
+  /** Each call whose source and version are known, by its name. */
+  readonly calls: ReadonlyMap<string, Call>;
+  /** What it was read from. The same for all the modules of one reading. */
+  readonly origin: Source;
+}
+
+export interface Call {
+  /** As the tool names it: `vpc.subnets`. */
+  readonly key: string;
+  /** It may hold a token. */
+  readonly source: string;
+  readonly version?: string;
 }
 
 export const CODE_FILE = /^[^.].*\.(tf|tofu)(\.json)?$/;
 const OVERRIDE_FILE = /(^|_)override\.(tf|tofu)(\.json)?$/;
 const NAMED = new Set(["variable", "output", "module", "resource", "data", "ephemeral"]);
+const MAY_CALL = /^(?:\s|\/\*.*?\*\/)*module\s*["\w]|"module"\s*:/m;
 
 export interface Source {
   readonly dir: string;
   readonly generated: ValueMap;
   readonly flavour: Flavour;
+  /** The stack's values. Without them, a call whose source is computed is not followed. */
+  readonly given?: Given;
   /** The folders of the modules that `init` installed, by their keys (`vpc.subnets`). */
   readonly installed?: ReadonlyMap<string, string>;
+  /** Gives the folder of a remote module. */
+  readonly download?: (call: Call) => Promise<string | undefined>;
+  /** Reads only those files of a download that may call a module. */
+  readonly callsOnly?: boolean;
 }
 
 /** Reads modules. Each text is parsed once, however many stacks and folders have it. */
 export class CodeReader {
+  readonly variableFiles = new VariableFiles();
   readonly #parsed = new Map<string, Promise<Syntax>>();
 
-  async read({ dir, generated, flavour, installed }: Source): Promise<Configuration> {
-    const root = realpathSync.native(dir);
+  async read(origin: Source): Promise<Configuration> {
+    const { generated, flavour, given, installed, download, callsOnly } = origin;
+    const root = realpathSync.native(origin.dir);
     const overlay = new Map(Object.entries(generated).map(([name, text]) => [join(root, name), textOf(text) ?? ""]));
     const folders = new Map<string, Promise<CodeFile[]>>();
 
-    const load = async (folder: string, key: string, callers: readonly string[]): Promise<Configuration> => {
-      const files = await kept(folders, folder, () => this.#folder(folder, overlay, flavour));
-      const named = merge(files);
-      const children = new Map<string, Configuration>();
-      for (const [name, call] of blocksOf({ named }, "module")) {
-        const source = stringOf(attribute(call.body, "source")) ?? "";
-        const path = isLocalSource(source) ? resolve(folder, source) : installed?.get(key + name);
-        if (path === undefined) continue;
-        const child = statOf(path) ? realpathSync.native(path) : path;
-        if (![folder, ...callers].includes(child)) {
-          children.set(name, await load(child, `${key}${name}.`, [folder, ...callers]));
-        }
+    const load = async (folder: string, place: Place, variables: Variables): Promise<Configuration> => {
+      const wanted = callsOnly && place.downloaded ? MAY_CALL : undefined;
+      const files = await kept(folders, folder, () => this.#folder(folder, overlay, flavour, wanted));
+      const [children, candidates, calls] = [new Map(), new Map(), new Map()];
+      const code: Configuration = { dir: folder, files, named: merge(files), children, candidates, calls, origin };
+      const values = new Evaluator(code, root, variables);
+      const callers = [folder, ...place.callers];
+
+      const followed = [...blocksOf(code, "module")].map(async ([name, block]) => {
+        const key = place.prefix + name;
+        const enter = async (path: string, downloaded = place.downloaded): Promise<Configuration[]> => {
+          const child = statOf(path) ? realpathSync.native(path) : path;
+          if (callers.includes(child)) return [];
+          return [await load(child, { prefix: `${key}.`, callers, downloaded }, values.argumentsOf(block))];
+        };
+        const textsAt = (argument: string): string[] => {
+          const expr = attribute(block.body, argument);
+          if (expr === undefined) return [""];
+          return given ? values.texts(expr).map(withoutAnchors) : [stringOf(expr) ?? HOLE];
+        };
+        const sources = textsAt("source");
+        const [source, version] = [exactly(sources), exactly(textsAt("version"))];
+        const call = source && version !== undefined ? { key, source, version: version || undefined } : undefined;
+        if (source && isLocalSource(source)) return { name, call, found: await enter(resolve(folder, source)) };
+        const fetched = installed?.get(key) ?? (call && (await download?.(call)));
+        if (fetched !== undefined) return { name, call, found: await enter(fetched, true) };
+        const possible = sources.filter(isLocalSource).flatMap((text) => modulesAt(resolve(folder, text)));
+        return { name, call, found: [], possible: (await Promise.all(possible.map((path) => enter(path)))).flat() };
+      });
+      for (const { name, call, found, possible } of await Promise.all(followed)) {
+        if (call) calls.set(name, call);
+        if (found[0]) children.set(name, found[0]);
+        if (possible?.length) candidates.set(name, possible);
       }
-      return { dir: folder, files, named, children };
+      return code;
     };
-    return load(root, "", []);
+    const variables = await this.variableFiles.valuesFor({ dir: root, generated }, given);
+    return load(root, { prefix: "", callers: [], downloaded: false }, variables);
   }
 
-  async #folder(dir: string, overlay: ReadonlyMap<string, string>, flavour: Flavour): Promise<CodeFile[]> {
+  async #folder(
+    dir: string,
+    overlay: ReadonlyMap<string, string>,
+    flavour: Flavour,
+    wanted: RegExp | undefined,
+  ): Promise<CodeFile[]> {
     const names = new Set([...overlay.keys()].filter((path) => dirname(path) === dir).map((path) => basename(path)));
     for (const entry of statOf(dir)?.isDirectory() ? readdirSync(dir, { withFileTypes: true }) : []) {
       if (!CODE_FILE.test(entry.name)) continue;
@@ -82,6 +136,7 @@ export class CodeReader {
     return Promise.all(
       ordered.map(async (name) => {
         const text = overlay.get(join(dir, name)) ?? new TextDecoder().decode(readFileSync(join(dir, name)));
+        if (wanted?.test(text) === false) return { name, text, blocks: [] };
         return { name, text, ...(await this.#parse(text, isJson(name))) };
       }),
     );
@@ -93,6 +148,21 @@ export class CodeReader {
       return read(text, await hclParser());
     });
   }
+}
+
+/** Where a module stands among the calls. */
+interface Place {
+  /** The start of the keys of its own calls. */
+  readonly prefix: string;
+  readonly callers: readonly string[];
+  readonly downloaded: boolean;
+}
+
+/** The folders with code that a partly known path may be. */
+function modulesAt(path: string): string[] {
+  return expand(path).filter(
+    (dir) => statOf(dir)?.isDirectory() && readdirSync(dir).some((name) => CODE_FILE.test(name)),
+  );
 }
 
 /** An argument or nested block in an override replaces all of that name. Each local value is a block of its own. */
@@ -117,9 +187,17 @@ export function blocksOf({ named }: Pick<Configuration, "named">, type: string):
   return new Map(blocks.map((block) => [block.labels[0] ?? "", block]));
 }
 
-/** A module and all that it calls. */
+/** A module and all that it calls, or may call. */
 export function modulesOf(configuration: Configuration): Configuration[] {
-  return [configuration, ...[...configuration.children.values()].flatMap(modulesOf)];
+  const { children, candidates } = configuration;
+  return [configuration, ...[...children.values(), ...[...candidates.values()].flat()].flatMap(modulesOf)];
+}
+
+/** Whether variables or locals decide which module is called. */
+export function hasComputedSource(code: Configuration): boolean {
+  return modulesOf(code)
+    .flatMap((module) => [...blocksOf(module, "module").values()])
+    .some(({ body }) => valuesAt(body, "source", "version").some((expr) => constantOf(expr) === undefined));
 }
 
 export function isLocalSource(source: string): boolean {

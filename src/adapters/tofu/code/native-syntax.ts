@@ -1,6 +1,16 @@
 import { Numeral, type Value } from "../../../core/values.ts";
 import { childrenOf, type HclNode, syntaxError } from "../../../host/hcl.ts";
-import { type Block, descend, type Entry, type Expr, type Span, type Syntax, stringOf } from "./syntax.ts";
+import {
+  type Block,
+  descend,
+  type Entry,
+  type Expr,
+  type Form,
+  partsOf,
+  type Span,
+  type Syntax,
+  stringOf,
+} from "./syntax.ts";
 
 export type Parse = (text: string) => HclNode;
 
@@ -15,6 +25,11 @@ export function readNative(text: string, parse: Parse): Syntax {
     const found = childrenOf(root, "body").flatMap((body) => childrenOf(body, "block"));
     return { blocks: found.map((block) => reader.block(block)), error: syntaxError(root) };
   });
+}
+
+/** Reads the assignments of a `.tfvars` file. */
+export function readAssignments(text: string, parse: Parse): Entry[] {
+  return withTree(text, parse, (root) => childrenOf(root, "body").flatMap((body) => new Reader(text).body(body)));
 }
 
 /** Reads one expression. `locate` turns a place in `text` into one in the file that it came from. */
@@ -102,15 +117,77 @@ class Reader {
         // A reference has already taken in the fixed steps that follow it.
         const fixed = first.kind === "reference" && [...descend(rest)].every(({ kind }) => kind !== "reference");
         if (fixed) return { ...first, end: span.end };
-        return { ...span, kind: "other", parts: [first, ...rest] };
+        return { ...span, kind: "other", parts: [first, ...rest], form: { is: "operation" } };
       }
       default: {
         const source = this.#source(node);
         const negative = node.type === "unary_operation" && /^-(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i.test(source);
         if (negative) return this.#constant(node, new Numeral(source));
-        return { ...span, kind: "other", parts: this.#parts(node) };
+        const parts = this.#parts(node);
+        return { ...span, kind: "other", parts, form: this.#form(node, parts) };
       }
     }
+  }
+
+  #form(node: HclNode, parts: readonly Expr[]): Form | undefined {
+    const keys = (): (string | Expr)[] =>
+      parts.flatMap((part) => (part.kind === "other" && part.form?.is === "step" ? part.form.keys : [part]));
+    switch (node.type) {
+      case "get_attr":
+      case "legacy_index":
+        return { is: "step", keys: [this.#source(node).replace(/^\s*\.\s*/, "")] };
+      case "index":
+      case "new_index":
+      case "splat":
+        return { is: "step", keys: keys() };
+      case "attr_splat":
+      case "full_splat":
+        return { is: "step", keys: ["*", ...keys()] };
+      case "unary_operation":
+      case "binary_operation":
+        return { is: "operation", operator: node.children.find((child) => !child.isNamed)?.type };
+      case "for_expr":
+      case "template_directive":
+        return { is: "operation" };
+      case "for_tuple_expr":
+      case "for_object_expr": {
+        const names = childrenOf(node, "for_intro").flatMap((intro) => childrenOf(intro, "identifier"));
+        const [intro, ...results] = parts;
+        const [collection] = intro ? partsOf(intro) : [];
+        const [key, value] = node.type === "for_object_expr" ? results : [undefined, ...results];
+        if (collection === undefined || value === undefined) return undefined;
+        return { is: "for", loop: { names: names.map((name) => this.#source(name)), collection }, key, value };
+      }
+      case "template_for":
+      case "template_if":
+        return this.#directive(node, parts);
+      default:
+        return undefined;
+    }
+  }
+
+  #directive(node: HclNode, parts: readonly Expr[]): Form {
+    const span = this.#span(node);
+    const converted = node.namedChildren.filter((child) => !PUNCTUATION.test(child.type)).map(({ id }) => id);
+    const branches: Expr[][] = [];
+    let from = node.startIndex;
+    for (const child of node.namedChildren.filter(({ type }) => type !== "template_literal")) {
+      const start = child.startIndex + Math.max(0, this.#source(child).search(/[$%]\{/));
+      branches.at(-1)?.push({ ...span, kind: "constant", value: unescapeLiteral(this.text.slice(from, start), false) });
+      const part = parts[converted.indexOf(child.id)];
+      if (/_(start|intro)$/.test(child.type)) branches.push([]);
+      else if (part) branches.at(-1)?.push(part);
+      from = child.endIndex;
+    }
+    const [opening] = childrenOf(node, "template_for_start");
+    const [collection] = opening ? childrenOf(opening, "expression") : [];
+    const names = opening ? childrenOf(opening, "identifier").map((name) => this.#source(name)) : [];
+    if (!opening && branches.length === 1) branches.push([]);
+    return {
+      is: "directive",
+      branches: branches.map((inner) => ({ ...span, kind: "template", parts: inner })),
+      loop: collection && { names, collection: this.#expr(collection) },
+    };
   }
 
   #parts(node: HclNode): Expr[] {

@@ -2,8 +2,7 @@ import { dirname, isAbsolute, relative, resolve } from "node:path";
 import picomatch from "picomatch";
 import { kept } from "../../../core/once.ts";
 import { contains, statOf } from "../../../host/files.ts";
-import { listFiles } from "../../source-files.ts";
-import type { Configuration } from "./configuration.ts";
+import { type Configuration, modulesOf } from "./configuration.ts";
 import { Scope } from "./flow.ts";
 import { attribute, type Block, descend, type Entry, type Expr, stringOf, valuesAt, valuesOf } from "./syntax.ts";
 
@@ -76,10 +75,19 @@ export function readsOf(root: Configuration): Read[] {
   return reads.filter(({ path }) => !written.has(path));
 }
 
-export async function filesRead({ path, matches }: Read): Promise<string[]> {
-  const found = statOf(path);
-  if (!found?.isDirectory()) return found?.isFile() ? [path] : [];
-  return (await listFiles(path)).filter((file) => matches?.(relative(path, file)) ?? true);
+/** The files that release 0.1 counted as a module's source. Its receipts and approvals hold digests of exactly these. */
+export async function firstReleaseSource(
+  readings: readonly Configuration[],
+  list: (folder: string) => Promise<readonly string[]>,
+): Promise<string[]> {
+  const folders = [...new Set(readings.flatMap(modulesOf).map(({ dir }) => dir))];
+  const outside = readings.flatMap(readsOf).filter(({ path }) => !folders.some((folder) => contains(folder, path)));
+  const lists = [...folders.map((path): Read => ({ path })), ...outside].map(async ({ path, matches }) => {
+    const found = statOf(path);
+    if (!found?.isDirectory()) return found?.isFile() ? [path] : [];
+    return (await list(path)).filter((file) => matches?.(relative(path, file)) ?? true);
+  });
+  return (await Promise.all(lists)).flat();
 }
 
 /** The arguments, at any depth, that go to a provider or to a module whose code is not at hand. */

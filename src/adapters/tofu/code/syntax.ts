@@ -16,8 +16,25 @@ export type Expr = Span &
     /** A nested block is an object too, so keys may repeat. */
     | { readonly kind: "object"; readonly entries: readonly Entry[] }
     /** A `choice` has a condition and two branches. `other` is anything else that is computed from its parts. */
-    | { readonly kind: "template" | "tuple" | "choice" | "other"; readonly parts: readonly Expr[] }
+    | { readonly kind: "template" | "tuple" | "choice"; readonly parts: readonly Expr[] }
+    | { readonly kind: "other"; readonly parts: readonly Expr[]; readonly form?: Form }
   );
+
+/** What the parts of an `other` expression mean, where that is known. */
+export type Form =
+  /** The parts are the operands, each followed by its steps. With no operator there is only one. */
+  | { readonly is: "operation"; readonly operator?: string }
+  /** `.name`, `[key]` or `[*]`, after the part before it. `*` stands for every element. */
+  | { readonly is: "step"; readonly keys: readonly (string | Expr)[] }
+  /** `%{ if }` or `%{ for }` in a template, with the text of each branch. */
+  | { readonly is: "directive"; readonly branches: readonly Expr[]; readonly loop?: Loop }
+  /** `for NAMES in collection : key => value`. A list has no `key`. */
+  | { readonly is: "for"; readonly loop: Loop; readonly key?: Expr; readonly value: Expr };
+
+export interface Loop {
+  readonly names: readonly string[];
+  readonly collection: Expr;
+}
 
 export interface Entry {
   readonly key: Expr;

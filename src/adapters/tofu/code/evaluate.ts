@@ -1,0 +1,243 @@
+import { relative } from "node:path";
+import { kept } from "../../../core/once.ts";
+import type { Configuration } from "./configuration.ts";
+import { callFunction } from "./functions.ts";
+import {
+  ANCHOR,
+  ANYTHING,
+  concatenate,
+  distinct,
+  elementsAt,
+  exactly,
+  type Guess,
+  type Guesses,
+  guessOf,
+  HOLE,
+  isCollection,
+  keysOf,
+  listOf,
+  ROOT,
+  textsOf,
+  withoutAnchors,
+} from "./guesses.ts";
+import {
+  attribute,
+  type Block,
+  type Entry,
+  type Expr,
+  type Form,
+  type Loop,
+  partsOf,
+  stringOf,
+  valuesOf,
+} from "./syntax.ts";
+
+/** The values of a module's variables. `fallback` gives those of the variable's default. */
+export type Variables = (name: string, fallback: () => Guesses) => Guesses;
+
+/** What a name stands for that a loop or a block brings in. */
+type Binding =
+  | { readonly is: "key" | "value" | "iterator"; readonly of: Expr }
+  | { readonly is: "self"; readonly body: readonly Entry[] };
+
+/** Works out the values that the expressions in one call of a module may have, as far as their text tells. */
+export class Evaluator {
+  readonly #known = new Map<Expr, Guesses>();
+  readonly #called = new Map<Configuration, Evaluator>();
+
+  constructor(
+    readonly code: Configuration,
+    private readonly rootDir: string,
+    private readonly variables: Variables,
+  ) {}
+
+  guesses(expr: Expr | undefined): Guesses {
+    if (expr === undefined) return ANYTHING;
+    if (expr.kind === "constant") return [guessOf(expr.value)];
+    if (!this.#known.has(expr)) {
+      // Stands while it is worked out, for code that refers to itself.
+      this.#known.set(expr, ANYTHING);
+      this.#known.set(expr, distinct(this.#compute(expr)));
+    }
+    return this.#known.get(expr) ?? ANYTHING;
+  }
+
+  texts(expr: Expr | undefined): string[] {
+    return textsOf(this.guesses(expr));
+  }
+
+  /** The variables of the module that a block calls. */
+  argumentsOf(call: Block): Variables {
+    return (name, fallback) => {
+      const given = attribute(call.body, name);
+      return given
+        ? this.guesses(given).flatMap((guess) => (guess === null ? [null, ...fallback()] : [guess]))
+        : fallback();
+    };
+  }
+
+  /** The modules that the call of this name runs, or may run. */
+  called(name: string): Evaluator[] {
+    const { children, candidates, named } = this.code;
+    const call = named.get(`module.${name}`);
+    const child = children.get(name);
+    if (call === undefined) return [];
+    return (child ? [child] : (candidates.get(name) ?? [])).map((code) =>
+      kept(this.#called, code, () => new Evaluator(code, this.rootDir, this.argumentsOf(call))),
+    );
+  }
+
+  #compute(expr: Expr): Guesses {
+    switch (expr.kind) {
+      case "reference":
+        return this.#follow(expr);
+      case "template":
+        if (expr.parts.length === 1) return this.guesses(expr.parts[0]);
+        return concatenate(expr.parts.map((part) => this.texts(part)));
+      case "tuple":
+        return [listOf(expr.parts.map((part) => () => this.guesses(part)))];
+      case "object":
+        return this.#object(expr.entries);
+      case "choice": {
+        const [condition, yes, no] = expr.parts;
+        const decided = exactly(this.guesses(condition));
+        return (decided === "true" ? [yes] : decided === "false" ? [no] : [yes, no]).flatMap((e) => this.guesses(e));
+      }
+      case "call":
+        return callFunction(expr.name, () => expr.parts.map((part) => this.guesses(part)), this.rootDir);
+      default:
+        return expr.kind === "other" && expr.form ? this.#other(expr.form, expr.parts) : ANYTHING;
+    }
+  }
+
+  #object(entries: readonly Entry[]): Guesses {
+    return [
+      { entries: entries.map(({ key, value }) => [exactly(this.guesses(key)) ?? HOLE, () => this.guesses(value)]) },
+    ];
+  }
+
+  #other(form: Form, parts: readonly Expr[]): Guesses {
+    if (form.is === "step") return ANYTHING;
+    if (form.is === "directive") return form.branches.flatMap((branch) => this.texts(branch));
+    if (form.is === "for") {
+      const keys = form.key ? this.texts(form.key) : [HOLE];
+      return [{ entries: keys.map((key) => [key, () => this.guesses(form.value)]) }];
+    }
+    const operands: { readonly start: Expr; readonly keys: (string | Expr)[] }[] = [];
+    for (const part of parts) {
+      if (part.kind === "other" && part.form?.is === "step") operands.at(-1)?.keys.push(...part.form.keys);
+      else operands.push({ start: part, keys: [] });
+    }
+    // A reference has already taken the fixed steps that follow it.
+    const [left = ANYTHING, right = ANYTHING] = operands.map(({ start, keys }) =>
+      this.#step(this.guesses(start), keys.slice(start.kind === "reference" ? start.steps.length - 1 : 0)),
+    );
+    if (form.operator === undefined) return operands.length === 1 ? left : ANYTHING;
+    const result = operate(form.operator, left, right);
+    return result === undefined ? ANYTHING : [String(result)];
+  }
+
+  #step(start: Guesses, keys: readonly (string | Expr)[]): Guesses {
+    return keys.reduce<Guesses>((guesses, key) => {
+      const texts = typeof key === "string" ? [key === "*" ? HOLE : key] : this.texts(key);
+      return texts.flatMap((text) => elementsAt(guesses, text));
+    }, start);
+  }
+
+  #follow(reference: Expr & { readonly kind: "reference" }): Guesses {
+    const [first = "", name = "", ...rest] = reference.steps;
+    const body = (...address: string[]): readonly Entry[] | undefined => this.code.named.get(address.join("."))?.body;
+    switch (first) {
+      case "path":
+        if (name === "cwd") return [ANCHOR + ROOT];
+        return [ANCHOR + ((name === "module" && relative(this.rootDir, this.code.dir)) || ".")];
+      case "terraform":
+      case "tofu":
+        return name === "workspace" ? ["default"] : ANYTHING;
+      case "local":
+        return this.#step(this.guesses(valuesOf(body(first, name) ?? [])[0]), rest);
+      case "var": {
+        const fallback = (): Guesses => this.guesses(attribute(body("variable", name) ?? [], "default"));
+        return this.#step(this.variables(name, fallback), rest);
+      }
+      case "module": {
+        const [output = "", ...inside] = rest;
+        const found = this.called(name).flatMap((child) =>
+          child.guesses(attribute(child.code.named.get(`output.${output}`)?.body ?? [], "value")),
+        );
+        return found.length > 0 ? this.#step(found, inside) : ANYTHING;
+      }
+      case "data":
+        return this.#argument(body(first, name, rest[0] ?? "") ?? [], rest.slice(1));
+    }
+    const resource = body("resource", first, name);
+    if (resource) return this.#argument(resource, rest);
+
+    const steps = reference.steps.slice(1);
+    const binding = this.code.files.map(({ blocks }) => bindingsOf(blocks).get(reference)).find(Boolean);
+    if (binding === undefined) return ANYTHING;
+    if (binding.is === "self") return this.#argument(binding.body, steps);
+    const part = binding.is === "iterator" ? steps.shift() : binding.is;
+    const collection = this.guesses(binding.of);
+    return this.#step(part === "key" ? keysOf(collection) : elementsAt(collection, HOLE), steps);
+  }
+
+  /** An attribute of a resource is known where it is one of its arguments. The first step may name an instance. */
+  #argument(body: readonly Entry[], steps: readonly string[]): Guesses {
+    // `terraform_data` copies its `input` to its `output`.
+    const found = steps.slice(0, 2).map((step) => attribute(body, step === "output" ? "input" : step));
+    const at = found.findIndex(Boolean);
+    return at === -1 ? ANYTHING : this.#step(this.guesses(found[at]), steps.slice(at + 1));
+  }
+}
+
+function operate(operator: string, left: Guesses, right: Guesses): boolean | undefined {
+  const certain = ([only, ...more]: Guesses): Guess | undefined => {
+    if (only === undefined || more.length > 0 || isCollection(only)) return undefined;
+    return only?.includes(HOLE) ? undefined : only && withoutAnchors(only);
+  };
+  const [a, b] = [certain(left), certain(right)];
+  if (operator === "!") return a === undefined ? undefined : a === "false";
+  if (operator === "&&" && (a === "false" || b === "false")) return false;
+  if (operator === "||" && (a === "true" || b === "true")) return true;
+  if (a === undefined || b === undefined) return undefined;
+  return { "==": a === b, "!=": a !== b, "&&": true, "||": false }[operator];
+}
+
+const BINDINGS = new WeakMap<readonly Block[], Map<Expr, Binding>>();
+
+/** What each reference to `each`, `self`, a loop's variable or a dynamic block's iterator stands for. */
+function bindingsOf(blocks: readonly Block[]): Map<Expr, Binding> {
+  const cached = BINDINGS.get(blocks);
+  if (cached) return cached;
+  const found = new Map<Expr, Binding>();
+  type Names = ReadonlyMap<string, Binding>;
+
+  const visitBody = (body: readonly Entry[], name: string, outer: Names): void => {
+    const [of, iterator] = [attribute(body, "for_each"), attribute(body, "iterator")];
+    const own = iterator?.kind === "reference" ? (iterator.steps[0] ?? name) : name;
+    const names: Names = of ? new Map([...outer, [own, { is: "iterator", of }]]) : outer;
+    for (const { key, value } of body) {
+      visit(key, names);
+      if (value.kind === "object") visitBody(value.entries, stringOf(key) ?? "", names);
+      else visit(value, names);
+    }
+  };
+  const visit = (expr: Expr, outer: Names): void => {
+    const binding = expr.kind === "reference" && outer.get(expr.steps[0] ?? "");
+    if (binding) found.set(expr, binding);
+    const loop = expr.kind === "other" && expr.form && "loop" in expr.form ? expr.form.loop : undefined;
+    const names: Names = loop ? new Map([...outer, ...variablesOf(loop)]) : outer;
+    for (const part of partsOf(expr)) visit(part, names);
+    // The loop's own variables don't reach its collection.
+    if (loop) visit(loop.collection, outer);
+  };
+  for (const { body } of blocks) visitBody(body, "each", new Map([["self", { is: "self", body }]]));
+  BINDINGS.set(blocks, found);
+  return found;
+}
+
+/** A loop's last variable is the element, and one before it is the key. */
+function variablesOf({ names, collection }: Loop): [string, Binding][] {
+  return names.map((name, at) => [name, { is: at === names.length - 1 ? "value" : "key", of: collection }]);
+}

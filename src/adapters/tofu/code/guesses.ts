@@ -1,0 +1,99 @@
+import { isList, isMap, Secret, textOf, type Value } from "../../../core/values.ts";
+
+/** In a text: a part that can't be worked out. */
+export const HOLE = "\u0000";
+/** In a text: the place where `path.module` or another path starts. It has no width. */
+export const ANCHOR = "\u0001";
+/** In a text: the absolute path of the root module, whose own characters must not be read as a shell's. */
+export const ROOT = "\u0002";
+const MOST_GUESSES = 64;
+
+/** One value that an expression may have. Numbers and booleans are their text. */
+export type Guess = string | null | Collection;
+
+/** A list, a set, a map or an object. Its elements are worked out on demand. */
+export interface Collection {
+  readonly entries: readonly (readonly [key: string, value: () => Guesses])[];
+}
+
+/** Every value that an expression may have. There is none where it fails, as a missing key does. */
+export type Guesses = readonly Guess[];
+
+export const ANYTHING: Guesses = [HOLE];
+
+export function isCollection(guess: Guess): guess is Collection {
+  return typeof guess === "object" && guess !== null;
+}
+
+export function guessOf(value: Value): Guess {
+  if (value instanceof Secret) return guessOf(value.reveal());
+  if (!isList(value) && !isMap(value)) return value === null ? null : (textOf(value) ?? HOLE);
+  return { entries: Object.entries(value).map(([key, item]) => [key, () => [guessOf(item)]]) };
+}
+
+export function listOf(items: readonly (() => Guesses)[]): Collection {
+  return { entries: items.map((item, index) => [String(index), item]) };
+}
+
+export function distinct(guesses: Guesses): Guesses {
+  const all = [...new Set(guesses)];
+  return all.length > MOST_GUESSES ? [...all.slice(0, MOST_GUESSES - 1), HOLE] : all;
+}
+
+/** The elements at a key. A key with a hole in it may be any. */
+export function elementsAt(guesses: Guesses, key: string): Guesses {
+  const found = guesses.flatMap((guess) => {
+    if (!isCollection(guess)) return guess === null ? [] : key === HOLE ? [guess] : ANYTHING;
+    const fitting = guess.entries.filter(([own]) => own === key || own.includes(HOLE) || key.includes(HOLE));
+    return fitting.flatMap(([, value]) => value());
+  });
+  return distinct(found);
+}
+
+export function keysOf(guesses: Guesses): Guesses {
+  return distinct(guesses.flatMap((guess) => (isCollection(guess) ? guess.entries.map(([key]) => key) : ANYTHING)));
+}
+
+/** The guesses where a text is wanted. */
+export function textsOf(guesses: Guesses): string[] {
+  const texts = guesses.flatMap((guess) => (isCollection(guess) ? HOLE : (guess ?? [])));
+  return guesses.length === 0 ? [HOLE] : texts;
+}
+
+/** Every text in the guesses, at any depth, with the key that it stands under. */
+export function leavesOf(guesses: Guesses, name: string, depth = 6): [name: string, text: string][] {
+  return guesses.flatMap((guess): [string, string][] => {
+    if (!isCollection(guess)) return guess === null ? [] : [[name, guess]];
+    if (depth === 0) return [];
+    return guess.entries.flatMap(([key, value]) => leavesOf(value(), /^\d+$/.test(key) ? name : key, depth - 1));
+  });
+}
+
+/** Each way to take one text from every list, joined. */
+export function concatenate(lists: readonly (readonly string[])[]): string[] {
+  return lists.reduce<string[]>(
+    (texts, list) => textsOf(distinct(texts.flatMap((start) => list.map((end) => start + end)))),
+    [""],
+  );
+}
+
+/** The one text, if it is certain. */
+export function exactly(guesses: Guesses): string | undefined {
+  const [only] = guesses;
+  return guesses.length === 1 && typeof only === "string" && !only.includes(HOLE) ? only : undefined;
+}
+
+export function withoutAnchors(text: string): string {
+  return text.replaceAll(ANCHOR, "");
+}
+
+/** A glob or a shell's pattern, with a hole for each wildcard. */
+export function wildcardsAsHoles(glob: string): string {
+  return glob.replace(/\*\*\/\**|\*+|\?|\{[^{}]*,[^{}]*\}|\[[^\]]+\]/g, HOLE);
+}
+
+/** Matches what a path with holes may be, and what lies below that. */
+export function patternOf(path: string, hole: "one name" | "any path"): RegExp {
+  const pieces = path.split(HOLE).map((piece) => piece.replace(/[^\w/]/g, "\\$&"));
+  return new RegExp(`^${pieces.join(hole === "one name" ? "[^/]*" : ".*")}(/|$)`, "s");
+}
