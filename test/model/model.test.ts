@@ -1,0 +1,31 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { loadModel } from "./bundle.ts";
+import { EXAMPLES } from "./examples.ts";
+import { type Sequence, sequences } from "./sequences.ts";
+
+// MODEL_SEQUENCES=20000 plays more sequences, and MODEL_SEED=7 plays other ones.
+const numRuns = Number(process.env.MODEL_SEQUENCES ?? 300);
+const seed = Number(process.env.MODEL_SEED ?? 1);
+
+/** Kinds of step and feature that the engine does not get right yet. */
+const NOT_YET = /_apply|generate|env_vars|lose|empty|tool is killed|amend|"list"/;
+const isOn = (sequence: Sequence): boolean => !NOT_YET.test(JSON.stringify(sequence));
+
+const { play } = await loadModel();
+
+test.each(Object.entries(EXAMPLES).filter(([, sequence]) => isOn(sequence)))("%s", async (_, sequence) => {
+  await expect(play(sequence)).resolves.toBeUndefined();
+});
+
+test(`no rule is broken in ${numRuns} random sequences`, { timeout: numRuns * 1000 + 120_000 }, async () => {
+  const run = await fc.check(fc.asyncProperty(sequences.filter(isOn), play), { seed, numRuns, unbiased: true });
+  if (!run.failed) return;
+  const where = `Sequence ${run.numRuns} of MODEL_SEED=${seed} fails, and shrinks to this, for examples.ts:`;
+  expect.fail(`${where}\n${format(run.counterexample![0])}\n${run.errorInstance}`);
+});
+
+function format({ steps, ...project }: Sequence): string {
+  const lines = steps.map((step) => `  ${JSON.stringify(step)},\n`).join("");
+  return `${JSON.stringify(project).slice(0, -1)},steps:[\n${lines}]}`.replace(/"(\w+)":/g, "$1: ");
+}

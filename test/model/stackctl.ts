@@ -1,0 +1,131 @@
+import { SAFE_AWS } from "../../lab/environment.ts";
+import { diagnosticsOf } from "../../src/core/diagnostics.ts";
+import type { Io } from "../../src/core/events.ts";
+import { apply } from "../../src/engine/apply.ts";
+import { plan } from "../../src/engine/plan.ts";
+import { select, selectOne } from "../../src/engine/select.ts";
+import { moveState } from "../../src/engine/state-upkeep.ts";
+import { status } from "../../src/engine/status.ts";
+import { unlock } from "../../src/engine/unlock.ts";
+import { Workspace } from "../../src/engine/workspace.ts";
+import { loadApprovals } from "../../src/state/approval.ts";
+import { stacksOf } from "./project.ts";
+import { newProcess, type Process, secretsOf, type World } from "./world.ts";
+
+// The only file that calls the engine. It does what `src/commands/` does, with no flags to parse and no screen.
+
+export type Command =
+  | { readonly name: "status" }
+  | { readonly name: "unlock"; readonly id: string }
+  | { readonly name: "state move"; readonly from: string; readonly to: string }
+  | RunCommand;
+
+export interface RunCommand {
+  readonly name: "plan" | "apply" | "destroy";
+  readonly ids: readonly string[];
+  /** For a plan `--out-dir`, and otherwise `--plans`. */
+  readonly plans?: string;
+  /** A person at a terminal, who does this while reading the plans and then says yes. Without one it is `--yes`. */
+  readonly person?: () => void;
+  readonly resume?: boolean;
+  readonly allowDestroy?: boolean;
+}
+
+export interface Answer {
+  /** By id. A stack that the command did not come to has none. */
+  readonly statuses: Readonly<Record<string, string>>;
+  readonly errors: readonly { readonly code: string; readonly message: string; readonly stack?: string }[];
+}
+
+export async function stackctl(world: World, command: Command, mishap?: Process["mishap"]): Promise<Answer> {
+  world.process = newProcess(mishap);
+  const { root } = world.checkout;
+  const { secret, getenv, token } = secretsOf(world);
+  let workspace: Workspace | undefined;
+  try {
+    workspace = await Workspace.open({
+      root,
+      cwd: root,
+      env: { ...SAFE_AWS, PHRASE: secret, DB_PASSWORD: getenv, CI_TOKEN: token },
+      signals: { interrupt: world.process.interrupt.signal, kill: new AbortController().signal },
+      access: command.name === "plan" || command.name === "status" ? "read" : "write",
+    });
+    const { stacks = [], diagnostics = [] } = await execute(world, workspace, command);
+    world.process.output.push(JSON.stringify([stacks, diagnostics]));
+    const problems = [...diagnostics, ...stacks.flatMap((stack) => stack.diagnostics ?? [])];
+    return {
+      statuses: Object.fromEntries(stacks.map(({ id, status }) => [id, status])),
+      errors: problems.filter(({ severity }) => severity === "error"),
+    };
+  } catch (thrown) {
+    const errors = diagnosticsOf(thrown).map((one) => workspace?.masker.diagnostic(one) ?? one);
+    world.process.output.push(JSON.stringify(errors));
+    return { statuses: {}, errors };
+  } finally {
+    workspace?.data.close();
+  }
+}
+
+type Diagnostics = Readonly<ReturnType<typeof diagnosticsOf>>;
+interface Result {
+  readonly stacks?: readonly { readonly id: string; readonly status: string; readonly diagnostics?: Diagnostics }[];
+  readonly diagnostics?: Diagnostics;
+}
+
+async function execute(world: World, workspace: Workspace, command: Command): Promise<Result> {
+  const io = ioOf(world, command);
+  switch (command.name) {
+    case "status": {
+      const { standings, problems } = await status(workspace, await select(workspace, { selectors: [] }));
+      return { stacks: standings, diagnostics: problems };
+    }
+    case "unlock":
+      return unlock(workspace, command.id, false).then(() => ({}));
+    case "state move":
+      return moveState(command.from, await selectOne(workspace, command.to), io).then(() => ({}));
+    case "plan": {
+      const selection = await select(workspace, { selectors: command.ids });
+      return plan(workspace, selection, io, { mode: "normal", parallelism: 2, outDir: command.plans });
+    }
+    default: {
+      const { ids, plans, person, resume } = command;
+      const approvals = plans === undefined ? undefined : await loadApprovals(plans, workspace.project.name);
+      const within = approvals && new Set(approvals.keys());
+      const selection = await select(workspace, { selectors: plans ? [] : ids, within, pending: resume });
+      return apply(workspace, selection, io, {
+        mode: command.name === "destroy" ? "destroy" : "normal",
+        // With one stack at a time, a seed kills stackctl at the same write in every run.
+        parallelism: 1,
+        yes: !plans && !person,
+        allowDestroy: command.allowDestroy ? ids : [],
+        approvals,
+        resume,
+      });
+    }
+  }
+}
+
+function ioOf(world: World, command: Command): Io {
+  const { facts, output } = world.process;
+  const stacks = stacksOf(world.project);
+  const note = (kind: "deferred" | "reviewed", only?: string): void => {
+    for (const { id, label } of stacks) if (only === undefined || id === only) facts.push({ kind, label });
+  };
+  const person = "person" in command ? command.person : undefined;
+  return {
+    emit(event) {
+      // The results at the end of a phase were each told before.
+      if (event.type !== "phase-ended") output.push(JSON.stringify(event));
+      if (event.type === "stack-ended" && event.result.status === "deferred") note("deferred", event.result.id);
+      if (event.type === "phase-ended" && event.phase.startsWith("plan")) note("reviewed");
+    },
+    confirm:
+      person &&
+      (async (question) => {
+        output.push(JSON.stringify(question));
+        if (question.about) note("reviewed", question.about.result.id);
+        else person();
+        return true;
+      }),
+  };
+}

@@ -1,0 +1,63 @@
+import type { S3Backend } from "../../src/core/backend.ts";
+import { failure } from "../../src/core/diagnostics.ts";
+import type { Identity } from "../../src/host/aws/identity.ts";
+import { locksIn } from "../../src/state/locks.ts";
+import type { StateStore } from "../../src/state/store.ts";
+import { current } from "./world.ts";
+
+export function assertAlive(): void {
+  if (current.world.process.killed) throw failure("killed", "stackctl was killed");
+}
+
+/** A bucket in memory. */
+export function memoryStore(backend: S3Backend, identity: Identity): StateStore {
+  const { objects, buckets, process } = current.world;
+  const uri = (key: string): string => `s3://${backend.bucket}/${key}`;
+
+  const beforeWrite = (): void => {
+    if (process.mishap?.kind === `stackctl is killed at write ${++process.writes}`) process.killed = true;
+    assertAlive();
+    if (!buckets.has(backend.bucket)) throw failure("no-bucket", `there is no bucket ${backend.bucket}`);
+  };
+  const read = async (key: string): Promise<Buffer | undefined> => {
+    assertAlive();
+    const text = objects.get(uri(key));
+    return text === undefined ? undefined : Buffer.from(text);
+  };
+  const write: StateStore["write"] = async (key, body, options) => {
+    beforeWrite();
+    if (options?.ifAbsent && objects.has(uri(key))) return false;
+    const text = Buffer.from(body).toString();
+    if (!key.endsWith("/state.json")) process.output.push(text);
+    objects.set(uri(key), text);
+    return true;
+  };
+  const remove = async (key: string): Promise<void> => {
+    beforeWrite();
+    objects.delete(uri(key));
+  };
+
+  return {
+    backend,
+    identity,
+    connection: async () => ({ region: "eu-west-1" }),
+    kmsKeyArn: async () => undefined,
+    uri,
+    read,
+    write,
+    remove,
+    async list(prefix) {
+      const uris = [...objects.keys()].filter((one) => one.startsWith(uri(prefix)));
+      return uris.map((one) => one.slice(uri("").length)).sort();
+    },
+    ...locksIn([
+      {
+        take: (key, record) => write(key, record, { ifAbsent: true }),
+        async find(key) {
+          const record = await read(key);
+          return record && { record: record.toString(), release: () => remove(key) };
+        },
+      },
+    ]),
+  };
+}

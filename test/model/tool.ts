@@ -1,0 +1,185 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import * as z from "zod";
+import type { Adapter, Driver, Job, Session } from "../../src/adapters/adapter.ts";
+import { Cancelled, failure } from "../../src/core/diagnostics.ts";
+import {
+  hasSecret,
+  mapEntries,
+  mapLeaves,
+  markSecret,
+  reveal,
+  textOf,
+  Unknown,
+  type Value,
+  type ValueMap,
+} from "../../src/core/values.ts";
+import { stacksOf } from "./project.ts";
+import { assertAlive } from "./store.ts";
+import {
+  type Attributes,
+  type Change,
+  type Context,
+  current,
+  inAnyJob,
+  outputsOf,
+  replaceServer,
+  saveState,
+  stateAt,
+  stateKey,
+  UNKNOWN,
+} from "./world.ts";
+
+/** A small OpenTofu. Each module makes a server and then a disk, and outputs the server's id and password. */
+export const tool: Adapter = {
+  name: "model",
+  settings: z.strictObject({}),
+  locating: [],
+  previewsUnknowns: true,
+  savesPlans: true,
+  load: async () => driver,
+};
+
+const driver: Driver = {
+  describe: async () => ({ outputs: new Set(["id", "password"]) }),
+  files: async ({ dir }) => ({ source: [join(dir, "code.txt")], settings: [] }),
+  version: async () => ({ program: "model", version: "1.0.0" }),
+  async locate({ project, id, store }) {
+    const key = stateKey(project, id);
+    return { uri: store.uri(key), details: { key } };
+  },
+  async readState({ location }) {
+    assertAlive();
+    const state = stateAt(current.world, location.uri);
+    return {
+      exists: state !== undefined,
+      applied: Boolean(state?.resources.length),
+      version: state && String(state.serial),
+      outputs: async () => (state?.outputs ? markOutputs(state.outputs) : {}),
+    };
+  },
+  lockHolder: async ({ location }) => current.world.objects.get(`${location.uri}.lock`),
+  unlock: ({ store, location }) => store.remove(`${location.details.key}.lock`),
+  async moveState(from, to) {
+    const [old, present] = await Promise.all([from, to].map((one) => one.store.read(one.location.details.key!)));
+    if (!old?.length) return;
+    if (stateAt(current.world, to.location.uri)?.resources.length && !old.equals(present!)) {
+      throw failure("state-exists", `${to.location.uri} holds another state`);
+    }
+    await to.store.write(to.location.details.key!, old);
+    await from.store.remove(from.location.details.key!);
+  },
+  prepare: async (job) => session(job),
+};
+
+function session(job: Job): Session {
+  const { world } = current;
+  const inputs = mapLeaves(reveal(job.inputs), (leaf) => (leaf instanceof Unknown ? UNKNOWN : leaf));
+  const { label, ...server } = inputs as Attributes & { label: string };
+  if (Array.isArray(server.set)) Object.assign(server, { set: [...new Set(server.set)].sort() });
+  const wanted: Record<string, Attributes> = { server, disk: server.size ? { size: server.size } : {} };
+  const context: Context = {
+    code: readFileSync(join(job.module.dir, "code.txt"), "utf8"),
+    mode: job.env.MODE && inAnyJob(world, job.env.MODE),
+    generated: textOf(job.module.generated["generated.txt"]),
+  };
+  const unsupported = () => Promise.reject(new Error("the model does not use this"));
+  let changes: Change[] = [];
+
+  return {
+    async plan(mode) {
+      assertAlive();
+      const state = stateAt(world, job.location.uri);
+      changes = Object.entries(wanted).flatMap(([address, after]): Change[] => {
+        const before = state?.resources.find((one) => one.address === address)?.attributes;
+        if (mode === "destroy") return before ? [{ address, action: "delete" }] : [];
+        if (isDeepStrictEqual(before, after)) return [];
+        return [{ address, after, action: !before ? "create" : before.zone === after.zone ? "update" : "replace" }];
+      });
+      world.process.facts.push({ kind: "planned", label, changes, context });
+      // Tools print what they are given.
+      const display = [job.runner.write(JSON.stringify([inputs, job.env.MODE]))];
+      const sameServer = changes.every(({ address, action }) => address !== "server" || action === "update");
+      const known = sameServer ? outputsOf(state?.resources ?? []) : undefined;
+      const unknown = { id: new Unknown(), password: new Unknown([], true) };
+      const plan = {
+        changes: changes.map(({ after, ...change }) => ({ ...change, after: after && mark(after, job.inputs) })),
+        outputs: mode === "destroy" ? {} : known ? markOutputs(known) : unknown,
+        display,
+        notes: [],
+        native: async () => null,
+      };
+      const applicable = job.backendReady && !Object.values(server).flat().includes(UNKNOWN);
+      return applicable ? { ...plan, kind: "applicable", mode } : { ...plan, kind: "preview" };
+    },
+    async apply() {
+      assertAlive();
+      world.process.facts.push({ kind: "started", label, context });
+      for (const change of changes.slice(0, 1)) carryOut(job, label, change);
+      strike(job, label);
+      for (const change of changes.slice(1)) carryOut(job, label, change);
+      const state = stateAt(world, job.location.uri);
+      const outputs = outputsOf(state?.resources ?? []);
+      if (state && state.outputs?.id !== outputs?.id) saveState(world, job.location.uri, { ...state, outputs });
+      job.runner.write(`password = ${server.password}`, { live: true });
+      world.process.facts.push({ kind: "finished", label, serial: stateAt(world, job.location.uri)?.serial });
+      return { complete: true, notes: [] };
+    },
+    drift: unsupported,
+    validate: unsupported,
+    exec: unsupported,
+  };
+}
+
+/** Changes the cloud, and then the state. Outputs follow only at the end of the apply. */
+function carryOut({ id, location }: Job, label: string, change: Change): void {
+  const { world } = current;
+  const { address, action, after } = change;
+  const state = stateAt(world, location.uri);
+  const old = state?.resources.find((one) => one.address === address);
+  const made = after
+    ? [{ id: action === "update" ? old!.id : `i-${++world.serial}`, label, address, attributes: after }]
+    : [];
+  world.cloud = [...world.cloud.filter((one) => one.id !== old?.id), ...made];
+  world.process.facts.push({ kind: "changed", label, change });
+  const { mishap } = world.process;
+  if (mishap?.kind === "the tool is killed" && mishap.id === id) return;
+  const resources = [...(state?.resources.filter((one) => one !== old) ?? []), ...made];
+  saveState(world, location.uri, { resources, outputs: resources.length > 0 ? state?.outputs : undefined });
+}
+
+/** Lets the step's mishap happen, if it is one of the tool's and meant for this stack. */
+function strike({ id, location, inputs }: Job, label: string): void {
+  const { world } = current;
+  const { process } = world;
+  const kind = process.mishap?.id === id ? process.mishap.kind : undefined;
+  if (!kind || kind === "a hook fails" || kind.startsWith("stackctl")) return;
+  if (process.facts.some((fact) => fact.kind === "struck")) return;
+  process.facts.push({ kind: "struck", label });
+  if (kind === "Ctrl-C") {
+    process.interrupt.abort();
+    throw new Cancelled();
+  }
+  if (kind === "the tool is killed") {
+    world.objects.set(`${location.uri}.lock`, "a tool that was killed");
+    throw failure("tool-killed", "the tool was killed");
+  }
+  if (kind === "the tool is throttled while its dependency is replaced") {
+    const upstream = stacksOf(world.project).find((stack) => stack.id === id)?.upstream;
+    if (upstream) replaceServer(world, upstream.id);
+  }
+  throw failure("tool-failed", `${kind}, with the password ${textOf(inputs.password)}`);
+}
+
+/** Attributes as an adapter reports them. */
+function mark(attributes: Attributes, inputs: ValueMap): Value {
+  return mapEntries(attributes as ValueMap, (plain, name) => {
+    const value = mapLeaves(plain, (leaf) => (leaf === UNKNOWN ? new Unknown() : leaf));
+    return hasSecret(inputs[name]!) ? markSecret(value) : value;
+  });
+}
+
+function markOutputs({ id, password }: { id: string; password: string }): ValueMap {
+  return { id, password: markSecret(password) };
+}
