@@ -1,6 +1,6 @@
 import type { ToolSchema } from "../config/model.ts";
-import type { Position } from "../core/diagnostics.ts";
-import type { Change, LogSpan } from "../core/results.ts";
+import type { Diagnostic, Position } from "../core/diagnostics.ts";
+import type { Change, LogSpan, PlanDetails } from "../core/results.ts";
 import type { Value, ValueMap } from "../core/values.ts";
 import type { Env, Runner } from "../host/runner.ts";
 import type { StateStore } from "../state/store.ts";
@@ -11,6 +11,8 @@ export interface Adapter extends ToolSchema {
   readonly previewsUnknowns: boolean;
   /** Whether `apply` does exactly what an earlier plan of the session said, however long ago that was. */
   readonly savesPlans: boolean;
+  /** The file in the module's folder where the tool leaves state that it could not save. */
+  readonly unsavedStateFile?: string;
   /** Called once for a run, so a driver may keep what its stacks share. */
   load(host: DriverHost): Promise<Driver>;
 }
@@ -74,6 +76,8 @@ export interface Driver {
    * the tool's command that puts such a file back, as `["tofu", "state", "push"]`.
    */
   unpushed?(access: StateAccess, rescued: Buffer): Promise<readonly string[] | undefined>;
+  /** Rescued state as the tool's push command takes it, where that is not as it was saved. */
+  pushable?(access: StateAccess, rescued: Buffer): Promise<string | undefined>;
   /** The program that runs a stack with these settings, and its version, for `requires` and `doctor`. */
   version(settings: ValueMap, runner: Runner): Promise<{ readonly program: string; readonly version: string }>;
   /** Readies the work folder. */
@@ -196,6 +200,17 @@ export interface StateAccess {
   setting(key: string): Promise<Value | undefined>;
   /** For state that only the tool can read. It runs as the store's identity, apart from the stack's own folder. */
   workplace(): Promise<Workplace>;
+  /** For state whose key the module's code gives. Undefined for an orphan. */
+  readonly code?: StateCode;
+}
+
+/** The parts of a stack that can hold the key of its state. Each is evaluated on demand. */
+export interface StateCode {
+  module(): Promise<Module>;
+  /** The stack's `env_vars` that are known. */
+  env(): Promise<Env>;
+  /** Only these inputs are evaluated. */
+  inputs(names: ReadonlySet<string>): Promise<ValueMap>;
 }
 
 export interface StateSnapshot {
@@ -274,6 +289,8 @@ export interface Plan extends Findings {
   readonly outputs: Value;
   /** The tool's own plan, for policies. It may hold secrets. */
   native(): Promise<Value>;
+  /** What approvals need to know beyond the changes. */
+  readonly details?: PlanDetails;
 }
 
 /** Made from known inputs against the real backend. */
@@ -303,12 +320,14 @@ export interface Applied {
   readonly notes: readonly string[];
 }
 
-/** Thrown by `apply` once state that the tool could not save is in the job's `rescueFile`. */
+/** Thrown by `apply` with state that the tool could not save. */
 export class UnsavedState extends Error {
   constructor(
     toolMessage: string,
     /** The tool's command that puts a file's state back, as `["tofu", "state", "push"]`. */
     readonly pushCommand: readonly string[],
+    /** `file` is undefined where no disk took it. `ifLost` is the error for state that is then kept nowhere. */
+    readonly rescued?: { readonly state: Buffer; readonly file?: string; readonly ifLost: Diagnostic },
   ) {
     super(toolMessage);
   }

@@ -145,10 +145,11 @@ export class Run {
     return { id, tool: this.#tools.get(id) ?? "", startedAt: Date.now(), durationMs: 0, dependencies, ...nothing };
   }
 
-  /** What an interrupted tool says is in its log. Only unsaved state is too grave to leave there. */
+  /** What an interrupted tool says is in its log. Only state that was not saved is too grave to leave there. */
   #mishap(step: Step, thrown: unknown): Outcome {
     const problems = thrown instanceof Cancelled ? [] : diagnosticsOf(thrown);
-    if (problems.some(({ code }) => code === "state-not-saved")) return { status: "failed", problems };
+    if (problems.some(({ code }) => code === "state-not-saved" || code === "tool-killed"))
+      return { status: "failed", problems };
     if (step.timedOut !== undefined) {
       const at = step.stack.definition.positionOf(["timeout"]);
       const message = `${step.stack.id} was interrupted at its timeout of ${ms(step.timedOut)}`;
