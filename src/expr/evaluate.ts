@@ -27,6 +27,8 @@ export interface Scope {
   readonly explores: boolean;
   /** Counts work, and fails past the limit. */
   spend(steps: number): void;
+  /** Told of each operation's operands and result, to follow credentials through it. */
+  computed?(operands: readonly Value[], result: Value): void;
 }
 
 /** Errors that stand even in a branch that may never be taken, because the graph has to be right beforehand. */
@@ -84,6 +86,8 @@ export function hasKey(container: Value, key: Value): Value {
 }
 
 const isPlain = (value: Value): boolean => !(value instanceof Unknown || value instanceof Secret);
+
+const asValue = (item: Value | Native): Value => (item instanceof Native ? item.toValue() : item);
 
 /** Most operations pass over an entry in a tenth of the time of a step of this walk. These are slower. */
 const STEPS_PER_ENTRY: Readonly<Record<string, number>> = { tojson: 1, fromjson: 2, toyaml: 10, fromyaml: 2 };
@@ -150,12 +154,14 @@ class Evaluator {
     }
     if (name !== "size" || !isList(operands[0] as Value)) this.weigh(operands, name);
     this.scope.spend(name === "matches" ? 200 : 2);
-    return this.weigh([apply(form, name, operands)] as const)[0];
+    const result = apply(form, name, operands);
+    this.scope.computed?.(operands.map(asValue), asValue(result));
+    return this.weigh([result] as const)[0];
   }
 
   private weigh<T extends readonly (Value | Native)[]>(operands: T, operation = ""): T {
     const rate = field(STEPS_PER_ENTRY, operation) ?? 0.1;
-    for (const item of operands) this.scope.spend(rate * sizeOf(item instanceof Native ? item.toValue() : item));
+    for (const item of operands) this.scope.spend(rate * sizeOf(asValue(item)));
     return operands;
   }
 
