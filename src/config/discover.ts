@@ -1,6 +1,8 @@
 import { type Dirent, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { join } from "node:path";
-import { error } from "../core/diagnostics.ts";
+import { dirname, join } from "node:path";
+import { distance } from "fastest-levenshtein";
+import { type Diagnostic, error } from "../core/diagnostics.ts";
+import { swapsLetters } from "../core/misspelling.ts";
 import { LIMITS } from "../expr/limits.ts";
 import { ENVIRONMENT_FILE, topOf } from "./document.ts";
 import type { Problems } from "./nodes.ts";
@@ -20,6 +22,22 @@ export interface EnvironmentFolder {
 interface Listing {
   readonly files: readonly string[];
   readonly folders: readonly string[];
+  /** The files, YAML or not, whose names are nearly `env.yaml`. */
+  readonly nearMarkers: readonly string[];
+}
+
+function isNearMarker(name: string): boolean {
+  const near = (written: string, meant: string): boolean =>
+    distance(written, meant) <= 1 || swapsLetters(written, meant);
+  const lower = name
+    .toLowerCase()
+    .replace(/^\./, "")
+    .replace(/(?<=\.ya?ml)\.(ya?ml|txt)$/, "");
+  const [stem = "", ending = "yaml", ...more] = lower.split(".");
+  if (near(lower, ENVIRONMENT_FILE)) return true;
+  return (
+    more.length === 0 && (near(stem, "env") || near(stem, "environment")) && (near(ending, "yaml") || ending === "yml")
+  );
 }
 
 function isFolder(parent: string, entry: Dirent): boolean {
@@ -30,6 +48,7 @@ function isFolder(parent: string, entry: Dirent): boolean {
 
 class Walk {
   readonly found: EnvironmentFolder[] = [];
+  readonly strays: string[] = [];
   /** The real paths of the folders being walked, so that a link back up is not followed. */
   private readonly trail = new Set<string>();
 
@@ -41,14 +60,15 @@ class Walk {
   private enter(dir: string, visit: (listing: Listing) => void): void {
     const path = realpathSync(join(this.root, dir));
     if (this.trail.has(path)) return;
-    const [files, folders]: [string[], string[]] = [[], []];
+    const [files, folders, nearMarkers]: [string[], string[], string[]] = [[], [], []];
     for (const entry of readdirSync(path, { withFileTypes: true })) {
+      if (!entry.name.startsWith("_") && isNearMarker(entry.name)) nearMarkers.push(`${dir}/${entry.name}`);
       if (/^[_.]|^node_modules$/.test(entry.name)) continue;
       if (isFolder(path, entry)) folders.push(`${dir}/${entry.name}`);
       else if (/(?<!\.sops)\.ya?ml$/.test(entry.name)) files.push(`${dir}/${entry.name}`);
     }
     this.trail.add(path);
-    visit({ files: files.sort(), folders: folders.sort() });
+    visit({ files: files.sort(), folders: folders.sort(), nearMarkers });
     this.trail.delete(path);
   }
 
@@ -67,7 +87,7 @@ class Walk {
   }
 
   layer(dir: string, above: EnvironmentFolder["layers"]): void {
-    this.enter(dir, ({ files, folders }) => {
+    this.enter(dir, ({ files, folders, nearMarkers }) => {
       const layers = [...above, files];
       const marker = `${dir}/${ENVIRONMENT_FILE}`;
       if (files.includes(marker) && dir !== LIVE) return this.environment(dir, layers, this.filesUnder(folders));
@@ -80,7 +100,9 @@ class Walk {
           `rename it to ${ENVIRONMENT_FILE}`,
         );
       }
+      const before = this.found.length;
       for (const folder of folders) this.layer(folder, layers);
+      if (this.found.length === before && dir !== LIVE) this.strays.push(...nearMarkers);
     });
   }
 
@@ -98,19 +120,33 @@ class Walk {
   }
 }
 
-export function findEnvironments(root: string, problems: Problems): EnvironmentFolder[] {
+/** `strays` are named nearly `env.yaml`, in folders that neither are an environment nor hold one. */
+export function findEnvironments(root: string, problems: Problems): { folders: EnvironmentFolder[]; strays: string[] } {
   const walk = new Walk(root, problems);
   if (existsSync(join(root, LIVE))) walk.layer(LIVE, []);
-  return walk.found;
+  return { folders: walk.found, strays: walk.strays };
 }
 
-/** Such a file may be a manifest or a template that is no YAML at all, so it is searched and not parsed. */
-export function checkUnread(root: string, file: string, problems: Problems): void {
+/** Such a file may be data, a manifest or a template that is no YAML at all, so it is searched and not parsed. */
+function linesOf(root: string, file: string): string[] | undefined {
   const path = join(root, file);
   const stats = statSync(path, { throwIfNoEntry: false });
-  if (!stats?.isFile() || stats.size > LIMITS.fileBytes) return;
-  const lines = new TextDecoder().decode(readFileSync(path)).split("\n");
-  const index = lines.findIndex((line) => /^["']?stacks["']?\s*:/.test(line));
+  if (!stats?.isFile() || stats.size > LIMITS.fileBytes) return undefined;
+  return new TextDecoder().decode(readFileSync(path)).split("\n");
+}
+
+/** Tells an environment's file, which is empty or has mostly these keys at its top, from data with a similar name. */
+export function misspeltMarker(root: string, file: string, keys: readonly string[]): Diagnostic[] {
+  const lines = linesOf(root, file)?.filter((line) => !/^\s*(#|$)|^(---|\{\})\s*$/.test(line));
+  if (lines === undefined) return [];
+  const own = lines.flatMap((line) => /^\{?["']?([\w-]+)["']?\s*:/.exec(line)?.[1] ?? []);
+  if (lines.length > 0 && 2 * own.filter((key) => keys.includes(key)).length <= own.length) return [];
+  const hint = `rename it to ${ENVIRONMENT_FILE}, or start its name with "_" if ${dirname(file)} is to be none`;
+  return [error("invalid-environment", `${file} does not make an environment`, { at: topOf(file), hint })];
+}
+
+export function checkUnread(root: string, file: string, problems: Problems): void {
+  const index = (linesOf(root, file) ?? []).findIndex((line) => /^["']?stacks["']?\s*:/.test(line));
   if (index === -1) return;
   problems.add(
     error("unread-file", `${file} has stacks, but an environment's subfolders are not layers`, {

@@ -115,6 +115,10 @@ export class Documents {
     return [...this.read.keys()];
   }
 
+  all(): MapNode[] {
+    return [...this.read.values()];
+  }
+
   /** A file that can't be understood is reported, and stands as an empty one. */
   get(file: string, kind: FileKind, importedAt?: Position): MapNode {
     const parse = (): MapNode | undefined => this.parse(file, kind, importedAt);

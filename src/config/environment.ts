@@ -8,6 +8,7 @@ import { mapLeaves, type Value, type ValueMap } from "../core/values.ts";
 import { ENVIRONMENT_FILE } from "./document.ts";
 import type { Estate } from "./estate.ts";
 import type { Entry } from "./merge.ts";
+import { writtenKeys } from "./misspelt-names.ts";
 import type { Environment, StateSettings } from "./model.ts";
 import { childOf, closest, inTurn, type MapNode, type Node, standing } from "./nodes.ts";
 import { OutputUsers } from "./output-users.ts";
@@ -34,6 +35,7 @@ export class MergedEnvironment implements Environment {
   readonly defaults: readonly Node[];
   readonly templates: ReadonlyMap<string, readonly Node[]>;
   readonly outputUsers = once(() => new OutputUsers(this.nodes("vars")));
+  readonly defaultInputs = once(() => writtenKeys(this.defaults.flatMap((node) => childOf(node, "inputs") ?? [])));
   private readonly piles = new Map<string, readonly Entry[]>();
 
   constructor(

@@ -1,13 +1,14 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { error, failure, nearest } from "../core/diagnostics.ts";
+import { error, Failure, failure, nearest } from "../core/diagnostics.ts";
 import { textOf } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
-import { checkUnread, findEnvironments } from "./discover.ts";
+import { checkUnread, findEnvironments, misspeltMarker } from "./discover.ts";
 import { Documents, PROJECT_FILE, topOf } from "./document.ts";
 import { MergedEnvironment } from "./environment.ts";
 import { Estate } from "./estate.ts";
 import { Layers } from "./layers.ts";
+import { misspeltNames } from "./misspelt-names.ts";
 import type { LoadOptions, Project } from "./model.ts";
 import { childOf, type Node, Problems } from "./nodes.ts";
 import { schemasFor } from "./schema.ts";
@@ -102,7 +103,7 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
   const topLayer = [PROJECT_FILE];
   layers.stack([topLayer]);
   const estate = new Estate(options, literalText(nameNode) ?? "", schemas);
-  const folders = findEnvironments(root, problems);
+  const { folders, strays } = findEnvironments(root, problems);
   for (const { name, dir, layers: files } of folders) {
     const environment = new MergedEnvironment(estate, name, dir, layers.stack([topLayer, ...files]));
     estate.environments.set(name, environment);
@@ -130,5 +131,11 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
     environments: estate.environments,
     stacks: estate.stacks,
     files: documents.files(),
+    checkSpelling() {
+      const keys = Object.keys(schemas.environment.shape);
+      const markers = strays.filter((file) => !documents.has(file)).flatMap((file) => misspeltMarker(root, file, keys));
+      const found = [...markers, ...misspeltNames(documents.all())];
+      if (found.length > 0) throw new Failure(found);
+    },
   };
 }

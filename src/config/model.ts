@@ -3,6 +3,7 @@ import type { AwsSettings, Backend } from "../core/backend.ts";
 import type { Diagnostic, Position } from "../core/diagnostics.ts";
 import type { Fulfil } from "../core/requests.ts";
 import type { Value, ValueMap } from "../core/values.ts";
+import type { PortableSetting } from "./portable.ts";
 
 /** What config must know of a tool. Its settings stand under its name in a stack. */
 export interface ToolSchema {
@@ -33,6 +34,19 @@ export interface Project {
   readonly stacks: ReadonlyMap<string, StackDefinition>;
   /** The YAML files that it was loaded from, relative to the root. */
   readonly files: readonly string[];
+  /**
+   * Fails for a misspelt var, release key or `env.yaml`. Loading does not, because an older commit that has one must
+   * still be compared with the commit that puts it right.
+   */
+  checkSpelling(): void;
+}
+
+/** A key of a map that layers merge, where it is first written. */
+export interface WrittenKey {
+  readonly name: string;
+  readonly at: Position;
+  /** Whether a map that has this key has that one too. */
+  isBeside(other: string): boolean;
 }
 
 export interface Environment {
@@ -47,6 +61,8 @@ export interface Environment {
   /** `from` names an environment that exists, and the chain has no loop. */
   promotion(): Promise<{ readonly from: string; readonly gate: boolean } | undefined>;
   release(): Promise<ValueMap>;
+  /** The keys that are written out under `defaults.inputs`. */
+  defaultInputs(): readonly WrittenKey[];
   /** Release values as receipts keep and compare them: with a placeholder for each credential that went into them. */
   withoutCredentials(release: ValueMap): ValueMap;
 }
@@ -79,6 +95,8 @@ export interface StackDefinition {
    * What `secret()` holds keeps its mark, so compare the result through `reveal` and show it through `redact`.
    */
   symbolic(accepts: Accepts): Promise<ValueMap>;
+  /** What an approval binds. See `portableSettings`. */
+  portable(known: Readonly<Record<string, ValueMap>>, accepts: Accepts): Promise<PortableSetting[]>;
   /** Its inputs, those that the module declares, with no output or secret store read: what needs one is unknown. */
   earlyInputs(declared: ReadonlySet<string> | undefined): Promise<ValueMap>;
   /** Where the value at a path, such as `inputs.tags.env` or `vars.cidr`, came from. Reads no output or secret. */

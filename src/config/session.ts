@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { isAbsolute } from "node:path";
 import type { z } from "zod";
 import { type Credential, credentialRead, credentialsAmong } from "../core/credentials.ts";
 import { failure, type Position } from "../core/diagnostics.ts";
@@ -35,7 +36,12 @@ export type Reach =
   /** With `forState`, secrets are read also by a command that otherwise reads none. */
   | { readonly kind: "live"; readonly outputs: OutputReader; readonly forState?: boolean }
   /** Secrets stand as unknown, and every branch that could be taken is looked into. */
-  | { readonly kind: "edges" | "symbolic"; readonly outputs: OutputReader };
+  | {
+      readonly kind: "edges" | "symbolic";
+      readonly outputs: OutputReader;
+      /** Also leaves unread what may differ between two jobs: variables, and files outside the project. */
+      readonly anyJob?: boolean;
+    };
 
 export const FIXED: Reach = { kind: "fixed" };
 
@@ -145,14 +151,13 @@ export class Session implements Evaluation {
 
   private async embedded({ term, at }: Embedded): Promise<Datum> {
     try {
-      const scope = {
+      const datum = await evaluate(term, {
         explores: this.explores,
-        root: (name: Root) => this.root(name, at),
-        call: (name: HostFunction, operands: readonly Value[]) => this.call(name, operands),
-        spend: (steps: number) => this.spend(steps),
-        computed: (operands: readonly Value[], result: Value) => this.follow(operands, result),
-      };
-      const datum = await evaluate(term, scope);
+        root: (name) => this.root(name, at),
+        call: (name, operands) => this.call(name, operands),
+        spend: (steps) => this.spend(steps),
+        ...{ computed: (operands: readonly Value[], result: Value) => this.follow(operands, result) },
+      });
       return datum instanceof MergedMap ? datum : this.announce(await toValue(datum));
     } catch (thrown) {
       throw placed(thrown, at);
@@ -259,6 +264,8 @@ export class Session implements Evaluation {
         hint: "if it may be shown, wrap it in reveal()",
       });
     }
+    const ofTheJob = name === "getenv" || (name === "file" && isAbsolute(estate.fromRoot(text)));
+    if (ofTheJob && reach.kind === "symbolic" && reach.anyJob) return derive(name, operands);
     switch (name) {
       case "enabled":
         return (await environment.find(text)?.isEnabled(asking)) ?? false;

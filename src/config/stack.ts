@@ -19,6 +19,7 @@ import type {
   ToolSchema,
 } from "./model.ts";
 import { childOf, closest, inTurn, type Node } from "./nodes.ts";
+import { type PortableSetting, portableSettings } from "./portable.ts";
 import { FIXED, type Reach, Session } from "./session.ts";
 import { symbolicSettings } from "./symbolic.ts";
 import { View } from "./view.ts";
@@ -218,6 +219,10 @@ export class MergedStack implements StackDefinition {
 
   symbolic(accepts: Accepts): Promise<ValueMap> {
     return symbolicSettings(this, accepts);
+  }
+
+  portable(known: Readonly<Record<string, ValueMap>>, accepts: Accepts): Promise<PortableSetting[]> {
+    return portableSettings(this, known, accepts);
   }
 
   async earlyInputs(declared: ReadonlySet<string> | undefined): Promise<ValueMap> {

@@ -60,6 +60,7 @@ async function defaultBranch({ git }: Workspace): Promise<string> {
 /** The whole project, wherever in it the command runs. */
 async function estateOf(workspace: Workspace): Promise<Estate> {
   const { project } = workspace;
+  project.checkSpelling();
   const stacks = await enabledStacks(workspace);
   const graph = await graphOf(workspace, stacks);
   const environments = await gather(

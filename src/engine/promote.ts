@@ -20,6 +20,7 @@ export async function promote(
   name: string,
   options: { readonly only?: readonly string[]; readonly dryRun: boolean },
 ): Promise<Promotion & { readonly warnings: readonly Diagnostic[] }> {
+  workspace.project.checkSpelling();
   const target = workspace.environment(name);
   const promotion = await target.promotion();
   if (!promotion) {

@@ -6,6 +6,7 @@ import { once } from "../core/once.ts";
 import { type Graph, reachable, restricted, reversed } from "../graph/graph.ts";
 import { matches, parseSelector, type Selector } from "../graph/selectors.ts";
 import { contains } from "../host/files.ts";
+import { checkDefaultInputs } from "./misspelt-defaults.ts";
 import type { Stack } from "./stack.ts";
 import { enabledStacks, graphOf } from "./stack-graph.ts";
 import type { Workspace } from "./workspace.ts";
@@ -42,11 +43,14 @@ export interface Picked {
 }
 
 export async function select(workspace: Workspace, query: Query): Promise<Selection> {
+  workspace.project.checkSpelling();
   const scope = environmentsInScope(workspace, query.environments ?? []);
   const selectors = query.selectors.map(parseSelector);
   let stacks = await matchSelectors(workspace, scope, selectors, query.unambiguous ?? false);
   if (query.within) stacks = approvedOnly(stacks, query.within, query);
   const graph = await graphOf(workspace, stacks);
+  // A misspelt default changes no stack, so narrowing would leave none whose plan could refuse it.
+  if (query.affected || query.pending) await checkDefaultInputs(workspace, stacks, { download: false });
 
   const reasons = new Map<string, string>();
   const warnings: Diagnostic[] = [];
@@ -89,6 +93,7 @@ function approvedOnly(stacks: readonly Stack[], approved: ReadonlySet<string>, {
 
 /** For a command that takes one stack: an id, or a name that only one stack under the current folder has. */
 export async function selectOne(workspace: Workspace, selector: string): Promise<Stack> {
+  workspace.project.checkSpelling();
   const scope = environmentsInScope(workspace, []);
   const [stack, ...others] = await matchSelectors(workspace, scope, [parseSelector(selector)], false);
   if (!stack || others.length > 0) {

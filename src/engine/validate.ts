@@ -4,6 +4,7 @@ import type { Io } from "../core/events.ts";
 import type { RunResult } from "../core/results.ts";
 import { guardSharedState } from "./guards/shared-state.ts";
 import { guardVersions } from "./guards/versions.ts";
+import { checkDefaultInputs } from "./misspelt-defaults.ts";
 import { answerFrom, unknownOutputs } from "./outputs.ts";
 import { resolveInputs } from "./resolve.ts";
 import { type Outcome, Run, type RunOptions } from "./run.ts";
@@ -25,6 +26,7 @@ export async function validate(
   await gather([
     guardSharedState(workspace, selection.stacks),
     guardVersions(workspace, selection.stacks),
+    checkDefaultInputs(workspace, selection.stacks, { download: true }),
     ...selection.environments.flatMap((one) => [one.state(), one.promotion(), one.release()]),
   ]);
   const declaredOutputs = answerFrom((id) => unknownOutputs(workspace.stack(id)));

@@ -235,6 +235,7 @@ cat "${SHELL_TEMP}/comment.md" >> "$GITHUB_STEP_SUMMARY"`;
 const GUARDS = {
   "allow-destroy": "A stack that may lose resources, though it is protected",
   "allow-new": "A stack that may start with no state",
+  acknowledge: "A stack whose killed apply has been checked",
   "skip-gate": "The reason to pass the promotion gate",
 };
 

@@ -1,0 +1,54 @@
+import { distance } from "fastest-levenshtein";
+
+/** The words and numbers of a name, whatever its style: `db_size`, `db-size` and `dbSize` have the same. */
+function wordsOf(name: string): string[] {
+  const spaced = name.replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase();
+  return spaced.match(/\p{L}+|\d+/gu) ?? [];
+}
+
+/** Whether two neighbouring letters have changed places, and nothing else. */
+export function swapsLetters(a: string, b: string): boolean {
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  const swapped = a.slice(0, at) + a.charAt(at + 1) + a.charAt(at) + a.slice(at + 2);
+  return a !== b && swapped === b && /^\D+$/.test(a.slice(at, at + 2));
+}
+
+function isSlip(a: string, b: string): boolean {
+  if (/\d/.test(a + b)) return false;
+  if (swapsLetters(a, b)) return true;
+  const edits = distance(a, b);
+  // One letter tells short words apart, as in db and lb, or eks and ecs.
+  if (edits === 1) return Math.max(a.length, b.length) > (a.length === b.length ? 3 : 1);
+  return edits === 2 && Math.min(a.length, b.length) >= 7 && a[0] === b[0];
+}
+
+/**
+ * Whether a name looks like a slip for another. This is stricter than `nearest`, which only words a hint: names that
+ * differ in a whole word or a number, such as `size_a` and `size_b` or `min_size` and `max_size`, are two names.
+ */
+export function isMisspelling(name: string, meant: string): boolean {
+  if (name === meant) return false;
+  const [a, b] = [wordsOf(name), wordsOf(meant)];
+  if (a.length === 0) return false;
+  if (a.length === b.length && a.every((word, at) => word === b[at] || isSlip(word, b[at] ?? ""))) return true;
+  // The slip is in a separator, which is missing, misplaced or typed as a letter.
+  const retyped =
+    a.length !== b.length && name.length === meant.length && distance(name, meant) === 1 && !/\d/.test(name + meant);
+  return retyped || (a.join("") === b.join("") && !/\d\D\d/.test(`${name}  ${meant}`));
+}
+
+/**
+ * The name that was probably meant. Someone who wrote two similar names side by side, such as `zone` and `zones`,
+ * meant both, unless they differ by two swapped letters.
+ */
+export function meantInstead(
+  name: string,
+  used: Iterable<string>,
+  isBeside: (other: string) => boolean,
+): string | undefined {
+  for (const meant of used) {
+    if (isBeside(meant) ? swapsLetters(name, meant) : isMisspelling(name, meant)) return meant;
+  }
+  return undefined;
+}
