@@ -25,6 +25,7 @@ export async function createParts(
   identity: Identity,
   env: Env,
   created: (part: BackendPart) => void,
+  repository?: string,
 ): Promise<void> {
   const services = backendServices(backend, identity, env);
   const found = await survey(services);
@@ -35,7 +36,7 @@ export async function createParts(
     if (found.bucket === "missing") await createBucket(services);
     const keyArn = key ? await createKey(services, key.name) : found.keyArn;
     if (key) created(key);
-    if (bucket) await hardenBucket(services, keyArn).then(() => created(bucket));
+    if (bucket) await hardenBucket(services, keyArn, repository).then(() => created(bucket));
   };
   await gather([bucketAndKey(), table && createTable(services).then(() => created(table))]);
 }

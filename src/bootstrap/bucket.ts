@@ -11,6 +11,9 @@ const MARK = "stackctl:bootstrap";
 const UNFINISHED: Tag = { Key: MARK, Value: "unfinished" };
 const FINISHED: Tag = { Key: MARK, Value: "finished" };
 
+/** Leads a clone of the repository to its buckets, whatever name its files give. */
+const REPOSITORY = "stackctl:repository";
+
 export type BucketStatus = "missing" | "unfinished" | "ready";
 
 export async function bucketStatus({ backend, s3 }: BackendServices): Promise<BucketStatus> {
@@ -56,7 +59,12 @@ export async function createBucket(services: BackendServices): Promise<void> {
   );
 }
 
-export async function hardenBucket(services: BackendServices, keyArn: string | undefined): Promise<void> {
+/** `repository` is the digest of its address, for a project that has one. */
+export async function hardenBucket(
+  services: BackendServices,
+  keyArn: string | undefined,
+  repository = "none",
+): Promise<void> {
   const { backend, s3 } = services;
   const target = { bucket: backend.bucket, region: await services.region(), keyArn };
   const apply = (safeguard: Safeguard): Promise<unknown> =>
@@ -67,8 +75,20 @@ export async function hardenBucket(services: BackendServices, keyArn: string | u
   for (const safeguard of safeguardsOf(s3.endpoint)) await apply(safeguard);
   await configure(services, "s3:PutBucketTagging", async (client) => {
     const tags = await visibleTags(client, backend.bucket);
-    if (isUnfinished(tags)) await mark(client, backend.bucket, tags, FINISHED);
+    const own = [...tags.filter(({ Key }) => Key !== REPOSITORY), { Key: REPOSITORY, Value: repository }];
+    if (isUnfinished(tags)) await mark(client, backend.bucket, own, FINISHED);
   });
+}
+
+/** Whether the tags say that stackctl made the bucket for one of these repositories. Release 0.1 named none. */
+export async function mayBeMadeFor(
+  { backend, s3 }: BackendServices,
+  repositories: readonly string[],
+): Promise<boolean> {
+  const action = { permission: "s3:GetBucketTagging", resource: `s3://${backend.bucket}` };
+  const tags = await s3.call(action, (client) => visibleTags(client, backend.bucket));
+  const named = tags.find(({ Key }) => Key === REPOSITORY)?.Value;
+  return named === undefined ? tags.some(({ Key }) => Key === MARK) : repositories.includes(named);
 }
 
 /** Services other than S3 lack some settings, and MinIO takes a request for one of them for a malformed other. */

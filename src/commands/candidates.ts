@@ -20,6 +20,7 @@ const TAKES: Readonly<Record<string, readonly (keyof Names)[]>> = {
   from: ["ids"],
   to: ["ids"],
   "allow-new": ["ids"],
+  acknowledge: ["ids"],
   "allow-destroy": ["ids"],
   env: ["environments"],
   environment: ["environments"],

@@ -14,7 +14,13 @@ const helpGroup = "GUARD";
 
 export const guardFlags = {
   "allow-new": Flags.string({
-    description: "Let this stack start with no state, though it may have some elsewhere. Takes globs.",
+    description: "Let this stack start with no state, though it may have been applied before. Takes globs.",
+    helpValue: "ID",
+    helpGroup,
+    ...repeatable,
+  }),
+  acknowledge: Flags.string({
+    description: "Go on with this stack, though its tool was killed and may have made more than its state holds.",
     helpValue: "ID",
     helpGroup,
     ...repeatable,
@@ -75,7 +81,12 @@ export const changeFlags = {
 export function permissionsOf(
   flags: Partial<Interfaces.InferredFlags<typeof guardFlags & typeof skipGateFlag>>,
 ): Permissions {
-  return { allowNew: flags["allow-new"], allowDestroy: flags["allow-destroy"], skipGate: flags["skip-gate"] };
+  return {
+    allowNew: flags["allow-new"],
+    acknowledge: flags.acknowledge,
+    allowDestroy: flags["allow-destroy"],
+    skipGate: flags["skip-gate"],
+  };
 }
 
 type ChangeFlags = Partial<Interfaces.InferredFlags<typeof changeFlags>> & { readonly "non-interactive": boolean };

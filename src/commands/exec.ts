@@ -25,9 +25,16 @@ export class Exec extends Base<typeof Exec> {
       });
     }
     const workspace = await invocation.open("write");
-    const [{ selectOne }, { execIn }] = await Promise.all([import("../engine/select.ts"), import("../engine/exec.ts")]);
+    const [{ selectOne }, { execIn }, { keepingReceipt }] = await Promise.all([
+      import("../engine/select.ts"),
+      import("../engine/exec.ts"),
+      import("../engine/exec-receipt.ts"),
+    ]);
     const stack = await selectOne(workspace, args.id);
     invocation.interrupts.standBy();
-    return execIn(stack, invocation.toolArgs, permissionsOf(flags));
+    const command = invocation.toolArgs;
+    // What a killed tool left outside the state is imported through exec.
+    const permissions = { ...permissionsOf(flags), acknowledge: [stack.id] };
+    return keepingReceipt(stack, command, () => execIn(stack, command, permissions));
   }
 }

@@ -23,9 +23,12 @@ export class Unlock extends Base<typeof Unlock> {
     const [{ unlock }, { oneLine }] = await Promise.all([import("../engine/unlock.ts"), import("../report/text.ts")]);
     const stacks: Unlocked[] = [];
     for (const word of words) stacks.push(await unlock(workspace, word, flags.force));
-    const lines = stacks.flatMap(({ id, cleared, mended }) => [
+    const lines = stacks.flatMap(({ id, cleared, mended, untracked }) => [
       ...cleared.map((who) => `Cleared the lock of ${id} held by ${oneLine(who)}\n`),
       ...mended.map((what) => `Cleared ${oneLine(what)}\n`),
+      ...(untracked
+        ? [`${untracked}\nImport or delete those that exist, and then apply with --acknowledge ${id}\n`]
+        : []),
       ...(cleared.length === 0 ? [`${id} is not locked.\n`] : []),
     ]);
     return invocation.answer({ stacks }, () => lines.join(""));

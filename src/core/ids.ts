@@ -2,3 +2,7 @@
 export function environmentOf(id: string): string {
   return id.slice(0, Math.max(0, id.lastIndexOf("/")));
 }
+
+export function nameOf(id: string): string {
+  return id.slice(id.lastIndexOf("/") + 1);
+}

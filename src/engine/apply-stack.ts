@@ -231,8 +231,12 @@ export class StackApply {
     if (step.signal.aborted) throw new Cancelled();
     // A hook may add files, but what was reviewed must still be there as it was.
     await this.#checkApprovedSource();
-    await stack.workspace.formerBackends.remember(stack.environment);
-    const opened = await openReceipt(stack, resolved, { operation, digests, skip_gate: options.skipGate });
+    const opened = await openReceipt(
+      stack,
+      resolved,
+      { operation, digests, skip_gate: options.skipGate },
+      plan.changes,
+    );
 
     let applied: Applied;
     try {

@@ -1,5 +1,5 @@
 import type { Environment } from "../config/model.ts";
-import type { AwsSettings, Backend } from "../core/backend.ts";
+import type { Backend } from "../core/backend.ts";
 import { kept } from "../core/once.ts";
 import { createIdentities } from "../host/aws/identities.ts";
 import type { Identities, Identity } from "../host/aws/identity.ts";
@@ -33,15 +33,11 @@ export class Backends {
   }
 
   async store(environment: Environment): Promise<StateStore> {
-    return this.#open((await environment.state()).backend, await this.identity(environment));
+    return this.open((await environment.state()).backend, await this.identity(environment));
   }
 
-  /** A store that the files no longer name. */
-  storeAt(backend: Backend, aws: AwsSettings): StateStore {
-    return this.#open(backend, this.identities.get(aws, this.access));
-  }
-
-  #open(backend: Backend, identity: Identity): StateStore {
+  /** Any store, also one that the files no longer name. */
+  open(backend: Backend, identity: Identity): StateStore {
     const stores = kept(this.#stores, identity, () => new Map<string, StateStore>());
     return kept(stores, JSON.stringify(backend), () => openStore(backend, identity, this.env));
   }

@@ -1,7 +1,7 @@
 import type { BackendPart } from "../core/backend.ts";
 import { gather } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
-import { guardNewState } from "./guards/new-state.ts";
+import { refuseIfApplied } from "./guards/new-state.ts";
 import type { Permissions } from "./guards/permissions.ts";
 import { MissingBackends } from "./missing-backends.ts";
 import type { Selection } from "./select.ts";
@@ -16,7 +16,7 @@ export async function bootstrap(
 ): Promise<BackendPart[]> {
   const missing = await MissingBackends.find(workspace, environments);
   const homeless = stacks.filter(({ environment }) => missing.lacksBucket(environment));
-  await gather(homeless.map((stack) => guardNewState(stack, { orphans: [], noBucket: true }, options)));
+  await gather(homeless.map((stack) => refuseIfApplied(stack, async () => [], options)));
   const parts = missing.all();
   if (!options.dryRun) await missing.create(environments, io);
   return parts;

@@ -1,87 +1,109 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import type { Environment } from "../config/model.ts";
-import type { AwsSettings, Backend } from "../core/backend.ts";
-import { once } from "../core/once.ts";
+import type { LocalBackend } from "../core/backend.ts";
+import { environmentOf, nameOf } from "../core/ids.ts";
+import { kept, once } from "../core/once.ts";
+import { endpointOf } from "../host/aws/service.ts";
+import { STATE_FOLDER } from "../host/state-folder.ts";
 import { Ledger } from "../state/ledger.ts";
+import { FormerProjects } from "./former-projects.ts";
+import { LedgerSearch } from "./ledger-search.ts";
+import { Sightings, type Site, samePlace } from "./sightings.ts";
 import type { Workspace } from "./workspace.ts";
 
-const FILE = "backends.json";
-const VERSION = 1;
-
-/** Where an environment was once seen to have state. */
-interface Site {
-  readonly environment: string;
-  readonly project: string;
-  readonly backend: Backend;
-  readonly aws: AwsSettings;
+/** A place where an environment had state. */
+export interface Former {
+  readonly site: Site;
+  readonly ledger: Ledger;
 }
 
-/**
- * What `.stackctl/` remembers of backends. Receipts can't tell that a bucket, an environment or the project was
- * renamed, because they stay behind with the state.
- */
+/** The places that the files no longer name: those that this checkout remembers, and those that a search finds. */
 export class FormerBackends {
+  readonly #searches = new Map<Environment, Promise<Former[]>>();
+
   constructor(private readonly workspace: Workspace) {}
 
-  /** Notes that the environment has state in its present backend. */
-  async remember(environment: Environment): Promise<void> {
-    const site = await this.#present(environment);
-    const sites = this.#sites();
-    if (sites.some((one) => one.environment === site.environment && samePlace(one, site))) return;
-    sites.push(site);
-    writeFileAtomic.sync(this.workspace.data.path(FILE), JSON.stringify({ version: VERSION, sites }), { mode: 0o600 });
-  }
+  readonly projects: () => FormerProjects = once(() => new FormerProjects(this.workspace));
+  readonly #sightings = once(() => new Sightings(this.workspace.options.root, this.workspace.data));
+  readonly #sites = once(() => this.#sightings().sites());
+  readonly #search = once(() => new LedgerSearch(this.workspace, this.projects(), this.#local()));
 
-  /** The other places where the environment was seen to have state. */
-  async remembered(environment: Environment): Promise<Ledger[]> {
-    const present = await this.#present(environment);
-    const others = this.#sites().filter((one) => one.environment === environment.name && !samePlace(one, present));
-    return others.map((site) => this.#ledger(site));
-  }
-
-  /** Those, and the local folder, where every project starts and which needs no memory. */
-  async candidates(environment: Environment): Promise<Ledger[]> {
-    const present = await this.#present(environment);
-    const local = present.backend.kind === "local" ? [] : [this.#ledger({ ...present, backend: this.#local() })];
-    return [...(await this.remembered(environment)), ...local];
-  }
-
-  /** The places of environments that have left the files. */
-  vanished(): Ledger[] {
-    const { environments } = this.workspace.project;
-    return this.#sites()
-      .filter((site) => !environments.has(site.environment))
-      .map((site) => this.#ledger(site));
-  }
-
-  readonly #sites = once((): Site[] => {
-    try {
-      const { version, sites } = JSON.parse(readFileSync(this.workspace.data.peek(FILE), "utf8"));
-      return version === VERSION ? sites : [];
-    } catch {
-      // It is a cache: without it there is nothing to remember.
-      return [];
-    }
-  });
-
-  async #present(environment: Environment): Promise<Site> {
+  async present(environment: Environment): Promise<Site> {
     const [{ backend }, aws] = await Promise.all([environment.state(), environment.aws()]);
     return { environment: environment.name, project: this.workspace.project.name, backend, aws };
   }
 
-  #local(): Backend {
-    return { kind: "local", dir: join(this.workspace.options.root, "stackctl.state") };
+  /** Notes whether the stack of that name has state there. */
+  note(site: Site, name: string, applied: boolean): void {
+    // A command that only reads leaves the git directory alone, unless `git clean` could delete the state itself.
+    const lasting = this.workspace.options.access === "write" || site.backend.kind === "local";
+    if (applied) this.#sightings().add(site, name, { endpoint: this.#endpoint(site) }, lasting);
+    else this.#sightings().remove(site, name);
   }
 
-  #ledger({ project, backend, aws }: Site): Ledger {
-    const store = this.workspace.backends.storeAt(backend.kind === "local" ? this.#local() : backend, aws);
-    return new Ledger(store, project);
+  /** Notes that an id's state has left a ledger, or is no longer looked after. */
+  noteRetired({ project, store: { backend } }: Ledger, id: string): void {
+    this.note({ environment: environmentOf(id), project, backend, aws: {} }, nameOf(id), false);
+  }
+
+  /** Whether this checkout has seen state of that stack there, or under release 0.1 that of any stack. */
+  mayHaveSeen(site: Site, name: string): boolean {
+    return this.#sightings().of(site, name) !== undefined || this.#sightings().seenByFirstRelease(site);
+  }
+
+  /** Whether this checkout has seen state of a stack that the ledger knows nothing of. */
+  async sawWhatIsGone({ site, ledger }: Former, name: string, present: Ledger): Promise<boolean> {
+    const sighting = this.#sightings().of(site, name);
+    if (sighting) return sighting.endpoint === this.#endpoint(site);
+    if (!this.#sightings().seenByFirstRelease(site) || !(await ledger.isEmpty())) return false;
+    // Release 0.1 went on remembering a backend after all its state was moved.
+    return present.uri === ledger.uri || present.isEmpty();
+  }
+
+  /** The other places that this checkout remembers of an environment, and the local folder, where all projects start. */
+  async remembered(environment: Environment): Promise<Former[]> {
+    const present = await this.present(environment);
+    const sites = [...this.#sites(), { ...present, backend: this.#local() }];
+    const others = sites.filter((site) => site.environment === environment.name && !samePlace(site, present));
+    return distinctSites(others.map((site) => this.#open(site)));
+  }
+
+  /** The places that this checkout remembers of environments that have left the files. */
+  vanished(): Former[] {
+    const { environments } = this.workspace.project;
+    return this.#sites().flatMap((site) => (environments.has(site.environment) ? [] : this.#open(site)));
+  }
+
+  /** Both of those, and what a search finds. That costs processes and requests, so it is for stacks with no state. */
+  all(environment: Environment): Promise<Former[]> {
+    return kept(this.#searches, environment, async () => {
+      const { backends } = this.workspace;
+      const [present, identity] = await Promise.all([this.present(environment), backends.identity(environment)]);
+      const found = (await this.#search().find(environment, present)).map((site) => ({
+        site,
+        ledger: new Ledger(backends.open(site.backend, identity), site.project),
+      }));
+      return distinctSites([...(await this.remembered(environment)), ...this.vanished(), ...found]);
+    });
+  }
+
+  #endpoint({ backend }: Site): string | undefined {
+    return backend.kind === "s3" ? (backend.endpoint ?? endpointOf("S3", this.workspace.options.env)) : undefined;
+  }
+
+  #local(): LocalBackend {
+    return { kind: "local", dir: join(this.workspace.options.root, STATE_FOLDER) };
+  }
+
+  #open(site: Site): Former {
+    const { backends } = this.workspace;
+    const backend = site.backend.kind === "local" ? this.#local() : site.backend;
+    const store = backends.open(backend, backends.identities.get(site.aws, backends.access));
+    return { site, ledger: new Ledger(store, site.project) };
   }
 }
 
-function samePlace(a: Site, b: Site): boolean {
-  const place = ({ backend }: Site): string => (backend.kind === "s3" ? `${backend.bucket} ${backend.endpoint}` : "");
-  return a.project === b.project && place(a) === place(b);
+function distinctSites(all: readonly Former[]): Former[] {
+  const same = (a: Site, b: Site): boolean => a.environment === b.environment && samePlace(a, b);
+  return all.filter(({ site }, index) => all.findIndex((one) => same(one.site, site)) === index);
 }

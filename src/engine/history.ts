@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import { gather } from "../core/diagnostics.ts";
-import type { ValueMap } from "../core/values.ts";
+import { redact, type ValueMap } from "../core/values.ts";
 import type { Ledger } from "../state/ledger.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
@@ -30,7 +30,7 @@ export async function history(workspace: Workspace, query: Query, most: number):
     .slice(0, most)
     .map((receipt) => {
       const { outputs_used, null_outputs, location, ...shown } = receipt;
-      return { ...shown, release: releaseOf(receipt) };
+      return { ...shown, release: redact(workspace.masker.conceal(releaseOf(receipt))) as ValueMap };
     });
 }
 

@@ -94,7 +94,7 @@ export async function lockWarnings(stack: Stack): Promise<Diagnostic[]> {
   if (receipt?.outcome === "started") {
     const message = `the ${receipt.operation} of ${id} that ${receipt.caller} began at ${receipt.started} has not ended`;
     warnings.push(
-      warning("unfinished-apply", message, { hint: "if that run is over, apply again to finish its work" }),
+      warning("unfinished-apply", message, { hint: "if that run is over, clear any lock and apply again" }),
     );
   }
   return warnings;

@@ -4,6 +4,7 @@ import type { BackendPart } from "../core/backend.ts";
 import { gather } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
 import { kept } from "../core/once.ts";
+import { repositoryOf } from "../host/repository.ts";
 import type { StateStore } from "../state/store.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -44,11 +45,12 @@ export class MissingBackends {
 
   /** Creates what these environments lack. */
   async create(environments: Iterable<Environment>, io: Io): Promise<void> {
-    const { backends, options } = this.workspace;
+    const { backends, options, git } = this.workspace;
     for (const environment of new Set(environments)) {
       const { backend, identity } = await backends.store(environment);
       if (backend.kind === "local" || this.of(environment).length === 0) continue;
-      await createParts(backend, identity, options.env, (part) => io.emit({ type: "backend-created", part }));
+      const created = (part: BackendPart): void => io.emit({ type: "backend-created", part });
+      await createParts(backend, identity, options.env, created, (await repositoryOf(git))?.address);
       this.parts.delete(environment);
     }
   }

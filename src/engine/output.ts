@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
-import { type Diagnostic, failure, gather, warning } from "../core/diagnostics.ts";
+import { type Diagnostic, Failure, failure, gather, warning } from "../core/diagnostics.ts";
 import { hasSecret, redact, reveal, type Value, type ValueMap } from "../core/values.ts";
-import { stateLeftBehind } from "./guards/new-state.ts";
+import { stateAstray } from "./guards/new-state.ts";
 import { answerFrom, appliedOutputs, knownOnly, notApplied } from "./outputs.ts";
 import { READS_AT_ONCE } from "./pending.ts";
 import { knownEntries, type Stack } from "./stack.ts";
@@ -15,7 +15,7 @@ export async function readOutputs(
   const warnings: Diagnostic[] = [];
   async function read(stack: Stack): Promise<[string, Value]> {
     const { id, state } = stack;
-    await refuseIfMoved(stack);
+    await refuseIfAstray(stack);
     const outputs = knownEntries(await state.outputs());
     if (!(await state.snapshot()).applied && !(await state.isAsReceipted())) {
       warnings.push(warning("not-applied", `${id} is not applied, so it has no outputs`, { stack: id }));
@@ -34,14 +34,14 @@ export async function readOneOutput(stacks: readonly Stack[], key: string, revea
     throw failure("ambiguous-selector", `--key needs exactly one stack, and ${stacks.length} are selected`);
   }
   const { id, workspace } = stack;
-  await refuseIfMoved(stack);
+  await refuseIfAstray(stack);
   const value = await knownOnly(answerFrom(appliedOutputs(workspace)), notApplied)({ kind: "output", stack: id, key });
   if (revealed || !hasSecret(workspace.masker.conceal(value))) return reveal(value);
   throw failure("secret-output", `${id}.${key} is secret`, { hint: "pass --reveal to print it" });
 }
 
-/** A stack whose state is elsewhere has outputs, so "none" would be a wrong answer. */
-async function refuseIfMoved(stack: Stack): Promise<void> {
-  const moved = (await stack.state.snapshot()).applied ? undefined : await stateLeftBehind(stack);
-  if (moved) throw failure("state-moved", moved.message, { stack: stack.id, hint: moved.hint });
+/** A stack whose state is lost or elsewhere has outputs, so "none" would be a wrong answer. */
+async function refuseIfAstray(stack: Stack): Promise<void> {
+  const astray = (await stack.state.snapshot()).applied ? undefined : await stateAstray(stack);
+  if (astray) throw new Failure([astray]);
 }

@@ -3,7 +3,7 @@ import { once } from "../core/once.ts";
 import { restoreValue } from "../core/stored-value.ts";
 import { field, isMap, Unknown, type Value, type ValueMap } from "../core/values.ts";
 import { Ledger } from "../state/ledger.ts";
-import { appliedInFull, type Receipt } from "../state/receipt.ts";
+import { appliedInFull, heldState, type Receipt } from "../state/receipt.ts";
 import type { StateStore } from "../state/store.ts";
 import { answerFrom, appliedOutputs } from "./outputs.ts";
 import type { Stack } from "./stack.ts";
@@ -45,6 +45,8 @@ export class StackState {
   async record(receipt: Receipt): Promise<void> {
     await (await this.ledger()).record(receipt);
     this.#receipt = Promise.resolve(receipt);
+    const { workspace, environment, name } = this.stack;
+    workspace.formerBackends.note(await workspace.formerBackends.present(environment), name, heldState(receipt));
   }
 
   refresh(): void {
@@ -53,8 +55,12 @@ export class StackState {
 
   /** Whether its last apply was complete, here, and the state has not moved on since. */
   async isAsReceipted(): Promise<boolean> {
-    const [receipt, { version }, { location }] = await Promise.all([this.receipt(), this.snapshot(), this.access()]);
-    if (!receipt || !appliedInFull(receipt)) return false;
+    const [receipt, { version, applied }, { location }] = await Promise.all([
+      this.receipt(),
+      this.snapshot(),
+      this.access(),
+    ]);
+    if (!receipt || !appliedInFull(receipt) || (receipt.state_applied && !applied)) return false;
     return receipt.location.uri === location.uri && receipt.state_version === version;
   }
 

@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { StateAccess } from "../adapters/adapter.ts";
 import { asWarning, type Diagnostic, failure, suggest } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
-import { appliedInFull } from "../state/receipt.ts";
-import { accessOf, askLedgers, type Filed, receiptOfFormerStack } from "./former-stacks.ts";
+import { appliedInFull, heldState } from "../state/receipt.ts";
+import { accessOf, askLedgers, type Filed, inFormerBackends, receiptOfFormerStack } from "./former-stacks.ts";
 import { guardMove } from "./guards/rescue.ts";
 import { describeHolder, lockedError, toolLockedBy, withLock } from "./locks.ts";
 import { MissingBackends } from "./missing-backends.ts";
@@ -52,7 +52,6 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
     { ...lock, ledger: old.ledger, id: oldId, toolHolder: () => driver.lockHolder(from) },
     samePlace ? move : () => withLock({ ...lock, ledger, id: stack.id, toolHolder: () => toolLockedBy(stack) }, move),
   );
-  await workspace.formerBackends.remember(stack.environment);
   return { from: from.location.uri, to: to.location.uri };
 }
 
@@ -76,11 +75,7 @@ async function origin(oldId: string, stack: Stack): Promise<Filed | undefined> {
   const { uri } = (await state.access()).location;
   const own = await state.receipt();
   if (own && own.location.uri !== uri) return { ledger: await state.ledger(), receipt: own };
-  for (const ledger of await workspace.formerBackends.candidates(environment)) {
-    const receipt = await ledger.receipt(id);
-    if (receipt) return { ledger, receipt };
-  }
-  return undefined;
+  return inFormerBackends(workspace, environment, id);
 }
 
 /** The state, and then the receipts that describe it. */
@@ -103,6 +98,7 @@ async function carry(old: Filed, from: StateAccess, stack: Stack, samePlace: boo
     complete: appliedInFull(old.receipt),
     location: to.location,
     state_version: untouched ? (await state.snapshot()).version : old.receipt.state_version,
+    state_applied: untouched && before.exists ? (await state.snapshot()).applied : heldState(old.receipt),
     moved_from: from.id,
   });
 }
@@ -125,6 +121,7 @@ async function retire(workspace: Workspace, { ledger, receipt }: Filed, operatio
   const outcome = operation === "move" ? "moved" : "forgotten";
   await ledger.archive({ ...receipt, ...stamp(workspace), operation, outcome, complete: false });
   await ledger.drop(receipt.id);
+  workspace.formerBackends.noteRetired(ledger, receipt.id);
 }
 
 function warnThrough(io: Io): (diagnostic: Diagnostic) => void {

@@ -1,10 +1,14 @@
 import pLimit from "p-limit";
+import type { Environment } from "../config/model.ts";
 import type { StackStanding } from "../core/answers.ts";
 import { type Diagnostic, diagnosticsOf, Failure, gather } from "../core/diagnostics.ts";
 import { environmentOf } from "../core/ids.ts";
+import { kept } from "../core/once.ts";
+import { redact, type ValueMap } from "../core/values.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
-import { stateLeftBehind } from "./guards/new-state.ts";
+import { untrackedResources } from "./guards/killed-tool.ts";
+import { lostDependency, stateAstray } from "./guards/new-state.ts";
 import { lockedBy } from "./locks.ts";
 import { findOrphans, type Remnant } from "./orphans.ts";
 import { READS_AT_ONCE, whyPending } from "./pending.ts";
@@ -24,15 +28,25 @@ export async function status(
     problems.push(...diagnosticsOf(thrown));
   };
 
+  const searches = new Map<Environment, Promise<Remnant[]>>();
+  const orphansIn = (one: Environment): Promise<Remnant[]> => kept(searches, one, () => findOrphans(workspace, [one]));
+
+  /** What would make a run refuse the stack. */
+  async function obstacleOf(stack: Stack, pending: boolean): Promise<Diagnostic | undefined> {
+    const orphans = (): Promise<Remnant[]> => orphansIn(stack.environment);
+    const astray = await stateAstray(stack, orphans);
+    return astray ?? (pending ? ((await untrackedResources(stack)) ?? lostDependency(stack, orphans)) : undefined);
+  }
+
   async function standing(stack: Stack): Promise<StackStanding> {
     const known = { id: stack.id, environment: stack.environment.name, tool: (await stack.outline()).tool };
     try {
       const [receipt, pending, holder] = await gather([stack.state.receipt(), whyPending(stack), lockedBy(stack)]);
-      const moved = pending === undefined ? undefined : await stateLeftBehind(stack);
-      const reason = moved ? `its state is not where its files now say: ${moved.hint}` : pending;
+      const obstacle = await obstacleOf(stack, pending !== undefined);
+      const reason = obstacle ? `${obstacle.message.split("\n")[0]}: ${obstacle.hint}` : pending;
       const broken = receipt?.outcome === "failed" || receipt?.outcome === "cancelled";
       const status = broken ? "failed" : reason === undefined ? "applied" : "pending";
-      return { ...known, status, reason, locked_by: holder, ...(receipt && lastOperation(receipt)) };
+      return { ...known, status, reason, locked_by: holder, ...(receipt && lastOperation(workspace, receipt)) };
     } catch (thrown) {
       note(thrown);
       return { ...known, status: "unknown" };
@@ -40,16 +54,28 @@ export async function status(
   }
 
   const standings = await limit.map(stacks, standing);
-  const found = await Promise.all(environments.map((one) => findOrphans(workspace, [one]).catch(note)));
+  const found = await Promise.all(environments.map((one) => orphansIn(one).catch(note)));
   const orphans = [...new Map(found.flatMap((some) => some ?? []).map((one) => [one.receipt.id, one])).values()];
   for (const { receipt } of orphans) {
     const { id, tool } = receipt;
-    standings.push({ id, environment: environmentOf(id), tool, status: "orphaned", ...lastOperation(receipt) });
+    standings.push({
+      id,
+      environment: environmentOf(id),
+      tool,
+      status: "orphaned",
+      ...lastOperation(workspace, receipt),
+    });
   }
   return { standings, orphans, problems };
 }
 
-function lastOperation(receipt: Receipt): Partial<StackStanding> {
+function lastOperation({ masker }: Workspace, receipt: Receipt): Partial<StackStanding> {
   const { ended, started, caller, commit, dirty } = receipt;
-  return { time: ended ?? started, caller, commit, dirty, release: releaseOf(receipt) };
+  return {
+    time: ended ?? started,
+    caller,
+    commit,
+    dirty,
+    release: redact(masker.conceal(releaseOf(receipt))) as ValueMap,
+  };
 }

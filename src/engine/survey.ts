@@ -1,5 +1,5 @@
 import { gather } from "../core/diagnostics.ts";
-import { guardNewState, type Surroundings } from "./guards/new-state.ts";
+import { refuseIfApplied, type Surroundings } from "./guards/new-state.ts";
 import type { Permissions } from "./guards/permissions.ts";
 import { guardSharedState } from "./guards/shared-state.ts";
 import { guardVersions } from "./guards/versions.ts";
@@ -31,7 +31,7 @@ export class Survey {
     ]);
     const survey = new Survey(missing, orphans);
     const homeless = selection.stacks.filter((stack) => survey.around(stack).noBucket);
-    await gather(homeless.map((stack) => guardNewState(stack, survey.around(stack), permissions)));
+    await gather(homeless.map((stack) => refuseIfApplied(stack, async () => orphans, permissions)));
 
     run.missingBackend = missing.all();
     run.orphans = orphans.map(asOrphan);

@@ -3,7 +3,9 @@ import { diagnosticsOf, failure } from "../core/diagnostics.ts";
 import { isRunningHere } from "../host/machine.ts";
 import type { Ledger } from "../state/ledger.ts";
 import type { LockHolder } from "../state/store.ts";
-import { accessOf, askLedgers, ledgerWithPast } from "./former-stacks.ts";
+import { accessOf, askLedgers, type Filed, ledgerWithPast } from "./former-stacks.ts";
+import { afterBothKilled } from "./guards/killed-tool.ts";
+import { guardRescue } from "./guards/rescue.ts";
 import { describeHolder } from "./locks.ts";
 import { selectOne } from "./select.ts";
 import type { Workspace } from "./workspace.ts";
@@ -14,6 +16,8 @@ export interface Unlocked {
   readonly cleared: readonly string[];
   /** What else a write that was cut off had left. */
   readonly mended: readonly string[];
+  /** What may exist outside the state, where the locks show that the tool was killed in an apply. */
+  readonly untracked?: string;
 }
 
 /** A lock of stackctl's. It has no holder if its record is damaged. */
@@ -25,6 +29,8 @@ interface OwnLock {
 interface ToolState {
   readonly driver: Driver;
   readonly access: StateAccess;
+  /** The receipt that points at it. */
+  readonly filed?: Filed;
 }
 
 /** Clears stackctl's lock of an id and its tool's, also in the place that a move was taking its state from. */
@@ -42,13 +48,27 @@ export async function unlock(workspace: Workspace, selector: string, force: bool
     });
   }
   const mended: string[] = [];
-  for (const [index, { driver, access }] of states.entries()) {
+  let untracked: string | undefined;
+  for (const [index, { driver, access, filed }] of states.entries()) {
+    // The tool's lock is the only sign of that, so the receipt must say it before the lock goes.
+    const killed = toolHolders[index] && filed && afterBothKilled(filed.receipt, driver, workspace.data);
+    if (killed && !(await keptItsState(workspace, id))) {
+      await filed.ledger.record(killed);
+      untracked = killed.untracked;
+    }
     const what = await driver.mend?.(access);
     if (what) mended.push(what);
     if (toolHolders[index]) await driver.unlock(access);
   }
   for (const { ledger, holder } of own) await ledger.unlock(id, holder?.id);
-  return { id, cleared, mended };
+  return { id, cleared, mended, untracked };
+}
+
+/** A tool that could neither save nor unlock has still ended by itself, and left all that it made in a rescue file. */
+async function keptItsState(workspace: Workspace, id: string): Promise<boolean> {
+  if (!(await workspace.project.stacks.get(id)?.enabled())) return false;
+  const problems = await guardRescue(workspace.stack(id), "read").then(() => [], diagnosticsOf);
+  return problems.some(({ code }) => code === "state-not-saved");
 }
 
 async function find(workspace: Workspace, selector: string): Promise<{ id: string } & Traces> {
@@ -61,7 +81,8 @@ async function find(workspace: Workspace, selector: string): Promise<{ id: strin
   const { own, states } = await tracesOf(workspace, stack.id);
   const access = await stack.state.access();
   const elsewhere = states.filter((one) => one.access.location.uri !== access.location.uri);
-  return { id: stack.id, own, states: [{ driver: await stack.driver(), access }, ...elsewhere] };
+  const filed = states.find((one) => one.access.location.uri === access.location.uri)?.filed;
+  return { id: stack.id, own, states: [{ driver: await stack.driver(), access, filed }, ...elsewhere] };
 }
 
 interface Traces {
@@ -82,9 +103,9 @@ async function tracesOf(workspace: Workspace, id: string): Promise<Traces> {
     ),
     askLedgers(workspace, id, async (ledger) => {
       const receipt = await ledger.receipt(id);
-      return (
-        receipt && { driver: await workspace.driver(receipt.tool), access: accessOf(workspace, { ledger, receipt }) }
-      );
+      if (!receipt) return undefined;
+      const filed = { ledger, receipt };
+      return { driver: await workspace.driver(receipt.tool), access: accessOf(workspace, filed), filed };
     }),
   ]);
   return { own, states };

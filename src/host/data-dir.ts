@@ -1,7 +1,10 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { once } from "../core/once.ts";
+import { ifWritable } from "./expected.ts";
+import { repositoryRoot } from "./git.ts";
 import { isRunning } from "./machine.ts";
+import { protectStateFolder, STATE_FOLDER, stateFolderAround } from "./state-folder.ts";
 
 const RUNS_WITH_LOGS = 20;
 
@@ -15,12 +18,16 @@ export interface Claim {
   release(): void;
 }
 
-/** A folder that is private to its owner, and ignores itself in git. */
+/** A folder that is private to its owner, and ignored by git. In the state folder, it also survives `git clean`. */
 export function makePrivateFolder(dir: string): void {
   mkdirSync(dir, { recursive: true, mode: 0o700 });
-  if (existsSync(join(dir, ".gitignore"))) return;
-  chmodSync(dir, 0o700);
-  writeFileSync(join(dir, ".gitignore"), "*\n", { mode: 0o600 });
+  const stateFolder = stateFolderAround(dir);
+  const top = stateFolder ?? dir;
+  if (!existsSync(join(top, ".gitignore"))) {
+    chmodSync(top, 0o700);
+    writeFileSync(join(top, ".gitignore"), "*\n", { mode: 0o600 });
+  }
+  if (stateFolder && repositoryRoot(dirname(stateFolder))) protectStateFolder(stateFolder);
 }
 
 /** `.stackctl/`: work folders, logs and caches. It is made on first use. */
@@ -28,7 +35,7 @@ export class DataDir {
   readonly #dir: string;
   readonly #held = new Set<Claim>();
 
-  constructor(root: string) {
+  constructor(private readonly root: string) {
     this.#dir = join(root, ".stackctl");
   }
 
@@ -69,8 +76,19 @@ export class DataDir {
   /** Removes our own secret files, and those of runs that were killed. Synchronous, so it can run as we exit. */
   close(): void {
     for (const claim of this.#held) claim.release();
+    this.#protectState();
     if (!existsSync(this.peek("private"))) return;
     for (const slot of readdirSync(this.peek("private"))) this.#tryClaim(slot)?.release();
+  }
+
+  /** Covers subfolders that a tool has made, a folder from an earlier release, and a project that is not in git yet. */
+  #protectState(): void {
+    const dir = join(this.root, STATE_FOLDER);
+    if (!existsSync(dir)) return;
+    ifWritable(() => {
+      makePrivateFolder(dir);
+      protectStateFolder(dir);
+    });
   }
 
   readonly #make = once(() => makePrivateFolder(this.#dir));

@@ -11,3 +11,14 @@ export function onError<const T>(names: readonly string[], answer: T): (thrown: 
     throw thrown;
   };
 }
+
+/** For a write that can be done without, where a full disk or a read-only folder must not stop the run. False then. */
+export function ifWritable(write: () => void): boolean {
+  try {
+    write();
+    return true;
+  } catch (thrown) {
+    if (thrown instanceof Error && "syscall" in thrown) return false;
+    throw thrown;
+  }
+}

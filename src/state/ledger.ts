@@ -27,6 +27,11 @@ export class Ledger {
     return this.#read(this.#key("receipts", `${id}.json`));
   }
 
+  /** Whether it has never been written to. */
+  async isEmpty(): Promise<boolean> {
+    return (await this.ids()).length === 0 && (await this.store.list(this.#key("history", ""))).length === 0;
+  }
+
   /** Makes it the stack's current receipt. One that has ended joins the history too. */
   async record(receipt: Receipt): Promise<void> {
     if (receipt.outcome !== "started") await this.archive(receipt);

@@ -30,8 +30,8 @@ export function localStore(backend: LocalBackend, identity: Identity): StateStor
   /** Builds something beside its place, so that one atomic step can put it there. */
   const staged = async (key: string, place: (draft: string, path: string) => Promise<boolean>): Promise<boolean> => {
     const path = pathOf(key);
-    makePrivateFolder(backend.dir);
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    makePrivateFolder(backend.dir);
     const draft = join(dirname(path), HIDDEN + randomUUID());
     return place(draft, path).finally(() => rm(draft, { recursive: true, force: true }));
   };
@@ -64,7 +64,9 @@ export function localStore(backend: LocalBackend, identity: Identity): StateStor
   const keysUnder = async (prefix: string): Promise<string[]> => {
     const folder = prefix === "" ? backend.dir : pathOf(prefix.slice(0, -1));
     const entries = await readdir(folder, { withFileTypes: true }).catch(onError(["ENOENT", "ENOTDIR"], []));
-    const objects = entries.filter(({ name }) => !name.startsWith(HIDDEN) && prefix + name !== ".gitignore");
+    const objects = entries.filter(
+      ({ name }) => !name.startsWith(HIDDEN) && name !== ".git" && prefix + name !== ".gitignore",
+    );
     const keys = objects.map((entry) =>
       entry.isDirectory() ? keysUnder(`${prefix}${entry.name}/`) : [prefix + entry.name],
     );

@@ -1,11 +1,11 @@
 import { failure } from "../core/diagnostics.ts";
-import type { LockHolder, StateStore } from "./store.ts";
+import type { LockHolder, ReadOptions, StateStore } from "./store.ts";
 
 /** One place where locks are kept: a folder, a bucket or a table. */
 export interface LockPlace {
   /** False if the lock is held. */
   take(key: string, record: string): Promise<boolean>;
-  find(key: string): Promise<HeldLock | undefined>;
+  find(key: string, options?: ReadOptions): Promise<HeldLock | undefined>;
 }
 
 export interface HeldLock {
@@ -35,7 +35,7 @@ export function locksIn(places: readonly LockPlace[]): Pick<StateStore, "lock" |
       }
     },
     async holder(key) {
-      const held = (await Promise.all(places.map((place) => place.find(key)))).find(Boolean);
+      const held = (await Promise.all(places.map((place) => place.find(key, { peek: true })))).find(Boolean);
       return held && parseHolder(key, held.record);
     },
     unlock: (key, id) => release(places, key, id),

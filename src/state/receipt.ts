@@ -16,10 +16,19 @@ const schema = z.object({
   commit: z.string().optional(),
   /** The work tree differed from the commit. */
   dirty: z.boolean().optional(),
+  branch: z.string().optional(),
+  /** Tells this project's receipts from those of a namesake in another repository or folder. */
+  repository: z.object({ address: z.string(), folder: z.string(), began: z.string().optional() }).optional(),
   tool: z.string(),
   source: z.string(),
   location: z.object({ uri: z.string(), details: z.record(z.string(), z.string()) }),
   state_version: z.string().optional(),
+  /** Whether the state held a resource or an output. Release 0.1 did not record that. */
+  state_applied: z.boolean().optional(),
+  /** While an apply runs: what its plan creates or replaces. */
+  creating: z.array(z.string()).readonly().optional(),
+  /** What may exist outside the state, in words, because the tool was killed before it could save. */
+  untracked: z.string().optional(),
   dependencies: z.array(z.string()).readonly(),
   /** The release values that the stack used. */
   release: storedValue,
@@ -27,6 +36,8 @@ const schema = z.object({
   outputs_used: storedValue,
   /** Its own outputs that were null, which a tool may leave out of state. */
   null_outputs: z.array(z.string()).readonly(),
+  /** For each output that differs in every plan, the value that the approval of this apply showed. */
+  approved_outputs: storedValue.optional(),
   digests: sourceDigests.extend({ inputs: z.string() }),
   /** How many changes there were of each action. */
   changes: z.record(z.string(), count),
@@ -48,4 +59,19 @@ export const RECEIPT: DocumentFormat<Receipt> = {
 /** Whether it records an apply that went all the way. */
 export function appliedInFull(receipt: Receipt): boolean {
   return receipt.complete && (receipt.operation === "apply" || receipt.operation === "move");
+}
+
+/** Whether the state held something when the receipt was written. Where that wasn't recorded, any state counts. */
+export function heldState({ state_applied, state_version, operation, complete }: Receipt): boolean {
+  return state_applied ?? (state_version !== undefined && !(operation === "destroy" && complete));
+}
+
+/** Whether a state that holds nothing should, by this receipt, still hold what was applied. */
+export function isLost(receipt: Receipt, empty: { readonly exists: boolean; readonly version?: string }): boolean {
+  const { outcome, operation, state_applied, state_version } = receipt;
+  if (!heldState(receipt)) return false;
+  if (!empty.exists) return !(outcome === "started" && operation === "destroy");
+  if (empty.version === state_version) return state_applied === true;
+  // A tool that outlives stackctl may empty the state, and no receipt records that.
+  return outcome !== "started";
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { S3Backend } from "../core/backend.ts";
 import { type Failure, failure } from "../core/diagnostics.ts";
 import { backendServices, findKey } from "../host/aws/backend-services.ts";
@@ -8,9 +9,11 @@ import { onError } from "../host/expected.ts";
 import type { Env } from "../host/runner.ts";
 import { lockTable } from "./dynamodb.ts";
 import { type LockPlace, locksIn } from "./locks.ts";
-import type { StateStore } from "./store.ts";
+import type { ReadOptions, StateStore } from "./store.ts";
 
 const ABSENT = ["NoSuchKey", "NoSuchBucket"];
+/** About six seconds of waiting in all. */
+const ATTEMPTS_AT_LISTED = 8;
 /** Marks a conditional write, so that a retry can tell its own first try from someone else's object. */
 const WRITE_ID = "stackctl-write";
 
@@ -34,12 +37,43 @@ export function s3Store(backend: S3Backend, identity: Identity, env: Env): State
     return keyArn;
   }
 
-  function get(Key: string): Promise<StoredObject | undefined> {
+  /**
+   * For some minutes after versioning is first enabled, S3 may answer 404 for an object that exists. So a 404 is
+   * believed only if a listing lacks the key too, unless the caller merely peeks.
+   */
+  async function get(Key: string, options?: ReadOptions): Promise<StoredObject | undefined> {
+    for (let attempt = 1; ; attempt++) {
+      const found = await getOnce(Key);
+      if (found === "NoSuchBucket") return undefined;
+      if (found !== "NoSuchKey") return found;
+      if (options?.peek || !(await isListed(Key))) return undefined;
+      if (attempt === ATTEMPTS_AT_LISTED) {
+        throw failure("aws-unavailable", `the bucket lists ${uri(Key)}, but answers that it does not exist`, {
+          hint: "try again in a few minutes: S3 can do this for a while after versioning is first enabled",
+        });
+      }
+      await sleep(25 * 2 ** attempt);
+    }
+  }
+
+  function getOnce(Key: string): Promise<StoredObject | "NoSuchKey" | "NoSuchBucket"> {
     return s3.call(action("GetObject", Key), async (client) => {
-      const found = await client.getObject({ Bucket, Key }).catch(onError(ABSENT, undefined));
-      if (found?.Body === undefined) return undefined;
-      const body = Buffer.from(await found.Body.transformToByteArray());
+      const found = await client
+        .getObject({ Bucket, Key })
+        .catch(onError(["NoSuchKey"], "NoSuchKey"))
+        .catch(onError(["NoSuchBucket"], "NoSuchBucket"));
+      if (typeof found === "string") return found;
+      const body = Buffer.from((await found.Body?.transformToByteArray()) ?? []);
       return { body, etag: found.ETag, writeId: found.Metadata?.[WRITE_ID] };
+    });
+  }
+
+  /** A key sorts before every other that starts with it. */
+  function isListed(Key: string): Promise<boolean> {
+    return s3.call(action("ListBucket", Key), async (client) => {
+      const request = { Bucket, Prefix: Key, MaxKeys: 1 };
+      const page = await client.listObjectsV2(request).catch(onError([...ABSENT, "AccessDenied"], undefined));
+      return page?.Contents?.[0]?.Key === Key;
     });
   }
 
@@ -56,6 +90,10 @@ export function s3Store(backend: S3Backend, identity: Identity, env: Env): State
       // Some buckets deny a write that names no encryption. Other services than S3 may not have any.
       ServerSideEncryption: SSEKMSKeyId ? ("aws:kms" as const) : s3.endpoint ? undefined : ("AES256" as const),
       SSEKMSKeyId,
+      ...(backend.encryption && {
+        ServerSideEncryption: backend.encryption.type,
+        SSEKMSKeyId: backend.encryption.keyId,
+      }),
       ...(options?.ifAbsent && { IfNoneMatch: "*", Metadata: { [WRITE_ID]: writeId } }),
     };
     const outcome = await s3.call(action("PutObject", Key), (client, repeated) =>
@@ -99,8 +137,8 @@ export function s3Store(backend: S3Backend, identity: Identity, env: Env): State
 
   const bucketLocks: LockPlace = {
     take: (key, record) => write(key, record, { ifAbsent: true }),
-    async find(key) {
-      const found = await get(key);
+    async find(key, options) {
+      const found = await get(key, options);
       return found && { record: found.body.toString(), release: () => remove(key, found.etag) };
     },
   };
@@ -114,7 +152,7 @@ export function s3Store(backend: S3Backend, identity: Identity, env: Env): State
     connection: async () => ({ region: await services.region(), endpoint: s3.endpoint }),
     kmsKeyArn,
     uri,
-    read: async (key) => (await get(key))?.body,
+    read: async (key, options) => (await get(key, options))?.body,
     write,
     remove: (key) => remove(key),
     list,

@@ -23,6 +23,11 @@ export interface LockTable {
   remove(lockId: string): Promise<void>;
 }
 
+export interface ReadOptions {
+  /** Saves the request that confirms an object's absence. For one that is seldom there, and harmless to miss once. */
+  readonly peek?: boolean;
+}
+
 /**
  * An environment's bucket or local folder. One that doesn't exist reads as empty, and reading never creates it.
  * Every other trouble is a `Failure` that names the cause and the fix. Nothing is cached.
@@ -39,7 +44,7 @@ export interface StateStore {
   kmsKeyArn(): Promise<string | undefined>;
   /** `s3://BUCKET/KEY` or `stackctl.state/KEY`: the same in every checkout. */
   uri(key: string): string;
-  read(key: string): Promise<Buffer | undefined>;
+  read(key: string, options?: ReadOptions): Promise<Buffer | undefined>;
   /** Whole or not at all, and private. With `ifAbsent`, false if the object was there. */
   write(key: string, body: string | Uint8Array, options?: { ifAbsent?: boolean }): Promise<boolean>;
   remove(key: string): Promise<void>;

@@ -107,7 +107,7 @@ test("a renamed stack is never applied twice, state move mends it, and a deleted
   ]);
 });
 
-test("an orphan from a commit that this branch lacks only warns", async () => {
+test("an orphan that only another branch has ever had only warns", async () => {
   const shop = chain({ "live/stacks.yaml": NET_ONLY });
   shop.commit();
   shop.git("checkout", "-qb", "other");

@@ -110,7 +110,7 @@ export async function lockHolder(place: StatePlace): Promise<string | undefined>
   const onlyTable = store.backend.kind === "s3" && store.backend.lock === "dynamodb";
   const [row, object] = await Promise.all([
     store.table?.get(rowOf(place)),
-    onlyTable ? undefined : store.read(lockKeyOf(place)),
+    onlyTable ? undefined : store.read(lockKeyOf(place), { peek: true }),
   ]);
   if (row === undefined && object === undefined) return undefined;
   try {

@@ -5,6 +5,7 @@ import type { Remnant } from "../orphans.ts";
 import type { Selection } from "../select.ts";
 import type { Stack } from "../stack.ts";
 import type { Workspace } from "../workspace.ts";
+import { stateAstray } from "./new-state.ts";
 import { allowsDestroy, type Permissions } from "./permissions.ts";
 
 /** The objection to a plan that deletes or replaces something in a protected stack. */
@@ -66,6 +67,7 @@ export async function destroyObjections(
       const all = [...written, ...(receipt?.dependencies ?? [])];
       if (!all.some((dependency) => doomed.has(dependency))) continue;
       if ((await outsider.state.snapshot()).applied) object(all, `${id} is applied, and depends on it`);
+      else if (await stateAstray(outsider)) object(all, `${id} depends on it, and its state is lost or elsewhere`);
     } catch (thrown) {
       if (!(thrown instanceof Failure)) throw thrown;
       object(

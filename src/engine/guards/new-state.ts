@@ -1,9 +1,9 @@
-import { type Diagnostic, diagnosticsOf, error, Failure, failure, warning } from "../../core/diagnostics.ts";
-import { environmentOf } from "../../core/ids.ts";
-import { shownAddress } from "../../host/sources/index.ts";
-import type { Ledger } from "../../state/ledger.ts";
-import { type Remnant, remnantOf } from "../orphans.ts";
+import { asWarning, type Diagnostic, Failure, failure } from "../../core/diagnostics.ts";
+import { unlessBroken } from "../former-projects.ts";
+import { findOrphans, type Remnant } from "../orphans.ts";
 import type { Stack } from "../stack.ts";
+import { untrackedResources } from "./killed-tool.ts";
+import { type Orphans, pastApply } from "./past-applies.ts";
 import { allowsNew, type Permissions } from "./permissions.ts";
 
 export interface Surroundings {
@@ -13,104 +13,72 @@ export interface Surroundings {
 }
 
 /** Refuses to treat a stack as new where its resources may exist already. Returns what is only worth a warning. */
+export async function refuseIfApplied(
+  stack: Stack,
+  orphans: Orphans,
+  permissions: Permissions,
+): Promise<Diagnostic | undefined> {
+  if (allowsNew(permissions, stack.id)) return undefined;
+  const found = await pastApply(stack, orphans);
+  if (found?.severity === "error") throw new Failure([found]);
+  await requireState(stack);
+  return found;
+}
+
+/** The same for a stack that is about to run, which must not build on lost state or on a killed apply either. */
 export async function guardNewState(
   stack: Stack,
   around: Surroundings,
-  permissions: Permissions,
+  options: Permissions & { readonly mode?: "normal" | "destroy" },
 ): Promise<Diagnostic[]> {
-  const { id, environment, workspace, state, definition } = stack;
-  const [snapshot, receipt, { location }] = await Promise.all([state.snapshot(), state.receipt(), state.access()]);
-  if (snapshot.applied) await workspace.formerBackends.remember(environment);
-  if (allowsNew(permissions, id)) return [];
-  const refusal = (code: string, message: string, fix: string): Diagnostic =>
-    error(code, message, { stack: id, at: definition.at, hint: `${fix}; to start afresh, pass --allow-new ${id}` });
+  const { id, workspace } = stack;
+  const orphans: Orphans = async () => around.orphans;
+  const found = await refuseIfApplied(stack, orphans, options);
 
-  const moved = await stateLeftBehind(stack);
-  if (moved) throw new Failure([refusal("state-moved", moved.message, moved.hint)]);
-  if (snapshot.applied) return [];
+  // A destroy can do with the outputs that its receipt recorded.
+  const dependency = options.mode === "destroy" ? undefined : await lostDependency(stack, orphans, options);
+  if (dependency) throw new Failure([dependency]);
 
-  const [former] = around.noBucket ? await workspace.formerBackends.remembered(environment) : [];
-  if (former) {
-    const message = `the bucket of ${environment.name} does not exist, and its state was last seen in ${former.uri}`;
-    throw new Failure([refusal("backend-changed", message, "correct state.bucket")]);
-  }
-  if ((await environment.state()).mustExist && !snapshot.exists && !receipt?.complete) {
-    const message = `${id} has no state at ${location.uri}, and state.must_exist is set`;
-    throw new Failure([refusal("state-missing", message, "check the bucket, the account and the state's key")]);
-  }
-
-  const twin = receipt?.complete ? undefined : await orphanedTwin(stack, around.orphans);
-  if (!twin) return [];
-  const { id: old, commit } = twin.receipt;
-  const message = `${id} is new, and has the source of the orphan ${old}: it would make everything a second time`;
-  const problem = refusal(
-    "duplicate-of-orphan",
-    message,
-    `if it was renamed, run \`stackctl state move ${old} ${id}\``,
-  );
-  if (commit === undefined || !(await workspace.git.lacks(commit))) throw new Failure([problem]);
-  return [
-    warning(problem.code, `${id} is new, and has the source of ${old}, which another branch applied`, {
-      hint: `this branch lacks commit ${commit.slice(0, 12)}; merge it if the two are one stack`,
-    }),
-  ];
+  // A plan is how people find out what to import, so only a run that changes things is refused.
+  const untracked = options.acknowledge?.includes(id) ? undefined : await untrackedResources(stack);
+  if (untracked && workspace.options.access === "write") throw new Failure([untracked]);
+  return [found, untracked].flatMap((one) => (one ? asWarning(one) : []));
 }
 
-/** What to tell of a stack that looks new only because its state has not followed its files. */
-export async function stateLeftBehind(stack: Stack): Promise<{ message: string; hint: string } | undefined> {
-  const previous = await previousState(stack);
-  if (!previous) return undefined;
-  const { location } = await stack.state.access();
-  return {
-    message: `the state of ${stack.id} is at ${previous.receipt.location.uri}, but its files now say ${location.uri}`,
-    hint: `run \`stackctl state move ${stack.id}\` to bring it along`,
-  };
+/** Why "it was never applied" or "it has no outputs" would be a wrong answer. For commands that run no tool. */
+export async function stateAstray(
+  stack: Stack,
+  orphans: Orphans = () => findOrphans(stack.workspace, [stack.environment]),
+): Promise<Diagnostic | undefined> {
+  const found = await pastApply(stack, orphans);
+  return found?.severity === "error" ? found : undefined;
 }
 
-/** The stack's own state, where that lives on in a place that the files no longer name. */
-async function previousState(stack: Stack): Promise<Remnant | undefined> {
-  const { id, environment, workspace, state } = stack;
-  const [receipt, { location }] = await Promise.all([state.receipt(), state.access()]);
-  if (receipt) {
-    return receipt.location.uri === location.uri ? undefined : remnantOf(workspace, await state.ledger(), receipt);
-  }
-  if ((await state.snapshot()).applied) return undefined;
-  for (const ledger of await workspace.formerBackends.candidates(environment)) {
-    const left = await askFormer(ledger, stack, ledger.receipt(id));
-    const remnant = left && (await remnantOf(workspace, ledger, left));
-    if (remnant) return remnant;
-  }
-  // The search for orphans passes over a renamed environment that it can't read, which a new stack must not.
-  for (const ledger of workspace.formerBackends.vanished()) await askFormer(ledger, stack, ledger.ids());
-  return undefined;
-}
-
-/** A backend that gives no answer may still hold the stack. */
-function askFormer<T>({ uri }: Ledger, { id }: Stack, answer: Promise<T>): Promise<T> {
-  return answer.catch((thrown: unknown) => {
-    const message = `${id} has no state, and ${uri}, where it may have some from before, can't be read`;
-    throw failure("former-backend-unreadable", `${message}\n${diagnosticsOf(thrown)[0]?.message}`, {
-      stack: id,
-      hint: `try again with access to it; if it is gone for good, delete .stackctl/, or pass --allow-new ${id}`,
-    });
+/** The outputs of lost state would be planned as unknown, as if they had never been applied. */
+export async function lostDependency(
+  stack: Stack,
+  orphans: Orphans,
+  permissions: Permissions = {},
+): Promise<Diagnostic | undefined> {
+  const lost = (await stack.dependencies()).map(async ({ id, outputs, at }) => {
+    if (outputs.length === 0 || allowsNew(permissions, id)) return undefined;
+    const dependency = stack.workspace.stack(id);
+    if ((await dependency.state.snapshot()).applied) return undefined;
+    const found = await pastApply(dependency, orphans);
+    if (found?.severity !== "error") return undefined;
+    return { ...found, stack: stack.id, at, message: `${stack.id} reads the outputs of ${id}, and ${found.message}` };
   });
+  // State that can't be read is reported by whatever needs its outputs.
+  return (await Promise.all(lost.map((one) => one.catch(unlessBroken)))).find(Boolean);
 }
 
-async function orphanedTwin(stack: Stack, orphans: readonly Remnant[]): Promise<Remnant | undefined> {
-  const source = moduleName(shownAddress((await stack.outline()).source));
-  const twins = orphans.filter(({ receipt }) => {
-    const environment = environmentOf(receipt.id);
-    const renamedWithEnvironment =
-      !stack.workspace.project.environments.has(environment) && receipt.id === `${environment}/${stack.name}`;
-    return moduleName(receipt.source) === source && (environment === stack.environment.name || renamedWithEnvironment);
+async function requireState({ id, environment, state, definition }: Stack): Promise<void> {
+  if (!(await environment.state()).mustExist) return;
+  if ((await state.snapshot()).exists || (await state.receipt())?.complete) return;
+  const { location } = await state.access();
+  throw failure("state-missing", `${id} has no state at ${location.uri}, and state.must_exist is set`, {
+    stack: id,
+    at: definition.at,
+    hint: `check the bucket, the account and the state's key; to start afresh, pass --allow-new ${id}`,
   });
-  const onThisBranch = await Promise.all(
-    twins.map(async ({ receipt: { commit } }) => commit === undefined || !(await stack.workspace.git.lacks(commit))),
-  );
-  return twins[onThisBranch.indexOf(true)] ?? twins[0];
-}
-
-/** Another version of a module, or another spelling of its path, is the same source. */
-function moduleName(source: string): string {
-  return source.replace(/\?.*/, "").replace(/^\.\//, "").replace(/\/$/, "");
 }

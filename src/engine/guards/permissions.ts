@@ -6,6 +6,8 @@ export interface Permissions {
   readonly allowNew?: readonly string[];
   /** Exact ids. */
   readonly allowDestroy?: readonly string[];
+  /** Exact ids of stacks that may go on, though a killed tool may have made more than their state holds. */
+  readonly acknowledge?: readonly string[];
   /** The reason for applying what the promotion gate would stop. */
   readonly skipGate?: string;
 }

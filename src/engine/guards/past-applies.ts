@@ -1,0 +1,231 @@
+import { type Diagnostic, diagnosticsOf, error, warning } from "../../core/diagnostics.ts";
+import { environmentOf } from "../../core/ids.ts";
+import { isLost, type Receipt } from "../../state/receipt.ts";
+import { sourceMatches } from "../digests.ts";
+import type { Former } from "../former-backends.ts";
+import { unlessBroken } from "../former-projects.ts";
+import { unlessDenied } from "../ledger-search.ts";
+import { orphansOf, type Remnant, remnantOf } from "../orphans.ts";
+import { recordedSource } from "../receipting.ts";
+import type { Stack } from "../stack.ts";
+import { belongsToOtherBranch } from "./other-branch.ts";
+
+/** The orphans of the stack's environment. They are asked for only where it has no state. */
+export type Orphans = () => Promise<readonly Remnant[]>;
+
+type Finder = (stack: Stack, orphans: Orphans) => Promise<Diagnostic | undefined>;
+
+/** Each looks in one place. The first error is reported, so those with the most exact remedy come first. */
+const FINDERS: readonly Finder[] = [lostHere, inFormerBackend, underFormerId, outsideStackctl, besideFormerBackend];
+
+/**
+ * The rule that keeps a stack from being made twice: where it has no state, any evidence of an apply that no destroy
+ * followed is an error. A warning is a sign that falls short of evidence.
+ */
+export async function pastApply(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
+  const { state, workspace, environment, name } = stack;
+  const [snapshot, moved] = await Promise.all([state.snapshot(), atFormerLocation(stack)]);
+  if (moved) return moved;
+  if (snapshot.applied) {
+    workspace.formerBackends.note(await workspace.formerBackends.present(environment), name, true);
+    return undefined;
+  }
+  // A module with no resources is rightly applied with no state.
+  const receipt = await state.receipt();
+  if (receipt && !isLost(receipt, snapshot) && (await state.isAsReceipted())) return undefined;
+
+  let sign: Diagnostic | undefined;
+  for (const find of FINDERS) {
+    const found = await find(stack, orphans);
+    if (found?.severity === "error") return (await state.snapshot()).applied ? undefined : found;
+    sign ??= found;
+  }
+  return sign;
+}
+
+/** Its receipt points at another key than its files do. */
+async function atFormerLocation(stack: Stack): Promise<Diagnostic | undefined> {
+  const { state, workspace } = stack;
+  const [receipt, { location }] = await Promise.all([state.receipt(), state.access()]);
+  if (!receipt || receipt.location.uri === location.uri) return undefined;
+  const remnant = await remnantOf(workspace, await state.ledger(), receipt);
+  if (!remnant) return undefined;
+  if (remnant.lost) return (await state.snapshot()).applied ? undefined : lost(stack, receipt);
+  return evidence(stack, "state-moved", await movedMessage(stack, receipt), `run ${move(stack.id)} to bring it along`);
+}
+
+/** Its state was deleted or emptied, perhaps along with its receipts. */
+async function lostHere(stack: Stack): Promise<Diagnostic | undefined> {
+  const { id, name, environment, state, workspace } = stack;
+  const ledger = await state.ledger();
+  const current = await state.receipt();
+  const last = current ?? (await ledger.history(id).next()).value;
+  if (!last) {
+    const site = await workspace.formerBackends.present(environment);
+    return (await workspace.formerBackends.sawWhatIsGone({ site, ledger }, name, ledger))
+      ? wiped(stack, ledger.uri)
+      : undefined;
+  }
+  if ((!current && isRetired(last)) || last.location.uri !== (await state.access()).location.uri) return undefined;
+  if (!isLost(last, await state.snapshot())) return undefined;
+  // Another run may have applied or destroyed the stack between the two reads.
+  state.refresh();
+  const latest = (await state.receipt()) ?? last;
+  const snapshot = await state.snapshot();
+  return !snapshot.applied && isLost(latest, snapshot) ? lost(stack, latest) : undefined;
+}
+
+/** Its bucket or its project's name was changed or misspelt. */
+async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
+  const { id, name, environment, workspace } = stack;
+  const { formerBackends } = workspace;
+  for (const former of await formerBackends.all(environment)) {
+    const { site, ledger } = former;
+    const formerId = `${site.environment}/${name}`;
+    let current: Receipt | undefined;
+    let last: Receipt | undefined;
+    try {
+      current = await ledger.receipt(formerId);
+      last = current ?? (await ledger.history(formerId).next()).value;
+    } catch (thrown) {
+      if (formerBackends.mayHaveSeen(site, name) && !(await settledAt(stack))) return unreadable(stack, former, thrown);
+      await unlessDenied(() => Promise.reject(thrown));
+      continue;
+    }
+    if (site.environment !== environment.name) continue;
+    if (!last) {
+      if (!(await settledAt(stack)) && (await formerBackends.sawWhatIsGone(former, name, await stack.state.ledger()))) {
+        return wiped(stack, ledger.uri);
+      }
+      continue;
+    }
+    if ((!current && isRetired(last)) || !(await isNews(stack, last))) continue;
+    const remnant = await remnantOf(workspace, ledger, last);
+    if (!remnant) continue;
+    if (remnant.lost) return lost(stack, last);
+    const fix = `if state.bucket or project is misspelt, correct it; if the change is meant, run ${move(id)}`;
+    return evidence(stack, "state-moved", await movedMessage(stack, last), fix);
+  }
+  return undefined;
+}
+
+/** It was renamed, or its environment was. */
+async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
+  const { id, environment, workspace } = stack;
+  const elsewhere = (await workspace.formerBackends.all(environment)).map(({ ledger }) =>
+    unlessDenied(() => orphansOf(workspace, ledger, [environment])),
+  );
+  let sign: Diagnostic | undefined;
+  for (const { receipt } of (await Promise.all([orphans(), ...elsewhere])).flat()) {
+    if (!(await isTwin(stack, receipt)) || !(await isNews(stack, receipt))) continue;
+    const old = receipt.id;
+    if (!(await belongsToOtherBranch(workspace, receipt))) {
+      const message = `${id} is new, and has the source of the orphan ${old}: it would make everything a second time`;
+      return evidence(stack, "duplicate-of-orphan", message, `if it was renamed, run ${move(`${old} ${id}`)}`);
+    }
+    sign ??= warning("duplicate-of-orphan", `${id} is new, and has the source of ${old}, which another branch has`, {
+      hint: `this branch lacks commit ${receipt.commit?.slice(0, 12)}; merge it if the two are one stack`,
+    });
+  }
+  return sign;
+}
+
+/** The bare tool has applied its module, with state of its own. */
+async function outsideStackctl(stack: Stack): Promise<Diagnostic | undefined> {
+  const { id, state } = stack;
+  const driver = await stack.driver();
+  if (!driver.stateElsewhere || (await settledAt(stack))) return undefined;
+  // A module that can't be fetched or read fails when its stack runs.
+  const [found] =
+    (await Promise.all([stack.module(), stack.sketch(), state.access()])
+      .then((facts) => driver.stateElsewhere?.(...facts))
+      .catch(unlessBroken)) ?? [];
+  if (!found) return undefined;
+  const message = `${id} has no state at ${(await state.access()).location.uri}, but ${found.finding}`;
+  return { ...evidence(stack, "state-elsewhere", message, found.remedy), at: found.at ?? stack.definition.at };
+}
+
+/** The stack is new, but applying it would split its environment between two backends. */
+async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
+  const { environment, workspace, state } = stack;
+  const formers = await workspace.formerBackends.all(environment);
+  const ofEnvironment = (ids: readonly string[]): string[] =>
+    ids.filter((id) => environmentOf(id) === environment.name);
+  for (const { site, ledger } of formers) {
+    const ids = site.environment === environment.name ? ofEnvironment(await unlessDenied(() => ledger.ids())) : [];
+    if (ids.length === 0) continue;
+    const present = await state.ledger();
+    if (ofEnvironment(await present.ids()).length > 0) return undefined;
+    for (const id of ids) {
+      const receipt = await ledger.receipt(id).catch(unlessBroken);
+      if (!receipt || !(await remnantOf(workspace, ledger, receipt))) continue;
+      const message = `${present.uri} holds nothing of ${environment.name}, whose state is in ${ledger.uri}`;
+      const fix = `if state.bucket or project is misspelt, correct it; if the change is meant, run ${move(environment.name)}`;
+      return evidence(stack, "backend-changed", message, fix);
+    }
+  }
+  return undefined;
+}
+
+/** Whether an orphan of the stack's environment, or its namesake in one that is gone, ran the same module. */
+async function isTwin(stack: Stack, receipt: Receipt): Promise<boolean> {
+  const environment = environmentOf(receipt.id);
+  const renamedWithEnvironment =
+    !stack.workspace.project.environments.has(environment) && receipt.id === `${environment}/${stack.name}`;
+  if (environment !== stack.environment.name && !renamedWithEnvironment) return false;
+  if (moduleName(stack.workspace.masker.mask(receipt.source)) === moduleName(await recordedSource(stack))) return true;
+  // The module's folder is often renamed along with its stack.
+  return (await sourceMatches(stack, receipt.digests).catch(unlessBroken)) ?? false;
+}
+
+/** Another version of a module, or another spelling of its path, is the same source. */
+function moduleName(source: string): string {
+  return source.replace(/\?.*/, "").replace(/^\.\//, "").replace(/\/$/, "");
+}
+
+/** When an operation on the stack last went all the way here. Whatever came before that has been answered for. */
+async function settledAt({ state }: Stack): Promise<string | undefined> {
+  const receipt = await state.receipt();
+  return receipt?.complete ? receipt.started : undefined;
+}
+
+async function isNews(stack: Stack, { started }: Receipt): Promise<boolean> {
+  return started > ((await settledAt(stack)) ?? "");
+}
+
+/** Whether the last receipt in an id's history says that its state was moved away or forgotten. */
+function isRetired({ operation, complete }: Receipt): boolean {
+  return !complete && (operation === "forget" || operation === "move");
+}
+
+function evidence({ id, definition }: Stack, code: string, message: string, fix: string): Diagnostic {
+  return error(code, message, {
+    stack: id,
+    at: definition.at,
+    hint: `${fix}; to start afresh, pass --allow-new ${id}`,
+  });
+}
+
+function lost(stack: Stack, { location, caller, started }: Receipt): Diagnostic {
+  const message = `the state of ${stack.id} at ${location.uri} is missing or empty, though no destroy is on record since ${caller} left state there at ${started}`;
+  return evidence(stack, "state-missing", message, "restore it from the bucket's earlier versions or a backup");
+}
+
+function wiped(stack: Stack, uri: string): Diagnostic {
+  const message = `this repository has seen state of ${stack.id} in ${uri}, which is gone along with its receipts`;
+  return evidence(stack, "state-missing", message, "restore it from a backup, or from the work tree that applied it");
+}
+
+function unreadable(stack: Stack, { ledger }: Former, thrown: unknown): Diagnostic {
+  const message = `${stack.id} has no state, and ${ledger.uri}, where it had some before, can't be read`;
+  const cause = diagnosticsOf(thrown)[0]?.message;
+  return evidence(stack, "former-backend-unreadable", `${message}\n${cause}`, "try again with access to it");
+}
+
+async function movedMessage({ id, state }: Stack, { location }: Receipt): Promise<string> {
+  return `the state of ${id} is at ${location.uri}, but its files now say ${(await state.access()).location.uri}`;
+}
+
+function move(words: string): string {
+  return `\`stackctl state move ${words}\``;
+}
