@@ -156,7 +156,7 @@ export class Session implements Evaluation {
         root: (name) => this.root(name, at),
         call: (name, operands) => this.call(name, operands),
         spend: (steps) => this.spend(steps),
-        ...{ computed: (operands: readonly Value[], result: Value) => this.follow(operands, result) },
+        computed: (operands, result) => this.follow(operands, result),
       });
       return datum instanceof MergedMap ? datum : this.announce(await toValue(datum));
     } catch (thrown) {

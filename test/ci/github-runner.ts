@@ -23,6 +23,8 @@ export interface Trigger {
   branch: string;
   pullRequest?: boolean;
   inputs?: Record<string, string>;
+  /** Set where an earlier run, of this commit, is run again. */
+  again?: { attempt: number; sha: string };
 }
 
 /**
@@ -51,7 +53,7 @@ export class GithubRunner {
       repository: "acme/shop",
       server_url: "https://github.example",
       run_id: ++this.#runs,
-      run_attempt: 1,
+      run_attempt: trigger.again?.attempt ?? 1,
       token: "token",
       event: { number: 7, pull_request: { head } },
     };
@@ -113,7 +115,12 @@ export class GithubRunner {
           if (job.permissions?.["id-token"] !== "write") throw new Error(`${id} may not ask for a token`);
           run.role = inputs["role-to-assume"];
           Object.assign(env, await this.#login(inputs));
-        } else await this.#action(step.uses.split("@")[0], inputs, stepEnv, trigger);
+        } else {
+          await this.#action(step.uses.split("@")[0], inputs, stepEnv, trigger).catch((thrown) => {
+            if (!step.uses.startsWith("actions/github-script")) throw thrown;
+            Object.assign(run, { result: "failure", log: `${run.log}${thrown.message}\n` });
+          });
+        }
         continue;
       }
       writeFileSync(join(temp, "output"), "");
@@ -162,19 +169,22 @@ export class GithubRunner {
         cpSync(kept, inputs.path, { recursive: true });
       }
     } else if (action === "actions/github-script") {
-      await this.#script(inputs.script, env);
+      await this.#script(inputs.script, env, trigger);
     } else if (!action.includes("/setup-")) throw new Error(`nothing stands in for ${action}`);
   }
 
-  async #script(script: string, env: object): Promise<void> {
+  async #script(script: string, env: object, trigger: Trigger): Promise<void> {
     const issues = {
       listComments: async () => this.comments,
       createComment: async ({ body }: any) =>
         this.comments.push({ id: this.comments.length, body, user: { type: "Bot" } }),
       updateComment: async ({ comment_id, body }: any) => Object.assign(this.comments[comment_id] ?? {}, { body }),
     };
-    const github = { rest: { issues }, paginate: (list: () => unknown) => list() };
-    const context = { repo: { owner: "acme", repo: "shop" }, issue: { number: 7 } };
+    const getBranch = async ({ branch }: any) => ({
+      data: { commit: { sha: (await execa("git", ["rev-parse", branch], { cwd: this.origin })).stdout } },
+    });
+    const github = { rest: { issues, repos: { getBranch } }, paginate: (list: () => unknown) => list() };
+    const context = { repo: { owner: "acme", repo: "shop" }, issue: { number: 7 }, sha: trigger.again?.sha };
     const body = new Function("require", "process", "github", "context", `return (async () => {${script}})()`);
     await body(createRequire(import.meta.url), { env }, github, context);
   }

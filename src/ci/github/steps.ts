@@ -85,9 +85,27 @@ export class Steps {
 
   /** A script that reads the project, with these expressions as its variables. */
   run(name: string, script: string, variables: Readonly<Record<string, string>> = {}): Step {
-    const passed = (this.settings["pass-env"] ?? []).map((key) => [key, `secrets.${key} || vars.${key}`] as const);
+    const names = this.settings["pass-env"] ?? [];
+    const passed = names.map((key) => [key, `secrets.${key} || vars.${key}`] as const);
     const env = [...passed, ...Object.entries(variables)].map(([key, value]) => [key, expression(value)]);
-    return { name, env: env.length > 0 ? Object.fromEntries(env) : undefined, run: script };
+    // GitHub gives a missing secret as empty text, which getenv() would take for the value.
+    const unset = names.map((key) => `[ -n "$${key}" ] || unset ${key}\n`).join("");
+    return { name, env: env.length > 0 ? Object.fromEntries(env) : undefined, run: unset + script };
+  }
+
+  /** Running an old run again would apply its commit over whatever has been merged since. */
+  refuseOutdated(branch: string): Step {
+    const script = `const { data } = await github.rest.repos.getBranch({ ...context.repo, branch: process.env.BRANCH });
+if (data.commit.sha !== context.sha) {
+  throw new Error("This run is of an older commit than " + process.env.BRANCH + ". Start the workflow by hand instead.");
+}`;
+    return {
+      name: "Refuse to apply an old commit again",
+      if: expression("github.run_attempt > 1"),
+      uses: "actions/github-script@v8",
+      env: { BRANCH: branch },
+      with: { script },
+    };
   }
 
   /**

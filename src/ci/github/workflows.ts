@@ -99,7 +99,13 @@ class Workflows {
           concurrency: { group: `${group}-${environment}`, "cancel-in-progress": false },
           // GitHub's default would end an apply after six hours, also on a runner that allows more.
           "timeout-minutes": 24 * 60,
-          steps: [...this.#ready("apply"), steps.download(KEY), { id: "apply", ...apply }, ...steps.keepRescue()],
+          steps: [
+            steps.refuseOutdated(this.#branch),
+            ...this.#ready("apply"),
+            steps.download(KEY),
+            { id: "apply", ...apply },
+            ...steps.keepRescue(),
+          ],
         },
       ],
     ]);
