@@ -3,6 +3,7 @@ import type { Diagnostic, Position } from "../core/diagnostics.ts";
 import type { Change, LogSpan, PlanDetails } from "../core/results.ts";
 import type { Value, ValueMap } from "../core/values.ts";
 import type { Env, Runner } from "../host/runner.ts";
+import type { Sources } from "../host/sources/index.ts";
 import type { StateStore } from "../state/store.ts";
 
 /** A tool, as the registry holds it. Every command loads this, so all but the schema waits behind `load`. */
@@ -24,6 +25,8 @@ export interface DriverHost {
   readonly cacheDir: string;
   /** The caller's environment. */
   readonly env: Env;
+  /** The run's remote sources, so that each ref is resolved once. */
+  sources(): Sources;
   /** Masks a secret that the adapter came across in whatever is printed from now on. */
   addSecret(value: Value): void;
   /** Marks each string that holds a secret of this run, for outputs that a tool copied without their mark. */

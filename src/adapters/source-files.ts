@@ -1,12 +1,10 @@
 import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { statOf } from "../host/files.ts";
+import { INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "../snapshot/footprint.ts";
 
-/** Tools' caches and local state. A tool that found these in its copy would take them for its own. */
-export const NEVER_COPIED =
-  /^(\.git|\.terraform|\.terragrunt-cache|\.stackctl|stackctl\.state|__pycache__|(terraform|errored)\.tfstate(\..+)?|\.terraform\.tfstate\.lock\.info)$/;
-export const INSTALLED_PACKAGES = /^(node_modules|\.venv|venv)$/;
 const EDITOR_DROPPINGS = /^(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.#.*|#.*#|.*~|\..*\.sw[a-p])$/;
+const NO_SOURCE = [/^\.git$/, NEVER_COPIED, LOCAL_STATE, INSTALLED_PACKAGES, EDITOR_DROPPINGS];
 
 /** The files under a folder that count as source: absolute and sorted. Links are followed, but not in circles. */
 export async function listFiles(dir: string): Promise<string[]> {
@@ -15,7 +13,7 @@ export async function listFiles(dir: string): Promise<string[]> {
     if (above.includes(real)) return [];
     const found = await readdir(folder, { withFileTypes: true });
     const lists = found.map(async (entry) => {
-      if ([NEVER_COPIED, INSTALLED_PACKAGES, EDITOR_DROPPINGS].some((names) => names.test(entry.name))) return [];
+      if (NO_SOURCE.some((names) => names.test(entry.name))) return [];
       const path = join(folder, entry.name);
       const kind = entry.isSymbolicLink() ? statOf(path) : entry;
       if (kind?.isDirectory()) return walk(path, [...above, real]);

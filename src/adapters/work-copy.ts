@@ -16,8 +16,11 @@ import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
 import { failure } from "../core/diagnostics.ts";
 import { hasSecret, textOf } from "../core/values.ts";
 import { contains, readIfThere, statOf, writeIfChanged } from "../host/files.ts";
+import { INSTALLED_PACKAGES } from "../snapshot/footprint.ts";
 import type { Module } from "./adapter.ts";
-import { INSTALLED_PACKAGES, NEVER_COPIED } from "./source-files.ts";
+
+const NEVER_COPIED =
+  /^(\.git|\.terraform|\.terragrunt-cache|\.stackctl|stackctl\.state|__pycache__|(terraform|errored)\.tfstate(\..+)?|\.terraform\.tfstate\.lock\.info)$/;
 
 export interface CopyOptions {
   /** Further folders to copy for real, such as called modules. */

@@ -1,75 +1,139 @@
-import { relative } from "node:path";
-import pLimit from "p-limit";
-import { glob } from "tinyglobby";
-import type { Module } from "../adapters/adapter.ts";
 import { fromPlain } from "../core/json.ts";
-import { canonical } from "../core/stored-value.ts";
-import { hasSecret, hasUnknown, type Value } from "../core/values.ts";
-import { hashFile, newSalt, sha256, slowHash } from "../host/hashing.ts";
+import { Masker } from "../core/masker.ts";
+import { hasUnknown, mapLeaves, Secret, type Value } from "../core/values.ts";
+import { digestMatches, digestValue } from "../host/hashing.ts";
 import type { SourceDigests } from "../state/digests.ts";
 import type { Receipt } from "../state/receipt.ts";
+import { hooksChangedSince, sourceChangedSince } from "./first-release.ts";
 import type { Resolved } from "./resolve.ts";
+import { digestFiles, Source, saltScope } from "./source-digest.ts";
 import type { Stack } from "./stack.ts";
+import { APPLY_HOOKS } from "./stack-files.ts";
 
-const fewAtOnce = pLimit(32);
+export { stackFiles } from "./stack-files.ts";
 
-/** The files that count as a stack's source, and those that its settings name. Absolute. */
-export async function stackFiles(
-  stack: Stack,
-  module?: Module,
-): Promise<{ source: string[]; settings: readonly string[] }> {
-  const files = await (await stack.driver()).files(module ?? (await stack.module()), await stack.sketch());
-  const reads = await stack.reads();
-  const ignore = ["**/.git/**", ".stackctl/**", "stackctl.state/**"];
-  const cwd = stack.workspace.options.root;
-  const read = reads.length > 0 ? await glob(reads, { cwd, ignore, absolute: true, dot: true }) : [];
-  return { source: [...new Set([...files.source, ...read])], settings: files.settings };
-}
+/** The source that each receipt's digests were opened with. */
+const planned = new WeakMap<SourceDigests, Source>();
 
 /** The same for every stack and checkout that runs the same code. */
 export async function sourceDigest(stack: Stack): Promise<string> {
-  const { dir, tree } = await stack.folder();
-  const { root } = stack.workspace.options;
-  // `reads` of a remote source lie in the project, at no fixed distance from the download.
-  const base = tree === stack.workspace.tree() ? () => dir : (path: string) => (path.startsWith(tree) ? dir : root);
-  return `sha256:${await digestFiles((await stackFiles(stack)).source, base)}`;
+  return (await Source.of(stack)).digest();
 }
 
-/** What an approval keeps of a stack's files. */
-export async function approvalDigests(stack: Stack): Promise<SourceDigests> {
-  return { source: await sourceDigest(stack) };
+/** The digests under which a history may have applies of this stack's source. */
+export async function sourceNames(stack: Stack): Promise<string[]> {
+  return [...new Set([...(await Source.of(stack)).names(), ...(await Source.ofFirstRelease(stack)).names()])];
 }
 
 /** Whether a stack's source is the one that a receipt or an approval describes, also one from an earlier release. */
 export async function sourceMatches(stack: Stack, digests: SourceDigests | undefined): Promise<boolean> {
-  return digests?.source === (await sourceDigest(stack));
+  if (digests === undefined || !(await hookScriptsMatch(stack, digests))) return false;
+  if (digests.scheme === undefined && (await (await Source.ofFirstRelease(stack)).matches(digests))) return true;
+  return (await Source.of(stack)).matches(digests);
 }
 
-/** The digests that a receipt closes with, once the apply and its hooks have written their files. */
-export async function digestsAfter(_stack: Stack, before: Receipt["digests"]): Promise<Receipt["digests"]> {
-  return before;
+/** Whether the receipt, which may be another stack's, is of this stack's source. */
+export async function ranThisSource(stack: Stack, receipt: Receipt): Promise<boolean> {
+  return (await sourceMatches(stack, receipt.digests)) && !(await sourceChangedSince(stack, receipt));
 }
 
+/** What an approval keeps of a stack's files. */
+export async function approvalDigests(stack: Stack): Promise<SourceDigests> {
+  return { ...(await (await Source.of(stack)).stored()), checks: await checksDigest(stack) };
+}
+
+/** Whether the scripts of a stack's hooks, and its policy, are those that were approved. */
+export async function hookScriptsMatch(stack: Stack, digests: SourceDigests | undefined): Promise<boolean> {
+  return digests?.checks === undefined || digests.checks === (await checksDigest(stack));
+}
+
+async function checksDigest(stack: Stack): Promise<string> {
+  const { hookScripts, policy } = (await stack.files.current()).listed;
+  const files = await stack.files.contents([...new Set([...Object.values(hookScripts).flat(), ...policy])]);
+  return `sha256:${digestFiles(
+    files,
+    ({ source }) => source,
+    () => stack.workspace.options.root,
+  )}`;
+}
+
+/** The digests that a receipt opens with. */
 export async function digestsOf(stack: Stack, resolved: Resolved): Promise<Receipt["digests"]> {
-  const inputs = await allInputs(stack, resolved);
-  const salt = hasSecret(stack.workspace.masker.conceal(inputs)) ? newSalt() : undefined;
-  return { source: await sourceDigest(stack), inputs: digestInputs(inputs, salt) };
+  const source = await Source.of(stack);
+  const inputs = stack.workspace.masker.conceal(await allInputs(stack, resolved, "current"));
+  const digests = { ...(await source.stored()), inputs: await digestValue(inputs, await saltScope(stack)) };
+  planned.set(digests, source);
+  return digests;
+}
+
+/** The digests that it closes with, once the apply and its hooks have written their files. */
+export async function digestsAfter(stack: Stack, before: Receipt["digests"]): Promise<Receipt["digests"]> {
+  const now = await Source.of(stack);
+  const { with_written } = await (planned.get(before) ?? now).withWritten(now).stored();
+  const files = await receivedFiles(stack, now);
+  const received = files ? await digestValue(new Secret(files), await saltScope(stack)) : undefined;
+  return { ...before, with_written, received };
 }
 
 /** Whether the last apply was complete, with today's source and inputs, and the state has not moved on since. */
 export async function receiptMatches(stack: Stack, resolved: Resolved): Promise<boolean> {
   const receipt = await stack.state.receipt();
   if (!receipt || hasUnknown(resolved.inputs) || !(await stack.state.isAsReceipted())) return false;
-  if (receipt.digests.source !== (await sourceDigest(stack))) return false;
-  const salt = /^scrypt:(\w+):/.exec(receipt.digests.inputs)?.[1];
-  return receipt.digests.inputs === digestInputs(await allInputs(stack, resolved), salt);
+  if (!(await ranThisSource(stack, receipt))) return false;
+  const { scheme, inputs } = receipt.digests;
+  const same = await digestMatches(await allInputs(stack, resolved, scheme ? "current" : "first release"), inputs);
+  return same && (scheme ? receivedTheSame(stack, receipt) : !(await hooksChangedSince(stack, receipt)));
 }
 
-/** All that decides what the source does. Hooks, retries, guards and the place of its state don't. */
-async function allInputs(stack: Stack, { inputs, settings, module, view }: Resolved): Promise<Value> {
+/**
+ * A digest of the files that the stack's code reads, and that its hooks or other stacks wrote. Empty where there are
+ * none, and undefined where the hook of an unrelated stack has written over one.
+ */
+async function receivedFiles(stack: Stack, source: Source): Promise<string | undefined> {
+  const { id, dependencies } = await stack.files.reader();
+  const files = source.files.filter(
+    ({ named, writtenBy }) => named && writtenBy && !(writtenBy.inCopy && writtenBy.id === id),
+  );
+  const foreign = files.some(
+    ({ writtenBy }) => writtenBy && !writtenBy.inCopy && writtenBy.id !== id && !dependencies.has(writtenBy.id),
+  );
+  if (foreign) return undefined;
+  return files.length === 0
+    ? ""
+    : digestFiles(
+        files,
+        ({ seen }) => seen,
+        () => stack.workspace.options.root,
+      );
+}
+
+async function receivedTheSame(stack: Stack, { digests, commit, dirty }: Receipt): Promise<boolean> {
+  const source = await Source.of(stack);
+  const files = await receivedFiles(stack, source);
+  if (files === undefined || (files === "" && digests.received === undefined)) return true;
+  if (digests.received !== undefined && (await digestMatches(new Secret(files), digests.received))) return true;
+  if (await source.standsAs(digests)) return true;
+  // A fresh clone has none of them yet. What they were built from is known to be the same only at the same commit.
+  const head = files === "" ? await stack.workspace.head() : undefined;
+  return head !== undefined && head.commit === commit && !head.dirty && !dirty;
+}
+
+/** All that decides what the source does. Retries, guards and the place of its state don't. */
+async function allInputs(
+  stack: Stack,
+  { inputs, settings, view }: Resolved,
+  scheme: "current" | "first release",
+): Promise<Value> {
+  const { root } = stack.workspace.options;
   const { tool, aws } = await stack.outline();
   const { locating } = await stack.adapter();
-  const files = await (await stack.driver()).files(module, { ...(await stack.sketch()), settings: settings.tool });
+  const listed = await stack.files.listedWith(settings.tool);
+  const hooks = scheme === "current" ? APPLY_HOOKS.filter((name) => settings.hooks[name]?.length) : [];
+  const named = scheme === "current" ? listed.settings : (listed.firstRelease ?? listed).settings;
+  const files = await stack.files.contents([
+    ...new Set([...named, ...hooks.flatMap((name) => listed.hookScripts[name] ?? [])]),
+  ]);
+  const commands = Object.fromEntries(hooks.map((name) => [name, settings.hooks[name] ?? []]));
   return fromPlain({
     tool,
     inputs,
@@ -78,19 +142,20 @@ async function allInputs(stack: Stack, { inputs, settings, module, view }: Resol
     generate: settings.generate,
     aws: { account: aws.account, region: aws.region },
     release: view.used().release,
-    files: await digestFiles(files.settings, () => stack.workspace.options.root),
+    files: digestFiles(
+      files,
+      ({ seen, source, writtenBy }) => (writtenBy?.inCopy && writtenBy.id === stack.id ? source : seen),
+      () => root,
+    ),
+    hooks: hooks.length > 0 ? portable(stack, commands) : undefined,
   });
 }
 
-function digestInputs(inputs: Value, salt: string | undefined): string {
-  const text = canonical(inputs);
-  return salt === undefined ? `sha256:${sha256(text)}` : `scrypt:${salt}:${slowHash(text, salt)}`;
-}
-
-async function digestFiles(paths: readonly string[], base: (path: string) => string): Promise<string> {
-  const hashes = await fewAtOnce.map(paths, hashFile);
-  const lines = paths.flatMap((path, index) =>
-    hashes[index] ? `${relative(base(path), path)}\0${hashes[index]}` : [],
+/** Without what rightly differs between two jobs: the checkout's path, and the credentials in their environment. */
+function portable({ workspace }: Stack, commands: Value): Value {
+  const { root, env } = workspace.options;
+  const credentials = new Masker(env);
+  return mapLeaves(commands, (word) =>
+    typeof word === "string" ? credentials.mask(word.replaceAll(root, ".")) : word,
   );
-  return sha256(lines.sort().join("\0"));
 }

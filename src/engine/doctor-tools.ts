@@ -2,6 +2,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import isOlder from "semver/functions/lt.js";
+import type { DriverHost } from "../adapters/adapter.ts";
 import { ADAPTERS } from "../adapters/registry.ts";
 import { type Check, check, type Finding, judged, skipped } from "../core/checks.ts";
 import { asWarning, diagnosticsOf, failure, warning } from "../core/diagnostics.ts";
@@ -11,6 +12,7 @@ import { kept } from "../core/once.ts";
 import { field, reveal, textOf } from "../core/values.ts";
 import { ProcessRunner } from "../host/process-runner.ts";
 import type { Env, Runner } from "../host/runner.ts";
+import { createSources } from "../host/sources/index.ts";
 import { toolVersions, unmetRequirements } from "./guards/versions.ts";
 import type { Stack } from "./stack.ts";
 import type { Signals, Workspace } from "./workspace.ts";
@@ -66,10 +68,11 @@ async function noteNeeds(stack: Stack, users: Map<string, Stack>, helpers: Set<s
 export async function checkMachine(cwd: string, env: Env, signals: Signals, own: string): Promise<Check[]> {
   const scratch = await mkdtemp(join(tmpdir(), "stackctl-doctor-"));
   const runner = new ProcessRunner({ logFile: join(scratch, "log"), masker: new Masker(), ...signals });
-  const host = {
+  const host: DriverHost = {
     projectRoot: cwd,
     cacheDir: scratch,
     env,
+    sources: () => createSources({ cacheDir: host.cacheDir, env }),
     addSecret: (): void => {},
     addReplaced: (): void => {},
     conceal: <T>(value: T): T => value,

@@ -9,6 +9,7 @@ import { findOrphans } from "./orphans.ts";
 import { answerFrom, knownOnly, notApplied, outputsOrRecorded } from "./outputs.ts";
 import { resolveStack } from "./resolve.ts";
 import type { Stack } from "./stack.ts";
+import { takeSnapshot } from "./stack-files.ts";
 import { Step } from "./step.ts";
 
 /** Runs any command in a stack's prepared folder and environment, on our own terminal. Resolves to its exit code. */
@@ -29,6 +30,7 @@ export async function execIn(
   const resolved = await resolveStack(stack, knownOnly(answerFrom(outputsOrRecorded(stack)), notApplied));
   if (resolved.kind === "deferred") throw failure("not-applied", `${id} can't be prepared: ${resolved.reason}`);
 
+  await takeSnapshot(workspace, [stack]);
   const step = new Step(stack, () => {});
   try {
     const session = await step.prepare(resolved, {

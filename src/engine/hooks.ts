@@ -1,12 +1,53 @@
+import { relative } from "node:path";
 import type { HookName, StackSettings } from "../config/model.ts";
 import { failure, type Position } from "../core/diagnostics.ts";
 import { hasSecret, textOf } from "../core/values.ts";
+import type { Stack } from "./stack.ts";
 import type { Step } from "./step.ts";
 
 const LINES_SHOWN = 20;
 
 /** Runs a hook's commands in turn, from the project's root, as the stack's tool would run. */
 export async function runHook(step: Step, settings: StackSettings, name: HookName): Promise<void> {
+  const { id, workspace } = step.stack;
+  if (!settings.hooks[name]?.length) return;
+  await checkUnchanged(step.stack, name);
+  const activity = { stack: id, writer: "hook", late: /^after_(apply|destroy)$|^on_error$/.test(name) } as const;
+  try {
+    await workspace.checkout.during(activity, () => runCommands(step, settings, name));
+  } finally {
+    step.stack.files.refresh();
+    await step.stack.files.current();
+  }
+  if (!activity.late && name !== "before_plan") await step.copy?.update();
+}
+
+/** A hook runs in the repository and not in the snapshot, so what it would use there must still be what the run began with. */
+async function checkUnchanged({ id, files, workspace, definition }: Stack, name: HookName): Promise<void> {
+  const { listed } = await files.current();
+  const { repository } = workspace.checkout;
+  const real = (path: string): string => repository.snapshot.real(path).path;
+  const byGit = await repository.changedByGit();
+  const used = [...(listed.hookPaths[name] ?? []), ...(name.startsWith("before_") ? listed.source : listed.reads)];
+  const changed =
+    listed.hookScripts[name]?.find((path) => repository.snapshot.differs(real(path))) ??
+    used.find(
+      (path) =>
+        byGit.has(real(path)) && (!repository.snapshot.holds(real(path)) || repository.snapshot.differs(real(path))),
+    );
+  if (changed === undefined) return;
+  const path = relative(workspace.options.root, changed);
+  throw failure(
+    "source-changed",
+    `${path} has changed since this run began, and the ${name} hook of ${id} would use it`,
+    {
+      at: definition.positionOf(["hooks", name]),
+      hint: "run the command again, and leave the checkout as it is while hooks are still to run",
+    },
+  );
+}
+
+async function runCommands(step: Step, settings: StackSettings, name: HookName): Promise<void> {
   const { id, environment, workspace, definition } = step.stack;
   for (const command of settings.hooks[name] ?? []) {
     const at = definition.positionOf(["hooks", name]);

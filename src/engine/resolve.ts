@@ -48,7 +48,9 @@ export async function resolveInputs(
   given: ValueMap = {},
 ): Promise<ValueMap> {
   const { masker, options } = stack.workspace;
-  const { inputs: declared, inherited } = await (await stack.driver()).describe(module);
+  // The module was read when the run began. Only generated files that waited for an output can add to that.
+  const early = Object.keys((await stack.module()).generated).length === Object.keys(module.generated).length;
+  const { inputs: declared, inherited } = await (early ? stack.declared() : (await stack.driver()).describe(module));
   const taken = Object.entries(given).filter(([name]) => declared?.has(name) ?? true);
   const own = await view.inputs(declared && new Set(declared.keys()), Object.fromEntries(taken));
   const ambient = masker.restoreMarks(inherited?.({ ...options.env, ...asEnv(envVars) }) ?? {}) as ValueMap;

@@ -10,6 +10,7 @@ import { walk } from "../graph/walk.ts";
 import { defaultParallelism } from "../host/machine.ts";
 import type { Selection } from "./select.ts";
 import type { Stack } from "./stack.ts";
+import { takeSnapshot } from "./stack-files.ts";
 import { Step } from "./step.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -41,6 +42,7 @@ export class Run {
   orphans: readonly Orphan[] = [];
   missingBackend: readonly BackendPart[] = [];
   readonly #diagnostics: Diagnostic[] = [];
+  readonly #snapshotTaken: Promise<void>;
   readonly #tools = new Map<string, string>();
 
   constructor(
@@ -51,6 +53,9 @@ export class Run {
   ) {
     const { interrupt, kill } = workspace.options.signals;
     setMaxListeners(0, interrupt, kill);
+    this.#snapshotTaken = takeSnapshot(workspace, selection.stacks);
+    // It is awaited before the first stack starts, and the run may fail sooner.
+    this.#snapshotTaken.catch(() => {});
     for (const warning of selection.warnings) this.report(warning);
   }
 
@@ -73,6 +78,7 @@ export class Run {
   /** Gives each stack a turn. The results are in dependency order. */
   async phase(phase: Phase, work: PhaseWork): Promise<StackResult[]> {
     const { workspace, selection, io, options } = this;
+    await this.#snapshotTaken;
     for (const stack of selection.stacks) this.#tools.set(stack.id, (await stack.outline()).tool);
     const results = new Map<string, StackResult>();
     const running = new Set<string>();

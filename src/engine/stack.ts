@@ -18,6 +18,7 @@ import {
 import type { Env } from "../host/runner.ts";
 import { isRemote } from "../host/sources/index.ts";
 import { answerFrom } from "./outputs.ts";
+import { FilesOfStack } from "./stack-files.ts";
 import { StackState } from "./stack-state.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -31,6 +32,7 @@ export class Stack {
   #folder?: Promise<Omit<Module, "generated">>;
   #declared?: Promise<ModuleInterface>;
   #state?: StackState;
+  #files?: FilesOfStack;
 
   constructor(
     readonly workspace: Workspace,
@@ -47,6 +49,11 @@ export class Stack {
   get state(): StackState {
     this.#state ??= new StackState(this);
     return this.#state;
+  }
+
+  get files(): FilesOfStack {
+    this.#files ??= new FilesOfStack(this);
+    return this.#files;
   }
 
   outline(): Promise<Outline> {

@@ -8,6 +8,7 @@ import type { ValueMap } from "../core/values.ts";
 import type { Claim } from "../host/data-dir.ts";
 import type { Runner } from "../host/runner.ts";
 import { receiptMatches } from "./digests.ts";
+import { JobCopy } from "./job-copy.ts";
 import { asEnv, type Resolved } from "./resolve.ts";
 import type { Stack } from "./stack.ts";
 
@@ -29,7 +30,8 @@ export class Step {
   /** The limit that it ran into, in milliseconds. */
   timedOut?: number;
   #claim?: Claim;
-  #workplace?: Promise<Workplace>;
+  #copy?: JobCopy;
+  #place?: Promise<Workplace>;
   readonly #interrupt = new AbortController();
   readonly #stopListening: () => void;
 
@@ -37,6 +39,7 @@ export class Step {
     readonly stack: Stack,
     private readonly emit: (event: RunEvent) => void,
   ) {
+    stack.files.refresh();
     const { interrupt } = stack.workspace.options.signals;
     if (interrupt.aborted) this.#interrupt.abort();
     this.#stopListening = onAbort(interrupt, () => this.#interrupt.abort());
@@ -72,19 +75,27 @@ export class Step {
   }
 
   /** The stack's folders, and the environment that its tool and hooks run in. */
-  workplace(envVars: ValueMap): Promise<Workplace> {
-    this.#workplace ??= this.#openWorkplace(envVars);
-    return this.#workplace;
+  async workplace(envVars: ValueMap): Promise<Workplace> {
+    await this.#checkIdentity(envVars);
+    this.#place ??= this.#openWorkplace();
+    const place = await this.#place;
+    return { ...place, env: { ...place.env, ...asEnv(envVars) } };
+  }
+
+  /** The copy of the latest job. */
+  get copy(): JobCopy | undefined {
+    return this.#copy;
   }
 
   async prepare(resolved: Resolved, terms: JobTerms): Promise<Session> {
     const { stack } = this;
     const job = await this.job(resolved, terms);
-    return (await stack.driver()).prepare({
+    const session = await (await stack.driver()).prepare({
       ...job,
       state: await stack.state.snapshot(),
       receiptMatches: once(() => receiptMatches(stack, resolved)),
     });
+    return (this.#copy as JobCopy).delivering(session, [resolved.inputs, resolved.settings.envVars], this);
   }
 
   /** All of a job that needs nothing from the store. */
@@ -94,13 +105,17 @@ export class Step {
   ): Promise<Omit<Job, "state" | "receiptMatches">> {
     const { id, workspace, definition, state } = this.stack;
     const { store, location } = await state.access();
+    const place = await this.workplace(settings.envVars);
+    const copy = new JobCopy(this.stack, place, module.generated);
+    this.#copy = copy;
     return {
-      ...(await this.workplace(settings.envVars)),
+      ...place,
+      env: await copy.environment(),
       ...terms,
       project: workspace.project.name,
       id,
       module,
-      copy: () => Promise.reject(new Error("no work copy")),
+      copy: () => copy.make(),
       inputs,
       settings: settings.tool,
       store,
@@ -113,30 +128,36 @@ export class Step {
   close(): void {
     this.#stopListening();
     this.#claim?.release();
+    this.stack.files.refresh();
   }
 
-  async #openWorkplace(envVars: ValueMap): Promise<Workplace> {
-    const { id, workspace, definition, state } = this.stack;
+  async #checkIdentity(envVars: ValueMap): Promise<void> {
+    const { workspace, definition } = this.stack;
+    const overriding = IDENTITY_VARIABLES.find((name) => Object.hasOwn(envVars, name));
+    if (!overriding || workspace.options.access === "offline") return;
+    if ((await this.stack.outline()).aws.account === undefined) return;
+    throw failure("identity-overridden", `env_vars sets ${overriding}, so aws.account can't be confirmed`, {
+      at: definition.positionOf(["env_vars", overriding]),
+      hint: "say who the stack runs as with aws.profile or aws.role",
+    });
+  }
+
+  /** All of it but `env_vars`, which may differ from one attempt to the next. */
+  async #openWorkplace(): Promise<Workplace> {
+    const { id, workspace, state } = this.stack;
     const { backends, options } = workspace;
     this.#claim = workspace.data.claim(id);
     const { workDir, privateDir } = this.#claim;
     const place = { workDir, privateDir, runner: await this.runner() };
-    if (options.access === "offline") return { ...place, env: { ...options.env, ...asEnv(envVars) } };
+    if (options.access === "offline") return { ...place, env: options.env };
 
     const { aws } = await this.stack.outline();
-    const overriding = IDENTITY_VARIABLES.find((name) => Object.hasOwn(envVars, name));
-    if (overriding && aws.account !== undefined) {
-      throw failure("identity-overridden", `env_vars sets ${overriding}, so aws.account can't be confirmed`, {
-        at: definition.positionOf(["env_vars", overriding]),
-        hint: "say who the stack runs as with aws.profile or aws.role",
-      });
-    }
     const deploy = backends.identities.get(aws, backends.access);
     await deploy.confirmAccount();
     const { store } = await state.ledger();
     const stateIdentity = store.backend.kind === "s3" ? store.identity : undefined;
     const { env, stateProfile } = await backends.identities.forTool(deploy, stateIdentity, privateDir);
-    return { ...place, stateProfile, env: { ...options.env, ...env, ...asEnv(envVars) } };
+    return { ...place, stateProfile, env: { ...options.env, ...env } };
   }
 }
 

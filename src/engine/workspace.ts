@@ -1,3 +1,4 @@
+import { realpathSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Adapter, Driver } from "../adapters/adapter.ts";
@@ -14,6 +15,8 @@ import { Git, repositoryRoot } from "../host/git.ts";
 import type { RunnerOptions } from "../host/process-runner.ts";
 import type { Env, Runner } from "../host/runner.ts";
 import { createSources } from "../host/sources/index.ts";
+import { Checkout } from "../snapshot/checkout.ts";
+import type { FileVersion } from "../snapshot/file-store.ts";
 import { Backends } from "./backends.ts";
 import { FormerBackends } from "./former-backends.ts";
 import { Stack } from "./stack.ts";
@@ -40,6 +43,7 @@ export class Workspace {
   readonly masker: Masker;
   readonly data: DataDir;
   readonly git: Git;
+  readonly checkout: Checkout;
   readonly backends: Backends;
   readonly formerBackends = new FormerBackends(this);
   readonly sources = once(() => createSources({ cacheDir: this.data.path("sources"), env: this.options.env }));
@@ -49,6 +53,8 @@ export class Workspace {
   /** What expressions have read so far, by the paths that they gave. */
   readonly filesRead = new Set<string>();
   #project!: Project;
+  #generation = 0;
+  readonly #loaded: Driver[] = [];
   readonly #stacks = new Map<string, Stack>();
   readonly #drivers = new Map<string, Promise<Driver>>();
   readonly #answers = new Map<string, Promise<Value>>();
@@ -57,6 +63,7 @@ export class Workspace {
     this.masker = new Masker(options.env);
     this.data = new DataDir(options.root);
     this.git = new Git(options.root, options.env);
+    this.checkout = new Checkout({ root: realpathSync.native(options.root), data: this.data, git: this.git });
     this.backends = new Backends(options.env, options.access === "write" ? "write" : "read");
   }
 
@@ -65,10 +72,15 @@ export class Workspace {
     workspace.#project = await loadProject({
       root: options.root,
       tools: ADAPTERS,
-      fulfil: (request) => kept(workspace.#answers, JSON.stringify(request), () => workspace.#answer(request)),
+      fulfil: (request) => workspace.#answerOnce(request),
       onSecret: (secret) => workspace.masker.add(secret),
     });
     return workspace;
+  }
+
+  /** Another copy of the project, such as that of an earlier commit. It needs no credentials. */
+  at(root: string): Promise<Workspace> {
+    return Workspace.open({ ...this.options, root, cwd: root, access: "offline" });
   }
 
   get project(): Project {
@@ -100,16 +112,19 @@ export class Workspace {
   }
 
   driver(tool: string): Promise<Driver> {
-    return kept(this.#drivers, tool, () =>
-      this.adapter(tool).load({
+    return kept(this.#drivers, tool, async () => {
+      const driver = await this.adapter(tool).load({
         projectRoot: this.options.root,
         cacheDir: this.data.path("cache", tool),
         env: this.options.env,
+        sources: this.sources,
         addSecret: (secret) => this.masker.add(secret),
         conceal: (value) => this.masker.restoreMarks(value),
         addReplaced: (before, after) => this.masker.addReplaced(before, after),
-      }),
-    );
+      });
+      this.#loaded.push(driver);
+      return driver;
+    });
   }
 
   /** Runs processes into the log of that name. */
@@ -119,7 +134,22 @@ export class Workspace {
     return new ProcessRunner({ logFile: this.data.logFile(log), masker, ...this.options.signals, ...options });
   }
 
-  async #answer(request: Request): Promise<Value> {
+  /** Has the drivers read modules anew, if the run has changed files since they did. */
+  catchUpWithFiles(): void {
+    if (this.#generation === this.checkout.generation) return;
+    this.#generation = this.checkout.generation;
+    for (const driver of this.#loaded) driver.filesChanged?.();
+  }
+
+  /** A file is read again once the run has written it. */
+  async #answerOnce(request: Request): Promise<Value> {
+    const readsFile = request.kind === "file" || request.kind === "sops";
+    const path = readsFile && resolve(this.options.root, request.kind === "file" ? request.path : request.name);
+    const version = path ? await this.checkout.file(path) : undefined;
+    return kept(this.#answers, JSON.stringify([request, version?.signature]), () => this.#answer(request, version));
+  }
+
+  async #answer(request: Request, version: FileVersion | undefined): Promise<Value> {
     const { root, env, access } = this.options;
     switch (request.kind) {
       case "output":
@@ -128,20 +158,23 @@ export class Workspace {
         return field(env, request.name) ?? null;
       case "file":
         this.filesRead.add(request.path);
-        return readText(root, request.path);
+        return readText(request.path, version?.stored());
       default: {
         if (access === "offline" && !request.required) return new Unknown([], true);
         const { readSecret } = await import("../host/secrets.ts");
         const identity = await this.backends.identity(this.environment(request.environment));
-        return readSecret(request, { root, env, identity });
+        const file =
+          request.kind === "sops" ? await this.checkout.copyIfChanged(resolve(root, request.name)) : undefined;
+        return readSecret({ ...request, name: file ?? request.name }, { root, env, identity });
       }
     }
   }
 }
 
-async function readText(root: string, path: string): Promise<string> {
+async function readText(path: string, stored: string | undefined): Promise<string> {
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(resolve(root, path)));
+    if (stored === undefined) throw new Error("there is no such file");
+    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(stored));
   } catch (thrown) {
     throw failure("unreadable-file", `cannot read ${path}: ${(thrown as Error).message.split(",")[0]}`, {
       hint: "name a UTF-8 text file, by its path from the project's root",

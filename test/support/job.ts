@@ -1,15 +1,21 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { Adapter, Job, StateAccess } from "../../src/adapters/adapter.ts";
+import type { Adapter, Job, Module, StackSketch, StateAccess } from "../../src/adapters/adapter.ts";
 import type { Backend } from "../../src/core/backend.ts";
 import { fromPlain } from "../../src/core/json.ts";
 import { Masker } from "../../src/core/masker.ts";
+import { once } from "../../src/core/once.ts";
 import type { LogSpan } from "../../src/core/results.ts";
 import { field, type ValueMap } from "../../src/core/values.ts";
 import { createIdentities } from "../../src/host/aws/identities.ts";
+import { DataDir } from "../../src/host/data-dir.ts";
+import { Git } from "../../src/host/git.ts";
 import { ProcessRunner } from "../../src/host/process-runner.ts";
 import type { Env } from "../../src/host/runner.ts";
+import { createSources } from "../../src/host/sources/index.ts";
+import { Checkout } from "../../src/snapshot/checkout.ts";
+import { StackCopy } from "../../src/snapshot/work-copy.ts";
 import { openStore } from "../../src/state/open.ts";
 import { labEnv, tempDir, writeFiles } from "./lab.ts";
 
@@ -30,12 +36,14 @@ export async function adapterRig(
 ) {
   const root = await tempDir();
   await writeFiles(root, files);
+  const checkout = new Checkout({ root, data: new DataDir(root), git: new Git(root, env) });
   const masker = new Masker();
   const cacheDir = join(root, ".stackctl/cache", adapter.name);
   const driver = await adapter.load({
     projectRoot: root,
     cacheDir,
     env,
+    sources: once(() => createSources({ cacheDir: join(root, ".stackctl/sources"), env })),
     addSecret: (value) => masker.add(value),
     conceal: (value) => masker.restoreMarks(value),
     addReplaced: (before, after) => masker.addReplaced(before, after),
@@ -81,16 +89,32 @@ export async function adapterRig(
     };
   }
 
+  /** A copy as the engine makes it. Nothing is delivered from it. */
+  async function copyOf(module: Module, place: { workDir: string; privateDir: string }, stack: StackSketch) {
+    driver.filesChanged?.();
+    const files = await driver.files(module, stack);
+    const needs = {
+      ...{ dir: module.dir, tree: module.tree, projectTree: root, counted: [...files.source, ...files.settings] },
+      ...{ folders: files.folders ?? [], named: files.named ?? [], written: files.written ?? [], texts: [] },
+    };
+    await checkout.freeze(async (keep) => keep(needs));
+    const { plan } = await checkout.view(needs, { id: stack.id, source: module.dir, dependencies: new Set() });
+    return new StackCopy(plan!, { ...place, generated: module.generated, toolFiles: driver.toolFiles });
+  }
+
   /** A `write` job for `dev/app` in the folder `module`, unless told otherwise. Reads the state afresh. */
   async function job(options: StackOptions = {}): Promise<Job> {
     const { id = "dev/app", source = "module", inputs = {}, settings = {}, generated = {}, ...rest } = options;
     const place = await access(options);
     masker.add(fromPlain([inputs, settings, generated]));
+    const folders = workplace(id.replaceAll("/", "."));
+    const module = { dir: join(root, source), tree: root, generated: fromPlain(generated) as ValueMap };
     return {
-      ...workplace(id.replaceAll("/", ".")),
+      ...folders,
+      copy: once(() => copyOf(rest.module ?? module, folders, sketch(settings, inputs, id, env))),
       project: "shop",
       id,
-      module: { dir: join(root, source), tree: root, generated: fromPlain(generated) as ValueMap },
+      module,
       settings: fromPlain(settings) as ValueMap,
       inputs: fromPlain(inputs) as ValueMap,
       args: [],

@@ -6,7 +6,7 @@ import { type Graph, sortGraph } from "../../graph/graph.ts";
 import { shownAddress } from "../../host/sources/index.ts";
 import { appliedInFull, type Receipt } from "../../state/receipt.ts";
 import { releaseOf } from "../applied-release.ts";
-import { sourceDigest } from "../digests.ts";
+import { ranThisSource, sourceDigest, sourceNames } from "../digests.ts";
 import type { Selection } from "../select.ts";
 import type { Stack } from "../stack.ts";
 import type { Step } from "../step.ts";
@@ -58,7 +58,7 @@ export async function gateObjections(
   const bare = (values: ValueMap): ValueMap => stack.environment.withoutCredentials(values);
   let sourceRan = false;
   for (const witness of [stack, upstream]) {
-    for await (const receipt of evidence(witness, source)) {
+    for await (const receipt of evidence(witness, stack)) {
       sourceRan = true;
       if (covers(bare(releaseOf(receipt)), bare(release))) return [];
     }
@@ -79,14 +79,19 @@ export async function gateObjections(
   ];
 }
 
-/** The complete applies of a source, newest first. */
-async function* evidence({ id, state }: Stack, source: string): AsyncGenerator<Receipt> {
+/** A witness's complete applies of a stack's source, newest first. */
+async function* evidence({ id, state }: Stack, stack: Stack): AsyncGenerator<Receipt> {
   const latest = await state.receipt();
-  const counts = (receipt: Receipt): boolean => appliedInFull(receipt) && receipt.digests.source === source;
-  // What was emptied behind our back is not running, whatever its receipts say.
-  if (latest && counts(latest) && !(await state.isAsReceipted()) && !(await state.snapshot()).applied) return;
-  if (latest && counts(latest)) yield latest;
-  for await (const receipt of (await state.ledger()).history(id, { source })) if (counts(receipt)) yield receipt;
+  const counts = async (receipt: Receipt): Promise<boolean> => appliedInFull(receipt) && ranThisSource(stack, receipt);
+  if (latest && (await counts(latest))) {
+    // What was emptied behind our back is not running, whatever its receipts say.
+    if (!(await state.isAsReceipted()) && !(await state.snapshot()).applied) return;
+    yield latest;
+  }
+  for (const source of await sourceNames(stack)) {
+    for await (const receipt of (await state.ledger()).history(id, { source }))
+      if (await counts(receipt)) yield receipt;
+  }
 }
 
 function covers(used: ValueMap, release: ValueMap): boolean {

@@ -1,0 +1,151 @@
+import { existsSync, realpathSync } from "node:fs";
+import { delimiter, join, relative } from "node:path";
+import type { Session, Workplace } from "../adapters/adapter.ts";
+import { type Diagnostic, diagnosticsOf, warning } from "../core/diagnostics.ts";
+import { once } from "../core/once.ts";
+import { hasSecret, mapEntries, markSecret, type Value, type ValueMap } from "../core/values.ts";
+import { contains } from "../host/files.ts";
+import { repositoryRoot } from "../host/git.ts";
+import { packageFile } from "../host/package.ts";
+import type { Env } from "../host/runner.ts";
+import type { Delivered } from "../snapshot/delivery.ts";
+import { hasLeftovers, keepLeftovers, markUndelivered } from "../snapshot/leftovers.ts";
+import type { StackView } from "../snapshot/stack-view.ts";
+import { type CopyPlan, StackCopy, TREE } from "../snapshot/work-copy.ts";
+import type { Stack } from "./stack.ts";
+import { textsOf } from "./stack-files.ts";
+
+const NAMES_SHOWN = 20;
+
+/** Where a job tells what became of the files that its tool wrote. */
+export interface Remarks {
+  readonly notes: string[];
+  readonly warnings: Diagnostic[];
+}
+
+/** The work copy of one job: makes it, keeps it up with the job's hooks, and delivers what the tool writes in it. */
+export class JobCopy {
+  #made?: { readonly copy: StackCopy; view: StackView };
+
+  constructor(
+    private readonly stack: Stack,
+    private readonly place: Pick<Workplace, "workDir" | "privateDir" | "env">,
+    private readonly generated: ValueMap,
+  ) {}
+
+  readonly make = once(async (): Promise<StackCopy> => {
+    const { masker } = this.stack.workspace;
+    const { toolFiles } = await this.stack.driver();
+    await this.#keepLeftovers(toolFiles);
+    const { view, plan } = await this.#current();
+    const generated = mapEntries(this.generated, (text) => (hasSecret(masker.conceal(text)) ? markSecret(text) : text));
+    this.#made = { copy: new StackCopy(plan, { ...this.place, generated, toolFiles }), view };
+    return this.#made.copy;
+  });
+
+  /** The job's environment, in which `git` answers for the copy as it would for the user's folder. */
+  async environment(): Promise<Env> {
+    const { env, workDir } = this.place;
+    const { plan } = await this.#current();
+    if (plan.project || repositoryRoot(plan.dir) === undefined) return env;
+    return {
+      ...env,
+      PATH: [packageFile("assets/work-copy"), env.PATH].join(delimiter),
+      STACKCTL_COPY: join(realpathSync.native(workDir), TREE),
+      STACKCTL_COPY_OF: plan.module.top,
+    };
+  }
+
+  /** Brings in what a hook has written since the copy was made. */
+  async update(): Promise<void> {
+    if (this.#made === undefined) return;
+    const { view, plan } = await this.#current();
+    this.#made.copy.update(plan);
+    this.#made.view = view;
+  }
+
+  /** Where the copy has a path of the project. */
+  async pathOf(path: string): Promise<string | undefined> {
+    const tree = this.#made?.copy.trees.at(-1);
+    return tree && contains(tree.top, path) ? tree.copyOf(path) : undefined;
+  }
+
+  /** The session, with the files that its apply or `exec` writes delivered afterwards, however it ends. */
+  delivering(session: Session, given: Value, remarks: Remarks): Session {
+    const { id, workspace } = this.stack;
+    const anywhere = textsOf(given).some((text) => text.includes(workspace.tree()));
+    const writing = async <T>(byHand: boolean, work: () => Promise<T>): Promise<T> => {
+      const unmark = this.#made && markUndelivered(this.#made.copy);
+      try {
+        return await workspace.checkout.during({ stack: id, writer: anywhere ? "tool anywhere" : "tool" }, work);
+      } finally {
+        // Nothing that goes wrong here may hide how the tool ended. The mark stays, so the next run keeps the files.
+        await this.#deliver(byHand, remarks).then(unmark, (thrown: unknown) => {
+          const message = `the files that ${id} wrote could not all be delivered\n${diagnosticsOf(thrown)[0]?.message}`;
+          const hint = `they are in ${relative(workspace.options.root, this.place.workDir)}, and its next apply delivers them`;
+          remarks.warnings.push(warning("files-not-delivered", message, { hint }));
+        });
+        this.stack.files.refresh();
+      }
+    };
+    return {
+      plan: (mode) => session.plan(mode),
+      drift: () => session.drift(),
+      validate: () => session.validate(),
+      apply: (plan) => writing(false, () => session.apply(plan)),
+      exec: (use, command) => writing(true, () => session.exec(use, command)),
+    };
+  }
+
+  async #deliver(byHand: boolean, remarks: Remarks): Promise<void> {
+    if (this.#made === undefined) return;
+    const { workspace, files } = this.stack;
+    const { id, source } = await files.reader();
+    const { copy, view } = this.#made;
+    const delivered = await workspace.checkout.deliver(copy, { writer: { id, source }, sights: view.sights, byHand });
+    if (byHand && delivered.created.length > 0) {
+      // Code that a person had the tool write, such as a generated resource, is source for every stack.
+      files.refresh();
+      const loaded = new Set((await files.current()).listed.named);
+      const code = delivered.created.filter((path) => loaded.has(path));
+      workspace.checkout.repository.written().record({ id, source }, [], code);
+    }
+    await this.#tell(delivered, remarks);
+  }
+
+  async #tell({ created, withheld }: Delivered, { notes, warnings }: Remarks): Promise<void> {
+    const { id, workspace } = this.stack;
+    const shown = (path: string): string => relative(workspace.options.root, path);
+    const standing = await workspace.checkout.repository.git.of(created);
+    const untracked = created.filter((path) => standing(path) === "untracked").map(shown);
+    if (untracked.length > 0) {
+      const more = untracked.length > NAMES_SHOWN ? ` and ${untracked.length - NAMES_SHOWN} more` : "";
+      notes.push(`it wrote new files that git would pick up: ${untracked.slice(0, NAMES_SHOWN).join(", ")}${more}`);
+    }
+    for (const { path, keptAt } of withheld) {
+      const message = `${id} wrote ${shown(path)}, which someone else has changed, so that file was left as it is`;
+      warnings.push(warning("file-conflict", message, { hint: keptAt && `what ${id} wrote is in ${shown(keptAt)}` }));
+    }
+  }
+
+  /** Looks also in the folders that runs which overlapped have used. */
+  async #keepLeftovers(toolFiles: RegExp | undefined): Promise<void> {
+    const { id, workspace, files } = this.stack;
+    const first = this.place.workDir.replace(/~\d+$/, "");
+    const folders = [first];
+    while (existsSync(`${first}~${folders.length + 1}`)) folders.push(`${first}~${folders.length + 1}`);
+    for (const folder of folders.filter(hasLeftovers)) {
+      if (folder !== this.place.workDir && workspace.data.isClaimed(id)) continue;
+      const writer = { id, source: (await files.reader()).source };
+      const { plan } = await this.#current();
+      await keepLeftovers(folder, { plan, writer, toolFiles }, workspace.checkout.repository.written());
+      files.refresh();
+    }
+  }
+
+  async #current(): Promise<{ view: StackView; plan: CopyPlan }> {
+    const { view } = await this.stack.files.current();
+    if (view.plan === undefined) throw new TypeError("a job needs the snapshot of a run");
+    return { view, plan: view.plan };
+  }
+}

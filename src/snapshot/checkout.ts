@@ -1,0 +1,92 @@
+import { basename, join } from "node:path";
+import pLimit from "p-limit";
+import type { Claim } from "../host/data-dir.ts";
+import { sha256 } from "../host/hashing.ts";
+import { type Delivered, Delivery, type DeliveryOptions } from "./delivery.ts";
+import { copyWithTimes, FileStore, type FileVersion } from "./file-store.ts";
+import { type Activity, Intake } from "./intake.ts";
+import { footprintsOf, type Needs } from "./needs.ts";
+import { Repository, type RepositoryOptions } from "./repository.ts";
+import { StackView } from "./stack-view.ts";
+import type { Reader } from "./visibility.ts";
+import type { StackCopy } from "./work-copy.ts";
+
+/**
+ * The user's files, for one command. They are read where they lie until a run calls `freeze`. From then on the run
+ * works on a snapshot, which only its own hooks and applies change.
+ */
+export class Checkout {
+  repository: Repository;
+  /** Rises whenever the snapshot changes. */
+  generation = 0;
+  #run?: { readonly claim: Claim; readonly store: FileStore; readonly intake: Intake };
+  /** The snapshot changes, or is read for a view, one stack at a time. */
+  readonly #inTurn = pLimit(1);
+
+  constructor(private readonly options: RepositoryOptions) {
+    this.repository = new Repository(options);
+  }
+
+  /** Starts a snapshot. `read` names all that it must hold. */
+  async freeze(read: (keep: (needs: Needs) => void) => Promise<unknown>): Promise<void> {
+    this.#run?.claim.release();
+    const claim = this.options.data.claim("~snapshot");
+    const store = new FileStore(claim.workDir);
+    this.repository = new Repository(this.options, store);
+    this.#run = { claim, store, intake: new Intake(this.repository) };
+    await read((needs) => footprintsOf(this.repository, needs));
+    store.prune();
+  }
+
+  /** Runs a hook or a tool, whose writes to the repository then count as the run's own. */
+  during<T>(activity: Activity, work: () => Promise<T>): Promise<T> {
+    return this.#run ? this.#run.intake.during(activity, work) : work();
+  }
+
+  /** Takes in what has been written for a stack outside any copy. Returns whether there was anything. */
+  takeIn(needs: Needs, reader: Reader): Promise<boolean> {
+    return this.#inTurn(async () => {
+      const intake = this.#run?.intake;
+      if (!intake?.writingFor(reader).length) return false;
+      const { project: footprint } = footprintsOf(this.repository, needs);
+      const any = await intake.scan({ footprint, reader, named: needs.named });
+      if (any) this.generation++;
+      return any;
+    });
+  }
+
+  view(needs: Needs, reader: Reader): Promise<StackView> {
+    const { repository } = this;
+    if (!this.#run) return StackView.open(repository, needs, reader);
+    return this.#inTurn(() => StackView.open(repository, needs, reader, footprintsOf(repository, needs)));
+  }
+
+  deliver(copy: StackCopy, options: DeliveryOptions): Promise<Delivered> {
+    return this.#inTurn(async () => {
+      const delivery = new Delivery(this.repository, options);
+      return delivery.from(copy).finally(() => {
+        if (delivery.changed) this.generation++;
+      });
+    });
+  }
+
+  /** A file that an expression reads. Undefined where there is none. */
+  file(path: string): Promise<FileVersion | undefined> {
+    return this.#inTurn(async () => {
+      const { snapshot } = this.repository;
+      const real = snapshot.real(path).path;
+      if (await this.#run?.intake.check(real)) this.generation++;
+      return snapshot.file(real);
+    });
+  }
+
+  /** For another program to read: the snapshot's version of a file that has changed since, with the same ending. */
+  async copyIfChanged(path: string): Promise<string | undefined> {
+    const version = await this.file(path);
+    const { snapshot } = this.repository;
+    if (!this.#run || !version || !snapshot.differs(snapshot.real(path).path)) return undefined;
+    const copy = join(this.#run.claim.privateDir, `${sha256(path).slice(0, 8)}-${basename(path)}`);
+    copyWithTimes(version.stored(), copy);
+    return copy;
+  }
+}

@@ -1,0 +1,194 @@
+import { randomUUID } from "node:crypto";
+import { lstatSync, mkdirSync, readlinkSync, renameSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
+import { dirname, join, relative, sep } from "node:path";
+import type { CopiedTree, Written } from "./copied-tree.ts";
+import { copyWithTimes, type FileVersion, inPlace, lstatOf } from "./file-store.ts";
+import { INSTALLED_PACKAGES } from "./footprint.ts";
+import type { MadeFile } from "./made-files.ts";
+import type { Repository } from "./repository.ts";
+import { listNow } from "./snapshot.ts";
+import { type Sight, shownAmong } from "./visibility.ts";
+import type { StackCopy } from "./work-copy.ts";
+import type { Writer, WrittenFile } from "./written-files.ts";
+
+export interface Delivered {
+  /** Files that are new in the repository. */
+  readonly created: readonly string[];
+  /** Files that were left as someone else has changed them, and where the stack's version is, if it has one. */
+  readonly withheld: readonly { readonly path: string; readonly keptAt?: string }[];
+}
+
+export interface DeliveryOptions {
+  readonly writer: Writer;
+  /** What the stack saw of files that stacks have written. */
+  readonly sights: ReadonlyMap<string, Sight>;
+  /** A person ran the command, so a change to a file of theirs is an edit like any other. */
+  readonly byHand: boolean;
+}
+
+type Entry = Omit<WrittenFile, "writer">;
+
+/** Takes what a tool wrote in its copy to where the bare tool would have put it. It overwrites no edit. */
+export class Delivery {
+  readonly #entries: Entry[] = [];
+  readonly #dropped: string[] = [];
+  readonly #created: string[] = [];
+  readonly #withheld: { path: string; keptAt?: string }[] = [];
+  readonly #links = new Map<string, MadeFile>();
+  readonly #own: ReadonlyMap<string, WrittenFile>;
+  /** Whether the repository has changed. */
+  changed = false;
+
+  constructor(
+    private readonly repository: Repository,
+    private readonly options: DeliveryOptions,
+  ) {
+    const own = repository.written().of(options.writer.id);
+    this.#own = new Map(own.map((file) => [file.path, file]));
+  }
+
+  async from(copy: StackCopy): Promise<Delivered> {
+    const written = new Set<string>();
+    for (const tree of copy.trees) {
+      for (const change of tree.written()) {
+        if (await isUnchanged(change)) continue;
+        written.add(change.path);
+        if (tree === copy.module && copy.trees.length > 1) await this.#keepDownloaded(change, copy.dir);
+        else await this.#deliver(change, tree);
+      }
+    }
+    for (const [path, sight] of this.options.sights) {
+      const own = sight.sees === "written" && sight.file.writer.id === this.options.writer.id;
+      if (own && !written.has(path) && !this.options.byHand) await this.#showAgain(sight.file);
+    }
+    this.repository.written().record(this.options.writer, this.#entries, this.#dropped);
+    this.repository.made.add(this.#links);
+    return { created: this.#created, withheld: this.#withheld };
+  }
+
+  /** The bare tool would have written in its download, which is not the user's. */
+  async #keepDownloaded({ copy, kind, before }: Written, dir: string): Promise<void> {
+    if (kind !== "file" && before === undefined) return;
+    const path = relative(dir, copy);
+    const replaced = this.#own.has(path) ? this.#own.get(path)?.replaced : await before?.hash();
+    this.#entries.push({ path, downloaded: true, content: await this.#keep(inPlace(copy)), replaced });
+  }
+
+  async #deliver(change: Written, tree: CopiedTree): Promise<void> {
+    const { path, copy, kind, before } = change;
+    if (kind !== "file" && before === undefined) return this.#deliverOther(change, tree);
+    const version = inPlace(copy);
+    const sight = this.options.sights.get(path) ?? { sees: "repository" };
+    const there = await inPlace(path)?.hash();
+    const free = there === (await version?.hash()) || this.#mayReplace(path, there, sight);
+    const packaged = relative(tree.top, path)
+      .split(sep)
+      .some((name) => name === ".git" || INSTALLED_PACKAGES.test(name));
+    const edit = this.options.byHand && before !== undefined && sight.sees === "repository";
+    if (free && (packaged || edit)) {
+      this.#dropped.push(path);
+      return this.#put(path, version);
+    }
+
+    const entry = { path, content: await this.#keep(version), replaced: await this.#replacedBy(change, sight) };
+    if (free) {
+      if (there === undefined && version) this.#created.push(path);
+      this.#put(path, version);
+      if (kind !== "file" && kind !== undefined) this.#deliverOther(change, tree);
+    } else {
+      const keptAt = entry.content && this.repository.written().pathOf(this.options.writer.id, entry.content);
+      this.#withheld.push({ path, keptAt });
+    }
+    const delivered = free ? { content: entry.content, at: Date.now() } : this.#own.get(path)?.delivered;
+    // A version that lost to an edit is kept for the person, and the edit is what the stack sees from now on.
+    this.#entries.push({ ...entry, replaced: free ? entry.replaced : undefined, delivered });
+  }
+
+  /** Folders and symlinks have no versions. */
+  #deliverOther({ path, copy, kind }: Written, tree: CopiedTree): void {
+    const { snapshot } = this.repository;
+    const there = lstatOf(path);
+    // A folder stays while it holds anything that the stack did not see.
+    if (there && (kind === "folder" || (there.isDirectory() && listNow(path).size > 0))) return;
+    if (kind !== "folder" && (snapshot.differs(path) || (there?.isFile() && kind === "link"))) {
+      this.#withheld.push({ path });
+      return;
+    }
+    if (kind === "folder") mkdirSync(path, { recursive: true, mode: lstatSync(copy).mode });
+    else if (there?.isDirectory()) rmdirSync(path);
+    else rmSync(path, { force: true });
+    if (kind === "link") {
+      const target = tree.original(readlinkSync(copy));
+      symlinkSync(target, path);
+      this.#links.set(path, { content: target, by: this.options.writer.id });
+      if (!there) this.#created.push(path);
+    }
+    snapshot.update(path);
+    this.changed = true;
+  }
+
+  /** After an apply the repository shows that stack's files, also those that it had no need to write again. */
+  async #showAgain(file: WrittenFile): Promise<void> {
+    const { path, content, writer } = file;
+    const there = await inPlace(path)?.hash();
+    const shown = shownAmong(this.#versionsOf(path), there);
+    if (content === undefined || (there === content && shown === file && file.delivered)) return;
+    if (there !== undefined && shown === undefined) return;
+    const version = this.repository.written().content(writer.id, content);
+    if (version === undefined) return;
+    if (there === undefined) this.#created.push(path);
+    this.#put(path, version);
+    this.#entries.push({ ...file, delivered: { content, at: Date.now() } });
+  }
+
+  /** Whether nothing would be lost: the file there is the one that the stack saw, or a version that is stored. */
+  #mayReplace(path: string, there: string | undefined, sight: Sight): boolean {
+    const { snapshot, startedAt } = this.repository;
+    if (there !== undefined && shownAmong(this.#versionsOf(path), there)) return true;
+    if (snapshot.differs(path) || lstatOf(path)?.isDirectory()) return false;
+    if (there === undefined) return true;
+    return sight.sees === "repository" && (snapshot.holds(path) || Number(lstatOf(path)?.ctimeMs) < startedAt);
+  }
+
+  /** The user's own file that a version stands in for, which other stacks go on seeing. */
+  async #replacedBy({ path, before }: Written, sight: Sight): Promise<string | undefined> {
+    if (sight.sees !== "repository") {
+      return this.#keep(this.repository.written().content(sight.file.writer.id, sight.file.replaced));
+    }
+    const madeByStack = this.#versionsOf(path).some(({ replaced }) => replaced === undefined);
+    const madeByHook = before !== undefined && this.repository.made.get(path)?.content === (await before.hash());
+    return madeByStack || madeByHook ? undefined : this.#keep(before);
+  }
+
+  #versionsOf(path: string): readonly WrittenFile[] {
+    return this.repository.written().byPath().get(path) ?? [];
+  }
+
+  async #keep(version: FileVersion | undefined): Promise<string | undefined> {
+    return version && this.repository.written().keep(this.options.writer.id, version);
+  }
+
+  /** Whole or not at all. */
+  #put(path: string, version: FileVersion | undefined): void {
+    if (version === undefined) rmSync(path, { force: true });
+    else {
+      mkdirSync(dirname(path), { recursive: true });
+      const draft = join(dirname(path), `.stackctl-${randomUUID()}`);
+      try {
+        copyWithTimes(version.stored(), draft);
+        renameSync(draft, path);
+      } finally {
+        rmSync(draft, { force: true });
+      }
+    }
+    this.repository.snapshot.update(path);
+    this.repository.snapshot.file(path);
+    this.changed = true;
+  }
+}
+
+async function isUnchanged({ copy, kind, before }: Written): Promise<boolean> {
+  if (kind !== "file" || before === undefined) return false;
+  const sameMode = Number(lstatOf(copy)?.mode) === before.mode;
+  return sameMode && (await inPlace(copy)?.hash()) === (await before.hash());
+}

@@ -1,0 +1,131 @@
+import {
+  type BigIntStats,
+  constants,
+  copyFileSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  utimesSync,
+} from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { failure } from "../core/diagnostics.ts";
+import { kept, once } from "../core/once.ts";
+import { onError } from "../host/expected.ts";
+import { hashFile, sha256 } from "../host/hashing.ts";
+
+/** One content of one file. */
+export interface FileVersion {
+  /** Changes with every write to the file. */
+  readonly signature: string;
+  readonly size: number;
+  readonly mode: number;
+  /** A file that holds this content. Nobody may write to it. */
+  stored(): string;
+  hash(): Promise<string | undefined>;
+}
+
+/** What is at a path itself, with no link followed. */
+export function lstatOf(path: string): BigIntStats | undefined {
+  try {
+    return lstatSync(path, { bigint: true, throwIfNoEntry: false });
+  } catch (thrown) {
+    return onError(["ENOTDIR", "ENAMETOOLONG", "EACCES", "ELOOP"], undefined)(thrown);
+  }
+}
+
+export function signatureOf({ ino, size, ctimeNs }: BigIntStats): string {
+  return `${ino}-${size}-${ctimeNs}`;
+}
+
+/** A file that is read where it lies, for a command that runs nothing or a file that never changes. */
+export function inPlace(path: string): FileVersion | undefined {
+  const stats = lstatOf(path);
+  return stats?.isFile() ? versionOf(stats, () => path) : undefined;
+}
+
+function versionOf(stats: BigIntStats, stored: () => string): FileVersion {
+  return {
+    signature: signatureOf(stats),
+    size: Number(stats.size),
+    mode: Number(stats.mode),
+    stored,
+    hash: once(() => hashFile(stored())),
+  };
+}
+
+/** Archives hold the times of their files, and `make` compares them. */
+export function copyWithTimes(from: string, to: string): void {
+  copyFileSync(from, to, constants.COPYFILE_FICLONE);
+  const { atimeMs, mtimeMs } = lstatSync(from);
+  utimesSync(to, atimeMs / 1000, mtimeMs / 1000);
+}
+
+const ATTEMPTS = 3;
+
+/** Copies of the repository's files, which stay between runs. A file is copied again only once it has changed. */
+export class FileStore {
+  /** For each folder of the repository: where its copies lie, and which of them this run uses. */
+  readonly #folders = new Map<string, { readonly dir: string; readonly used: Set<string> }>();
+
+  /** No other run may use `dir` meanwhile. */
+  constructor(private readonly dir: string) {}
+
+  /** Undefined where there is no such file. */
+  keep(path: string): FileVersion | undefined {
+    for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+      const stats = lstatOf(path);
+      if (!stats?.isFile()) return undefined;
+      const folder = kept(this.#folders, dirname(path), () => this.#open(dirname(path)));
+      const copy = join(folder.dir, signatureOf(stats));
+      folder.used.add(basename(copy));
+      if (!ensureCopy(path, stats, copy)) continue;
+      // A tool may have written through a hard link since.
+      return versionOf(stats, () => (ensureCopy(path, stats, copy) ? copy : changedMeanwhile(path)));
+    }
+    return changedMeanwhile(path);
+  }
+
+  /** Removes the copies of files that have changed or gone, in the folders that this run has read. */
+  prune(): void {
+    for (const [source, { dir, used }] of this.#folders) {
+      const unused = readdirSync(dir).filter((name) => !used.has(name));
+      if (unused.length === 0) continue;
+      const present = lstatOf(source) ? readdirSync(source).flatMap((name) => lstatOf(join(source, name)) ?? []) : [];
+      const current = new Set(present.map(signatureOf));
+      for (const name of unused) if (!current.has(name)) rmSync(join(dir, name), { force: true });
+    }
+  }
+
+  #open(folder: string): { dir: string; used: Set<string> } {
+    const dir = join(this.dir, sha256(folder).slice(0, 24));
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    return { dir, used: new Set() };
+  }
+}
+
+/** False if there is no whole copy, and the file is no longer as `stats` found it. */
+function ensureCopy(path: string, stats: BigIntStats, copy: string): boolean {
+  const found = lstatOf(copy);
+  // Times are set with less precision than they are read.
+  const sameTime = found && Math.abs(Number(found.mtimeNs - stats.mtimeNs)) < 1e6;
+  if (sameTime && found.size === stats.size && found.mode === stats.mode) return true;
+  const draft = `${copy}.draft`;
+  rmSync(draft, { force: true });
+  try {
+    copyWithTimes(path, draft);
+  } catch (thrown) {
+    return onError(["ENOENT"], false)(thrown);
+  }
+  const after = lstatOf(path);
+  if (after === undefined || signatureOf(after) !== signatureOf(stats)) return false;
+  renameSync(draft, copy);
+  return true;
+}
+
+function changedMeanwhile(path: string): never {
+  throw failure("source-changed", `${path} was being written while this run copied it`, {
+    hint: "run the command again once nothing writes to that file",
+  });
+}

@@ -1,0 +1,68 @@
+import { dirname, join, resolve } from "node:path";
+import { kept } from "../core/once.ts";
+import { contains } from "../host/files.ts";
+import { Git, repositoryRoot } from "../host/git.ts";
+import type { Env } from "../host/runner.ts";
+
+/** `outside` is any path that no repository holds, or that git can't be asked about. */
+export type Standing = "committed" | "edited" | "untracked" | "ignored" | "outside";
+
+/** Tells the standing of any path at or below those that git was asked about. */
+export type Standings = (path: string) => Standing;
+
+/** Keeps a command line well under any system's limit. */
+const PATHS_AT_ONCE = 500;
+
+/** What git says of files. Questions that come at the same moment share one process. */
+export class GitStatus {
+  readonly #waiting = new Map<string, { readonly paths: Set<string>; readonly answer: Promise<Standings> }>();
+  readonly #tops = new Map<string, string | undefined>();
+
+  constructor(private readonly env: Env) {}
+
+  /** Paths have no symlink in them. */
+  async of(paths: readonly string[]): Promise<Standings> {
+    const answers = new Map<string, Promise<Standings>>();
+    for (const path of paths) {
+      const top = this.#topOf(path);
+      if (top === undefined) continue;
+      const batch = kept(this.#waiting, top, () => ({ paths: new Set<string>(), answer: this.#askSoon(top) }));
+      batch.paths.add(path);
+      answers.set(top, batch.answer);
+    }
+    const known = await Promise.all([...answers].map(async ([top, answer]) => ({ top, standing: await answer })));
+    known.sort((a, b) => b.top.length - a.top.length);
+    return (path) => known.find(({ top }) => contains(top, path))?.standing(path) ?? "outside";
+  }
+
+  /** The files that differ between a commit and the one that is checked out now. */
+  async changedSince(dir: string, commit: string): Promise<string[]> {
+    const top = this.#topOf(dir) ?? dir;
+    const names = await new Git(top, this.env).ask("diff", "--name-only", "--no-renames", "-z", commit, "HEAD", "--");
+    return (names ?? "").split("\0").flatMap((name) => (name ? [join(top, name)] : []));
+  }
+
+  #topOf(path: string): string | undefined {
+    return kept(this.#tops, path, () => repositoryRoot(path));
+  }
+
+  async #askSoon(top: string): Promise<Standings> {
+    await new Promise(setImmediate);
+    const paths = [...(this.#waiting.get(top)?.paths ?? [])];
+    this.#waiting.delete(top);
+    const git = new Git(top, { ...this.env, GIT_LITERAL_PATHSPECS: "1" });
+    const listed = new Map<string, Standing>();
+    for (let at = 0; at < paths.length; at += PATHS_AT_ONCE) {
+      const options = ["--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all"];
+      const answer = await git.ask("status", ...options, "--", ...paths.slice(at, at + PATHS_AT_ONCE));
+      if (answer === undefined) return () => "outside";
+      for (const line of answer.split("\0").filter(Boolean)) {
+        const standing = line.startsWith("!!") ? "ignored" : line.startsWith("??") ? "untracked" : "edited";
+        listed.set(resolve(top, line.slice(3)), standing);
+      }
+    }
+    // Git names an ignored folder, and not what is in it.
+    const standing: Standings = (path) => listed.get(path) ?? (path === top ? "committed" : standing(dirname(path)));
+    return standing;
+  }
+}

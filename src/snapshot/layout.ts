@@ -1,0 +1,83 @@
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { groupBy } from "../core/group-by.ts";
+import { contains } from "../host/files.ts";
+import type { FileVersion } from "./file-store.ts";
+import { type Footprint, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+/** What a work copy has at one path. */
+export type Item =
+  | Folder
+  /** A `shared` file is a hard link to the one stored copy. */
+  | { readonly kind: "file"; readonly version: FileVersion; readonly shared: boolean }
+  /** `own` is a symlink of the user's, `repository` stands in for what is not copied, and `secret` is a file of ours. */
+  | { readonly kind: "link"; readonly to: string; readonly role: "own" | "repository" | "secret" }
+  | { readonly kind: "text"; readonly text: string };
+
+export interface Folder {
+  readonly kind: "folder";
+  readonly entries: ReadonlyMap<string, Item>;
+}
+
+export interface Layout {
+  /** The folder of the user's that `root` stands for. */
+  readonly top: string;
+  readonly root: Folder;
+}
+
+export interface LayoutOptions {
+  /** The module's folder. */
+  readonly dir: string;
+  /** Files that the stack has in another version than the snapshot's, or not at all. */
+  readonly versions: ReadonlyMap<string, FileVersion | undefined>;
+  /** Files and folders that the stack is known to write. */
+  readonly written: ReadonlySet<string>;
+}
+
+/** Past either, copying for each stack and run would be felt. */
+const MOST_FILES_COPIED = 200;
+const LARGEST_FILE_COPIED = 4 * 2 ** 20;
+
+export function layOut(snapshot: Snapshot, footprint: Footprint, { dir, versions, written }: LayoutOptions): Layout {
+  const { top } = footprint;
+  const many = footprint.files.size > MOST_FILES_COPIED;
+  const versionsIn = groupBy([...versions], ([path]) => dirname(path));
+  const foldersIn = groupBy([...footprint.folders], (path) => dirname(path));
+
+  const fileAt = (path: string, version: FileVersion | undefined, writable: boolean): Item | undefined => {
+    const mayChange = writable || written.has(path) || dirname(path) === dir;
+    return version && { kind: "file", version, shared: !mayChange && (many || version.size > LARGEST_FILE_COPIED) };
+  };
+
+  const linkAt = (path: string): Item => {
+    const text = snapshot.target(path);
+    const target = resolve(dirname(path), text);
+    if (!contains(top, target)) return { kind: "link", to: target, role: "own" };
+    return { kind: "link", to: isAbsolute(text) ? relative(dirname(path), target) || "." : text, role: "own" };
+  };
+
+  const folderAt = (folder: string, writable: boolean): Folder => {
+    const entries = new Map<string, Item>();
+    const set = (name: string, item: Item | undefined): unknown =>
+      item ? entries.set(name, item) : entries.delete(name);
+    for (const [name, kind] of snapshot.list(folder)) {
+      const path = join(folder, name);
+      if (NEVER_COPIED.test(name) || (folder === dir && LOCAL_STATE.test(name))) continue;
+      // With a link there, `git add` or `git stash` in the copy would act on the user's repository.
+      if (name === ".git") continue;
+      if (kind === "link") set(name, linkAt(path));
+      else if (kind === "file" && footprint.files.has(path)) set(name, fileAt(path, snapshot.file(path), writable));
+      else set(name, { kind: "link", to: path, role: "repository" });
+    }
+    for (const [path, version] of versionsIn.get(folder) ?? []) {
+      if (folder !== dir || !LOCAL_STATE.test(basename(path))) set(basename(path), fileAt(path, version, writable));
+    }
+    for (const path of foldersIn.get(folder) ?? []) {
+      if (path === folder) continue;
+      const inner = folderAt(path, writable || written.has(path));
+      if (inner.entries.size > 0 || snapshot.kindOf(path) === "folder") set(basename(path), inner);
+    }
+    return { kind: "folder", entries };
+  };
+  return { top, root: folderAt(top, false) };
+}

@@ -1,0 +1,59 @@
+import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { readIfThere } from "../host/files.ts";
+import { inPlace, lstatOf } from "./file-store.ts";
+import { INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
+import type { Item } from "./layout.ts";
+import { listNow } from "./snapshot.ts";
+import { type CopyPlan, type StackCopy, TREE } from "./work-copy.ts";
+import type { Writer, WrittenFile, WrittenFiles } from "./written-files.ts";
+
+/** Each lists the paths that stackctl placed in the tree. While one is there, all else in the tree is undelivered. */
+const UNDELIVERED = "undelivered.list";
+const FIRST_RELEASE = "tree.list";
+
+/** Marks a copy before a tool writes in it, so that a run that is killed loses nothing. Returns how to lift the mark. */
+export function markUndelivered({ module }: StackCopy): () => void {
+  const paths = (item: Item, path: string): string[] =>
+    item.kind === "folder" ? [...item.entries].flatMap(([name, inner]) => paths(inner, join(path, name))) : [path];
+  const list = join(dirname(module.dir), UNDELIVERED);
+  writeFileSync(list, paths(module.root, "").join("\0"));
+  return () => rmSync(list, { force: true });
+}
+
+export function hasLeftovers(workDir: string): boolean {
+  return [UNDELIVERED, FIRST_RELEASE].some((name) => existsSync(join(workDir, name)));
+}
+
+/** Keeps, as the stack's own versions, the files that a killed run or release 0.1 left in a work folder. */
+export async function keepLeftovers(
+  workDir: string,
+  { plan, writer, toolFiles }: { readonly plan: CopyPlan; readonly writer: Writer; readonly toolFiles?: RegExp },
+  written: WrittenFiles,
+): Promise<void> {
+  const killed = existsSync(join(workDir, UNDELIVERED));
+  const list = join(workDir, killed ? UNDELIVERED : FIRST_RELEASE);
+  const placed = new Set(readIfThere(list)?.toString().split("\0"));
+  const markedAt = lstatOf(list)?.mtimeNs ?? 0n;
+  const tree = join(workDir, TREE);
+  const files = (folder: string): string[] =>
+    [...listNow(folder)].flatMap(([name, kind]) => {
+      if ([toolFiles, NEVER_COPIED, INSTALLED_PACKAGES].some((names) => names?.test(name))) return [];
+      return kind === "folder" ? files(join(folder, name)) : kind === "file" ? [join(folder, name)] : [];
+    });
+
+  const own = new Map(written.of(writer.id).map((file) => [file.path, file]));
+  const downloaded = plan.project !== undefined || undefined;
+  const entries: Omit<WrittenFile, "writer">[] = [];
+  for (const copy of files(tree)) {
+    const original = join(plan.module.top, relative(tree, copy));
+    const path = downloaded ? relative(plan.dir, original) : original;
+    const rewritten = killed && own.has(path) && (lstatOf(copy)?.mtimeNs ?? 0n) >= markedAt;
+    const made = !placed.has(relative(tree, copy)) && (killed || !own.has(path));
+    const version = rewritten || made ? inPlace(copy) : undefined;
+    if (version === undefined || (dirname(original) === plan.dir && LOCAL_STATE.test(basename(copy)))) continue;
+    entries.push({ ...own.get(path), path, downloaded, content: await written.keep(writer.id, version) });
+  }
+  written.record(writer, entries);
+  for (const name of [UNDELIVERED, FIRST_RELEASE]) rmSync(join(workDir, name), { force: true });
+}

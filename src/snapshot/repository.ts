@@ -1,0 +1,48 @@
+import { dirname } from "node:path";
+import { once } from "../core/once.ts";
+import type { DataDir } from "../host/data-dir.ts";
+import type { Git } from "../host/git.ts";
+import { type FileStore, inPlace } from "./file-store.ts";
+import { GitStatus } from "./git-status.ts";
+import { MadeFiles } from "./made-files.ts";
+import { Snapshot } from "./snapshot.ts";
+import { WrittenFiles } from "./written-files.ts";
+
+export interface RepositoryOptions {
+  /** The project's root, with no symlink in it. */
+  readonly root: string;
+  readonly data: DataDir;
+  readonly git: Git;
+}
+
+/** The user's files as one command knows them, with who wrote which. */
+export class Repository {
+  readonly startedAt = Date.now();
+  readonly root: string;
+  readonly snapshot: Snapshot;
+  readonly git: GitStatus;
+  readonly made: MadeFiles;
+  readonly written = once(() => new WrittenFiles(this.root));
+
+  /** With no store, files are read where they lie. */
+  constructor(
+    private readonly options: RepositoryOptions,
+    store?: FileStore,
+  ) {
+    this.root = options.root;
+    this.snapshot = new Snapshot(store ? (path) => store.keep(path) : inPlace);
+    this.git = new GitStatus(options.git.env);
+    this.made = new MadeFiles(options.root, options.data);
+  }
+
+  /** The commit that was checked out when this was first asked. */
+  readonly commit = once(() => this.options.git.ask("rev-parse", "--verify", "HEAD"));
+
+  /** The files that a checkout, pull or commit has changed in git since then, and the folders that hold them. */
+  async changedByGit(): Promise<Set<string>> {
+    const commit = await this.commit();
+    const paths = new Set(commit === undefined ? [] : await this.git.changedSince(this.root, commit));
+    for (const path of paths) paths.add(dirname(path));
+    return paths;
+  }
+}

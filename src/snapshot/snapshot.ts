@@ -1,0 +1,124 @@
+import { type Dirent, readdirSync, readlinkSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { kept } from "../core/once.ts";
+import { onError } from "../host/expected.ts";
+import { type FileVersion, lstatOf, signatureOf } from "./file-store.ts";
+
+export type Kind = "file" | "folder" | "link";
+
+/** A path with no symlink in it, and the links that led there. */
+export interface RealPath {
+  readonly path: string;
+  readonly links: readonly string[];
+}
+
+/** As many as Linux follows. */
+const MOST_LINKS = 40;
+
+/**
+ * Files and folders as they were when each was first asked for. A run asks for all that its stacks name before any of
+ * them starts. Paths are absolute, and only `real` takes one that passes through a symlink.
+ */
+export class Snapshot {
+  readonly #listings = new Map<string, Map<string, Kind>>();
+  readonly #kinds = new Map<string, Kind | undefined>();
+  readonly #targets = new Map<string, string>();
+  readonly #files = new Map<string, FileVersion | undefined>();
+  readonly #realFolders = new Map<string, RealPath>();
+
+  constructor(private readonly keep: (path: string) => FileVersion | undefined) {}
+
+  kindOf(path: string): Kind | undefined {
+    const listing = this.#listings.get(dirname(path));
+    return listing ? listing.get(basename(path)) : kept(this.#kinds, path, () => kindOf(lstatOf(path)));
+  }
+
+  list(folder: string): ReadonlyMap<string, Kind> {
+    return kept(this.#listings, folder, () => (this.kindOf(folder) === "folder" ? listNow(folder) : new Map()));
+  }
+
+  /** A link's own text. */
+  target(link: string): string {
+    return kept(this.#targets, link, () => readlinkSync(link));
+  }
+
+  file(path: string): FileVersion | undefined {
+    return kept(this.#files, path, () => (this.kindOf(path) === "file" ? this.keep(path) : undefined));
+  }
+
+  /** Whether it has read this file. */
+  holds(path: string): boolean {
+    return this.#files.get(path) !== undefined;
+  }
+
+  /** The path need not exist. */
+  real(path: string, followed = 0): RealPath {
+    const parent = dirname(path);
+    if (parent === path || followed > MOST_LINKS) return { path, links: [] };
+    const above = kept(this.#realFolders, parent, () => this.real(parent, followed));
+    const own = join(above.path, basename(path));
+    if (this.kindOf(own) !== "link") return { path: own, links: above.links };
+    const beyond = this.real(resolve(above.path, this.target(own)), followed + 1);
+    return { path: beyond.path, links: [...above.links, own, ...beyond.links] };
+  }
+
+  /** Whether what is at a path now differs from what the snapshot holds. A file that it has not read does not. */
+  differs(path: string): boolean {
+    const stats = lstatOf(path);
+    const kind = this.kindOf(path);
+    if (kindOf(stats) !== kind) return true;
+    if (kind === "link") return this.target(path) !== readlinkSync(path);
+    const held = this.#files.get(path);
+    return held !== undefined && stats !== undefined && held.signature !== signatureOf(stats);
+  }
+
+  /** The entries of a folder that differ now. */
+  differencesIn(folder: string): string[] {
+    const [then, now] = [this.list(folder), listNow(folder)];
+    return [...new Set([...then.keys(), ...now.keys()])].flatMap((name) => {
+      const path = join(folder, name);
+      const read = this.holds(path) || this.#targets.has(path);
+      return then.get(name) !== now.get(name) || (read && this.differs(path)) ? [path] : [];
+    });
+  }
+
+  /** Takes in one path as it is now. A folder that is new to the snapshot starts empty. */
+  update(path: string): void {
+    const [parent, before, kind] = [dirname(path), this.kindOf(path), kindOf(lstatOf(path))];
+    if (kind !== undefined && this.kindOf(parent) !== "folder") this.update(parent);
+    const listing = this.#listings.get(parent);
+    if (kind === undefined) listing?.delete(basename(path));
+    else listing?.set(basename(path), kind);
+    this.#kinds.set(path, kind);
+    const held = this.holds(path);
+    this.#files.delete(path);
+    this.#targets.delete(path);
+    if (before === "link" || kind === "link") this.#realFolders.clear();
+    if (before === "folder" && kind !== "folder") {
+      for (const name of this.list(path).keys()) this.update(join(path, name));
+    }
+    if (before !== kind) this.#listings.set(path, new Map());
+    if (held) this.file(path);
+  }
+}
+
+/** Sockets, pipes and devices are left out. */
+function kindOf(found: Pick<Dirent, "isFile" | "isDirectory" | "isSymbolicLink"> | undefined): Kind | undefined {
+  if (found?.isFile()) return "file";
+  if (found?.isDirectory()) return "folder";
+  return found?.isSymbolicLink() ? "link" : undefined;
+}
+
+/** What a folder holds at this moment. */
+export function listNow(folder: string): Map<string, Kind> {
+  const listing = new Map<string, Kind>();
+  try {
+    for (const found of readdirSync(folder, { withFileTypes: true })) {
+      const kind = kindOf(found);
+      if (kind) listing.set(found.name, kind);
+    }
+  } catch (thrown) {
+    onError(["ENOENT", "ENOTDIR"], undefined)(thrown);
+  }
+  return listing;
+}

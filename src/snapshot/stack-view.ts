@@ -1,0 +1,158 @@
+import { dirname, join } from "node:path";
+import pLimit from "p-limit";
+import { once } from "../core/once.ts";
+import { contains } from "../host/files.ts";
+import type { FileVersion } from "./file-store.ts";
+import type { Footprint } from "./footprint.ts";
+import type { Standings } from "./git-status.ts";
+import { type Layout, layOut } from "./layout.ts";
+import type { Footprints, Needs } from "./needs.ts";
+import type { Repository } from "./repository.ts";
+import type { RealPath } from "./snapshot.ts";
+import { isTwin, type Reader, type Sight, shownAmong, sightOf } from "./visibility.ts";
+import type { CopyPlan } from "./work-copy.ts";
+
+/** A file's hash, in each of the ways in which a stack's source is told. Undefined where there is no such file. */
+export interface Content {
+  readonly path: string;
+  /** What the stack's tool finds there. */
+  readonly seen?: string;
+  /** Without what hooks and applies wrote, unless that was committed. */
+  readonly source?: string;
+  /** Without what they wrote, committed or not. */
+  readonly beforeRuns?: string;
+  /** As it stands in the repository, which is all that another checkout can know. */
+  readonly asItStands?: string;
+  /** Whether the code names it, or the tool loads it by itself. */
+  readonly named: boolean;
+  readonly ignored: boolean;
+  /** Whose apply or hook wrote what the stack sees. */
+  readonly writtenBy?: { readonly id: string; readonly inCopy: boolean };
+}
+
+interface Pinned extends RealPath {
+  readonly version?: FileVersion;
+}
+
+const fewAtOnce = pLimit(32);
+
+/** One stack's files at one moment. Its digests and its work copy both come from here, so they always agree. */
+export class StackView {
+  readonly #pinned: ReadonlyMap<string, Pinned>;
+
+  private constructor(
+    private readonly repository: Repository,
+    readonly needs: Needs,
+    /** For the paths in its reach that stacks have written. */
+    readonly sights: ReadonlyMap<string, Sight>,
+    /** Only in a run. */
+    readonly plan?: CopyPlan,
+  ) {
+    this.#pinned = new Map(needs.counted.map((path) => [path, this.#pin(path)]));
+  }
+
+  /** Nothing may change the snapshot until this has returned. */
+  static async open(repository: Repository, needs: Needs, reader: Reader, prints?: Footprints): Promise<StackView> {
+    const { snapshot } = repository;
+    const counted = once(() => new Set(needs.counted.map((path) => snapshot.real(path).path)));
+    const inReach = [...repository.written().byPath()].filter(([path, versions]) => {
+      if (prints === undefined) return counted().has(path);
+      const related = versions.some(({ writer }) => isTwin(reader, writer) || reader.dependencies.has(writer.id));
+      return contains(prints.project.top, path) && (related || prints.project.covers(path));
+    });
+    const standing = await repository.git.of(inReach.map(([path]) => path));
+    const sights = new Map<string, Sight>();
+    for (const [path, versions] of inReach) {
+      const content = await snapshot.file(path)?.hash();
+      const committed = content !== undefined && standing(path) === "committed";
+      sights.set(path, sightOf(reader, versions, { content, committed }));
+    }
+    return new StackView(
+      repository,
+      needs,
+      sights,
+      prints && (await planOf(repository, needs, reader, prints, sights)),
+    );
+  }
+
+  async contents(paths: readonly string[], standing: Standings): Promise<Content[]> {
+    const { made, snapshot, git } = this.repository;
+    const real = (path: string): string => snapshot.real(path).path;
+    const namedPaths = new Set(this.needs.named.map(real));
+    const isNamed = (path: string): boolean =>
+      namedPaths.has(path) || (path !== dirname(path) && isNamed(dirname(path)));
+    // A module that is ignored as a whole was fetched or built, and is all the source that there is.
+    const fetched = [this.needs.dir, ...this.needs.folders]
+      .map(real)
+      .filter((folder) => standing(folder) === "ignored");
+    const files = paths.map((path) => {
+      const pinned = this.#pinned.get(path) ?? this.#pin(path);
+      const steps = [...pinned.links, pinned.path];
+      return { path, pinned, steps, madeSteps: steps.filter((step) => made.get(step) !== undefined) };
+    });
+    const madeStanding = await git.of(files.flatMap(({ madeSteps }) => madeSteps));
+
+    return fewAtOnce.map(files, async ({ path, pinned, steps, madeSteps }): Promise<Content> => {
+      const named = isNamed(pinned.path);
+      const inFetched = fetched.some((folder) => contains(folder, pinned.path));
+      const ignored = !named && !inFetched && steps.some((step) => standing(step) === "ignored");
+      const hash = await pinned.version?.hash();
+      const plain = { path, named, ignored, seen: hash, source: hash, beforeRuns: hash, asItStands: hash };
+
+      const sight = this.sights.get(pinned.path);
+      if (sight && sight.sees !== "repository") {
+        const { writer, content, replaced } = sight.file;
+        const before = { ...plain, seen: replaced, source: replaced, beforeRuns: replaced };
+        return sight.sees === "written"
+          ? { ...before, seen: content, writtenBy: { id: writer.id, inCopy: true } }
+          : before;
+      }
+      const shown = sight && shownAmong(this.repository.written().byPath().get(pinned.path) ?? [], hash);
+      if (shown) return { ...plain, beforeRuns: shown.replaced, writtenBy: { id: shown.writer.id, inCopy: true } };
+
+      const step = madeSteps.find((one) => one !== pinned.path || made.get(one)?.content === hash);
+      if (step === undefined) return plain;
+      const writtenBy = { id: made.get(step)?.by ?? "", inCopy: false };
+      return {
+        ...plain,
+        source: madeStanding(step) === "committed" ? hash : undefined,
+        beforeRuns: undefined,
+        writtenBy,
+      };
+    });
+  }
+
+  #pin(path: string): Pinned {
+    const { snapshot } = this.repository;
+    const real = snapshot.real(path);
+    return { ...real, version: snapshot.file(real.path) };
+  }
+}
+
+async function planOf(
+  repository: Repository,
+  needs: Needs,
+  reader: Reader,
+  { dir, module, project }: Footprints,
+  sights: ReadonlyMap<string, Sight>,
+): Promise<CopyPlan> {
+  const { snapshot, root } = repository;
+  const stored = repository.written();
+  const versions = new Map<string, FileVersion | undefined>();
+  for (const [path, sight] of sights) {
+    project.add(path, { packages: false });
+    if (sight.sees === "repository") continue;
+    const { writer, content, replaced } = sight.file;
+    versions.set(path, stored.content(writer.id, sight.sees === "written" ? content : replaced));
+  }
+  for (const file of module === project ? [] : stored.of(reader.id).filter(({ downloaded }) => downloaded)) {
+    const path = join(dir, file.path);
+    // Another release of the module may have a file of its own there.
+    if (!contains(module.top, path) || (await snapshot.file(path)?.hash()) !== file.replaced) continue;
+    module.addWayTo(path);
+    versions.set(path, stored.content(reader.id, file.content));
+  }
+  const written = new Set([...versions.keys(), ...needs.written.map((path) => snapshot.real(path).path)]);
+  const layout = (footprint: Footprint): Layout => layOut(snapshot, footprint, { dir, versions, written });
+  return { dir, root, module: layout(module), project: module === project ? undefined : layout(project) };
+}

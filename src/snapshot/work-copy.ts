@@ -1,0 +1,123 @@
+import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { failure } from "../core/diagnostics.ts";
+import { hasSecret, textOf, type ValueMap } from "../core/values.ts";
+import { contains, statOf } from "../host/files.ts";
+import { CopiedTree } from "./copied-tree.ts";
+import type { Folder, Item, Layout } from "./layout.ts";
+import { listNow } from "./snapshot.ts";
+
+export interface CopyPlan {
+  /** The user's folders of the module and of the project, with no symlink in them. */
+  readonly dir: string;
+  readonly root: string;
+  readonly module: Layout;
+  /** Only where the module lies outside the project's tree, as a download does. */
+  readonly project?: Layout;
+}
+
+export interface CopyPlace {
+  readonly workDir: string;
+  readonly privateDir: string;
+  /** The stack's `generate`. */
+  readonly generated: ValueMap;
+  readonly toolFiles?: RegExp;
+}
+
+/** The folder of the work folder that stands for the top of the module's tree. States may hold paths into it. */
+export const TREE = "tree";
+
+/** A stack's private copy of the snapshot. */
+export class StackCopy {
+  readonly dir: string;
+  readonly projectDir: string;
+  readonly module: CopiedTree;
+  readonly trees: readonly CopiedTree[];
+  readonly #project?: CopiedTree;
+  #plan: CopyPlan;
+  #added: ValueMap = {};
+
+  constructor(
+    plan: CopyPlan,
+    private readonly place: CopyPlace,
+  ) {
+    const workDir = realpathSync.native(place.workDir);
+    const isToolFile = (name: string): boolean => place.toolFiles?.test(name) ?? false;
+    this.#plan = plan;
+    this.module = new CopiedTree(join(workDir, TREE), { ...plan.module, root: this.#withOurFiles() }, isToolFile);
+    this.#project = plan.project && new CopiedTree(join(workDir, "project"), plan.project, isToolFile);
+    this.trees = [this.module, ...(this.#project ? [this.#project] : [])];
+    this.dir = this.module.copyOf(plan.dir);
+    this.projectDir = (this.#project ?? this.module).copyOf(plan.root);
+  }
+
+  add(files: ValueMap): void {
+    this.#added = files;
+    this.module.update(this.#withOurFiles());
+  }
+
+  /** Brings in what a hook has written since the copy was made. */
+  update(plan: CopyPlan): void {
+    if (plan.module.top !== this.module.top || plan.project?.top !== this.#project?.top) return;
+    this.#plan = plan;
+    this.module.update(this.#withOurFiles());
+    if (plan.project) this.#project?.update(plan.project.root);
+  }
+
+  original(path: string): string {
+    return this.#treeOf(path)?.original(path) ?? path;
+  }
+
+  linksIn(path: string): string[] {
+    const tree = this.#treeOf(path);
+    if (tree === undefined) return [];
+    const links = (at: string, item: Item): string[] => {
+      if (item.kind === "link") return item.role === "repository" && contains(path, at) ? [at] : [];
+      if (item.kind !== "folder" || !(contains(at, path) || contains(path, at))) return [];
+      return [...item.entries].flatMap(([name, inner]) => links(join(at, name), inner));
+    };
+    return links(tree.dir, tree.root);
+  }
+
+  #treeOf(path: string): CopiedTree | undefined {
+    return this.trees.find(({ dir }) => contains(dir, path));
+  }
+
+  #withOurFiles(): Folder {
+    const { dir, module } = this.#plan;
+    let { root } = module;
+    for (const [name, value] of Object.entries({ ...this.place.generated, ...this.#added })) {
+      const path = join(dir, name);
+      if (isAbsolute(name) || path === dir || !contains(dir, path)) {
+        throw failure("bad-generate", `can't generate "${name}": it is not inside the module's folder`);
+      }
+      const text = textOf(value) ?? "";
+      const item: Item = hasSecret(value) ? this.#privateFile(name, text) : { kind: "text", text };
+      root = insert(root, module.top, relative(module.top, path).split(sep), item, name);
+    }
+    return root;
+  }
+
+  #privateFile(name: string, text: string): Item {
+    const to = join(this.place.privateDir, "generated", name);
+    mkdirSync(dirname(to), { recursive: true, mode: 0o700 });
+    writeFileSync(to, text, { mode: 0o600 });
+    return { kind: "link", to, role: "secret" };
+  }
+}
+
+/** The layout with one more file. A linked folder on its way becomes a real one, so that nothing is written through it. */
+function insert(parent: Item | undefined, path: string, steps: readonly string[], item: Item, name: string): Folder {
+  const [step = "", ...rest] = steps;
+  const entries = new Map(parent?.kind === "folder" ? parent.entries : []);
+  const linked = parent?.kind === "link" ? resolve(dirname(path), parent.to) : undefined;
+  if (linked !== undefined && statOf(linked)?.isDirectory()) {
+    for (const inner of listNow(linked).keys()) {
+      entries.set(inner, { kind: "link", to: join(linked, inner), role: "repository" });
+    }
+  } else if (parent !== undefined && parent.kind !== "folder") {
+    throw failure("bad-generate", `can't generate "${name}": the module has a file where that needs a folder`);
+  }
+  entries.set(step, rest.length === 0 ? item : insert(entries.get(step), join(path, step), rest, item, name));
+  return { kind: "folder", entries };
+}

@@ -1,0 +1,156 @@
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as z from "zod";
+import { kept } from "../core/once.ts";
+import { makePrivateFolder } from "../host/data-dir.ts";
+import { readIfThere } from "../host/files.ts";
+import { count, type DocumentFormat, readDocument, writeDocument } from "../state/document.ts";
+import { copyWithTimes, type FileVersion, inPlace } from "./file-store.ts";
+
+const INDEX = "files.json";
+
+const entry = z.object({
+  /** From the project's root. In a downloaded module, from that module's folder. */
+  path: z.string(),
+  downloaded: z.boolean().optional(),
+  /** The SHA-256 of what the stack wrote, which names the file beside the index. Absent where it removed the file. */
+  content: z.string().optional(),
+  /** The same of the user's file that it changed or removed. Absent where it made a new one. */
+  replaced: z.string().optional(),
+  /** What last reached the repository, and when, in milliseconds since the epoch. */
+  delivered: z.object({ content: z.string().optional(), at: count }).optional(),
+});
+
+const schema = z.object({ id: z.string(), source: z.string(), files: z.array(entry) });
+
+const FORMAT: DocumentFormat<z.infer<typeof schema>> = {
+  name: "file-list",
+  version: 1,
+  schema,
+  remedy: "restore it from a backup, or delete its folder: the stack then sees the repository's own files",
+};
+
+export interface Writer {
+  readonly id: string;
+  /** Its module, so that stacks which run the same code can be told. */
+  readonly source: string;
+}
+
+/** What one stack wrote at one path. */
+export interface WrittenFile extends Omit<z.infer<typeof entry>, "path"> {
+  readonly writer: Writer;
+  /** Absolute, unless the file is in a downloaded module. */
+  readonly path: string;
+}
+
+/**
+ * Each stack's own version of the files that its applies wrote. One may be the only copy of a password, so they lie
+ * beside local state and not in `.stackctl/`.
+ */
+export class WrittenFiles {
+  readonly #dir: string;
+  readonly #byStack = new Map<string, readonly WrittenFile[]>();
+  readonly #contents = new Map<string, FileVersion | undefined>();
+  #byPath?: Map<string, WrittenFile[]>;
+
+  constructor(private readonly root: string) {
+    this.#dir = join(root, "stackctl.state", "_written");
+    for (const name of existsSync(this.#dir) ? readdirSync(this.#dir) : []) this.#load(join(this.#dir, name));
+  }
+
+  of(id: string): readonly WrittenFile[] {
+    return this.#byStack.get(id) ?? [];
+  }
+
+  /** Every stack's, by their paths in the repository. */
+  byPath(): ReadonlyMap<string, readonly WrittenFile[]> {
+    if (this.#byPath) return this.#byPath;
+    this.#byPath = new Map();
+    for (const file of [...this.#byStack.values()].flat()) {
+      if (!file.downloaded) kept(this.#byPath, file.path, () => []).push(file);
+    }
+    return this.#byPath;
+  }
+
+  /** A content that this stack's entries name. */
+  content(id: string, hash: string | undefined): FileVersion | undefined {
+    if (hash === undefined) return undefined;
+    const path = this.pathOf(id, hash);
+    return this.#contents.get(path) ?? this.#contents.set(path, inPlace(path)).get(path);
+  }
+
+  pathOf(id: string, hash: string): string {
+    return join(this.#folderOf(id), hash);
+  }
+
+  /** Stores a content, for an entry to name. */
+  async keep(id: string, file: FileVersion): Promise<string | undefined> {
+    const hash = await file.hash();
+    if (hash === undefined) return undefined;
+    const path = this.pathOf(id, hash);
+    this.#makeFolder(id);
+    copyWithTimes(file.stored(), `${path}.draft`);
+    renameSync(`${path}.draft`, path);
+    this.#contents.delete(path);
+    return hash;
+  }
+
+  /** Sets these entries of a stack, drops those at the `dropped` paths, and removes the contents that none names. */
+  record(writer: Writer, changed: readonly Omit<WrittenFile, "writer">[], dropped: readonly string[] = []): void {
+    const files = new Map(this.of(writer.id).map((file) => [file.path, file]));
+    for (const path of dropped) files.delete(path);
+    for (const file of changed) files.set(file.path, { ...file, writer });
+    if (changed.length === 0 && files.size === this.of(writer.id).length) return;
+    const folder = this.#makeFolder(writer.id);
+    const entries = [...files.values()].map(({ writer: _, path, ...rest }) => ({
+      path: rest.downloaded ? path : relative(this.root, path),
+      ...rest,
+    }));
+    writeFileAtomic.sync(join(folder, INDEX), writeDocument(FORMAT, { ...writer, files: entries }), { mode: 0o600 });
+    const named = new Set([INDEX, ...entries.flatMap(({ content, replaced }) => [content, replaced])]);
+    // Other stacks of this run may still be placing a content that it has read.
+    const unused = readdirSync(folder).filter((name) => !named.has(name) && !this.#contents.has(join(folder, name)));
+    for (const name of unused) rmSync(join(folder, name), { force: true });
+    this.#byStack.set(writer.id, [...files.values()]);
+    this.#byPath = undefined;
+  }
+
+  /** Hands a renamed stack its files. */
+  rename(from: string, to: string): void {
+    const files = this.of(from);
+    if (from === to || files[0] === undefined) return;
+    this.#makeFolder(to);
+    for (const hash of new Set(files.flatMap(({ content, replaced }) => [content ?? [], replaced ?? []].flat()))) {
+      copyWithTimes(this.pathOf(from, hash), this.pathOf(to, hash));
+    }
+    this.record({ ...files[0].writer, id: to }, files);
+    rmSync(this.#folderOf(from), { recursive: true });
+    this.#byStack.delete(from);
+  }
+
+  #folderOf(id: string): string {
+    return join(this.#dir, id.replaceAll("/", "."));
+  }
+
+  #makeFolder(id: string): string {
+    makePrivateFolder(join(this.#dir, ".."));
+    makePrivateFolder(this.#dir);
+    mkdirSync(this.#folderOf(id), { recursive: true, mode: 0o700 });
+    return this.#folderOf(id);
+  }
+
+  #load(folder: string): void {
+    const index = join(folder, INDEX);
+    const bytes = existsSync(index) ? readIfThere(index) : undefined;
+    if (bytes === undefined) return;
+    const { id, source, files } = readDocument(FORMAT, bytes, relative(this.root, index));
+    const writer = { id, source };
+    const absolute = (file: z.infer<typeof entry>): string =>
+      file.downloaded ? file.path : resolve(this.root, file.path);
+    this.#byStack.set(
+      id,
+      files.map((file) => ({ ...file, writer, path: absolute(file) })),
+    );
+  }
+}
