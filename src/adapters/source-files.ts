@@ -4,7 +4,7 @@ import { statOf } from "../host/files.ts";
 import { INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "../snapshot/footprint.ts";
 
 const EDITOR_DROPPINGS = /^(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.#.*|#.*#|.*~|\..*\.sw[a-p])$/;
-const NO_SOURCE = [/^\.git$/, NEVER_COPIED, LOCAL_STATE, INSTALLED_PACKAGES, EDITOR_DROPPINGS];
+const NO_SOURCE = [/^(\.git|__pycache__)$/, NEVER_COPIED, LOCAL_STATE, INSTALLED_PACKAGES, EDITOR_DROPPINGS];
 
 /** The files under a folder that count as source: absolute and sorted. Links are followed, but not in circles. */
 export async function listFiles(dir: string): Promise<string[]> {

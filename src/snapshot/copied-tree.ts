@@ -2,7 +2,7 @@ import { type BigIntStats, linkSync, mkdirSync, readlinkSync, rmSync, symlinkSyn
 import { join, relative } from "node:path";
 import { contains } from "../host/files.ts";
 import { copyWithTimes, type FileVersion, lstatOf } from "./file-store.ts";
-import { NEVER_COPIED } from "./footprint.ts";
+import { BYTECODE, NEVER_COPIED } from "./footprint.ts";
 import type { Folder, Item, Layout } from "./layout.ts";
 import { type Kind, listNow } from "./snapshot.ts";
 
@@ -82,7 +82,7 @@ export class CopiedTree {
       const present = kind === "folder" ? listNow(copy) : new Map<string, Kind>();
       const wanted = item?.kind === "folder" ? item.entries : new Map<string, Item>();
       for (const name of new Set([...present.keys(), ...wanted.keys()])) {
-        if (this.isToolFile(name) || NEVER_COPIED.test(name)) continue;
+        if (this.isToolFile(name) || NEVER_COPIED.test(name) || name === BYTECODE) continue;
         yield* this.#compare(join(copy, name), wanted.get(name), present.get(name));
       }
     }

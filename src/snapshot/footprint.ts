@@ -3,7 +3,9 @@ import { contains } from "../host/files.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** Our own folders and tools' caches. A tool that found these in its copy would take them for its own. */
-export const NEVER_COPIED = /^(\.terraform|\.terragrunt-cache|\.stackctl|stackctl\.state|__pycache__)$/;
+export const NEVER_COPIED = /^(\.terraform|\.terragrunt-cache|\.stackctl|stackctl\.state)$/;
+/** Python makes this by itself. It is copied only where it may be part of an archive, and is never delivered. */
+export const BYTECODE = "__pycache__";
 export const LOCAL_STATE = /^((terraform|errored)\.tfstate(\..+)?|\.terraform\.tfstate\.lock\.info)$/;
 export const INSTALLED_PACKAGES = /^(node_modules|\.venv|venv)$/;
 
@@ -66,7 +68,8 @@ export class Footprint {
     this.whole.set(folder, packages);
     this.folders.add(folder);
     for (const [name, kind] of this.snapshot.list(folder)) {
-      if (name === ".git" || NEVER_COPIED.test(name) || (!packages && INSTALLED_PACKAGES.test(name))) continue;
+      if (name === ".git" || NEVER_COPIED.test(name)) continue;
+      if (!packages && (name === BYTECODE || INSTALLED_PACKAGES.test(name))) continue;
       const path = join(folder, name);
       if (kind === "folder" && !packages && this.snapshot.kindOf(join(path, "pyvenv.cfg"))) continue;
       if (kind === "file") this.#addFile(path);

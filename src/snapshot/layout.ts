@@ -2,7 +2,7 @@ import { basename, dirname, isAbsolute, join, relative, resolve } from "node:pat
 import { groupBy } from "../core/group-by.ts";
 import { contains } from "../host/files.ts";
 import type { FileVersion } from "./file-store.ts";
-import { type Footprint, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
+import { BYTECODE, type Footprint, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** What a work copy has at one path. */
@@ -62,7 +62,7 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, { dir, versions
       item ? entries.set(name, item) : entries.delete(name);
     for (const [name, kind] of snapshot.list(folder)) {
       const path = join(folder, name);
-      if (NEVER_COPIED.test(name) || (folder === dir && LOCAL_STATE.test(name))) continue;
+      if (NEVER_COPIED.test(name) || name === BYTECODE || (folder === dir && LOCAL_STATE.test(name))) continue;
       // With a link there, `git add` or `git stash` in the copy would act on the user's repository.
       if (name === ".git") continue;
       if (kind === "link") set(name, linkAt(path));

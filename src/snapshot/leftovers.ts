@@ -2,7 +2,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { readIfThere } from "../host/files.ts";
 import { inPlace, lstatOf } from "./file-store.ts";
-import { INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
+import { BYTECODE, INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
 import type { Item } from "./layout.ts";
 import { listNow } from "./snapshot.ts";
 import { type CopyPlan, type StackCopy, TREE } from "./work-copy.ts";
@@ -38,7 +38,8 @@ export async function keepLeftovers(
   const tree = join(workDir, TREE);
   const files = (folder: string): string[] =>
     [...listNow(folder)].flatMap(([name, kind]) => {
-      if ([toolFiles, NEVER_COPIED, INSTALLED_PACKAGES].some((names) => names?.test(name))) return [];
+      if (name === BYTECODE || [toolFiles, NEVER_COPIED, INSTALLED_PACKAGES].some((names) => names?.test(name)))
+        return [];
       return kind === "folder" ? files(join(folder, name)) : kind === "file" ? [join(folder, name)] : [];
     });
 

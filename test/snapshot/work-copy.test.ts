@@ -20,6 +20,8 @@ it("has what the stack names as real files, with their modes, times and symlinks
     "modules/app/node_modules/x/index.js": "",
     "modules/app/env/pyvenv.cfg": "",
     "modules/app/lambda/node_modules/y/index.js": "",
+    "modules/app/lambda/__pycache__/a.pyc": "archived",
+    "modules/app/__pycache__/a.pyc": "",
     "modules/app/.terraform/x": "",
     "modules/app/terraform.tfstate": "",
     "modules/called/main.tf": "",
@@ -47,6 +49,7 @@ it("has what the stack names as real files, with their modes, times and symlinks
     false,
   ]);
   expect([read(dir, "../other/main.tf"), read(dir, "top/site/index.html")]).toEqual(["other", "page"]);
+  expect(read(dir, "lambda/__pycache__/a.pyc")).toBe("archived");
   expect(statSync(join(dir, "run me.sh")).mode & 0o100).toBe(0o100);
   expect(statSync(join(dir, "../../site/index.html")).mtimeMs).toBe(1_000_000);
 });
