@@ -1,4 +1,4 @@
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync, rmSync } from "node:fs";
 import { delimiter, join, relative } from "node:path";
 import type { Session, Workplace } from "../adapters/adapter.ts";
 import { type Diagnostic, diagnosticsOf, warning } from "../core/diagnostics.ts";
@@ -64,8 +64,18 @@ export class JobCopy {
     this.#made.view = view;
   }
 
+  /** Removes the files that may hold secrets. */
+  close(): void {
+    const { snapshot } = this.stack.workspace.checkout.repository;
+    for (const path of this.#made?.view.needs.mayBeSecret ?? []) {
+      const copy = this.pathOf(snapshot.real(path).path);
+      // A link on the way would lead to the user's own file.
+      if (copy && existsSync(copy) && realpathSync.native(copy) === copy) rmSync(copy, { force: true });
+    }
+  }
+
   /** Where the copy has a path of the project. */
-  async pathOf(path: string): Promise<string | undefined> {
+  pathOf(path: string): string | undefined {
     const tree = this.#made?.copy.trees.at(-1);
     return tree && contains(tree.top, path) ? tree.copyOf(path) : undefined;
   }

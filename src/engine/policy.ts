@@ -29,7 +29,7 @@ export async function checkPolicy(step: Step, resolved: Resolved, mode: string, 
   const { runner, env, privateDir } = await step.workplace(envVars);
   runner.activity("checking policy");
   const original = resolve(workspace.options.root, policy);
-  const folder = (await step.copy?.pathOf(original)) ?? original;
+  const folder = step.copy?.pathOf(original) ?? original;
   const args = [
     "test",
     "--policy",

@@ -32,6 +32,8 @@ export const APPLY_HOOKS = ["before_apply", "after_apply"] as const;
 const SCRIPT = /\.(sh|bash|zsh|py|rb|pl|php|ps1|[cm]?[jt]s)$/;
 /** Enough for a hook that makes folders within folders, each of which is found by a scan of the one above. */
 const MOST_SCANS = 50;
+/** More than this is a folder of data, which is too costly to store anew for each run. */
+const MOST_SETTINGS_FILES = 200;
 
 /** The files that count as a stack's source, and those that its settings name. */
 export async function stackFiles(stack: Stack, module?: Module): Promise<Listed> {
@@ -201,6 +203,7 @@ export class FilesOfStack {
       folders,
       named,
       written,
+      mayBeSecret: files.settings.length > MOST_SETTINGS_FILES ? [] : files.settings,
       texts: textsOf([settings.inputs ?? null, settings.env_vars ?? null]).filter((text) => text.includes("..")),
     };
   }

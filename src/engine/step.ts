@@ -127,6 +127,7 @@ export class Step {
 
   close(): void {
     this.#stopListening();
+    this.#copy?.close();
     this.#claim?.release();
     this.stack.files.refresh();
   }

@@ -32,7 +32,7 @@ export class Checkout {
     this.#run?.claim.release();
     const claim = this.options.data.claim("~snapshot");
     const store = new FileStore(claim.workDir);
-    this.repository = new Repository(this.options, store);
+    this.repository = new Repository(this.options, { lasting: store, forThisRun: new FileStore(claim.privateDir) });
     this.#run = { claim, store, intake: new Intake(this.repository) };
     await read((needs) => footprintsOf(this.repository, needs));
     store.prune();
@@ -49,7 +49,7 @@ export class Checkout {
       const intake = this.#run?.intake;
       if (!intake?.writingFor(reader).length) return false;
       const { project: footprint } = footprintsOf(this.repository, needs);
-      const any = await intake.scan({ footprint, reader, named: needs.named });
+      const any = await intake.scan({ footprint, reader, needs });
       if (any) this.generation++;
       return any;
     });
@@ -75,6 +75,7 @@ export class Checkout {
     return this.#inTurn(async () => {
       const { snapshot } = this.repository;
       const real = snapshot.real(path).path;
+      if (!snapshot.holds(real)) this.repository.mayBeSecret.add(real);
       if (await this.#run?.intake.check(real)) this.generation++;
       return snapshot.file(real);
     });

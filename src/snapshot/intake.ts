@@ -1,9 +1,10 @@
 import { basename, dirname } from "node:path";
 import { contains } from "../host/files.ts";
-import { lstatOf } from "./file-store.ts";
+import { inPlace, lstatOf } from "./file-store.ts";
 import { type Footprint, NEVER_COPIED } from "./footprint.ts";
 import type { Standing } from "./git-status.ts";
 import type { MadeFile } from "./made-files.ts";
+import type { Needs } from "./needs.ts";
 import type { Repository } from "./repository.ts";
 import type { Reader } from "./visibility.ts";
 
@@ -21,19 +22,26 @@ interface Period extends Activity {
   end: number;
 }
 
+/** The stack that a scan is for. */
 export interface Interest {
   readonly footprint: Footprint;
   readonly reader: Reader;
-  /** Files and folders that the tool reads. */
-  readonly named: readonly string[];
+  readonly needs: Pick<Needs, "dir" | "folders" | "named">;
 }
 
-interface PathsOfInterest extends Partial<Pick<Reader, "id">>, Pick<Interest, "named"> {
-  /** Whether the stack names this very path. */
-  awaited(path: string): boolean;
-  /** Whether it would be a real file of the stack's copy. */
-  counts(path: string): boolean;
+/** What is known of a path that has changed. */
+interface Suspect {
+  readonly isNew: boolean;
+  /** Git ignores it, or a run has made it before. */
+  readonly generated: boolean;
+  /** The stack names this very path, or has only a link there. */
+  readonly expected: boolean;
+  /** It lies in one of the stack's modules. */
+  readonly isCode: boolean;
 }
+
+/** A large file is not worth hashing for a stack that does not read it. */
+const LARGEST_BYSTANDER = 2 ** 20;
 
 /** The kernel stamps files from a clock that lags by up to one tick. */
 const CLOCK_TICK_MS = 10;
@@ -63,24 +71,17 @@ export class Intake {
   }
 
   /** Returns whether anything was taken in. */
-  scan({ footprint, reader, named }: Interest): Promise<boolean> {
-    const paths = [...footprint.folders].flatMap((folder) => this.repository.snapshot.differencesIn(folder));
-    const awaited = (path: string): boolean => footprint.files.has(path) || footprint.folders.has(path);
-    return this.#take(paths, this.writingFor(reader), {
-      id: reader.id,
-      awaited,
-      counts: (path) => footprint.covers(path),
-      named,
-    });
+  scan(interest: Interest): Promise<boolean> {
+    const paths = [...interest.footprint.folders].flatMap((folder) => this.repository.snapshot.differencesIn(folder));
+    return this.#take(paths, this.writingFor(interest.reader), interest);
   }
 
   /** For one file that an expression reads. */
   async check(path: string): Promise<boolean> {
-    if (this.#periods.length === 0 || !this.repository.snapshot.differs(path)) return false;
-    return this.#take([path], this.#periods, { awaited: () => true, counts: () => true, named: [] });
+    return this.#periods.length > 0 && this.repository.snapshot.differs(path) && this.#take([path], this.#periods);
   }
 
-  async #take(paths: readonly string[], periods: readonly Period[], interest: PathsOfInterest): Promise<boolean> {
+  async #take(paths: readonly string[], periods: readonly Period[], interest?: Interest): Promise<boolean> {
     const { snapshot, git, made } = this.repository;
     const suspects = paths.flatMap((path) => {
       const writers = NEVER_COPIED.test(basename(path)) ? [] : this.#writersOf(path, periods);
@@ -92,24 +93,32 @@ export class Intake {
       this.repository.changedByGit(),
     ]);
 
+    const { footprint, reader, needs } = interest ?? {};
+    const inAny = (folders: readonly string[], path: string): boolean => folders.some((one) => contains(one, path));
     const contents = new Map<string, MadeFile>();
     let any = false;
     for (const { path, writers } of suspects) {
-      const before = snapshot.kindOf(path);
-      const generated = standing(path) === "ignored" || (made.get(path) !== undefined && !isTracked(standing(path)));
-      const expected = interest.awaited(path) || !interest.counts(path) || this.#newFolders.has(dirname(path));
-      // A tool that is not told where the repository is writes only where the copy has a link. Else it was a person.
-      const plausible =
-        writers.some(({ writer }) => writer !== "tool") || generated || (before === undefined && expected);
-      if (!plausible || byGit.has(path)) continue;
+      const counts = footprint?.covers(path) ?? true;
+      const awaited = footprint === undefined || footprint.files.has(path) || footprint.folders.has(path);
+      const suspect: Suspect = {
+        isNew: snapshot.kindOf(path) === undefined,
+        generated: standing(path) === "ignored" || (made.get(path) !== undefined && !isTracked(standing(path))),
+        expected: awaited || !counts || this.#newFolders.has(dirname(path)),
+        isCode: needs !== undefined && inAny([needs.dir, ...needs.folders], path),
+      };
+      const likely = writers.filter((writer) => mayHaveWritten(writer, suspect, reader));
+      const maker = likely.findLast(({ stack }) => stack === reader?.id) ?? likely.at(-1);
+      if (maker === undefined || byGit.has(path)) continue;
       snapshot.update(path);
       any = true;
-      if (snapshot.kindOf(path) === "folder") this.#newFolders.set(path, writers);
-      // The tool would do something else with such a file, so the stack has a change to apply.
-      const changesPlan = writers.every(({ late }) => late) && interest.named.some((one) => contains(one, path));
-      if ((before !== undefined && !generated) || changesPlan || !interest.counts(path)) continue;
-      const content = snapshot.kindOf(path) === "link" ? snapshot.target(path) : await snapshot.file(path)?.hash();
-      const maker = writers.findLast(({ stack }) => stack === interest.id) ?? (writers.at(-1) as Period);
+      if (snapshot.kindOf(path) === "folder") this.#newFolders.set(path, likely);
+
+      // A file of the user's stays source. So does one that the stack would have read, had it come before its apply.
+      const tooLate = maker.stack === reader?.id && (maker.late || maker.writer !== "hook");
+      if (!(suspect.isNew || suspect.generated) || (tooLate && inAny(needs?.named ?? [], path))) continue;
+      if (!counts && (maker.writer === "tool" || Number(lstatOf(path)?.size) > LARGEST_BYSTANDER)) continue;
+      const file = counts ? snapshot.file(path) : inPlace(path);
+      const content = snapshot.kindOf(path) === "link" ? snapshot.target(path) : await file?.hash();
       if (content !== undefined) contents.set(path, { content, by: maker.stack });
     }
     made.add(contents);
@@ -127,6 +136,14 @@ export class Intake {
     const isNew = this.repository.snapshot.kindOf(path) === undefined;
     return running.length === 0 && isNew ? (this.#newFolders.get(dirname(path)) ?? []) : running;
   }
+}
+
+/** A person may edit files while a long hook or apply runs, so only a change that such a program would make is its own. */
+function mayHaveWritten({ writer, stack, late }: Period, suspect: Suspect, reader: Reader | undefined): boolean {
+  const { isNew, generated, expected, isCode } = suspect;
+  if (generated || (isNew && (expected || writer !== "tool"))) return true;
+  const related = reader === undefined || stack === reader.id || reader.dependencies.has(stack);
+  return writer === "hook" && related && !(late && isCode);
 }
 
 function isTracked(standing: Standing): boolean {

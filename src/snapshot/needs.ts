@@ -17,6 +17,8 @@ export interface Needs {
   readonly folders: readonly string[];
   readonly named: readonly string[];
   readonly written: readonly string[];
+  /** Files among all these that may hold secrets, such as variable files. */
+  readonly mayBeSecret: readonly string[];
   /** Its inputs and variables, which may name paths. */
   readonly texts: readonly string[];
 }
@@ -32,7 +34,7 @@ export interface Footprints {
 const MOST_FILES_SEARCHED = 2000;
 
 /** Has the snapshot read all that a stack needs. */
-export function footprintsOf({ snapshot, root }: Repository, needs: Needs): Footprints {
+export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs: Needs): Footprints {
   const real = (path: string): string => snapshot.real(path).path;
   const [dir, tree, projectTree] = [real(needs.dir), real(needs.tree), real(needs.projectTree)];
   const downloaded = tree !== projectTree;
@@ -48,6 +50,7 @@ export function footprintsOf({ snapshot, root }: Repository, needs: Needs): Foot
   const module = downloaded ? new Footprint(snapshot, tree) : project;
   const holder = (path: string): Footprint => (inDownload(real(path)) ? module : project);
 
+  for (const path of needs.mayBeSecret) mayBeSecret.add(real(path));
   project.addWayTo(join(root, "stackctl.yaml"));
   for (const path of [dir, ...needs.folders]) holder(path).add(path, { packages: false });
   for (const path of needs.named) holder(path).add(path, { packages: true });

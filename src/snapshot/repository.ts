@@ -22,15 +22,19 @@ export class Repository {
   readonly snapshot: Snapshot;
   readonly git: GitStatus;
   readonly made: MadeFiles;
+  /** Files that expressions and settings name. No copy of one outlasts the run. */
+  readonly mayBeSecret = new Set<string>();
   readonly written = once(() => new WrittenFiles(this.root));
 
   /** With no store, files are read where they lie. */
   constructor(
     private readonly options: RepositoryOptions,
-    store?: FileStore,
+    stores?: { readonly lasting: FileStore; readonly forThisRun: FileStore },
   ) {
     this.root = options.root;
-    this.snapshot = new Snapshot(store ? (path) => store.keep(path) : inPlace);
+    const storeFor = (path: string): FileStore | undefined =>
+      this.mayBeSecret.has(path) ? stores?.forThisRun : stores?.lasting;
+    this.snapshot = new Snapshot((path) => (stores ? storeFor(path)?.keep(path) : inPlace(path)));
     this.git = new GitStatus(options.git.env);
     this.made = new MadeFiles(options.root, options.data);
   }

@@ -7,6 +7,7 @@ import { makePrivateFolder } from "../host/data-dir.ts";
 import { readIfThere } from "../host/files.ts";
 import { count, type DocumentFormat, readDocument, writeDocument } from "../state/document.ts";
 import { copyWithTimes, type FileVersion, inPlace } from "./file-store.ts";
+import { listNow } from "./snapshot.ts";
 
 const INDEX = "files.json";
 
@@ -52,6 +53,7 @@ export class WrittenFiles {
   readonly #dir: string;
   readonly #byStack = new Map<string, readonly WrittenFile[]>();
   readonly #contents = new Map<string, FileVersion | undefined>();
+  readonly #changed = new Set<string>();
   #byPath?: Map<string, WrittenFile[]>;
 
   constructor(private readonly root: string) {
@@ -96,7 +98,7 @@ export class WrittenFiles {
     return hash;
   }
 
-  /** Sets these entries of a stack, drops those at the `dropped` paths, and removes the contents that none names. */
+  /** Sets these entries of a stack, and drops those at the `dropped` paths. */
   record(writer: Writer, changed: readonly Omit<WrittenFile, "writer">[], dropped: readonly string[] = []): void {
     const files = new Map(this.of(writer.id).map((file) => [file.path, file]));
     for (const path of dropped) files.delete(path);
@@ -108,12 +110,20 @@ export class WrittenFiles {
       ...rest,
     }));
     writeFileAtomic.sync(join(folder, INDEX), writeDocument(FORMAT, { ...writer, files: entries }), { mode: 0o600 });
-    const named = new Set([INDEX, ...entries.flatMap(({ content, replaced }) => [content, replaced])]);
-    // Other stacks of this run may still be placing a content that it has read.
-    const unused = readdirSync(folder).filter((name) => !named.has(name) && !this.#contents.has(join(folder, name)));
-    for (const name of unused) rmSync(join(folder, name), { force: true });
+    if (!this.#changed.size) process.once("exit", () => this.prune());
+    this.#changed.add(writer.id);
     this.#byStack.set(writer.id, [...files.values()]);
     this.#byPath = undefined;
+  }
+
+  /** Removes the contents that no entry names any more. Until the run ends, another stack may still be placing one. */
+  prune(): void {
+    for (const id of this.#changed) {
+      const folder = this.#folderOf(id);
+      this.#load(folder);
+      const named = new Set([INDEX, ...this.of(id).flatMap(({ content, replaced }) => [content, replaced])]);
+      for (const name of listNow(folder).keys()) if (!named.has(name)) rmSync(join(folder, name), { force: true });
+    }
   }
 
   /** Hands a renamed stack its files. */

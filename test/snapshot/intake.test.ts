@@ -56,3 +56,23 @@ it("takes in a named file that a dependency wrote through a link, and no edit ma
   const paths = ["out/hosts", "modules/app/main.tf", "modules/app/new.tf", "site/index.html", "site/draft"];
   expect(paths.map((path) => read(projectDir, path))).toEqual(["hosts", "then", undefined, "then", undefined]);
 });
+
+it("takes an edit of a module during a smoke test, or during an unrelated hook, for a person's", async () => {
+  const repo = tree({ "modules/app/main.tf": "then", "config/hosts": "then" });
+  const run = await repo.run({ named: ["config/hosts"], dependencies: ["dev/net"] });
+  const during = (stack: string, late: boolean, text: string) =>
+    run.checkout.during({ stack, writer: "hook", late }, async () =>
+      repo.write({ "modules/app/main.tf": text, "config/hosts": text }),
+    );
+  const seen = async () => {
+    const { projectDir } = await run.copy();
+    await aMoment();
+    return [read(projectDir, "modules/app/main.tf"), read(projectDir, "config/hosts")];
+  };
+  await during("prod/other", false, "unrelated");
+  expect(await seen()).toEqual(["then", "then"]);
+  await during("dev/net", true, "after net");
+  expect(await seen()).toEqual(["then", "after net"]);
+  await during("dev/app", false, "own");
+  expect(await seen()).toEqual(["own", "own"]);
+});

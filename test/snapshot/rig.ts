@@ -29,7 +29,14 @@ export function tree(files: Record<string, string>) {
   function describe({ id = "dev/app", source = "modules/app", dependencies = [], texts = [], ...rest }: StackOptions) {
     const paths = (list: readonly string[] = []) => list.map((path) => join(root, path));
     const needs: Needs = {
-      ...{ dir: join(root, source), tree: root, projectTree: root, texts, counted: paths(rest.counted) },
+      ...{
+        dir: join(root, source),
+        tree: root,
+        projectTree: root,
+        texts,
+        mayBeSecret: [],
+        counted: paths(rest.counted),
+      },
       ...{ folders: paths(rest.folders), named: paths(rest.named), written: paths(rest.written) },
     };
     return { needs, reader: { id, source, dependencies: new Set(dependencies) } };

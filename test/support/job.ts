@@ -95,7 +95,13 @@ export async function adapterRig(
     const files = await driver.files(module, stack);
     const needs = {
       ...{ dir: module.dir, tree: module.tree, projectTree: root, counted: [...files.source, ...files.settings] },
-      ...{ folders: files.folders ?? [], named: files.named ?? [], written: files.written ?? [], texts: [] },
+      ...{
+        folders: files.folders ?? [],
+        named: files.named ?? [],
+        written: files.written ?? [],
+        texts: [],
+        mayBeSecret: [],
+      },
     };
     await checkout.freeze(async (keep) => keep(needs));
     const { plan } = await checkout.view(needs, { id: stack.id, source: module.dir, dependencies: new Set() });
