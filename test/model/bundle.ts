@@ -11,6 +11,7 @@ const REPLACED: Readonly<Record<string, string>> = {
   "adapters/registry.ts": "ADAPTERS",
   "state/open.ts": "openStore",
   "bootstrap/bootstrap.ts": "missingParts, createParts",
+  "bootstrap/account.ts": "Account",
   "host/secrets.ts": "readSecret",
   "host/process-runner.ts": "ProcessRunner",
   "config/yaml.ts": "readYaml",

@@ -22,6 +22,23 @@ export async function createParts({ bucket }: S3Backend) {
   current.world.buckets.add(bucket);
 }
 
+export class Account {
+  constructor(private readonly backend: S3Backend) {}
+
+  async buckets() {
+    return [...current.world.buckets].map((bucket) => ({ ...this.backend, bucket }));
+  }
+
+  async folders({ bucket }: S3Backend) {
+    const uris = [...current.world.objects.keys()].filter((uri) => uri.startsWith(`s3://${bucket}/`));
+    return [...new Set(uris.map((uri) => uri.split("/")[3]))];
+  }
+
+  async mayBeMadeFor() {
+    return true;
+  }
+}
+
 export async function readSecret() {
   return markSecret(secretsOf(current.world).ssm);
 }

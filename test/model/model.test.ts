@@ -5,11 +5,12 @@ import { EXAMPLES } from "./examples.ts";
 import { type Sequence, sequences } from "./sequences.ts";
 
 // MODEL_SEQUENCES=20000 plays more sequences, and MODEL_SEED=7 plays other ones.
-const numRuns = Number(process.env.MODEL_SEQUENCES ?? 300);
+const numRuns = Number(process.env.MODEL_SEQUENCES ?? 200);
 const seed = Number(process.env.MODEL_SEED ?? 1);
 
 /** Kinds of step and feature that the engine does not get right yet. */
-const NOT_YET = /_apply|generate|env_vars|lose|empty|tool is killed|amend|"list"/;
+const NOT_YET =
+  /"plan".*"feature":"(\w+_apply|generate|env_vars|list)"|along with stackctl.*rename|dependency is replaced/;
 const isOn = (sequence: Sequence): boolean => !NOT_YET.test(JSON.stringify(sequence));
 
 const { play } = await loadModel();

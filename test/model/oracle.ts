@@ -223,7 +223,7 @@ export class Oracle {
     const { world } = this;
     const struck = world.process.facts.some(({ kind, label }) => kind === "struck" && label === stack.label);
     const retried = stack.features.retry && world.process.mishap?.kind === "the tool is throttled";
-    if ((struck && !retried) || world.project !== project) return true;
+    if (struck && !retried) return true;
     if (command.name !== "apply" || stack.env === "dev" || project.prod !== "gated") return false;
     const namesake = stacksOf(project).find(({ role }) => role === stack.role)!;
     const inDoubt =

@@ -38,6 +38,8 @@ class User {
   #plans?: { readonly plans: string; readonly ids: string[] };
   /** The id that a stack had when its state was last written, by label. */
   readonly #lastIds = new Map<string, string>();
+  /** The stacks whose state was put right after a kill, which their next run acknowledges. */
+  readonly #imported = new Set<string>();
 
   constructor(
     private readonly home: string,
@@ -50,14 +52,21 @@ class User {
     this.#commit({});
   }
 
-  async run(command: Command, { mishap, victim = "net" }: Trouble = {}): Promise<void> {
+  async run(command: Command, { mishap, victim = "net", meanwhile }: Trouble = {}): Promise<void> {
     const stacks = "ids" in command ? this.#stacks({}).filter(({ id }) => command.ids.includes(id)) : [];
     const { id = "" } = stacks.findLast(({ role }) => role === victim) ?? stacks[0] ?? {};
+    const acknowledge = stacks.filter(({ label }) => this.#imported.has(label)).map(({ id }) => id);
     const judge = this.#oracle.watch(command);
-    const answer = await stackctl(this.#world, command, mishap && { kind: mishap, id });
+    const answer = await stackctl(this.#world, "ids" in command ? { ...command, acknowledge } : command, {
+      mishap: mishap && { kind: mishap, id },
+      meanwhile: meanwhile && (() => this.#edit(meanwhile)),
+    });
     const { facts, output } = this.#world.process;
     for (const { label, id } of stacks) {
-      if (facts.some((fact) => fact.kind === "started" && fact.label === label)) this.#lastIds.set(label, id);
+      if (facts.some((fact) => fact.kind === "started" && fact.label === label)) {
+        this.#lastIds.set(label, id);
+        this.#imported.delete(label);
+      }
       const saved = command.name === "plan" && `${command.plans}/${id}.approval.json`;
       if (saved && existsSync(saved)) output.push(readFileSync(saved, "utf8"));
     }
@@ -119,7 +128,7 @@ class User {
       case "apply":
         return this.run({ name: "apply", ids, resume: step.resume }, step);
       case "apply and say yes":
-        return this.run({ name: "apply", ids, person: () => step.meanwhile && this.#edit(step.meanwhile) }, step);
+        return this.run({ name: "apply", ids, person: true }, step);
       case "destroy":
         return this.run({ name: "destroy", ids, allowDestroy: step.allowDestroy }, step);
     }
@@ -143,7 +152,7 @@ class User {
       if (!isTracked(world, { ...stack, id: last })) {
         saveState(world, stateUri(world, last), { resources, outputs: outputsOf(resources) });
       }
-      this.#oracle.cutOff.delete(label);
+      if (this.#oracle.cutOff.delete(label)) this.#imported.add(label);
       if (last === id || !stateAt(world, stateUri(world, last))) continue;
       await this.run({ name: "state move", from: last, to: id });
       this.#lastIds.set(label, id);

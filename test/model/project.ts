@@ -101,8 +101,8 @@ export function settingsOf({ features, upstream }: Stack, terms: Terms) {
 }
 
 /** Each version has another length, so that no cache can take one for another within a tick of the clock. */
-export function codeOf({ features }: Stack): string {
-  return { v1: "v1", v2: "v2.0", v3: "v3.0.0" }[features.code ?? "v1"];
+export function codeOf({ role, features }: Stack): string {
+  return `${role} ${{ v1: "v1", v2: "v2.0", v3: "v3.0.0" }[features.code ?? "v1"]}`;
 }
 
 /** The repository's files by their paths. JSON is YAML. */

@@ -7,6 +7,7 @@ const MISHAPS = [
   "the tool is throttled",
   "the tool is throttled while its dependency is replaced",
   "the tool is killed",
+  "the tool is killed along with stackctl",
   "a hook fails",
   "Ctrl-C",
 ] as const;
@@ -29,6 +30,8 @@ export interface Trouble {
   readonly mishap?: Mishap;
   /** By default, the first stack. */
   readonly victim?: Role;
+  /** A commit that is checked out while the person reads the plans, or else while the first stack is applied. */
+  readonly meanwhile?: Edit;
 }
 
 export type Step =
@@ -41,7 +44,7 @@ export type Step =
   | ({ readonly do: "lose state" | "empty state" | "plan" } & Scope)
   | ({ readonly do: "apply"; readonly resume?: boolean } & Scope & Trouble)
   | ({ readonly do: "apply plans"; readonly allowDestroy?: boolean } & Trouble)
-  | ({ readonly do: "apply and say yes"; readonly meanwhile?: Edit } & Scope & Trouble)
+  | ({ readonly do: "apply and say yes" } & Scope & Trouble)
   | ({ readonly do: "destroy"; readonly allowDestroy?: boolean } & Scope & Trouble);
 
 export interface Sequence {
@@ -68,7 +71,6 @@ const flag = maybe(30, fc.constant(true));
 const scope = { env: maybe(30, env), stack: maybe(20, role) };
 const killed = fc.integer({ min: 1, max: 10 }).map((write): Mishap => `stackctl is killed at write ${write}`);
 const mishap = weighted<Mishap>([3, fc.constantFrom(...MISHAPS)], [1, killed]);
-const trouble = { mishap: maybe(30, mishap), victim: maybe(70, role) };
 
 const step = (name: Step["do"], fields: Record<string, fc.Arbitrary<unknown>> = {}) =>
   fc.record({ do: fc.constant(name), ...fields }) as fc.Arbitrary<Step>;
@@ -85,6 +87,7 @@ function sequencesAbout(focus: Feature): fc.Arbitrary<Sequence> {
   const editOf = (feature: Feature) =>
     fc.record({ stack: role, feature: fc.constant(feature), to: maybe(80, form(feature)) });
   const edit = weighted([2, editOf(focus)], [1, fc.oneof(...names.map(editOf))]);
+  const trouble = { mishap: maybe(30, mishap), victim: maybe(70, role), meanwhile: maybe(10, edit) };
   const editing = edit.map((one): Step => ({ do: "edit", ...one }));
 
   const event = weighted(
@@ -102,10 +105,10 @@ function sequencesAbout(focus: Feature): fc.Arbitrary<Sequence> {
   );
   const command = weighted(
     [6, step("apply", { ...scope, ...trouble, resume: flag })],
-    [2, step("apply and say yes", { ...scope, ...trouble, meanwhile: maybe(50, edit) })],
+    [2, step("apply and say yes", { ...scope, ...trouble })],
     [2, step("destroy", { ...scope, ...trouble, allowDestroy: flag })],
     [1, step("apply plans", trouble)],
-    // [1, step("misspell and apply", { what: fc.constantFrom("name", "bucket"), inClone: flag })],
+    [1, step("misspell and apply", { what: fc.constantFrom("name", "bucket"), inClone: flag })],
   );
   const events = fc.array(event, { maxLength: 2 });
   const round = weighted<(Step | Step[] | undefined)[]>(

@@ -25,10 +25,11 @@ export interface RunCommand {
   readonly ids: readonly string[];
   /** For a plan `--out-dir`, and otherwise `--plans`. */
   readonly plans?: string;
-  /** A person at a terminal, who does this while reading the plans and then says yes. Without one it is `--yes`. */
-  readonly person?: () => void;
+  /** A person at a terminal, who says yes. With neither a person nor plans, it is `--yes`. */
+  readonly person?: boolean;
   readonly resume?: boolean;
   readonly allowDestroy?: boolean;
+  readonly acknowledge?: readonly string[];
 }
 
 export interface Answer {
@@ -37,8 +38,12 @@ export interface Answer {
   readonly errors: readonly { readonly code: string; readonly message: string; readonly stack?: string }[];
 }
 
-export async function stackctl(world: World, command: Command, mishap?: Process["mishap"]): Promise<Answer> {
-  world.process = newProcess(mishap);
+let lastEnded = 0;
+
+export async function stackctl(world: World, command: Command, trouble?: Partial<Process>): Promise<Answer> {
+  // Receipts are ordered by their times, and no two real commands run in one millisecond.
+  if (command.name !== "status") while (Date.now() === lastEnded);
+  world.process = newProcess(trouble);
   const { root } = world.checkout;
   const { secret, getenv, token } = secretsOf(world);
   let workspace: Workspace | undefined;
@@ -63,6 +68,7 @@ export async function stackctl(world: World, command: Command, mishap?: Process[
     return { statuses: {}, errors };
   } finally {
     workspace?.data.close();
+    if (command.name !== "status") lastEnded = Date.now();
   }
 }
 
@@ -98,6 +104,7 @@ async function execute(world: World, workspace: Workspace, command: Command): Pr
         parallelism: 1,
         yes: !plans && !person,
         allowDestroy: command.allowDestroy ? ids : [],
+        acknowledge: command.acknowledge,
         approvals,
         resume,
       });
@@ -106,12 +113,17 @@ async function execute(world: World, workspace: Workspace, command: Command): Pr
 }
 
 function ioOf(world: World, command: Command): Io {
-  const { facts, output } = world.process;
+  const { facts, output, meanwhile } = world.process;
   const stacks = stacksOf(world.project);
   const note = (kind: "deferred" | "reviewed", only?: string): void => {
     for (const { id, label } of stacks) if (only === undefined || id === only) facts.push({ kind, label });
   };
-  const person = "person" in command ? command.person : undefined;
+  const confirm: Io["confirm"] = async (question) => {
+    output.push(JSON.stringify(question));
+    if (question.about) note("reviewed", question.about.result.id);
+    else meanwhile?.();
+    return true;
+  };
   return {
     emit(event) {
       // The results at the end of a phase were each told before.
@@ -119,13 +131,6 @@ function ioOf(world: World, command: Command): Io {
       if (event.type === "stack-ended" && event.result.status === "deferred") note("deferred", event.result.id);
       if (event.type === "phase-ended" && event.phase.startsWith("plan")) note("reviewed");
     },
-    confirm:
-      person &&
-      (async (question) => {
-        output.push(JSON.stringify(question));
-        if (question.about) note("reviewed", question.about.result.id);
-        else person();
-        return true;
-      }),
+    confirm: "person" in command ? confirm : undefined,
   };
 }

@@ -70,17 +70,20 @@ const driver: Driver = {
     await to.store.write(to.location.details.key!, old);
     await from.store.remove(from.location.details.key!);
   },
-  prepare: async (job) => session(job),
+  unpushed: async () => undefined,
+  prepare,
 };
 
-function session(job: Job): Session {
+async function prepare(job: Job): Promise<Session> {
   const { world } = current;
+  // A work copy takes time, and differs from the repository only if that changes during the run.
+  const { dir } = world.process.meanwhile ? await job.copy() : job.module;
   const inputs = mapLeaves(reveal(job.inputs), (leaf) => (leaf instanceof Unknown ? UNKNOWN : leaf));
   const { label, ...server } = inputs as Attributes & { label: string };
   if (Array.isArray(server.set)) Object.assign(server, { set: [...new Set(server.set)].sort() });
   const wanted: Record<string, Attributes> = { server, disk: server.size ? { size: server.size } : {} };
   const context: Context = {
-    code: readFileSync(join(job.module.dir, "code.txt"), "utf8"),
+    code: readFileSync(join(dir, "code.txt"), "utf8"),
     mode: job.env.MODE && inAnyJob(world, job.env.MODE),
     generated: textOf(job.module.generated["generated.txt"]),
   };
@@ -108,6 +111,7 @@ function session(job: Job): Session {
         outputs: mode === "destroy" ? {} : known ? markOutputs(known) : unknown,
         display,
         notes: [],
+        details: { isSet: async (_: string, path: readonly unknown[]) => path[0] === "set" },
         native: async () => null,
       };
       const applicable = job.backendReady && !Object.values(server).flat().includes(UNKNOWN);
@@ -117,6 +121,7 @@ function session(job: Job): Session {
       assertAlive();
       world.process.facts.push({ kind: "started", label, context });
       for (const change of changes.slice(0, 1)) carryOut(job, label, change);
+      world.process.meanwhile?.();
       strike(job, label);
       for (const change of changes.slice(1)) carryOut(job, label, change);
       const state = stateAt(world, job.location.uri);
@@ -144,7 +149,7 @@ function carryOut({ id, location }: Job, label: string, change: Change): void {
   world.cloud = [...world.cloud.filter((one) => one.id !== old?.id), ...made];
   world.process.facts.push({ kind: "changed", label, change });
   const { mishap } = world.process;
-  if (mishap?.kind === "the tool is killed" && mishap.id === id) return;
+  if (mishap?.kind.startsWith("the tool is killed") && mishap.id === id) return;
   const resources = [...(state?.resources.filter((one) => one !== old) ?? []), ...made];
   saveState(world, location.uri, { resources, outputs: resources.length > 0 ? state?.outputs : undefined });
 }
@@ -161,7 +166,8 @@ function strike({ id, location, inputs }: Job, label: string): void {
     process.interrupt.abort();
     throw new Cancelled();
   }
-  if (kind === "the tool is killed") {
+  if (kind.startsWith("the tool is killed")) {
+    process.killed = kind.endsWith("stackctl");
     world.objects.set(`${location.uri}.lock`, "a tool that was killed");
     throw failure("tool-killed", "the tool was killed");
   }

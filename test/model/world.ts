@@ -54,6 +54,8 @@ export interface Process {
   readonly interrupt: AbortController;
   /** What goes wrong, and in which stack. */
   readonly mishap?: { readonly kind: Mishap; readonly id: string };
+  /** Changes the repository in the middle of the run. */
+  readonly meanwhile?: () => void;
   /** A killed process can't be stopped here, so all that it tries from then on fails and has no effect. */
   killed?: boolean;
   writes: number;
@@ -77,8 +79,8 @@ export interface World {
 /** The fakes are modules, so this is how they find the world of the sequence that is being played. */
 export const current = {} as { world: World };
 
-export function newProcess(mishap?: Process["mishap"]): Process {
-  return { facts: [], output: [], interrupt: new AbortController(), mishap, writes: 0 };
+export function newProcess(trouble?: Pick<Process, "mishap" | "meanwhile">): Process {
+  return { facts: [], output: [], interrupt: new AbortController(), writes: 0, ...trouble };
 }
 
 export function secretsOf({ rotations, checkout }: World): Record<"ssm" | "secret" | "getenv" | "token", string> {
