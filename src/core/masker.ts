@@ -17,8 +17,8 @@ import {
   type Value,
 } from "./values.ts";
 
-/** A shorter secret that is found in a key or a number is most likely there by chance. */
-const SHORTEST_DISTINCT = 8;
+/** A short credential or a plain word that is found in a key or a number, as in `postgres_host`, is there by chance. */
+const isDistinct = (credential: string): boolean => credential.length >= (/^[a-z]+$/.test(credential) ? 12 : 8);
 
 type Range = [start: number, end: number];
 
@@ -29,6 +29,8 @@ export class Masker {
   readonly #ofSecrets = new Set<string>();
   /** As they were given, those too that are too short to search for. */
   readonly #credentials = new Set<string>();
+  /** Those that are also looked for in keys and numbers, where a module may put them as they carry no mark. */
+  readonly #distinct: string[] = [];
 
   /** It starts with the credentials among the caller's variables, which every tool and hook inherits. */
   constructor(env: Readonly<Record<string, string | undefined>> = {}) {
@@ -43,7 +45,10 @@ export class Masker {
       for (const leaf of leaves(reveal(secret))) {
         const text = leaf instanceof Numeral ? leaf.text : leaf;
         if (typeof text !== "string" || text === "" || known.has(text)) continue;
-        if (secret instanceof Credential) known.add(text);
+        if (secret instanceof Credential) {
+          known.add(text);
+          if (isDistinct(text)) this.#distinct.push(text);
+        }
         for (const form of text.length < SHORTEST ? [] : printedForms(text)) {
           this.#needles.add(form);
           if (!(secret instanceof Credential)) known.add(form);
@@ -78,8 +83,7 @@ export class Masker {
   /** Marks all that holds a known secret or credential, for a value that is about to be shown or recorded. */
   conceal(value: Value): Value {
     if (this.#needles.size + this.#credentials.size === 0) return value;
-    const distinct = (text: string): boolean =>
-      text.length >= SHORTEST_DISTINCT && this.#find(text).some(([start, end]) => end - start >= SHORTEST_DISTINCT);
+    const distinct = (text: string): boolean => this.#distinct.some((credential) => text.includes(credential));
     if (typeof value === "string") {
       return this.#credentials.has(value) || this.#find(value).length > 0 ? new Secret(value) : value;
     }

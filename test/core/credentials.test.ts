@@ -40,6 +40,13 @@ test("a credential is concealed in what is shown, and stays plain in what goes t
   expect(Object.keys(masker.conceal({ "tok-12345678": new Unknown() }) as object)).toEqual([hidden]);
 });
 
+test("a weak password that is a word in a name does not hide the whole map", () => {
+  const masker = new Masker();
+  masker.add([new Credential("postgres"), new Secret("orders-db")]);
+  const outputs = { "dev/orders-db": { postgres_port: "5432" } };
+  expect(masker.conceal(outputs)).toEqual(outputs);
+});
+
 test("the value that a credential replaces is masked too", () => {
   const masker = new Masker({ DB_PASSWORD: "new-password-2" });
   masker.addReplaced(
