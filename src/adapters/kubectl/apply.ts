@@ -3,17 +3,18 @@ import type { Change } from "../../core/results.ts";
 import type { ValueMap } from "../../core/values.ts";
 import type { Applied } from "../adapter.ts";
 import { clearOwnState } from "../own-state.ts";
+import { applyBatch } from "./batch.ts";
 import type { Context } from "./context.ts";
 import { entryFor } from "./drift.ts";
 import { type Entry, writeStored } from "./inventory.ts";
-import { kindsDefinedBy } from "./kinds.ts";
+import { isBuiltIn, isInside, kindsDefinedBy } from "./kinds.ts";
 import { secretPlaces } from "./masking.ts";
 import { addressOf, mapAt, type Ref, stubOf, textAt, typeOf, uidOf } from "./objects.ts";
 import { inStages } from "./order.ts";
 import type { Work } from "./plan.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
 import type { Step } from "./steps.ts";
-import { readOutputs, untilGone, untilReady, untilServed } from "./wait.ts";
+import { readOutputs, untilGone, untilReady, untilReported, untilServed } from "./wait.ts";
 
 const DONE = { create: "created", update: "updated", replace: "replaced", import: "imported" } as const;
 
@@ -26,22 +27,35 @@ export async function carryOut(context: Context, work: Work, planned: readonly C
     return writeStored(job, { inventory: { ...inventory, objects }, outputs });
   };
 
+  const silent: string[] = [];
   if (work.mode === "normal") {
+    const isNew = ({ ref, action }: Step): boolean =>
+      !isBuiltIn(ref) && (action === "create" || entries.get(addressOf(ref))?.new === true);
+    const fresh = new Set(work.steps.filter(isNew).map(({ ref }) => addressOf(ref)));
+    const note = (entry: Entry): void => {
+      const address = addressOf(entry.ref);
+      entries.set(address, { ...entry, new: fresh.has(address) || undefined });
+    };
     // Written ahead, so that whatever stops the apply, no object is in the cluster and missing from the inventory.
     for (const step of work.steps.filter(({ action }) => action !== "none")) {
-      entries.set(addressOf(step.ref), intention(step, entries.get(addressOf(step.ref))));
+      note(intention(step, entries.get(addressOf(step.ref))));
     }
     await save(context.outputs);
-    const objects = await applySteps(context, work.steps);
+    const objects = await applySteps(context, work);
     for (const { ref, body } of work.steps) {
       const object = objects.get(addressOf(ref));
-      if (object) entries.set(addressOf(ref), entryFor(ref, object, secretPlaces(body), inventory.manager));
+      if (object) note(entryFor(ref, object, secretPlaces(body), inventory.manager));
     }
     await save(context.outputs);
 
     const named = new Set(work.conditions.map(({ ref }) => addressOf(ref)));
-    const watched = [...work.steps.filter(({ ref }) => !named.has(addressOf(ref))), ...work.conditions];
-    if (settings.wait !== false) await untilReady(context, watched, objects);
+    const unnamed = work.steps.filter(({ ref }) => !named.has(addressOf(ref)));
+    if (settings.wait !== false) {
+      // Workloads come first, since one of them may be the controller of the rest.
+      await untilReady(context, [...unnamed, ...work.conditions], objects);
+      silent.push(...(await untilReported(context, unnamed, objects, fresh)));
+    }
+    for (const address of fresh) delete entries.get(address)?.new;
   }
 
   const { spared, notes } = await remove(context, work);
@@ -53,7 +67,7 @@ export async function carryOut(context: Context, work: Work, planned: readonly C
   const changes = planned.map(
     (change): Change => (spared.has(change.address) ? { ...change, action: "forget" } : change),
   );
-  return { complete: args.selects === undefined, changes, notes };
+  return { complete: args.selects === undefined, changes, notes: [...silent, ...notes] };
 }
 
 function intention({ ref, action, live, body }: Step, before: Entry | undefined): Entry {
@@ -61,28 +75,43 @@ function intention({ ref, action, live, body }: Step, before: Entry | undefined)
   return { ref, secrets, uid: action === "create" || action === "replace" ? undefined : uidOf(live) };
 }
 
-/** Gives every step's object as it now is. */
-async function applySteps(context: Context, steps: readonly Step[]): Promise<Map<string, ValueMap>> {
-  const { cluster, inventory } = context;
+/** Gives every step's object as it now is. What waits for other changes goes last, with all that needs it. */
+async function applySteps(context: Context, work: Work): Promise<Map<string, ValueMap>> {
+  const { steps } = work;
   const objects = new Map(steps.flatMap(({ ref, live }) => (live ? [[addressOf(ref), live] as const] : [])));
-  for (const stage of inStages(steps)) {
-    const changed = stage.filter(({ action }) => action !== "none");
-    await deleteAll(
-      context,
-      changed.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : [])),
-    );
-    const bodies = changed.map(({ body }) => body);
-    for (const [address, object] of await cluster.apply(bodies, inventory.manager)) objects.set(address, object);
-    for (const { ref, action } of changed)
-      if (action !== "none" && action !== "claim") tell(context, ref, DONE[action]);
+  const blocked = steps.filter(({ blockers }) => blockers);
+  const late = steps.filter(
+    (step) => step.blockers || blocked.some((other) => isInside(step.ref, other.ref, other.body)),
+  );
+  const early = steps.filter((step) => !late.includes(step));
+  for (const stage of inStages(early)) await applyStage(context, stage, steps, objects);
 
-    const definitions = stage.filter(({ body }) => kindsDefinedBy(body).length > 0);
-    await untilReady(context, definitions, objects);
-    const added = new Set(changed.flatMap(({ body }) => kindsDefinedBy(body)).map(typeOf));
-    const needed = steps.map(({ ref }) => ref).filter((ref) => added.has(typeOf(ref)));
-    if (added.size > 0) await untilServed(context, needed);
-  }
+  const blockers = new Set(blocked.flatMap(({ blockers = [] }) => blockers.map(({ ref }) => addressOf(ref))));
+  const inTheWay = work.removals.filter(({ ref }) => blockers.has(addressOf(ref)));
+  if (inTheWay.length > 0) await remove(context, { ...work, removals: inTheWay });
+  for (const stage of inStages(late)) await applyStage(context, stage, steps, objects);
   return objects;
+}
+
+async function applyStage(
+  context: Context,
+  stage: readonly Step[],
+  steps: readonly Step[],
+  objects: Map<string, ValueMap>,
+): Promise<void> {
+  const changed = stage.filter(({ action }) => action !== "none");
+  await deleteAll(
+    context,
+    changed.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : [])),
+  );
+  for (const [address, object] of await applyBatch(context, changed)) objects.set(address, object);
+  for (const { ref, action } of changed) if (action !== "none" && action !== "claim") tell(context, ref, DONE[action]);
+
+  const definitions = stage.filter(({ body }) => kindsDefinedBy(body).length > 0);
+  await untilReady(context, definitions, objects);
+  const added = new Set(changed.flatMap(({ body }) => kindsDefinedBy(body)).map(typeOf));
+  const needed = steps.map(({ ref }) => ref).filter((ref) => added.has(typeOf(ref)));
+  if (added.size > 0) await untilServed(context, needed);
 }
 
 /** Looks again before it deletes: since the plan, another stack may have taken an object over. */

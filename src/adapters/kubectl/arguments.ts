@@ -21,6 +21,8 @@ export interface Arguments {
   readonly always: readonly string[];
   readonly apply: readonly string[];
   readonly delete: readonly string[];
+  /** Those that decide what an apply does, and show in no change. */
+  readonly steering: readonly string[];
   /** Present where a label selector narrows the work. */
   readonly selects?: (object: Value) => boolean;
 }
@@ -35,6 +37,7 @@ export function parseArguments(args: readonly string[]): Arguments {
     always: flags("as", "as-group", "request-timeout"),
     apply: flags("force-conflicts"),
     delete: flags("cascade", "grace-period"),
+    steering: flags("as", "as-group", "force-conflicts", "cascade", "grace-period"),
     selects: terms && ((object) => terms.every((matches) => matches(object))),
   };
 }

@@ -1,15 +1,19 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { pause } from "../../core/abort.ts";
 import { error, type Failure, failure } from "../../core/diagnostics.ts";
 import { parseJson, stringifyJson } from "../../core/json.ts";
 import { reveal, type Value, type ValueMap } from "../../core/values.ts";
 import type { Job } from "../adapter.ts";
 import type { Arguments } from "./arguments.ts";
 import { Kinds } from "./kinds.ts";
-import { CONTEXT, type Connection, NoCluster } from "./kubeconfig.ts";
+import { CONTEXT, type Connection } from "./kubeconfig.ts";
 import { addressOf, listAt, mapAt, type Ref, refOf, stubOf, textAt, uidOf } from "./objects.ts";
 import { type Answer, runKubectl } from "./program.ts";
+import { NoCluster, passingCause, Unavailable } from "./transient.ts";
 
-const UNREACHABLE =
-  /^(The connection to the server .* was refused|Unable to connect to the server: (dial tcp|context deadline|net\/http: request canceled|EOF))/m;
+/** The pauses before each further try of a command that failed for a passing cause. */
+const PAUSES_MS = [250, 1000, 2000, 4000, 8000];
 const AS_JSON = ["-o", "json", "--show-managed-fields"];
 
 /** Objects from the cluster, by address. */
@@ -22,27 +26,36 @@ export type Outcome =
 /** One cluster, through kubectl. Each call is one process, however many objects it is about. */
 export class Cluster {
   #kinds?: Kinds;
+  #hasAnswered = false;
   readonly #checkedGroups = new Set<string>();
 
   constructor(
-    private readonly job: Pick<Job, "runner" | "workDir">,
+    private readonly job: Pick<Job, "runner" | "workDir" | "privateDir">,
     readonly connection: Connection,
     private readonly args: Arguments,
   ) {}
 
   /** The uid of `kube-system`, which lasts as long as the cluster. Undefined for a user who may not read it. */
   async uid(): Promise<string | undefined> {
-    const answer = await this.#run(["get", "--raw", "/api/v1/namespaces/kube-system", "--request-timeout=30s"]);
-    if (answer.ok) return uidOf(parseJson(answer.stdout));
+    const namespace = await this.read("/api/v1/namespaces/kube-system");
+    return namespace === undefined ? undefined : uidOf(namespace);
+  }
+
+  /** What the API has at a path. Undefined where that is nothing, or where the user may not read it. */
+  async read(path: string): Promise<Value | undefined> {
+    const answer = await this.#run(["get", "--raw", path, "--request-timeout=30s"]);
+    if (answer.ok) return parseJson(answer.stdout);
     if (/\((Forbidden|NotFound)\)/.test(answer.message)) return undefined;
     throw failed("get", answer.message);
   }
 
   async kinds({ fresh = false } = {}): Promise<Kinds> {
     if (this.#kinds && !fresh) return this.#kinds;
-    const { ok, stdout, message } = await this.#run(["api-resources", "-o", "wide", "--no-headers"]);
+    const { ok, stdout, message } = await this.#run(["api-resources", "-o", "wide", "--no-headers"], {
+      isFinal: isPartialList,
+    });
     // One broken extension, often the metrics server, can fail the command but leaves the rest of the list good.
-    if (!ok && !message.includes("unable to retrieve the complete list")) throw failed("api-resources", message);
+    if (!ok && !isPartialList(message)) throw failed("api-resources", message);
     this.#kinds = new Kinds(stdout);
     return this.#kinds;
   }
@@ -58,11 +71,12 @@ export class Cluster {
     const groups = listAt(parseJson(listed.stdout), "groups").filter((group) => doubtful.has(textAt(group, "name")));
     for (const version of groups.flatMap((group) => listAt(group, "versions"))) {
       const api = textAt(version, "groupVersion");
-      const { ok, message } = await this.#run(["get", "--raw", `/apis/${api}`]);
-      if (ok || message.includes("(NotFound)")) continue;
-      throw failure("api-down", `the cluster's API ${api} does not answer\n${message}`, {
-        hint: "`kubectl get apiservices` says why",
+      const { ok, message } = await this.#run(["get", "--raw", `/apis/${api}`], {
+        isFinal: (said) => said.includes("(ServiceUnavailable)"),
       });
+      if (ok || message.includes("(NotFound)")) continue;
+      const hint = "`kubectl get apiservices` says why";
+      throw new Unavailable([error("api-down", `the cluster's API ${api} does not answer\n${message}`, { hint })]);
     }
     for (const group of doubtful) this.#checkedGroups.add(group);
   }
@@ -76,7 +90,7 @@ export class Cluster {
       return served ? [stubOf(ref, ref.apiVersion ?? served.apiVersion)] : [];
     });
     if (stubs.length === 0) return new Map();
-    const answer = await this.#run(["get", "-f", "-", "--ignore-not-found", ...AS_JSON], stubs);
+    const answer = await this.#run(["get", "-f", "-", "--ignore-not-found", ...AS_JSON], { objects: stubs });
     if (answer.ok) return byAddress(answer.stdout);
 
     const unserved = ({ kind, apiVersion }: (typeof wanted)[number]): boolean =>
@@ -87,7 +101,9 @@ export class Cluster {
 
   /** For explaining a failure, so what can't be listed counts as nothing. */
   async list(resource: string, namespace: string): Promise<readonly Value[]> {
-    const answer = await this.#run(["get", resource, `--namespace=${namespace}`, "-o", "json"]);
+    const answer = await this.#run(["get", resource, `--namespace=${namespace}`, "-o", "json"], {
+      isFinal: () => true,
+    });
     return answer.ok ? listAt(parseJson(answer.stdout), "items") : [];
   }
 
@@ -101,11 +117,28 @@ export class Cluster {
     return outcome.objects;
   }
 
+  tryApply(objects: readonly Value[], manager: string): Promise<Outcome> {
+    return this.#apply(objects, manager, []);
+  }
+
+  /** Does nothing if the object has changed since it was read. */
+  async setManagedFields(live: ValueMap, managedFields: readonly Value[]): Promise<void> {
+    const patch = { metadata: { resourceVersion: textAt(live, "metadata", "resourceVersion"), managedFields } };
+    // The record can be longer than an argument may be.
+    const file = join(this.job.privateDir, "patch.json");
+    await writeFile(file, stringifyJson(patch), { mode: 0o600 });
+    const args = ["patch", "-f", "-", "--type=merge", `--patch-file=${file}`];
+    const objects = [stubOf(refOf(live), textAt(live, "apiVersion"))];
+    const isConflict = (message: string): boolean => message.includes("the object has been modified");
+    const { ok, message } = await this.#run(args, { objects, isFinal: isConflict });
+    if (!ok && !isConflict(message)) throw failed("patch", message);
+  }
+
   /** Only starts the deletions. */
   async delete(objects: readonly Value[]): Promise<void> {
     const stubs = objects.map((object) => stubOf(refOf(object), textAt(object, "apiVersion")));
     const flags = ["--ignore-not-found", "--wait=false", ...this.args.delete];
-    const answer = await this.#run(["delete", "-f", "-", ...flags], stubs);
+    const answer = await this.#run(["delete", "-f", "-", ...flags], { objects: stubs });
     if (!answer.ok) throw failed("delete", answer.message);
   }
 
@@ -114,23 +147,53 @@ export class Cluster {
     // A server-side apply refuses unknown fields anyway, and kubectl's own check would download the schemas.
     const how = ["--server-side", "--force-conflicts", "--validate=false", `--field-manager=${manager}`];
     const args = ["apply", "-f", "-", ...how, ...AS_JSON, ...flags, ...this.args.apply];
-    const { ok, stdout, message } = await this.#run(args, objects);
+    const { ok, stdout, message } = await this.#run(args, { objects });
     return ok ? { ok, objects: byAddress(stdout), warnings: message.match(/^Warning: .*/gm) ?? [] } : { ok, message };
   }
 
-  async #run(args: readonly string[], objects?: readonly Value[]): Promise<Answer> {
-    const answer = await runKubectl(this.job.runner, [...args, `--context=${CONTEXT}`, ...this.args.always], {
-      cwd: this.job.workDir,
-      env: this.connection.env,
-      input: objects?.map((object) => stringifyJson(reveal(object))).join("\n"),
-    });
-    if (answer.ok || !UNREACHABLE.test(answer.message)) return answer;
-    const hint = "check that the cluster is up, and that this machine can reach it";
-    throw new NoCluster([error("cluster-unreachable", `the cluster can't be reached\n${answer.message}`, { hint })]);
+  /**
+   * Tries again after an error that passes by itself, unless the caller says that it `isFinal`. That is safe, since
+   * every command here has the same effect when it is run twice.
+   */
+  async #run(
+    args: readonly string[],
+    { objects, isFinal }: { objects?: readonly Value[]; isFinal?: (message: string) => boolean } = {},
+  ): Promise<Answer> {
+    const { runner, workDir } = this.job;
+    const input = objects?.map((object) => stringifyJson(reveal(object))).join("\n");
+    const command = [...args, `--context=${CONTEXT}`, ...this.args.always];
+    for (let attempt = 0; ; attempt++) {
+      const answer = await runKubectl(runner, command, { cwd: workDir, env: this.connection.env, input });
+      const { ok, message } = answer;
+      const cause = ok || isFinal?.(message) ? undefined : passingCause(message);
+      if (cause === undefined) {
+        this.#hasAnswered = true;
+        return answer;
+      }
+      // A cluster that has never answered may not exist yet, and a plan should say so soon.
+      const tries = this.#hasAnswered || cause === "busy" ? PAUSES_MS.length : cause === "absent" ? 0 : 2;
+      if (attempt >= tries) throw cause === "busy" ? busy(args[0], message) : unreachable(message);
+      runner.write(`trying again after: ${message.split("\n").at(-1)}`, { live: true });
+      await pause(PAUSES_MS[attempt] ?? 0, runner.signal);
+    }
   }
 }
 
-function failed(command: string, message: string): Failure {
+function busy(command: string | undefined, message: string): Unavailable {
+  const hint = "this kind of error passes by itself: run again";
+  return new Unavailable([error("kubectl-failed", `kubectl ${command} failed\n${message}`, { hint })]);
+}
+
+function unreachable(message: string): NoCluster {
+  const hint = "check that the cluster is up, and that this machine can reach it";
+  return new NoCluster([error("cluster-unreachable", `the cluster can't be reached\n${message}`, { hint })]);
+}
+
+function isPartialList(message: string): boolean {
+  return message.includes("unable to retrieve the complete list");
+}
+
+export function failed(command: string, message: string): Failure {
   return failure("kubectl-failed", `kubectl ${command} failed\n${message}`);
 }
 

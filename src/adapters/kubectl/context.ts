@@ -27,7 +27,7 @@ export async function openContext(
   host: DriverHost,
 ): Promise<Context> {
   const args = parseArguments(job.args);
-  const cluster = new Cluster(job, await connect(job, settings, host.cacheDir), args);
+  const cluster = new Cluster(job, await connect(job, settings, host), args);
   const here = { uid: await cluster.uid(), server: cluster.connection.server };
   const before = stored?.inventory;
   const moved = before !== undefined && before.objects.length > 0 && !(await isSameCluster(before, here, cluster));

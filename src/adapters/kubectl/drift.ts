@@ -2,7 +2,7 @@ import { createHmac } from "node:crypto";
 import { parseJson, stringifyJson } from "../../core/json.ts";
 import type { Change } from "../../core/results.ts";
 import { mapLeaves, Secret, type Value, type ValueMap } from "../../core/values.ts";
-import type { Findings } from "../adapter.ts";
+import type { DriftFindings } from "../adapter.ts";
 import type { Context } from "./context.ts";
 import { diffLines, heading } from "./diff.ts";
 import type { Entry } from "./inventory.ts";
@@ -31,7 +31,7 @@ function fingerprint(object: ValueMap, fields: Value, secrets: readonly string[]
 }
 
 /** Compares the cluster with what the last apply left there. The files play no part, so what they change is no drift. */
-export async function findDrift({ cluster, inventory, job, args }: Context): Promise<Findings> {
+export async function findDrift({ cluster, inventory, job, args }: Context): Promise<DriftFindings> {
   const applied = inventory.objects.flatMap(({ baseline, ...entry }) => (baseline ? [{ ...entry, ...baseline }] : []));
   const objects = await cluster.get(applied.map(({ ref, apiVersion }) => ({ ...ref, apiVersion })));
   const changes: Change[] = [];
@@ -60,6 +60,7 @@ export async function findDrift({ cluster, inventory, job, args }: Context): Pro
   return {
     changes,
     display: lines.length > 0 ? [job.runner.write(lines.join("\n"))] : [],
-    notes: unsure.length > 0 ? [`not judged, since their last apply did not finish: ${unsure.join(", ")}`] : [],
+    notes: [],
+    unjudged: unsure.length > 0 ? `the last apply did not finish for ${unsure.join(", ")}` : undefined,
   };
 }

@@ -1,11 +1,13 @@
 import { failure } from "../../core/diagnostics.ts";
-import { parseJson } from "../../core/json.ts";
+import { parseJson, toPlain } from "../../core/json.ts";
 import type { Driver, DriverHost } from "../adapter.ts";
 import { ownStateDriver } from "../own-state.ts";
+import { keepKubeconfigChanges, selectContext } from "./kubeconfig.ts";
 import { textAt } from "./objects.ts";
 import { inputsNamed } from "./placeholders.ts";
 import { runKubectl } from "./program.ts";
 import { KubectlSession } from "./session.ts";
+import { settingsSchema } from "./settings.ts";
 import { readSource, templatesOf } from "./source.ts";
 
 export function kubectlDriver(host: DriverHost): Driver {
@@ -18,8 +20,15 @@ export function kubectlDriver(host: DriverHost): Driver {
     },
 
     async files(module) {
-      return { source: (await readSource(module, host.projectRoot)).files, settings: [] };
+      const { files, folders, named } = await readSource(module, host.projectRoot);
+      return { source: files, settings: [], folders, named };
     },
+
+    async hookEnv(place) {
+      return (await selectContext(place, settingsSchema.parse(toPlain(place.settings)), host)).env;
+    },
+
+    hookEnded: async (place) => keepKubeconfigChanges(place),
 
     async version(_settings, runner) {
       const args = ["version", "--client", "-o", "json"];
@@ -30,6 +39,6 @@ export function kubectlDriver(host: DriverHost): Driver {
       return { program: "kubectl", version };
     },
 
-    prepare: async (job) => new KubectlSession(job, host),
+    prepare: async (job) => new KubectlSession(job, await job.copy(), host),
   };
 }

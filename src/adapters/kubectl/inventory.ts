@@ -9,6 +9,8 @@ const entrySchema = z.object({
   ref: z.object({ group: z.string(), kind: z.string(), namespace: z.string(), name: z.string() }),
   /** Absent while the object is only about to be created. */
   uid: z.string().optional(),
+  /** Set from the creation of a custom resource until an apply has waited for its first status. */
+  new: z.literal(true).optional(),
   /** The places in it that hold secrets, or did. */
   secrets: z.array(z.string()),
   /** For drift: the fields that the stack set, and what they held afterwards. Absent while it is being applied. */

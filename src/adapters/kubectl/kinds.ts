@@ -10,6 +10,7 @@ export interface Kind {
 export interface ServedKind extends Kind {
   /** The version that the server prefers. */
   readonly apiVersion: string;
+  readonly plural: string;
   readonly categories: readonly string[];
 }
 
@@ -17,7 +18,13 @@ export const CRD = "CustomResourceDefinition.apiextensions.k8s.io";
 export const XRD = "CompositeResourceDefinition.apiextensions.crossplane.io";
 
 /** NAME, SHORTNAMES if any, APIVERSION, NAMESPACED, KIND, and then VERBS and CATEGORIES. */
-const ROW = /^\S+ +(?:\S+ +)?(\S+) +(true|false) +(\S+)(.*)$/gm;
+const ROW = /^(\S+) +(?:\S+ +)?(\S+) +(true|false) +(\S+)(.*)$/gm;
+
+const BUILT_IN = /^(|apps|batch|autoscaling|policy|(?!gateway\.|snapshot\.)[\w.]+\.k8s\.io)$/;
+
+export function isBuiltIn({ group }: Pick<Ref, "group">): boolean {
+  return BUILT_IN.test(group);
+}
 
 /** The kinds that a cluster serves. */
 export class Kinds {
@@ -26,10 +33,11 @@ export class Kinds {
 
   /** Takes the table of `kubectl api-resources -o wide`, which only recent versions can print as JSON. */
   constructor(table: string) {
-    this.all = [...table.matchAll(ROW)].map(([, apiVersion = "", namespaced, kind = "", rest = ""]) => ({
+    this.all = [...table.matchAll(ROW)].map(([, plural = "", apiVersion = "", namespaced, kind = "", rest = ""]) => ({
       group: groupOf(apiVersion),
       kind,
       apiVersion,
+      plural,
       namespaced: namespaced === "true",
       categories: rest.trim().split(/ +/)[1]?.split(",") ?? [],
     }));
@@ -52,4 +60,10 @@ export function kindsDefinedBy(object: Value): Kind[] {
     { group, kind: textAt(object, "spec", "names", "kind"), namespaced },
     { group, kind: textAt(object, "spec", "claimNames", "kind"), namespaced: true },
   ].filter(({ kind }) => kind !== "");
+}
+
+/** Whether an object can exist only while that Namespace or definition does. */
+export function isInside(ref: Ref, outer: Ref, outerObject: Value): boolean {
+  if (typeOf(outer) === "Namespace") return ref.namespace === outer.name;
+  return kindsDefinedBy(outerObject).some((kind) => typeOf(kind) === typeOf(ref));
 }

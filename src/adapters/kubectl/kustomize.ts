@@ -67,7 +67,7 @@ function markInputs(object: Value, inputs: ValueMap): Value {
     .flatMap((leaf) => (leaf instanceof Secret ? leaves(leaf.reveal()) : []))
     .flatMap((leaf) => textOf(leaf) || []);
   return mapLeaves(object, (leaf, path) => {
-    const identifies = /^(apiVersion|kind|metadata\.name(space)?)$/.test(path.join("."));
+    const identifies = /^(apiVersion|kind|metadata\.(name|namespace|generateName))$/.test(path.join("."));
     return !identifies && secrets.some((secret) => textOf(leaf)?.includes(secret)) ? markSecret(leaf) : leaf;
   });
 }

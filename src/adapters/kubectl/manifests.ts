@@ -1,4 +1,5 @@
 import { error, Failure, failure, type Position } from "../../core/diagnostics.ts";
+import { sameValue } from "../../core/stored-value.ts";
 import {
   field,
   hasSecret,
@@ -15,7 +16,8 @@ import {
 } from "../../core/values.ts";
 import type { Job } from "../adapter.ts";
 import { buildKustomization } from "./kustomize.ts";
-import { addressOf, mapAt, type Ref, refOf, textAt, typeOf, valueAt, without } from "./objects.ts";
+import { addressOf, listAt, mapAt, type Ref, refOf, textAt, typeOf, valueAt, without } from "./objects.ts";
+import { isShareable } from "./order.ts";
 import { inputsNamed, substitute } from "./placeholders.ts";
 import { documentsOf, isKustomization, type Source, templatesOf } from "./source.ts";
 
@@ -30,7 +32,13 @@ export interface Manifest {
   readonly at?: Position;
 }
 
-const IDENTITY = [["apiVersion"], ["kind"], ["metadata", "name"], ["metadata", "namespace"]];
+const IDENTITY = [
+  ["apiVersion"],
+  ["kind"],
+  ["metadata", "name"],
+  ["metadata", "namespace"],
+  ["metadata", "generateName"],
+];
 
 /** Left in manifests that were saved from a cluster. Applied, they would tie the object to that moment. */
 export const SERVER_METADATA = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
@@ -71,7 +79,10 @@ function manifestsIn(value: Value, secret: boolean, at?: Position): Manifest[] {
   const items = valueAt(value, "items");
   if (textAt(value, "kind").endsWith("List") && items !== undefined) {
     if (items === null || items instanceof Unknown) return [];
-    if (isList(items)) return items.flatMap((item) => manifestsIn(item, secret, at));
+    // The items of a list such as `ConfigMapList` need not repeat their kind.
+    const type = { apiVersion: textAt(value, "apiVersion"), kind: textAt(value, "kind").slice(0, -"List".length) };
+    const typed = (item: Value): Value => (isMap(item) && item.kind === undefined ? { ...type, ...item } : item);
+    if (isList(items)) return items.flatMap((item) => manifestsIn(typed(item), secret, at));
   }
   const identity = [value, valueAt(value, "metadata"), ...IDENTITY.map((path) => valueAt(value, ...path))];
   if (identity.some((part) => part instanceof Unknown)) return [];
@@ -84,6 +95,7 @@ function manifestsIn(value: Value, secret: boolean, at?: Position): Manifest[] {
   for (const path of IDENTITY.slice(0, 3)) {
     const text = valueAt(value, ...path);
     if (typeof text === "string" && text !== "") continue;
+    if (path.at(-1) === "name" && !text && textAt(value, "metadata", "generateName") !== "") continue;
     throw failure("bad-manifest", `this is not a Kubernetes object: it needs text in ${path.join(".")}`, {
       at,
       hint: "every .yaml, .yml and .json file in the folder is applied, unless its name starts with a dot",
@@ -94,7 +106,9 @@ function manifestsIn(value: Value, secret: boolean, at?: Position): Manifest[] {
   const written = secret ? hideContent(mapAt(value)) : mapAt(value);
   const metadata = without(mapAt(written, "metadata"), ...SERVER_METADATA);
   const annotations = { ...entriesOf(written, ["metadata", "annotations"], at), [MARK]: "true" };
-  const body = { ...written, metadata: { ...metadata, annotations } };
+  // A controller fills in the rules of an aggregated role. To apply its empty list would wipe them each time.
+  const isAggregated = ref.kind === "ClusterRole" && !!written.aggregationRule && listAt(written, "rules").length === 0;
+  const body = { ...(isAggregated ? without(written, "rules") : written), metadata: { ...metadata, annotations } };
   return [{ ref, body: typeOf(ref) === "Secret" ? encodeStringData(body, at) : body, at }];
 }
 
@@ -135,17 +149,22 @@ export function inNamespace(manifest: Manifest, namespace: string): Manifest {
   return { ...manifest, ref: { ...manifest.ref, namespace }, body: { ...manifest.body, metadata } };
 }
 
-export function refuseDuplicates(manifests: readonly Manifest[]): void {
+/** Bundles often repeat what they share, such as a Namespace. A repeated workload is a copy that was never renamed. */
+export function withoutDuplicates(manifests: readonly Manifest[]): Manifest[] {
   const seen = new Map<string, Manifest>();
-  for (const manifest of manifests) {
+  return manifests.filter((manifest) => {
     const address = addressOf(manifest.ref);
     const first = seen.get(address);
-    if (first) {
-      throw failure("duplicate-object", `${address} is defined twice`, {
-        at: manifest.at,
-        related: first.at && [{ note: "it is also defined here", at: first.at }],
-      });
+    if (first === undefined || manifest.ref.name === "") {
+      seen.set(address, manifest);
+      return true;
     }
-    seen.set(address, manifest);
-  }
+    // What `validate` doesn't know yet may turn out the same.
+    const isSame = hasUnknown([first.body, manifest.body]) || sameValue(first.body, manifest.body);
+    if (isSame && isShareable(manifest.ref)) return false;
+    throw failure("duplicate-object", `${address} is defined twice`, {
+      at: manifest.at,
+      related: first.at && [{ note: "it is also defined here", at: first.at }],
+    });
+  });
 }

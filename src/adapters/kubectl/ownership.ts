@@ -13,21 +13,25 @@ export function managerFor(project: string, id: string): string {
   return name.length <= LONGEST_MANAGER ? name : PREFIX + sha256(name);
 }
 
-function applications(object: Value | undefined): Value[] {
-  return listAt(object, "metadata", "managedFields").filter(
-    (entry) => textAt(entry, "operation") === "Apply" && textAt(entry, "subresource") === "",
-  );
+function isApplication(entry: Value): boolean {
+  return textAt(entry, "operation") === "Apply" && textAt(entry, "subresource") === "";
+}
+
+/** Whether an entry of `managedFields` records what that manager applied. */
+export function isApplicationBy(entry: Value, manager: string): boolean {
+  return isApplication(entry) && textAt(entry, "manager") === manager;
 }
 
 /** The set of fields that a manager holds, in the API's FieldsV1 form. Undefined if it holds none. */
 export function fieldsOf(object: Value | undefined, manager: string): Value | undefined {
-  const ours = applications(object).find((entry) => textAt(entry, "manager") === manager);
+  const ours = listAt(object, "metadata", "managedFields").find((entry) => isApplicationBy(entry, manager));
   return valueAt(ours, "fieldsV1");
 }
 
 /** The other stacks that apply an object. */
 export function otherStacks(object: Value | undefined, manager: string): string[] {
-  return applications(object)
+  return listAt(object, "metadata", "managedFields")
+    .filter(isApplication)
     .map((entry) => textAt(entry, "manager"))
     .filter((name) => name.startsWith(PREFIX) && name !== manager)
     .map((name) => name.slice(PREFIX.length));

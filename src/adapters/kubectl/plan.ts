@@ -4,16 +4,19 @@ import type { ApplicablePlan } from "../adapter.ts";
 import { outputChanges } from "../output-changes.ts";
 import type { Context } from "./context.ts";
 import { diffLines, heading } from "./diff.ts";
+import { withGeneratedNames } from "./generated-names.ts";
 import type { Entry } from "./inventory.ts";
 import type { Manifest } from "./manifests.ts";
 import { LAST_APPLIED, maskObject, secretPlaces } from "./masking.ts";
-import { addressOf, mapAt, stubOf, textAt, valueAt } from "./objects.ts";
+import { addressOf, stubOf, textAt, valueAt } from "./objects.ts";
 import { inStages } from "./order.ts";
 import { planOutputs, resolveObject, type Tap, tapsOf } from "./outputs.ts";
-import { covered, fieldsOf, otherStacks } from "./ownership.ts";
+import { otherStacks } from "./ownership.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
-import { content, placeManifests, planSteps, type Step } from "./steps.ts";
+import { content, heldBy, placeManifests, planSteps, type Step, withBlockers } from "./steps.ts";
 import type { Watched } from "./wait.ts";
+
+const LISTED = 3;
 
 /** All that an apply or a destroy will do. */
 export interface Work {
@@ -31,9 +34,10 @@ export interface Work {
 export async function planApply(context: Context, written: readonly Manifest[]): Promise<Work> {
   const { cluster, inventory, args, settings, job } = context;
   await cluster.refuseDownApis(written.map(({ ref }) => ref));
-  const manifests = inStages(placeManifests(written, await cluster.kinds(), cluster.connection.namespace)).flat();
+  const named = withGeneratedNames(written, inventory.manager);
+  const manifests = inStages(placeManifests(named, await cluster.kinds(), cluster.connection.namespace)).flat();
   const isSelected = ({ body }: Manifest): boolean => args.selects?.(reveal(body)) ?? true;
-  const { steps, notes } = await planSteps(context, manifests.filter(isSelected));
+  const { steps: checked, notes } = await planSteps(context, manifests.filter(isSelected));
 
   const skipped = manifests.filter((manifest) => !isSelected(manifest));
   const among = (some: readonly Manifest[]): ((entry: Entry) => boolean) => {
@@ -42,7 +46,12 @@ export async function planApply(context: Context, written: readonly Manifest[]):
   };
   const isWanted = among(manifests);
   const dropped = inventory.objects.filter((entry) => !isWanted(entry));
-  const { removals, unselected } = await planRemovals(context, dropped, [...steps, ...skipped]);
+  const { removals, unselected } = await planRemovals(context, dropped, [...checked, ...skipped]);
+  const steps = await withBlockers(
+    context,
+    checked,
+    removals.filter(({ action }) => action === "delete"),
+  );
   const untouched = [...unselected, ...inventory.objects.filter(among(skipped))];
   const work = { mode: "normal", steps, removals, untouched, notes } as const;
   if (args.selects) return { ...work, conditions: [], taps: [], outputs: context.outputs };
@@ -82,11 +91,13 @@ export function present(context: Context, work: Work): ApplicablePlan {
     const address = addressOf(step.ref);
     const secrets = [...secretPlaces(body), ...(secretsBefore.get(address) ?? [])];
     const [before, after] = sides(step, inventory.manager).map((side) => side && maskObject(side, secrets));
+    context.host.addReplaced(before ?? null, after ?? null);
     add({ address, action, after: body }, diffLines(before, after));
   }
   for (const { ref, action } of inStages(work.removals).flat().reverse()) add({ address: addressOf(ref), action });
   const listed = new Set(work.steps.map(({ ref }) => addressOf(ref)));
   for (const { ref } of abandoned) if (!listed.has(addressOf(ref))) add({ address: addressOf(ref), action: "forget" });
+  context.host.addReplaced(outputs, work.outputs);
   for (const change of outputChanges(outputs, work.outputs)) {
     add(change, diffLines(field(outputs, change.address.slice("output.".length)), change.after));
   }
@@ -103,6 +114,10 @@ export function present(context: Context, work: Work): ApplicablePlan {
       ...work.removals.flatMap(removalNotes),
     ],
     outputs: work.outputs,
+    details: {
+      unseenArguments: context.args.steering,
+      unchanged: (address) => work.steps.find(({ ref }) => addressOf(ref) === address)?.body,
+    },
     native: async () => ({
       objects: work.steps.map(({ body }) => body),
       deleted: work.removals
@@ -112,18 +127,25 @@ export function present(context: Context, work: Work): ApplicablePlan {
   };
 }
 
-function sides({ live, predicted, body, ref }: Step, manager: string): [Value | undefined, Value] {
+function sides({ live, predicted, body }: Step, manager: string): [Value | undefined, Value] {
   if (live === undefined) return [undefined, body];
   if (predicted !== undefined) return [content(live), content(predicted)];
   // With no dry run to go by, the manifest is set against the fields that the last one set.
-  const held = mapAt(covered(content(live), fieldsOf(live, manager) ?? {}));
-  const stub = stubOf(ref, textAt(live, "apiVersion"));
-  return [{ ...held, ...stub, metadata: { ...mapAt(held, "metadata"), ...mapAt(stub, "metadata") } }, body];
+  return [heldBy(live, manager), body];
 }
 
-function stepNotes({ action, live, ref }: Step, manager: string): string[] {
+function stepNotes({ action, live, ref, removes = [], blockers, refusal }: Step, manager: string): string[] {
   if (action === "none" || action === "claim") return [];
   const notes = otherStacks(live, manager).map((other) => `${other} applies ${addressOf(ref)} too`);
+  notes.push(...removes.map((field) => `${addressOf(ref)} also loses ${field}, which the manifest rules out`));
+  if (blockers) {
+    const first = blockers.map(
+      (other) => `${other.body ? "the change to" : "the deletion of"} ${addressOf(other.ref)}`,
+    );
+    const awaited =
+      first.length > LISTED ? `${first.length} other changes` : first.join(" or ") || "its dependencies' changes";
+    notes.push(`the server can't check ${addressOf(ref)} before ${awaited}. For now it says: ${refusal}`);
+  }
   if (valueAt(live, "metadata", "annotations", LAST_APPLIED) === undefined) return notes;
   return [
     ...notes,

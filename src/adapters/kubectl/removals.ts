@@ -1,7 +1,7 @@
 import type { ValueMap } from "../../core/values.ts";
 import type { Context } from "./context.ts";
 import type { Entry } from "./inventory.ts";
-import { kindsDefinedBy } from "./kinds.ts";
+import { isInside, kindsDefinedBy } from "./kinds.ts";
 import { addressOf, type Ref, typeOf, uidOf } from "./objects.ts";
 import { fieldsOf, otherStacks } from "./ownership.ts";
 
@@ -44,17 +44,10 @@ export async function planRemovals(
 
   const staying = [...kept, ...unselected, ...judged.filter(({ action }) => action === "forget")];
   const removals = judged.map((removal): Removal => {
-    const inside = removal.action === "delete" && firstInside(removal, staying);
+    const inside = removal.action === "delete" && staying.find(({ ref }) => isInside(ref, removal.ref, removal.live));
     return inside ? { ...removal, action: "forget", why: `${addressOf(inside.ref)} would go with it` } : removal;
   });
   return { removals, unselected: unselected.map(({ entry }) => entry) };
-}
-
-/** One of the objects that deleting a Namespace or a definition would take along. */
-function firstInside<T extends { readonly ref: Ref }>({ ref, live }: Removal, objects: readonly T[]): T | undefined {
-  if (typeOf(ref) === "Namespace") return objects.find((object) => object.ref.namespace === ref.name);
-  const types = kindsDefinedBy(live).map(typeOf);
-  return types.length > 0 ? objects.find((object) => types.includes(typeOf(object.ref))) : undefined;
 }
 
 export function removalNotes(removal: Removal): string[] {

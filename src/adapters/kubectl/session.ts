@@ -1,20 +1,30 @@
 import { toPlain } from "../../core/json.ts";
 import type { Env } from "../../host/runner.ts";
-import type { ApplicablePlan, Applied, Deferral, DriverHost, Findings, Job, Session } from "../adapter.ts";
+import type {
+  ApplicablePlan,
+  Applied,
+  Deferral,
+  DriftFindings,
+  DriverHost,
+  Findings,
+  Job,
+  Session,
+  WorkCopy,
+} from "../adapter.ts";
 import { outputChanges } from "../output-changes.ts";
 import { clearOwnState } from "../own-state.ts";
-import { copyModule } from "../work-copy.ts";
 import { carryOut } from "./apply.ts";
 import { openContext } from "./context.ts";
 import { findDrift } from "./drift.ts";
 import { readStored } from "./inventory.ts";
-import { connect, NoCluster } from "./kubeconfig.ts";
-import { loadManifests, type Manifest, refuseDuplicates } from "./manifests.ts";
+import { connect, keepKubeconfigChanges } from "./kubeconfig.ts";
+import { loadManifests, type Manifest, withoutDuplicates } from "./manifests.ts";
 import { mapAt, typeOf } from "./objects.ts";
 import { planApply, planDestroy, present } from "./plan.ts";
 import { type Settings, settingsSchema } from "./settings.ts";
 import { readSource } from "./source.ts";
 import { UnknownKinds } from "./steps.ts";
+import { NoCluster } from "./transient.ts";
 
 const NO_FINDINGS: Findings = { changes: [], display: [], notes: [] };
 
@@ -24,6 +34,7 @@ export class KubectlSession implements Session {
 
   constructor(
     private readonly job: Job,
+    private readonly copy: WorkCopy,
     private readonly host: DriverHost,
   ) {
     this.#settings = settingsSchema.parse(toPlain(job.settings));
@@ -70,24 +81,26 @@ export class KubectlSession implements Session {
     return this.#latest.apply();
   }
 
-  async drift(): Promise<Findings> {
+  async drift(): Promise<DriftFindings> {
     const stored = await readStored(this.job);
     if (!stored?.inventory.objects.length) return NO_FINDINGS;
     return findDrift(await openContext(this.job, this.#settings, stored, this.host));
   }
 
   async validate(): Promise<void> {
-    refuseDuplicates(await this.#manifests());
+    withoutDuplicates(await this.#manifests());
   }
 
   async exec<T>(use: (place: { readonly cwd: string; readonly env: Env }) => Promise<T>): Promise<T> {
     const { job } = this;
-    const { env } = await connect(job, this.#settings, this.host.cacheDir);
-    return use({ cwd: await copyModule(job.module, job.workDir, { privateDir: job.privateDir }), env });
+    const { env } = await connect(job, this.#settings, this.host);
+    return use({ cwd: this.copy.dir, env }).finally(() => keepKubeconfigChanges(job));
   }
 
   async #manifests(): Promise<Manifest[]> {
-    const manifests = await loadManifests(await readSource(this.job.module, this.host.projectRoot), this.job);
+    const { job, copy, host } = this;
+    const source = await readSource({ ...job.module, dir: copy.dir }, host.projectRoot, (path) => copy.original(path));
+    const manifests = await loadManifests(source, job);
     // The server's messages quote what it refuses.
     for (const { ref, body } of manifests) this.host.addSecret(typeOf(ref) === "Secret" ? mapAt(body, "data") : body);
     return manifests;

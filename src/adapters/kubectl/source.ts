@@ -1,7 +1,7 @@
 import { readFile, realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
-import { hasSecret, textOf, type Value } from "../../core/values.ts";
+import { hasSecret, mapLeaves, textOf, type Value } from "../../core/values.ts";
 import { contains, statOf } from "../../host/files.ts";
 import type { Module } from "../adapter.ts";
 import { listFiles } from "../source-files.ts";
@@ -21,6 +21,8 @@ const PATH_LISTS = [
   "validators",
   "patchesStrategicMerge",
 ];
+const PLUGIN_LISTS = ["generators", "transformers"];
+const DATA_KEY = /^(files|envs?|paths?|crds|configurations|\w+FilePath)$/;
 const LISTS_WITH_PATHS = ["patches", "patchesJson6902", "replacements"];
 
 export interface SourceFile {
@@ -39,14 +41,22 @@ export interface Source {
   readonly manifests: readonly SourceFile[];
   /** All that it reads from disk. */
   readonly files: readonly string[];
+  /** The folders of its kustomizations. */
+  readonly folders: readonly string[];
+  /** The files that are applied, or that a kustomization names. */
+  readonly named: readonly string[];
   readonly generated: ReadonlyMap<string, Value>;
 }
 
-/** Finds a module's manifests, following a kustomization to its bases. */
-export async function readSource(module: Module, projectRoot: string): Promise<Source> {
+/** Finds a module's manifests, following a kustomization to its bases. In a copy, `original` names them for messages. */
+export async function readSource(
+  module: Module,
+  projectRoot: string,
+  original = (path: string): string => path,
+): Promise<Source> {
   const { dir } = module;
   const generated = new Map(Object.entries(module.generated).map(([name, text]) => [join(dir, name), text]));
-  const nameOf = (path: string): string => relative(projectRoot, path);
+  const nameOf = (path: string): string => relative(projectRoot, original(path));
   const isFile = (path: string): boolean => generated.has(path) || !!statOf(path)?.isFile();
 
   const read = async (path: string): Promise<SourceFile> => {
@@ -77,32 +87,54 @@ export async function readSource(module: Module, projectRoot: string): Promise<S
       .sort();
     const manifests: SourceFile[] = [];
     for (const path of paths) manifests.push(await read(path));
-    return { kind: "folder", dir, manifests, files: own, generated };
+    const named = paths.filter((path) => !generated.has(path));
+    return { kind: "folder", dir, manifests, files: own, folders: [], named, generated };
   }
 
   const files = new Set(own);
   const manifests = new Map<string, SourceFile>();
+  const folders = new Set<string>();
+  const named = new Set<string>();
   const follow = async (path: string, above: readonly string[]): Promise<void> => {
     if (manifests.has(path)) return;
     const file = await read(path);
     manifests.set(path, file);
-    if (!generated.has(path)) files.add(path);
+    if (!generated.has(path)) for (const list of [files, named]) list.add(path);
     if (!isKustomization(file)) return;
 
     const folder = dirname(path);
     const real = await realpath(folder);
     if (above.includes(real)) throw failure("bad-manifest", `${file.name} includes itself, through a link`);
     // Transformers' settings can name further files, which kustomize confines to this folder.
-    if (!contains(dir, folder)) for (const inner of await listFiles(folder)) files.add(inner);
+    if (!contains(dir, folder)) {
+      folders.add(folder);
+      for (const inner of await listFiles(folder)) files.add(inner);
+    }
     for (const entry of documentsOf(file).flatMap(({ value }) => pathsIn(value))) {
       // What names nothing here is a URL, an inline patch or a mistake, and is left to kustomize.
       const target = resolve(folder, entry);
       const next = isFile(target) ? target : kustomizationIn(target);
       if (next !== undefined) await follow(next, [...above, real]);
     }
+    const plugins = documentsOf(file)
+      .flatMap(({ value }) => PLUGIN_LISTS.flatMap((key) => listAt(value, key)))
+      .flatMap((entry) => manifests.get(resolve(folder, textAt(entry))) ?? []);
+    for (const { value } of [file, ...plugins].flatMap(documentsOf)) {
+      for (const target of dataFilesIn(value).map((name) => resolve(folder, name))) {
+        if (!generated.has(target) && isFile(target)) named.add(target);
+      }
+    }
   };
   await follow(top, []);
-  return { kind: "kustomization", dir, manifests: [...manifests.values()], files: [...files].sort(), generated };
+  return {
+    kind: "kustomization",
+    dir,
+    manifests: [...manifests.values()],
+    files: [...files].sort(),
+    folders: [...folders],
+    named: [...named],
+    generated,
+  };
 }
 
 function pathsIn(kustomization: Value): string[] {
@@ -112,6 +144,17 @@ function pathsIn(kustomization: Value): string[] {
   ]
     .map((entry) => textAt(entry))
     .filter(Boolean);
+}
+
+/** The other files that a kustomization or a plugin's settings read, such as a generator's `key=file`. */
+function dataFilesIn(settings: Value): string[] {
+  const names: string[] = [];
+  mapLeaves(settings, (leaf, path) => {
+    const key = path.findLast((step) => typeof step === "string");
+    if (typeof leaf === "string" && DATA_KEY.test(`${key}`)) names.push(leaf.slice(leaf.indexOf("=") + 1));
+    return leaf;
+  });
+  return names;
 }
 
 export function isKustomization(file: SourceFile): boolean {

@@ -1,16 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Diagnostic, error, Failure, failure, nearest } from "../../core/diagnostics.ts";
-import type { Value, ValueMap } from "../../core/values.ts";
+import { kept } from "../../core/once.ts";
+import { sameValue } from "../../core/stored-value.ts";
+import { reveal, type Value, type ValueMap } from "../../core/values.ts";
+import { blockersOf, type Changing, mayDependOnOthers, type Refused } from "./blockers.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
-import { type Kinds, kindsDefinedBy } from "./kinds.ts";
-import { inNamespace, type Manifest, refuseDuplicates, SERVER_METADATA } from "./manifests.ts";
+import { handoverFor } from "./handover.ts";
+import { isBuiltIn, type Kinds, kindsDefinedBy } from "./kinds.ts";
+import { inNamespace, type Manifest, SERVER_METADATA, withoutDuplicates } from "./manifests.ts";
 import { LAST_APPLIED } from "./masking.ts";
-import { addressOf, mapAt, textAt, typeOf, valueAt, without } from "./objects.ts";
-import { fieldsOf } from "./ownership.ts";
+import { addressOf, mapAt, refOf, stubOf, textAt, typeOf, valueAt, without } from "./objects.ts";
+import { covered, fieldsOf } from "./ownership.ts";
 import { unready } from "./readiness.ts";
 
 const ATTEMPTS = 3;
+const POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
+/** What a newer CRD may allow. */
+const UNDEFINED = /no matches for kind|field not declared in schema|is invalid/;
 
 /** What is to become of one of the manifests. */
 export interface Step extends Manifest {
@@ -19,6 +26,12 @@ export interface Step extends Manifest {
   readonly live?: ValueMap;
   /** What the server would make of it. Absent where it can't say before other changes are made. */
   readonly predicted?: ValueMap;
+  /** What the server said against it, where the apply may get past that. */
+  readonly refusal?: string;
+  /** The fields that are in its way, and that the apply removes though the stack never set them. */
+  readonly removes?: readonly string[];
+  /** The other changes that must be made first. */
+  readonly blockers?: readonly Changing[];
 }
 
 /** The cluster lacks a kind, which a dependency may be about to add. */
@@ -42,8 +55,7 @@ export function placeManifests(manifests: readonly Manifest[], kinds: Kinds, nam
     return inNamespace(manifest, kind?.namespaced ? manifest.ref.namespace || namespace : "");
   });
   if (unknown.size > 0) throw new UnknownKinds([...unknown.values()]);
-  refuseDuplicates(placed);
-  return placed;
+  return withoutDuplicates(placed);
 }
 
 /** An object without what the server and controllers keep in it. */
@@ -51,6 +63,13 @@ export function content(object: ValueMap): ValueMap {
   const metadata = without(mapAt(object, "metadata"), ...SERVER_METADATA);
   const annotations = without(mapAt(metadata, "annotations"), LAST_APPLIED);
   return { ...without(object, "status"), metadata: { ...metadata, annotations } };
+}
+
+/** The part of a live object that a manager holds, in the shape of a manifest. */
+export function heldBy(live: ValueMap, manager: string): ValueMap {
+  const held = mapAt(covered(content(live), fieldsOf(live, manager) ?? {}));
+  const stub = stubOf(refOf(live), textAt(live, "apiVersion"));
+  return { ...held, ...stub, metadata: { ...mapAt(held, "metadata"), ...mapAt(stub, "metadata") } };
 }
 
 /** Compares each manifest with the cluster, by having the server apply it as a dry run. */
@@ -99,7 +118,7 @@ async function dryRun(
   const absentNamespaces = new Set(created.filter((ref) => typeOf(ref) === "Namespace").map(({ name }) => name));
   const waits = job.pendingDependencies.length > 0;
   const steps: Step[] = [];
-  const unchecked: Manifest[] = [];
+  const unchecked: (Manifest & Pick<Step, "refusal">)[] = [];
 
   /** kubectl prints no object once any is refused, so a refused batch is halved until the cause stands alone. */
   const check = async (all: readonly Manifest[]): Promise<void> => {
@@ -131,7 +150,19 @@ async function dryRun(
     const comesFirst = missing && (waits || created.some(({ name }) => name === (missing[1] ?? missing[2])));
     if (typeOf(only.ref) === "Job.batch" && message.includes("field is immutable")) {
       steps.push({ ...only, action: "replace", live: liveOf(only) });
-    } else if ((comesFirst && namespace === undefined) || awaitsDefinition(only)) unchecked.push(only);
+      return;
+    }
+    const now = liveOf(only);
+    const step = { ...compare(only, now, undefined, manager), refusal: message };
+    const handover = now && handoverFor(message, only.body, now, manager);
+    if (handover) {
+      // A controller that still writes an old version brings the refusal back, though nothing is to change.
+      const isApplied = step.action === "update" && sameValue(heldBy(now, manager), reveal(only.body));
+      steps.push({ ...step, action: isApplied ? "none" : step.action, removes: handover.removes });
+    } else if (comesFirst && namespace === undefined) unchecked.push(only);
+    else if (awaitsDefinition(only) || (waits && !isBuiltIn(only.ref) && UNDEFINED.test(message))) {
+      unchecked.push({ ...only, refusal: message });
+    } else if (mayDependOnOthers(message)) steps.push({ ...step, blockers: [] });
     else throw refusal(only, message, namespace);
   };
 
@@ -148,6 +179,45 @@ async function dryRun(
     notes.add(`the server could not check ${some}, for want of a namespace, CRD or other object that comes first`);
   }
   return [...steps, ...unchecked.map((manifest) => compare(manifest, liveOf(manifest), undefined, manager))];
+}
+
+/**
+ * Finds what each refused object waits for, among the stack's other changes. Where that is nothing, and no dependency
+ * is about to change either, the apply would be refused too.
+ */
+export async function withBlockers(
+  { cluster, job }: Context,
+  steps: readonly Step[],
+  deleted: readonly Changing[],
+): Promise<Step[]> {
+  const changing: Changing[] = [
+    ...steps.filter(({ action, blockers }) => !blockers && action !== "none" && action !== "claim"),
+    ...deleted,
+  ];
+  const open = new Map<Step, Refused>();
+  const policies = new Map<string, Promise<Value | undefined>>();
+  for (const step of steps.filter(({ blockers }) => blockers)) {
+    const { ref, body, refusal: message = "" } = step;
+    const name = /ValidatingAdmissionPolicy '([^']+)'/.exec(message)?.[1];
+    const policy = name && (await kept(policies, name, () => cluster.read(`${POLICIES}/${name}`)));
+    open.set(step, { ref, body, message, parameterKind: textAt(policy, "spec", "paramKind", "kind") });
+  }
+
+  // An object that has a way through may in turn be what another waits for.
+  const found = new Map<Step, Changing[]>();
+  for (let before = -1; found.size > before; ) {
+    before = found.size;
+    for (const [step, refused] of open) {
+      const blockers = blockersOf(refused, changing);
+      if (blockers.length === 0) continue;
+      found.set(step, blockers);
+      open.delete(step);
+      changing.push(step);
+    }
+  }
+  const [hopeless] = open.keys();
+  if (hopeless && job.pendingDependencies.length === 0) throw refusal(hopeless, hopeless.refusal ?? "", undefined);
+  return steps.map((step) => ({ ...step, blockers: found.get(step) ?? step.blockers }));
 }
 
 function compare(

@@ -1,18 +1,28 @@
+import { isDeepStrictEqual } from "node:util";
 import ms, { type StringValue } from "ms";
 import { pause } from "../../core/abort.ts";
 import { type Failure, failure } from "../../core/diagnostics.ts";
+import { kept } from "../../core/once.ts";
 import { formatPath, type ValueMap } from "../../core/values.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
+import { type Declared, declaredStatus, isUndated, missingStatus } from "./declared-status.ts";
 import { explain } from "./explain.ts";
-import { NoCluster } from "./kubeconfig.ts";
 import { addressOf, listAt, type Ref, textAt, typeOf, uidOf } from "./objects.ts";
 import { readTap, type Tap } from "./outputs.ts";
 import { type Unready, unready } from "./readiness.ts";
+import type { Step } from "./steps.ts";
+import { Unavailable } from "./transient.ts";
 
 const DEFAULT_TIMEOUT = "5m";
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 3000;
+/** How long a controller or the server gets to act on a change, where it may also never do so. */
+const GRACE_MS = 30_000;
+/** Many updates rightly leave a status as it is, so they get less. */
+const UPDATE_GRACE_MS = 10_000;
+
+const DELETED: Unready = { state: "failed", why: "it was deleted before it was seen to be ready" };
 
 export interface Watched {
   readonly ref: Ref;
@@ -26,10 +36,52 @@ export async function untilReady(context: Context, watched: readonly Watched[], 
   const judge = ({ ref, conditions }: Watched, object?: ValueMap): Unready | undefined => {
     if (object) return unready(object, kinds.find(ref)?.categories, conditions);
     if (conditions) return { state: "waiting", why: "it does not exist" };
-    return { state: "failed", why: "it was deleted before it was seen to be ready" };
+    return DELETED;
   };
   const pending = watched.filter((item) => judge(item, seen.get(addressOf(item.ref))));
   await poll(context, "to be ready", pending, judge);
+}
+
+/**
+ * A custom resource looks ready before its controller has seen it. A new one gets some time for the status that its
+ * CRD declares to appear, and an updated one for its status to change. Each is then waited for as any other. Some
+ * controllers never write a status, so silence is no failure: the result notes it.
+ */
+export async function untilReported(
+  context: Context,
+  steps: readonly Step[],
+  applied: Objects,
+  fresh: ReadonlySet<string>,
+): Promise<string[]> {
+  const [kinds, grace] = [await context.cluster.kinds(), graceMs(context)];
+  const declarations = new Map<string, Promise<Declared | undefined>>();
+  const awaited: { ref: Ref; declared?: Declared; before?: ValueMap }[] = [];
+  for (const { ref, live } of steps) {
+    const object = applied.get(addressOf(ref));
+    if (object === undefined) continue;
+    if (fresh.has(addressOf(ref))) {
+      const type = `${textAt(object, "apiVersion")} ${ref.kind}`;
+      const declared = await kept(declarations, type, () => declaredStatus(context.cluster, object));
+      if (declared && missingStatus(object, declared)) awaited.push({ ref, declared });
+    } else if (live && isUndated(live, object)) awaited.push({ ref, before: object });
+  }
+
+  const silent: string[] = [];
+  const started = Date.now();
+  await poll(context, "to be ready", awaited, ({ ref, declared, before }, object, isLast) => {
+    if (object === undefined) return DELETED;
+    const problem = unready(object, kinds.find(ref)?.categories);
+    const isSame = isDeepStrictEqual(before?.status, object.status);
+    const missing = declared ? missingStatus(object, declared) : isSame ? "status since the change" : undefined;
+    if (problem || missing === undefined) return problem;
+    const limit = declared ? grace : Math.min(grace, UPDATE_GRACE_MS);
+    if (!isLast && Date.now() - started < limit) {
+      return { state: "waiting", why: `no controller has written its ${missing}` };
+    }
+    silent.push(`${addressOf(ref)} may not be ready: in ${ms(limit)}, no controller wrote its ${missing}`);
+    return undefined;
+  });
+  return silent;
 }
 
 export async function untilGone(context: Context, doomed: readonly { ref: Ref; live?: ValueMap }[]): Promise<void> {
@@ -69,7 +121,7 @@ async function poll<T extends { readonly ref: Ref }>(
   context: Context,
   goal: string,
   items: readonly T[],
-  judge: (item: T, object: ValueMap | undefined) => Unready | undefined,
+  judge: (item: T, object: ValueMap | undefined, isLast: boolean) => Unready | undefined,
 ): Promise<void> {
   const { cluster, job } = context;
   const told = new Set<string>();
@@ -78,7 +130,7 @@ async function poll<T extends { readonly ref: Ref }>(
     const objects = await cluster.get(pending.map(({ ref }) => ref));
     const problems = pending.flatMap((item) => {
       const object = objects.get(addressOf(item.ref));
-      const problem = judge(item, object);
+      const problem = judge(item, object, isLast);
       return problem ? [{ item, object, ...problem, line: `${addressOf(item.ref)}: ${problem.why}` }] : [];
     });
     if (problems.length === 0) return true;
@@ -96,7 +148,7 @@ async function poll<T extends { readonly ref: Ref }>(
 }
 
 /** Tries until `attempt` gives true. Told that it is the last, it must throw instead of giving false. */
-async function repeat(context: Context, attempt: (isLast: boolean) => Promise<boolean>): Promise<void> {
+export async function repeat(context: Context, attempt: (isLast: boolean) => Promise<boolean>): Promise<void> {
   const { signal } = context.job.runner;
   const deadline = Date.now() + ms(timeoutOf(context) as StringValue);
   for (let wait = FIRST_PAUSE_MS; ; wait = Math.min(wait * 2, LONGEST_PAUSE_MS)) {
@@ -105,10 +157,14 @@ async function repeat(context: Context, attempt: (isLast: boolean) => Promise<bo
       if (await attempt(isLast)) return;
     } catch (thrown) {
       // A control plane that restarts in the middle of a long wait is no reason to give up.
-      if (isLast || !(thrown instanceof NoCluster)) throw thrown;
+      if (isLast || !(thrown instanceof Unavailable)) throw thrown;
     }
     await pause(Math.min(wait, Math.max(0, deadline - Date.now())), signal);
   }
+}
+
+export function graceMs(context: Context): number {
+  return Math.min(GRACE_MS, ms(timeoutOf(context) as StringValue));
 }
 
 function timeoutOf({ settings: { wait } }: Context): string {

@@ -77,7 +77,7 @@ describe.concurrent("on a real API server", () => {
       deployment("web", ', env: [{name: PIN, value: "${inputs.pin}"}]') +
       object("Service", "web", "spec: {ports: [{port: 80}]}") +
       object("Namespace", "shop");
-    const widget = `${object("Widget", "w", "spec: {size: 1}", "example.com/v1")}---\n${crd("Widget", "Namespaced")}\n`;
+    const widget = `${object("Widget", "w", "spec: {size: 1}", "example.com/v1")}---\n${crd("Widget", "Namespaced", { hasStatus: false })}\n`;
     const outputs = {
       ip: { kind: "Service", name: "web", field: "spec.clusterIP" },
       port: { kind: "service", name: "web", field: ".spec.ports[0].port" },
@@ -198,11 +198,13 @@ describe.concurrent("on a real API server", () => {
 
   test("a new API version is the same object, and a CRD stays while the stack has objects of it", async () => {
     const gadget = (version: string) => object("Gadget", "g", "spec: {size: 1}", `example.com/${version}`);
-    const app = await stack(`${crd("Gadget", "Cluster")}\n${gadget("v1")}`, { settings: { namespace: "unused" } });
+    const app = await stack(`${crd("Gadget", "Cluster", { hasStatus: false })}\n${gadget("v1")}`, {
+      settings: { namespace: "unused" },
+    });
     await app.apply();
     const { uid } = (await api("GET", "/apis/example.com/v1/gadgets/g")).metadata;
 
-    app.write(`${crd("Gadget", "Cluster", { versions: ["v1", "v2"] })}\n${gadget("v2")}`);
+    app.write(`${crd("Gadget", "Cluster", { versions: ["v1", "v2"], hasStatus: false })}\n${gadget("v2")}`);
     expect(actions(await app.apply())).toEqual([
       "update CustomResourceDefinition.apiextensions.k8s.io/gadgets.example.com",
       "update Gadget.example.com/g",
@@ -225,7 +227,7 @@ describe.concurrent("on a real API server", () => {
         { message: expect.stringContaining("refuses ConfigMap/half/bad"), at: { file: "module/all.yaml" } },
       ],
     });
-    expect((await app.drift()).notes[0]).toMatch(/did not finish/);
+    expect((await app.drift()).unjudged).toMatch(/did not finish/);
     expect(actions(await app.destroy())).toEqual(["delete ConfigMap/default/half", "delete Namespace/half"]);
   });
 

@@ -3,7 +3,7 @@ import type { Api } from "../../../lab/kubernetes/api.ts";
 export function crd(
   kind: string,
   scope: string,
-  { categories = [] as string[], versions = ["v1"], group = "example.com" } = {},
+  { categories = [] as string[], versions = ["v1"], group = "example.com", hasStatus = true } = {},
 ) {
   const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
@@ -19,7 +19,7 @@ export function crd(
         name,
         served: true,
         storage: i === 0,
-        subresources: { status: {} },
+        subresources: hasStatus ? { status: {} } : undefined,
         schema,
       })),
     },

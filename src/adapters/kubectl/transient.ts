@@ -1,0 +1,45 @@
+import { Failure } from "../../core/diagnostics.ts";
+
+/** The cluster could not answer just now. A wait goes on through this, until its timeout. */
+export class Unavailable extends Failure {}
+
+/** The cluster isn't there, as opposed to refusing us. A dependency may be about to make it. */
+export class NoCluster extends Unavailable {}
+
+function anyOf(...patterns: RegExp[]): RegExp {
+  return new RegExp(patterns.map(({ source }) => source).join("|"), "m");
+}
+
+/** Nothing listens at the address, or the address leads nowhere. */
+const ABSENT = /^The connection to the server .* was refused|\bdial tcp\b/m;
+
+const BROKEN_CONNECTION = anyOf(
+  /TLS handshake timeout|i\/o timeout|context deadline exceeded|net\/http: request canceled|Client\.Timeout/,
+  /connection reset by peer|broken pipe|use of closed network connection|: (unexpected )?EOF$/,
+  /http2: (client connection (lost|force closed)|server sent GOAWAY)|stream error: stream ID|server closed idle connection/,
+  /Unable to connect to the server: (Bad Gateway|Service Unavailable|Gateway Timeout)/,
+);
+
+const BUSY_SERVER = anyOf(
+  /etcdserver: (leader changed|no leader|request timed out|too many requests|server stopped|not capable)/,
+  /rpc error: code = (Unavailable|DeadlineExceeded)|storage is \(re\)initializing|apiserver is shutting down/,
+  /\((ServiceUnavailable|TooManyRequests|Timeout|ServerTimeout)\)|the server has received too many requests/,
+  /the server is currently unable to handle the request|the server was unable to return a response/,
+  /Timeout: request did not complete|Too many requests, please try again later/,
+  // An answer that is no Kubernetes status, such as a load balancer's 502.
+  /an error on the server \(.*\) has prevented the request from succeeding/,
+  /the object has been modified; please apply your changes|status unknown for quota|not yet ready to handle request/,
+);
+
+/** Why a command failed, where the same command may well succeed a moment later. */
+export function passingCause(message: string): "absent" | "connection" | "busy" | undefined {
+  // The network error in this message is the webhook's. The cluster itself has answered.
+  if (isWebhookDown(message)) return undefined;
+  if (BUSY_SERVER.test(message)) return "busy";
+  if (ABSENT.test(message)) return "absent";
+  return BROKEN_CONNECTION.test(message) ? "connection" : undefined;
+}
+
+export function isWebhookDown(message: string): boolean {
+  return /failed calling webhook|conversion webhook for .* failed/.test(message);
+}
