@@ -11,6 +11,7 @@ import functools
 import json
 import operator
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -34,7 +35,16 @@ description: Loaded by stackctl for the playbooks that it runs.
 
 INCLUDES = {"include_tasks", "include_role"}
 VOLATILE_FILTERS = {"random", "random_mac", "shuffle", "password_hash", "strftime", "vault", "fileglob", "realpath"}
+SECRET_LOOKUPS = re.compile(r"unvault|\w*(password|secret|hashi_vault|vault_(read|kv)|bitwarden|lastpass|sops)\w*")
 INVENTORY_VARIABLES = {"ansible_host", "ansible_port", "ansible_user"}
+# These never change a host, so check mode hides nothing by skipping them.
+READ_ONLY = re.compile(
+    r"debug|assert|fail|set_fact|set_stats|pause|wait_for(_connection)?|ping|stat|slurp|find|setup|\w+_(facts|info)"
+)
+MISTAKES = re.compile(
+    r"Unsupported parameters for|couldn't resolve module|Syntax error in|template error while templating"
+    r"|No (filter|test) named|Attempting to decrypt|Decryption failed"
+)
 
 
 class Origin(NamedTuple):
@@ -56,7 +66,7 @@ def short_name(name):
 
 
 def references(node):
-    """The variables that a template reads, as paths such as ["db", "password"]. None stands for something volatile."""
+    """The variables that a template reads, as paths such as ["db", "password"], or an `Origin` where that is known."""
     path = []
     while isinstance(node, nodes.Getattr) or (isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const)):
         path.insert(0, node.attr if isinstance(node, nodes.Getattr) else str(node.arg.value))
@@ -66,12 +76,34 @@ def references(node):
         return
     yield from (["", step] for step in path)
     if isinstance(node, nodes.Filter) and short_name(node.name) in VOLATILE_FILTERS:
-        yield None
+        yield Origin(volatile=True)
+    if isinstance(node, nodes.Filter) and short_name(node.name) == "unvault":
+        yield Origin(secret=True)
+    if isinstance(node, nodes.Call) and getattr(node.node, "name", None) in ("lookup", "query", "q") and node.args:
+        yield Origin(secret=bool(SECRET_LOOKUPS.fullmatch(short_name(str(getattr(node.args[0], "value", ""))))))
     for child in node.iter_child_nodes():
         for found in references(child):
             # In `db.get("password")`, the last step is a method and not a key.
-            is_method = isinstance(node, nodes.Call) and child is node.node and found and len(found) > 1
+            is_method = isinstance(node, nodes.Call) and child is node.node and isinstance(found, list) and len(found) > 1
             yield found[:-1] if is_method else found
+
+
+def is_from_vault(value):
+    """Whether a value is encrypted itself, or was read from a file that is."""
+    if type(value).__name__ in ("EncryptedString", "AnsibleVaultEncryptedUnicode"):
+        return True
+    # Values have carried their file as a tag since ansible-core 2.19.
+    tags = getattr(value, "_ansible_tags_mapping", {}).values()
+    files = [getattr(tag, "path", None) for tag in tags] + [getattr(value, "_data_source", None)]
+    return any(type(tag).__name__ == "VaultedValue" for tag in tags) or any(map(is_vault_file, filter(None, files)))
+
+
+@functools.cache
+def is_vault_file(path):
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(14) == b"$ANSIBLE_VAULT"
 
 
 class Tracer:
@@ -90,6 +122,8 @@ class Tracer:
             value = list(value.values())
         if isinstance(value, list):
             return join(self.trace(item, variables, seen) for item in value)
+        if is_from_vault(value):
+            return Origin(secret=True, volatile=isinstance(value, str) and "{" in value)
         if not isinstance(value, str) or "{" not in value:
             return Origin()
         try:
@@ -99,20 +133,49 @@ class Tracer:
         return join(self.trace_path(path, variables, seen) for path in paths)
 
     def trace_path(self, path, variables, seen):
-        if path is None:
-            return Origin(volatile=True)
+        if isinstance(path, Origin):
+            return path
         name = path[0]
         if name in self.inputs:
             return Origin(secret=any(all(map(operator.eq, path, secret)) for secret in self.secret_paths))
         if name in ("", "hostvars", "vars"):
             named = (self.trace_path([step], {}, seen) for step in path[1:] if step in self.made or step in self.inputs)
-            return join([Origin(volatile=name != ""), *named])
+            steps = (step for step in path[1:] if step in variables and step not in ("hostvars", "vars"))
+            secret = name != "" and any(self.trace_path([step], variables, seen).secret for step in steps)
+            return join([Origin(secret=secret, volatile=name != ""), *named])
         if name in self.made:
             return self.made[name]
         is_fact = name in variables.get("ansible_facts", {}) or name.startswith("ansible_")
         if name in seen or name not in variables or (is_fact and name not in INVENTORY_VARIABLES):
             return Origin(volatile=True)
-        return self.trace(variables[name], variables, seen | {name})
+        value = variables[name]
+        for step in path[1:]:
+            # Only the part that is read counts, so `db.host` is not secret for standing beside `db.password`.
+            if not isinstance(value, Mapping) or step not in value:
+                break
+            value = value[step]
+        return self.trace(value, variables, seen | {name})
+
+
+class Stop(NamedTuple):
+    """A task that failed on a host, or could not reach it."""
+
+    task: str
+    # Whether it depends on what is on the host, so that it may pass once something else has changed that.
+    may_pass: bool = False
+    # Whether the playbook itself would have made that change, had this been a real run.
+    by_check_mode: bool = False
+
+
+def always_reached(task):
+    """Whether a task runs whatever came before it: it is no handler, and is in no rescue and no dynamic include."""
+    child, parent = task, task._parent
+    while parent is not None:
+        rescues = any(one._uuid == child._uuid for one in getattr(parent, "rescue", None) or [])
+        if rescues or short_name(getattr(parent, "action", None) or "") in INCLUDES:
+            return False
+        child, parent = parent, parent._parent
+    return not hasattr(task, "listen")
 
 
 class Setting(NamedTuple):
@@ -207,6 +270,14 @@ class CallbackModule(CallbackBase):
         self.origins = defaultdict(Origin)
         self.hidden_outputs = False
         self.unsettled = False
+        # The tasks so far whose work a real run would have done by now.
+        self.left_undone = set()
+        self.hidden_variables = False
+        self.hidden_hosts = False
+        self.added_hosts = set()
+        self.stops = {}
+        self.doubtful_includes = {}
+        self.unplanned_plays = []
         self.just_set = []
 
         own_ssh_connections()
@@ -221,14 +292,18 @@ class CallbackModule(CallbackBase):
 
     @guarded
     def v2_playbook_on_no_hosts_matched(self):
-        self.empty_plays.append(",".join(map(str, self.play.hosts)))
+        hosts = ",".join(map(str, self.play.hosts))
+        if self.hidden_hosts:
+            self.unplanned_plays.append(f'the play on "{hosts}"')
+        else:
+            self.empty_plays.append(hosts)
 
     @guarded
     def v2_runner_on_start(self, host, task):
         """Only now are a task's arguments still templates."""
         action = short_name(task.action)
         self.order.setdefault(task._uuid, len(self.order))
-        matters = self.unsettled or task.register or action in ("set_fact", "set_stats")
+        matters = self.unsettled or task.register or action in ("set_fact", "set_stats", "assert", "fail")
         manager = self.play.get_variable_manager()
         variables = manager.get_vars(play=self.play, host=host, task=task) if matters else {}
         condition = self.tracer.trace(["{{ %s }}" % test for test in task.when], variables)
@@ -239,7 +314,12 @@ class CallbackModule(CallbackBase):
         if whole.unjudged:
             # It reads a result that only a real run will have, so failing now says nothing about that run.
             task.ignore_errors = True
+        tests = task.args.get("that", []) if action == "assert" else []
+        tested = self.tracer.trace(["{{ %s }}" % test for test in (tests if isinstance(tests, list) else [tests])], variables)
         self.started[host.name, task._uuid] = {
+            # A check of inputs and plain variables comes out the same in a real run.
+            "is_fixed_check": action in ("assert", "fail") and not join([shared, tested]).volatile and always_reached(task),
+            "quiet": task.changed_when in ([False], ["false"], ["False"], ["no"]),
             "condition": condition._replace(unjudged=condition.unjudged or "ansible_check_mode" in str(task.when)),
             "whole": whole,
             "parts": {key: join([shared, self.tracer.trace(part, variables)]) for key, part in parts.items()},
@@ -265,40 +345,85 @@ class CallbackModule(CallbackBase):
         host, task, data = (getattr(result, prefix + name) for name in ("host", "task", "result"))
         action = short_name(task.action)
         start = self.started.pop((host.name, task._uuid), None)
+        if start is None and status == "failed":
+            # What an include names is loaded, and can fail, after the include itself has been reported.
+            self.stops[host.name] = self.doubtful_includes.get(host.name, Stop(action))
         if start is None or action == "meta":
             return
+        # The name as written: filled in, it could hold a secret, or differ from run to run.
+        written = task._ds.get("name") if isinstance(getattr(task, "_ds", None), Mapping) else task.name
+        name = (f"{task._role.get_name()} : " if task._role else "") + str(written or action)
+        stop = self.judge_failure(name, host, task, data, start, status)
+        if stop and status != "ignored":
+            self.stops[host.name] = stop
+        guessed = start["whole"].unjudged
+        if action in INCLUDES:
+            self.doubtful_includes[host.name] = Stop(name, guessed, guessed)
         no_log = Origin(secret=bool(data.get("_ansible_no_log") or "censored" in data))
-        unjudged = self.check and is_unjudged(status, data, start["condition"])
+        unjudged = self.check and (
+            stop.by_check_mode or status == "unreachable" if stop else is_unjudged(status, data, start["condition"])
+        )
         own = no_log._replace(unjudged=unjudged)
 
         if task.register:
             self.tracer.remember(task.register, join([own, start["whole"]]))
         if action == "set_fact":
-            for name, origin in start["parts"].items():
-                self.tracer.remember(name, join([own, origin]))
+            for key, origin in start["parts"].items():
+                self.tracer.remember(key, join([own, origin]))
         self.record_outputs(host, task, start, no_log)
         # Its condition may come true once the earlier tasks have really run.
         may_run = status == "skipped" and start["condition"].volatile and self.unsettled
-        if (unjudged or may_run) and action == "set_stats" and start["parts"] and not any("{" in key for key in start["parts"]):
-            for name, origin in start["parts"].items():
-                self.origins[name] = join([self.origins[name], origin, no_log, Origin(volatile=True)])
+        if (unjudged or may_run) and action == "set_stats" and start["parts"] and is_plain(start["parts"]):
+            for key, origin in start["parts"].items():
+                self.origins[key] = join([self.origins[key], origin, no_log, Origin(volatile=True)])
         elif unjudged and action in {"set_stats", *INCLUDES}:
             self.hidden_outputs = True
 
-        # The name as written: filled in, it could hold a secret, or differ from run to run.
-        written = task._ds.get("name") if isinstance(getattr(task, "_ds", None), Mapping) else task.name
-        role = f"{task._role.get_name()} : " if task._role else ""
         changed = status == "changed" or (status == "ignored" and result.is_changed() and not unjudged)
-        self.unsettled |= self.check and (changed or unjudged)
+        acts = not READ_ONLY.fullmatch(action)
+        if self.check:
+            self.unsettled |= changed or unjudged
+            # `changed_when` can hide the work of a task, and `check_mode: false` has really done it.
+            hidden = status == "ok" and bool(task.changed_when)
+            if unjudged or (task.check_mode and (changed or (acts and hidden))):
+                self.left_undone.add(task._uuid)
+            if unjudged or may_run or guessed or (action in {"include_vars", *INCLUDES} and start["whole"].volatile):
+                self.hidden_variables |= may_set_variables(task, action, start["parts"])
+                self.hidden_hosts |= action in ("add_host", "group_by")
+            if action == "add_host" and self.left_undone - {task._uuid}:
+                added = (item.get("add_host") for item in [data, *items_of(data)])
+                self.added_hosts.update(one["host_name"] for one in added if one)
         self.tasks.append(
             {
                 "host": host.name,
-                "name": f"{role}{written or action}",
+                "name": name,
                 "changed": changed,
                 "unjudged": unjudged,
+                "doubtful": self.check and (unjudged or guessed) and acts and not start["quiet"],
                 "gathers_facts": action == "gather_facts",
             }
         )
+
+    def judge_failure(self, name, host, task, data, start, status):
+        """Tells a mistake from what check mode may have caused. None for a task that did not fail."""
+        if status == "unreachable":
+            # A host that the playbook makes is not there yet. One from the inventory must be.
+            return Stop(name, True, host.name in self.added_hosts)
+        if status not in ("failed", "ignored"):
+            return None
+        if start["whole"].unjudged:
+            return Stop(name, True, True)
+        parts = [data, *items_of(data)]
+        message = " ".join(str(part.get("msg", "")) for part in parts)
+        undefined = re.search(r"'(\w+)' is undefined", message)
+        unset = undefined and not (
+            self.hidden_variables or undefined[1] in self.tracer.made or undefined[1].startswith(("ansible_", "facter_"))
+        )
+        if start["is_fixed_check"] or unset or MISTAKES.search(message):
+            return Stop(name)
+        earlier = self.left_undone - {task._uuid} or any(part.get("changed") for part in parts[1:])
+        # The apt module, for one, installs what it needs only in a real run.
+        return Stop(name, True, bool(earlier or re.search("check.mode", message + str([task.when, task.failed_when]), re.I)))
 
     def record_outputs(self, host, task, start, no_log):
         just_set, self.just_set = self.just_set, []
@@ -310,13 +435,23 @@ class CallbackModule(CallbackBase):
 
     @guarded
     def v2_playbook_on_stats(self, stats):
+        failed, dark = ({host for host, count in counts.items() if count} for counts in (stats.failures, stats.dark))
+        stops = {host: self.stops.get(host, Stop("")) for host in sorted(failed | dark)}
+        excused = [host for host, stop in stops.items() if self.check and stop.by_check_mode]
+        unplanned = [f"{host}: {stops[host].task}" for host in excused] + self.unplanned_plays
+        if unplanned:
+            # A later task may set any output again.
+            self.origins.update({name: origin._replace(volatile=True) for name, origin in self.origins.items()})
+        failed, dark = failed.difference(excused), dark.difference(excused)
         report = {
             "check": self.check,
             "tasks": self.tasks,
             "empty_plays": self.empty_plays,
-            "failed": sorted(host for host, count in stats.failures.items() if count),
-            "unreachable": sorted(host for host, count in stats.dark.items() if count),
-            "hidden_outputs": self.hidden_outputs,
+            "failed": sorted(failed),
+            "may_pass": all(stops[host].may_pass for host in failed),
+            "unreachable": sorted(dark),
+            "unplanned": unplanned,
+            "hidden_outputs": self.hidden_outputs or bool(unplanned),
             "outputs": [self.describe_output(name) for name in sorted(self.origins)],
         }
         with open(os.open(self.report_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
@@ -333,11 +468,31 @@ class CallbackModule(CallbackBase):
         return output
 
 
+def may_set_variables(task, action, arguments):
+    """Whether a task may set variables whose names it does not state."""
+    if action == "set_fact":
+        return not is_plain(arguments)
+    is_builtin = (task.resolved_action or "").startswith("ansible.builtin.")
+    return not is_builtin or action in {"include_vars", "add_host", "group_by", "setup", "getent", *INCLUDES}
+
+
+def is_plain(names):
+    return not any("{" in name for name in names)
+
+
+def items_of(data):
+    items = data.get("results")
+    return [item for item in items if isinstance(item, Mapping)] if isinstance(items, list) else []
+
+
 def is_unjudged(status, data, condition):
     """Whether check mode left open what a task would do. Only a skip that gives its reason is the playbook's own."""
-    if status in ("failed", "ignored", "unreachable") or (status == "skipped" and condition.unjudged):
+    if status == "skipped" and condition.unjudged:
         return True
-    items = data.get("results")
-    items = [item for item in items if isinstance(item, Mapping)] if isinstance(items, list) else []
-    skipped = [item for item in items if item.get("skipped")] or ([data] if status == "skipped" else [])
-    return any("skip_reason" not in item and "skipped_reason" not in item for item in skipped)
+    skipped = [item for item in items_of(data) if item.get("skipped")] or ([data] if status == "skipped" else [])
+    return any(
+        "skip_reason" not in item
+        and "skipped_reason" not in item
+        and not re.search(r"matching (creates|removes) option|^skipped, since", str(item.get("msg")))
+        for item in skipped
+    )

@@ -61,7 +61,7 @@ async function nothingApplied(step: Step): Promise<Outcome> {
   if (await state.isAsReceipted()) return { status: "unchanged" };
   const receipt = await state.receipt();
   if (receipt?.complete && receipt.operation !== "destroy") {
-    const notes = ["it was destroyed, or its state was removed, outside stackctl"];
+    const notes = ["it was destroyed outside stackctl"];
     step.findings = { changes: [{ address: "state", action: "delete" }], display: [], notes };
     return { status: "planned", pending: true };
   }

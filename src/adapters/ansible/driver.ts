@@ -9,7 +9,7 @@ export function createDriver(host: DriverHost): Driver {
   return {
     ...ownStateDriver("ansible"),
     describe: async () => ({}),
-    files: (module, { settings }) => stackFiles(host.projectRoot, module, settings),
+    files: async (module, { settings, env }) => stackFiles(host.projectRoot, module, settings, await env()),
     prepare: async (job) => new AnsibleSession(await Workspace.open(host, job)),
     async version(_settings, runner) {
       const finished = await runner.run(PROGRAM, ["--version"], {

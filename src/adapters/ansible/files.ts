@@ -1,23 +1,55 @@
-import { readFile, realpath } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { textOf, type ValueMap } from "../../core/values.ts";
 import { contains, statOf } from "../../host/files.ts";
+import type { Env } from "../../host/runner.ts";
 import type { Module, StackFiles } from "../adapter.ts";
 import { listFiles } from "../source-files.ts";
+import { AnsibleConfig } from "./config-file.ts";
+import { filesAt, Search, VARIABLE_FOLDERS } from "./search.ts";
 
-const MAY_NAME_PATHS = /\.(ya?ml|cfg)$/;
-const PATH_UPWARDS = /(import_playbook:\s*["']?)?((?:\.\.\/)+[\p{L}\p{N}_@+./-]*)/gu;
-const VARIABLE_FOLDERS = ["group_vars", "host_vars"];
-const BESIDE_A_PLAYBOOK = [...VARIABLE_FOLDERS, "roles", "tasks", "handlers", "vars", "templates", "files", "library"];
+/** It holds the time at which a role was installed. */
+const GALAXY_RECORD = ".galaxy_install_info";
 
-export async function stackFiles(projectRoot: string, module: Module, settings: ValueMap): Promise<StackFiles> {
+export async function stackFiles(
+  projectRoot: string,
+  module: Module,
+  settings: ValueMap,
+  env: Env = {},
+): Promise<StackFiles> {
+  const { dir } = module;
+  const config = new AnsibleConfig(dir, env);
   const name = textOf(settings.inventory);
-  const inventory = name === undefined ? undefined : findInventory(name, [projectRoot, module.dir]);
-  const beside = inventory ? VARIABLE_FOLDERS.map((folder) => join(dirname(inventory), folder)) : [];
-  const isFile = inventory && statOf(inventory)?.isFile();
+  const inventory = name === undefined ? undefined : findInventory(name, [projectRoot, dir]);
+  const playbooks = [settings.playbook, settings.destroy_playbook].flatMap((one) => textOf(one) ?? []);
+  const playbookDirs = playbooks
+    .flatMap((path) => [resolve(dir, path), resolve(projectRoot, path)])
+    .filter((path) => contains(dir, path) && statOf(path))
+    .map((path) => dirname(path));
+  const search = new Search(module, projectRoot, [...new Set([dir, ...playbookDirs])]);
+
+  const source = new Set(await listFiles(dir));
+  const own = new Set(await filesAt(inventory ? withVariables(inventory) : []));
+  await search.followUpwards(source);
+  const firstRelease = { source: [...source].sort(), settings: [...own].sort() };
+
+  const configured = config.paths("inventory").filter((path) => search.isInReach(path));
+  const loaded = [...(config.file ? [config.file] : []), ...config.codeFolders(), ...configured.flatMap(withVariables)];
+  await search.followAll(source, loaded, config.paths("roles_path"));
+  if (inventory) await search.followAll(own, withVariables(inventory), []);
+  for (const path of inventory ? [inventory] : settings.inventory === undefined ? configured : []) {
+    await search.followFromInventory(inventory ? own : source, statOf(path)?.isDirectory() ? path : dirname(path));
+  }
+
+  // A password only opens the Vault files, which count themselves. A script that fetches one is code.
+  const passwords = config.vaultPasswordFiles().filter((file) => !((statOf(file)?.mode ?? 0) & 0o100));
+  const counts = (file: string): boolean => basename(file) !== GALAXY_RECORD && !passwords.includes(file);
+  const lists = { source: [...source].filter(counts).sort(), settings: [...own].filter(counts).sort() };
   return {
-    source: await sourceFiles(module),
-    settings: await filesAt(inventory ? [inventory, ...(isFile ? beside : [])] : []),
+    ...lists,
+    folders: [...search.folders],
+    named: [...search.named],
+    written: [...search.written],
+    firstRelease: JSON.stringify(lists) === JSON.stringify(firstRelease) ? undefined : firstRelease,
   };
 }
 
@@ -25,33 +57,7 @@ export function findInventory(name: string, folders: readonly string[]): string 
   return folders.map((folder) => resolve(folder, name)).find(statOf);
 }
 
-/** The module, and whatever its files name by a path that starts with `../`: shared roles, playbooks and variables. */
-async function sourceFiles({ dir, tree }: Module): Promise<string[]> {
-  const found = new Set(await listFiles(dir));
-  const visited = new Set<string>();
-  // A set's iterator also yields what is added on the way.
-  for (const file of found) {
-    if (!MAY_NAME_PATHS.test(file)) continue;
-    const real = await realpath(file);
-    if (visited.has(real)) continue;
-    visited.add(real);
-    const text = (await readFile(file, "utf8")).replace(/^[ \t]*[#;].*/gm, "");
-    const named = [...text.matchAll(PATH_UPWARDS)].flatMap(([, imports, path = ""]) => {
-      if (!imports) return [resolve(dirname(file), path), resolve(dir, path)];
-      const playbook = resolve(dirname(file), path);
-      return [playbook, ...BESIDE_A_PLAYBOOK.map((folder) => join(dirname(playbook), folder))];
-    });
-    const outside = named.filter((path) => contains(tree, path) && !contains(path, dir) && !contains(dir, path));
-    for (const more of await filesAt([...new Set(outside)])) found.add(more);
-  }
-  return [...found].sort();
-}
-
-async function filesAt(paths: readonly string[]): Promise<string[]> {
-  const lists = paths.map(async (path) => {
-    const kind = statOf(path);
-    if (kind?.isDirectory()) return listFiles(path);
-    return kind?.isFile() ? [path] : [];
-  });
-  return (await Promise.all(lists)).flat().sort();
+function withVariables(inventory: string): string[] {
+  const beside = statOf(inventory)?.isFile() ? VARIABLE_FOLDERS.map((folder) => join(dirname(inventory), folder)) : [];
+  return [inventory, ...beside];
 }

@@ -4,15 +4,19 @@ import type { Masker } from "../../core/masker.ts";
 import type { Action, Change } from "../../core/results.ts";
 import { sameValue } from "../../core/stored-value.ts";
 import { field, markSecret, Unknown, type Value, type ValueMap } from "../../core/values.ts";
+import type { DriftFindings } from "../adapter.ts";
 import type { Report } from "./run.ts";
 import type { Workspace } from "./workspace.ts";
 
 const LISTED = 10;
+const MAKE_JUDGEABLE =
+  "Give a command `creates` or `removes`, and a read-only probe `check_mode: false` and `changed_when: false`";
 
+type Task = Report["tasks"][number];
 type Secrets = Pick<Workspace, "host" | "masker">;
 
 /** `web1: Install nginx`. A name that comes again on a host is numbered, counting tasks that changed nothing too. */
-export function taskAddresses(report: Report, which: "changed" | "unjudged", masker: Masker): string[] {
+export function taskAddresses(report: Report, which: (task: Task) => boolean, masker: Masker): string[] {
   const counts = new Map<string, number>();
   // Hosts answer in any order. The sort is stable, so each one's tasks keep theirs.
   const tasks = report.tasks.toSorted((a, b) => Number(a.host > b.host) - Number(a.host < b.host));
@@ -20,17 +24,39 @@ export function taskAddresses(report: Report, which: "changed" | "unjudged", mas
     const address = masker.mask(`${task.host}: ${task.name}`);
     const count = (counts.get(address) ?? 0) + 1;
     counts.set(address, count);
-    return task[which] ? [count > 1 ? `${address} #${count}` : address] : [];
+    return which(task) ? [count > 1 ? `${address} #${count}` : address] : [];
   });
 }
 
 export function taskChanges(report: Report, action: Action, masker: Masker): Change[] {
-  return taskAddresses(report, "changed", masker).map((address) => ({ address, action }));
+  const changed = taskAddresses(report, (task) => task.changed, masker);
+  const unplanned = report.unplanned.map((place) => masker.mask(`${place}, and all that follows`));
+  return [...changed, ...unplanned].map((address) => ({ address, action }));
+}
+
+/** The tasks that would change a host again, and why there may be more. */
+export function driftOf(report: Report, masker: Masker): Pick<DriftFindings, "changes" | "unjudged"> {
+  const changed = taskAddresses(report, (task) => task.changed && !task.doubtful, masker);
+  const doubtful = taskAddresses(report, (task) => task.doubtful, masker);
+  const reasons = [
+    ...(report.unplanned.length > 0 ? [`check mode stopped at ${masker.mask(listOf(report.unplanned))}`] : []),
+    ...(doubtful.length > 0 ? [`check mode could not judge ${listOf(doubtful)}. ${MAKE_JUDGEABLE}`] : []),
+  ];
+  return {
+    changes: changed.map((address) => ({ address, action: "update" })),
+    unjudged: reasons.join(". Also, ") || undefined,
+  };
 }
 
 export function notesOf(report: Report, masker: Masker): string[] {
-  const unjudged = taskAddresses(report, "unjudged", masker);
+  const unjudged = taskAddresses(report, (task) => task.unjudged, masker);
+  const stopped = masker.mask(listOf(report.unplanned));
   return [
+    ...(stopped
+      ? [
+          `the playbook can't be planned past ${stopped}. Check mode stops there, perhaps only because it did not do the earlier tasks' work. An apply runs the whole playbook`,
+        ]
+      : []),
     ...(unjudged.length > 0 ? [`check mode could not judge ${listOf(unjudged)}`] : []),
     ...report.empty_plays.map((hosts) => masker.mask(`the limit leaves no host for the play on "${hosts}"`)),
   ];
@@ -50,7 +76,7 @@ export function outputsOf(report: Report, secrets: Secrets): ValueMap {
  * do, and check mode gives what the last apply gave.
  */
 export function plannedOutputs(report: Report, applied: ValueMap, secrets: Secrets): ValueMap {
-  const settled = !report.tasks.some((task) => task.changed || task.unjudged);
+  const settled = report.unplanned.length === 0 && !report.tasks.some((task) => task.changed || task.unjudged);
   const entries = report.outputs.map((output): [string, Value] => {
     const unknown = new Unknown([], output.secret);
     if (output.volatile && !settled) return [output.name, unknown];

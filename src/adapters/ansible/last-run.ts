@@ -3,7 +3,6 @@ import { readFile } from "node:fs/promises";
 import { relative } from "node:path";
 import { canonical } from "../../core/stored-value.ts";
 import { hasSecret, isMap, type Value, type ValueMap } from "../../core/values.ts";
-import { stackFiles } from "./files.ts";
 import { keepText } from "./variables.ts";
 import type { Given, Workspace } from "./workspace.ts";
 
@@ -11,13 +10,17 @@ import type { Given, Workspace } from "./workspace.ts";
  * What an apply ran with, so that `drift` can run the same again after the stack's inputs have moved on. Files and
  * secrets are not kept: they count through a digest.
  */
-export async function recordOf(workspace: Workspace, given: Given): Promise<ValueMap> {
-  const { host, job } = workspace;
+export async function recordOf(
+  workspace: Workspace,
+  given: Given,
+  lists: "current" | "firstRelease" = "current",
+): Promise<ValueMap> {
+  const { copy, job } = workspace;
   const { private_key: _key, verify_idempotent: _verify, destroy_playbook: _destroy, ...settings } = given.settings;
-  const files = await stackFiles(host.projectRoot, job.module, settings);
+  const files = (await workspace.files(settings))[lists];
   const rest = canonical([
-    await digestFiles(files.source, job.module.dir),
-    await digestFiles(files.settings, host.projectRoot),
+    await digestFiles(files.source, copy.dir),
+    await digestFiles(files.settings, copy.projectDir),
     job.module.generated,
     part(given.inputs, "secret"),
     part(settings, "secret"),
@@ -38,8 +41,11 @@ export async function replay(workspace: Workspace, record: Value | undefined): P
     inputs: { ...record.inputs, ...part(inputs, "secret") },
     settings: { ...record.settings, ...part(settings, "secret"), ...(key === undefined ? {} : { private_key: key }) },
   };
-  const samePlaybook = record.settings.playbook === settings.playbook;
-  return samePlaybook && (await recordOf(workspace, given)).digest === record.digest ? given : undefined;
+  if (record.settings.playbook !== settings.playbook) return undefined;
+  for (const lists of ["current", "firstRelease"] as const) {
+    if ((await recordOf(workspace, given, lists)).digest === record.digest) return given;
+  }
+  return undefined;
 }
 
 /** The same in every checkout. State and approvals hold it, so it can't change. */

@@ -9,6 +9,8 @@ import type { Given, Workspace } from "./workspace.ts";
 
 export const PROGRAM = "ansible-playbook";
 const MESSAGE_LINES = 40;
+/** The exit codes for failed hosts, unreachable ones, and both. */
+const HOSTS_FAILED = [2, 4, 6];
 
 /** What `assets/ansible/stackctl.py` writes. */
 const reportSchema = z.object({
@@ -19,11 +21,17 @@ const reportSchema = z.object({
       name: z.string(),
       changed: z.boolean(),
       unjudged: z.boolean(),
+      /** Whether it could change a host, and check mode skipped it or ran it on made-up results. */
+      doubtful: z.boolean(),
       gathers_facts: z.boolean(),
     }),
   ),
   empty_plays: z.array(z.string()),
   failed: z.array(z.string()),
+  /** Whether each of those failures depends on what is on the host, and is not a mistake in the playbook. */
+  may_pass: z.boolean(),
+  /** Where check mode stopped for want of work that a real run would have done. These count as no failure. */
+  unplanned: z.array(z.string()),
   unreachable: z.array(z.string()),
   /** Whether check mode skipped something that may set outputs, with their names unknown. */
   hidden_outputs: z.boolean(),
@@ -46,7 +54,7 @@ export interface Run extends Report {
   readonly display: LogSpan;
 }
 
-/** Nothing went wrong but that hosts are not there, which a dependency may yet mend. */
+/** Nothing went wrong but that hosts, or things on them, are not there, which a dependency may yet mend. */
 export interface MissingHosts {
   readonly kind: "missing-hosts";
   readonly reason: string;
@@ -99,14 +107,15 @@ function findProblem(
       : undefined;
     return { kind: "missing-hosts", reason, failure: toolFailure(reason, finished, hint) };
   }
-  if (finished.exitCode !== 0 || report.unreachable.length > 0) {
-    const where = report.failed.length > 0 ? ` on ${list(report.failed)}` : "";
-    // The task that failed is the last, and is itself unjudged.
-    const hint =
-      report.check && report.tasks.slice(0, -1).some((task) => task.changed || task.unjudged)
-        ? "a plan runs in check mode: give a task that needs an earlier one's work `when: not ansible_check_mode`"
-        : undefined;
-    throw toolFailure(`the playbook failed${where}`, finished, hint);
+  if (report.failed.length > 0) {
+    const reason = `the playbook failed on ${list(report.failed)}`;
+    const failed = toolFailure(reason, finished);
+    if (report.check && report.may_pass)
+      return { kind: "missing-hosts", reason: `${reason}, in check mode`, failure: failed };
+    throw failed;
+  }
+  if (finished.exitCode !== 0 && !(report.unplanned.length > 0 && HOSTS_FAILED.includes(finished.exitCode))) {
+    throw toolFailure("the playbook failed", finished);
   }
   const limited = args.some((arg) => /^(-l|--limit)/.test(arg));
   if (report.empty_plays.length > 0 && (!limited || report.tasks.length === 0)) {
@@ -117,7 +126,11 @@ function findProblem(
     };
     return { kind: "missing-hosts", reason, failure: failure("no-hosts", reason, details) };
   }
-  if (args.some((arg) => arg.startsWith("--tags=")) && report.tasks.every((task) => task.gathers_facts)) {
+  if (
+    args.some((arg) => arg.startsWith("--tags=")) &&
+    report.unplanned.length === 0 &&
+    report.tasks.every((task) => task.gathers_facts)
+  ) {
     throw failure("no-tasks", "no task of the playbook has these tags", { at: job.positionOf(["ansible", "tags"]) });
   }
   return undefined;

@@ -3,19 +3,17 @@ import { fromPlain } from "../../core/json.ts";
 import type { Action, Change } from "../../core/results.ts";
 import { canonical } from "../../core/stored-value.ts";
 import { reveal, Unknown, type Value } from "../../core/values.ts";
+import { statOf } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
-import type { ApplicablePlan, Applied, Deferral, Findings, Job, Session } from "../adapter.ts";
+import type { ApplicablePlan, Applied, Deferral, DriftFindings, Job, Session } from "../adapter.ts";
 import { outputChanges } from "../output-changes.ts";
 import { clearOwnState, readOwnState, writeOwnState } from "../own-state.ts";
-import { stackFiles } from "./files.ts";
-import { listOf, notesOf, outputsOf, plannedOutputs, taskAddresses, taskChanges } from "./findings.ts";
+import { isComplete, steeringArguments } from "./arguments.ts";
+import { driftOf, listOf, notesOf, outputsOf, plannedOutputs, taskAddresses, taskChanges } from "./findings.ts";
 import { digestFiles, recordOf, replay } from "./last-run.ts";
 import { type MissingHosts, PROGRAM, type Run, type RunRequest, runPlaybook, toolFailure } from "./run.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** Options that say how to connect or what to print. Any other may change what is done. */
-const HARMLESS_OPTION =
-  /^(-(v+|[Db]|[fTu].*)|--(verbose|diff|forks|timeout|user|become(-user|-method)?|private-key|key-file|flush-cache|force-handlers|vault-id|(vault|become|connection)-password-file|(ssh|scp|sftp)-(common|extra)-args)(=.*)?)$/s;
 const HOSTS_LEFT = "there is no ansible.destroy_playbook, so the hosts are left as they are";
 
 export class AnsibleSession implements Session {
@@ -27,7 +25,7 @@ export class AnsibleSession implements Session {
   constructor(workspace: Workspace) {
     this.#workspace = workspace;
     this.#job = workspace.job;
-    this.#complete = this.#job.args.every((arg) => !arg.startsWith("-") || HARMLESS_OPTION.test(arg));
+    this.#complete = isComplete(this.#job.args);
   }
 
   plan(mode: "normal" | "destroy"): Promise<ApplicablePlan | Deferral> {
@@ -38,18 +36,18 @@ export class AnsibleSession implements Session {
     return plan.mode === "normal" ? this.#converge(plan) : this.#destroy(plan);
   }
 
-  async drift(): Promise<Findings> {
+  async drift(): Promise<DriftFindings> {
     const { masker } = this.#workspace;
     const stored = await readOwnState(this.#job);
     if (stored === undefined) return { changes: [], display: [], notes: [] };
     const given = (await this.#job.receiptMatches()) ? this.#job : await replay(this.#workspace, stored.data.last_run);
     const run = await this.#run({ playbook: "playbook", check: true, given: given ?? this.#job });
-    const changes = taskChanges(run, "update", masker);
-    const notes = notesOf(run, masker);
-    if (given !== undefined || changes.length === 0) return { changes, display: [run.display], notes };
+    const { changes, unjudged } = driftOf(run, masker);
+    const findings = { changes, unjudged, display: [run.display], notes: [] };
+    if (given !== undefined || changes.length === 0) return findings;
     const unclear = listOf(changes.map((change) => change.address));
-    const note = `files or secrets differ from the last complete apply, so these may be drift or not applied yet: ${unclear}`;
-    return { changes: [], display: [run.display], notes: [note, ...notes] };
+    const why = `files or secrets differ from the last complete apply, so these may be drift or not applied yet: ${unclear}`;
+    return { ...findings, changes: [], unjudged: why };
   }
 
   async validate(): Promise<void> {
@@ -123,7 +121,9 @@ export class AnsibleSession implements Session {
     if (run.check) return { complete: false, changes: [], notes: ["check mode changed nothing"] };
     const outputs = { ...(this.#complete ? {} : before), ...outputsOf(run, this.#workspace) };
     host.addSecret(outputs);
-    await writeOwnState(this.#job, { outputs, data: { ran: true, last_run: record } });
+    // The record is made again, as the next run will also find the files that this one wrote.
+    const last = record && (await recordOf(this.#workspace, this.#job));
+    await writeOwnState(this.#job, { outputs, data: { ran: true, last_run: last } });
     if (reveal(this.#job.settings.verify_idempotent ?? false) === true) await this.#verifyIdempotent();
 
     const created = plan.changes.filter(({ address, action }) => address === "playbook" && action === "create");
@@ -134,7 +134,7 @@ export class AnsibleSession implements Session {
   async #verifyIdempotent(): Promise<void> {
     this.#job.runner.activity("verifying");
     const run = await this.#run({ playbook: "playbook", check: false, given: this.#job });
-    const changed = taskAddresses(run, "changed", this.#workspace.masker);
+    const changed = taskAddresses(run, (task) => task.changed, this.#workspace.masker);
     if (changed.length === 0) return;
     throw failure("not-idempotent", `a second run of the playbook changed something again: ${listOf(changed)}`, {
       at: this.#job.positionOf(["ansible", "verify_idempotent"]),
@@ -164,14 +164,17 @@ export class AnsibleSession implements Session {
 
   /** Check mode can't say all that a run will do, so an approval holds the run to all that decides it. */
   async #playbookChange(action: Action, run: Run): Promise<Change> {
-    const { host, masker } = this.#workspace;
+    const { copy, masker } = this.#workspace;
     const { private_key: _, ...settings } = this.#job.settings;
-    const files = await stackFiles(host.projectRoot, this.#job.module, settings);
+    // A password that check mode has just made is only in the copy, and is another in every plan.
+    const files = (await this.#workspace.files(settings)).current.settings.filter((file) =>
+      statOf(copy.original(file)),
+    );
     const after = {
       inputs: this.#job.inputs,
       settings,
       hosts: [...new Set(run.tasks.map((task) => masker.mask(task.host)))].sort(),
-      inventory_digest: await digestFiles(files.settings, host.projectRoot),
+      inventory_digest: await digestFiles(files, copy.projectDir),
       arguments: this.#complete ? [] : this.#job.args,
     };
     return { address: "playbook", action, after };
@@ -188,6 +191,7 @@ export class AnsibleSession implements Session {
       outputs,
       display: run ? [run.display] : [],
       notes: run ? notesOf(run, masker) : [],
+      details: { unseenArguments: steeringArguments(this.#job.args), ignoresPending: true },
       native: async () => fromPlain({ tasks }),
     };
   }

@@ -1,15 +1,15 @@
+import { realpathSync } from "node:fs";
 import { copyFile, mkdir, writeFile } from "node:fs/promises";
-import { delimiter, join, relative, resolve } from "node:path";
+import { delimiter, isAbsolute, join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
 import { hasSecret, isList, isMap, markSecret, reveal, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import { contains, statOf } from "../../host/files.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Env } from "../../host/runner.ts";
-import type { DriverHost, Job } from "../adapter.ts";
-import { copyModule } from "../work-copy.ts";
-import { callbackFolders } from "./config-file.ts";
-import { findInventory } from "./files.ts";
+import type { DriverHost, Job, StackFiles, WorkCopy } from "../adapter.ts";
+import { AnsibleConfig, intoCopy } from "./config-file.ts";
+import { findInventory, stackFiles } from "./files.ts";
 import { secretPaths, variablesFile } from "./variables.ts";
 
 const USUAL_PLAYBOOKS = ["site", "playbook", "main"].flatMap((name) => [`${name}.yml`, `${name}.yaml`]);
@@ -27,23 +27,46 @@ export interface Given {
   readonly settings: ValueMap;
 }
 
+export type FileLists = Pick<StackFiles, "source" | "settings">;
+
 /** A stack's work copy and private files, and how to call Ansible on them. */
 export class Workspace {
   /** Knows this stack's secrets, to find them in what Ansible reports. */
   readonly masker = new Masker();
+  readonly cwd: string;
+  readonly #env: Env;
 
   private constructor(
     readonly host: DriverHost,
     readonly job: Job,
-    readonly cwd: string,
+    readonly copy: WorkCopy,
   ) {
+    this.cwd = copy.dir;
+    this.#env = intoCopy(job.env, host.projectRoot, copy.projectDir);
     const { private_key: key, ...settings } = job.settings;
     this.masker.add([job.inputs, settings, job.module.generated, markSecret(key ?? null)]);
     host.addSecret(markSecret(key ?? null));
   }
 
   static async open(host: DriverHost, job: Job): Promise<Workspace> {
-    return new Workspace(host, job, await copyModule(job.module, job.workDir, { privateDir: job.privateDir }));
+    return new Workspace(host, job, await job.copy());
+  }
+
+  /** The stack's files as they stand in the copy, without the generated ones. */
+  async files(settings: ValueMap): Promise<Record<"current" | "firstRelease", FileLists>> {
+    const { dir, tree, generated } = this.job.module;
+    const module = {
+      dir: this.cwd,
+      tree: resolve(this.cwd, relative(realpathSync(dir), realpathSync(tree))),
+      generated,
+    };
+    const files = await stackFiles(this.copy.projectDir, module, settings, this.#env);
+    const ours = new Set(Object.keys(generated).map((name) => join(this.cwd, name)));
+    const theirs = (lists: FileLists): FileLists => ({
+      source: lists.source.filter((file) => !ours.has(file)),
+      settings: lists.settings.filter((file) => !ours.has(file)),
+    });
+    return { current: theirs(files), firstRelease: theirs(files.firstRelease ?? files) };
   }
 
   /** The path of a playbook within the work copy. */
@@ -77,12 +100,12 @@ export class Workspace {
   async environment({ inventory, private_key: key }: ValueMap): Promise<Env> {
     const env: Record<string, string | undefined> = {
       ANSIBLE_LOCAL_TEMP: join(this.job.privateDir, "tmp"),
-      ...this.job.env,
+      ...this.#env,
       ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED: "true",
     };
     // Ansible's own log is not masked.
     if (this.#hasSecrets()) env.ANSIBLE_LOG_PATH = "/dev/null";
-    if (inventory !== undefined) env.ANSIBLE_INVENTORY = await this.#inventory(inventory);
+    if (inventory !== undefined) env.ANSIBLE_INVENTORY = this.#listed(await this.#inventory(inventory), ",");
     if (key !== undefined) {
       // OpenSSH refuses a key with carriage returns, or without its last line break.
       const text = `${textOf(key)?.replaceAll("\r", "").trim()}\n`;
@@ -104,7 +127,9 @@ export class Workspace {
       hide_diffs: this.#hasSecrets(),
     };
     return {
-      ANSIBLE_CALLBACK_PLUGINS: [folder, ...(await callbackFolders(this.cwd, this.job.env))].join(":"),
+      ANSIBLE_CALLBACK_PLUGINS: [folder, ...new AnsibleConfig(this.cwd, this.#env).callbackFolders()]
+        .map((path) => this.#listed(path, ":"))
+        .join(":"),
       STACKCTL_ANSIBLE_REQUEST: await this.#writePrivate("request.json", JSON.stringify(request)),
     };
   }
@@ -132,12 +157,17 @@ export class Workspace {
       return this.#writePrivate("inventory.json", text);
     }
     const name = this.#argument({ inventory }, "inventory") ?? "";
-    const path = findInventory(name, [this.host.projectRoot, this.cwd]);
+    const path = findInventory(name, [this.copy.projectDir, this.cwd]);
     if (path !== undefined) return path;
     throw failure("missing-inventory", `the inventory "${name}" does not exist`, {
       at: this.job.positionOf(["ansible", "inventory"]),
       hint: "give its path from the project's root",
     });
+  }
+
+  /** Ansible splits a list of paths with no way to escape. The way from the module leaves out the checkout's own path. */
+  #listed(path: string, separator: string): string {
+    return path.includes(separator) && isAbsolute(path) ? relative(this.cwd, path) : path;
   }
 
   #argument(settings: ValueMap, key: string): string | undefined {

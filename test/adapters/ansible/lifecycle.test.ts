@@ -81,7 +81,7 @@ describe("a stack's life", async () => {
     const unclear = await (await rig.session(stack)).drift();
     expect(unclear).toMatchObject({
       changes: [],
-      notes: [expect.stringMatching(/drift or not applied yet: web: Greet/)],
+      unjudged: expect.stringMatching(/drift or not applied yet: web: Greet/),
     });
   });
 

@@ -1,0 +1,164 @@
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { kept } from "../../core/once.ts";
+import { contains, statOf } from "../../host/files.ts";
+import type { Module } from "../adapter.ts";
+import { listFiles } from "../source-files.ts";
+import { pathsUpwards, type Reference, referencesIn, withoutComments } from "./references.ts";
+
+const MAY_NAME_PATHS = /\.(ya?ml|cfg)$/;
+const VARIABLES_OR_HOSTS = /\/(group|host)_vars\/|\.ini$/;
+export const VARIABLE_FOLDERS = ["group_vars", "host_vars"];
+/** Where Ansible looks for a file that a task names. */
+const SEARCHED = ["tasks", "handlers", "vars", "templates", "files"];
+const BESIDE_A_PLAYBOOK = [...VARIABLE_FOLDERS, ...SEARCHED, "roles", "library"];
+const PLUGINS = [
+  "action",
+  "become",
+  "cache",
+  "callback",
+  "connection",
+  "filter",
+  "inventory",
+  "lookup",
+  "shell",
+  "strategy",
+  "test",
+  "vars",
+];
+const LOADED_BESIDE_A_PLAYBOOK = [
+  ...BESIDE_A_PLAYBOOK,
+  "collections",
+  "module_utils",
+  ...PLUGINS.map((kind) => `${kind}_plugins`),
+];
+
+/** Reads a stack's files for the paths that they name, and so on through the files at those paths. */
+export class Search {
+  readonly folders = new Set<string>();
+  readonly named = new Set<string>();
+  readonly written = new Set<string>();
+  readonly #texts = new Map<string, string>();
+  readonly #existing = new Map<string, boolean>();
+  readonly #fromInventory: Reference[] = [];
+  /** Folders of roles that hold more than roles, so that only the roles which are used count. */
+  readonly #roleHomes = new Set<string>();
+
+  constructor(
+    private readonly module: Module,
+    private readonly projectRoot: string,
+    private readonly playbookDirs: readonly string[],
+  ) {}
+
+  /** A folder that holds the module is only ever a base for other paths. */
+  isInReach(path: string): boolean {
+    const { dir, tree } = this.module;
+    return (contains(tree, path) || contains(this.projectRoot, path)) && !contains(path, dir);
+  }
+
+  /** Adds what playbooks and `ansible.cfg` name by a path that starts with `../`. */
+  async followUpwards(found: Set<string>): Promise<void> {
+    const { dir, tree } = this.module;
+    for (const file of this.#eachOnce(found, (one) => MAY_NAME_PATHS.test(one))) {
+      const paths = this.#upwardsFrom(file, [dir], BESIDE_A_PLAYBOOK);
+      const outside = paths.filter((path) => contains(tree, path) && !contains(path, dir) && !contains(dir, path));
+      for (const more of await filesAt([...new Set(outside)])) found.add(more);
+    }
+  }
+
+  /** Adds what Ansible loads by itself, and all that the files name in any way. */
+  async followAll(found: Set<string>, loaded: readonly string[], rolesPath: readonly string[]): Promise<void> {
+    const { dir } = this.module;
+    for (const home of rolesPath.filter((path) => contains(path, dir))) this.#roleHomes.add(home);
+    const beside = this.playbookDirs.flatMap((folder) => LOADED_BESIDE_A_PLAYBOOK.map((name) => join(folder, name)));
+    await this.#name(found, [...loaded, ...beside.filter(statOf)]);
+
+    const isCode = (file: string): boolean =>
+      !file.includes("/ansible_collections/") &&
+      (MAY_NAME_PATHS.test(file) || VARIABLES_OR_HOSTS.test(file) || file.endsWith(".j2"));
+    for (const file of this.#eachOnce(found, isCode)) {
+      const isTemplate = file.endsWith(".j2");
+      const upwards = isTemplate ? [] : this.#upwardsFrom(file, this.playbookDirs, LOADED_BESIDE_A_PLAYBOOK);
+      await this.#name(found, upwards.filter(statOf));
+      for (const reference of referencesIn(this.#textOf(file), { isTemplate })) {
+        if (reference.from === "inventory_dir") this.#fromInventory.push(reference);
+        else await this.#follow(found, reference, this.#basesOf(file, reference));
+      }
+    }
+  }
+
+  /** Adds what the files that were read so far name by `inventory_dir`. */
+  async followFromInventory(found: Set<string>, inventoryDir: string): Promise<void> {
+    for (const reference of this.#fromInventory) {
+      if (contains(resolve(inventoryDir, reference.path), inventoryDir)) continue;
+      // It may be a folder for passwords, which a plan fills.
+      await this.#follow(found, { ...reference, writes: true }, [inventoryDir]);
+    }
+  }
+
+  async #follow(found: Set<string>, { path, writes }: Reference, bases: readonly string[]): Promise<void> {
+    const paths = bases.map((base) => resolve(base, path)).filter((one) => this.isInReach(one) && !this.named.has(one));
+    if (writes) for (const one of paths) this.written.add(one);
+    const roles = [...this.#roleHomes].map((home) => join(home, path)).filter((one) => this.#isRole(one));
+    await this.#name(found, [...paths.filter((one) => this.#exists(one)), ...roles]);
+  }
+
+  #basesOf(file: string, { from, writes }: Reference): readonly string[] {
+    const role = dirname(dirname(file));
+    if (from === "role_path") return [role];
+    // An imported playbook has a `playbook_dir` of its own.
+    if (from === "playbook_dir") return [...this.playbookDirs, dirname(file)];
+    return writes ? this.playbookDirs : [...this.playbookDirs, dirname(file)];
+  }
+
+  async #name(found: Set<string>, paths: readonly string[]): Promise<void> {
+    for (const path of paths.filter((one) => !this.named.has(one) && this.isInReach(one))) {
+      this.named.add(path);
+      if (contains(this.module.dir, path)) continue;
+      if (statOf(path)?.isDirectory()) this.folders.add(path);
+      // A role's dependencies are also looked for beside it.
+      if (this.#isRole(path)) this.#roleHomes.add(dirname(path));
+      for (const more of await filesAt([path])) found.add(more);
+    }
+  }
+
+  #upwardsFrom(file: string, bases: readonly string[], besideAPlaybook: readonly string[]): string[] {
+    return pathsUpwards(this.#textOf(file)).flatMap(({ path, isPlaybook }) => {
+      const near = resolve(dirname(file), path);
+      if (!isPlaybook) return [near, ...bases.map((base) => resolve(base, path))];
+      return [near, ...besideAPlaybook.map((folder) => join(dirname(near), folder))];
+    });
+  }
+
+  /** Also yields what is added on the way. A file that several links lead to comes once. */
+  *#eachOnce(files: ReadonlySet<string>, isWanted: (file: string) => boolean): Generator<string> {
+    const visited = new Set<string>();
+    for (const file of files) {
+      const real = isWanted(file) ? realpathSync.native(file) : undefined;
+      if (real === undefined || visited.has(real)) continue;
+      visited.add(real);
+      yield file;
+    }
+  }
+
+  #isRole(path: string): boolean {
+    return ["tasks", "meta", "defaults"].some((part) => this.#exists(join(path, part)));
+  }
+
+  #exists(path: string): boolean {
+    return kept(this.#existing, path, () => existsSync(path));
+  }
+
+  #textOf(file: string): string {
+    return kept(this.#texts, file, () => withoutComments(readFileSync(file, "utf8")));
+  }
+}
+
+export async function filesAt(paths: readonly string[]): Promise<string[]> {
+  const lists = paths.map(async (path) => {
+    const kind = statOf(path);
+    if (kind?.isDirectory()) return listFiles(path);
+    return kind?.isFile() ? [path] : [];
+  });
+  return (await Promise.all(lists)).flat().sort();
+}
