@@ -330,7 +330,7 @@ export class UnsavedState extends Error {
     /** The tool's command that puts a file's state back, as `["tofu", "state", "push"]`. */
     readonly pushCommand: readonly string[],
     /** `file` is undefined where no disk took it. `ifLost` is the error for state that is then kept nowhere. */
-    readonly rescued?: { readonly state: Buffer; readonly file?: string; readonly ifLost: Diagnostic },
+    readonly rescued: { readonly state: Buffer; readonly file?: string; readonly ifLost: Diagnostic },
   ) {
     super(toolMessage);
   }

@@ -4,6 +4,6 @@ export function pushHint(id: string, command: readonly string[], file: string): 
   return `once the backend takes writes and no run is at work on it, run \`stackctl unlock ${id}\` and \`${push}\``;
 }
 
-function shellWord(word: string): string {
+export function shellWord(word: string): string {
   return /^[\w/.@+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

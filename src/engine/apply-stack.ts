@@ -123,7 +123,7 @@ export class StackApply {
 
   async #guard(): Promise<void> {
     const { stack, warnings } = this.step;
-    await guardRescue(stack, "write");
+    await guardRescue(stack, "write", this.options);
     warnings.push(...(await guardNewState(stack, this.survey.around(stack), this.options)));
   }
 

@@ -3,7 +3,7 @@ import { failure } from "../core/diagnostics.ts";
 import { exitCodeOf } from "../host/process-runner.ts";
 import { guardNewState } from "./guards/new-state.ts";
 import type { Permissions } from "./guards/permissions.ts";
-import { clearPushed } from "./guards/rescue.ts";
+import { clearPushed, pushableArguments } from "./guards/rescue.ts";
 import { MissingBackends } from "./missing-backends.ts";
 import { findOrphans } from "./orphans.ts";
 import { answerFrom, knownOnly, notApplied, outputsOrRecorded } from "./outputs.ts";
@@ -31,6 +31,7 @@ export async function execIn(
   if (resolved.kind === "deferred") throw failure("not-applied", `${id} can't be prepared: ${resolved.reason}`);
 
   await takeSnapshot(workspace, [stack]);
+  const words = await pushableArguments(stack, args);
   const step = new Step(stack, () => {});
   try {
     const session = await step.prepare(resolved, {
@@ -41,7 +42,7 @@ export async function execIn(
     });
     const exitCode = await session.exec(
       async ({ cwd, env }) => {
-        const child = execa(program, args, { cwd, env, extendEnv: false, stdio: "inherit", reject: false });
+        const child = execa(program, words, { cwd, env, extendEnv: false, stdio: "inherit", reject: false });
         // A terminal sends Ctrl-C to the command itself. SIGTERM comes to us alone, and is passed on as gently.
         process.once("SIGTERM", () => child.kill("SIGINT"));
         return exitCodeOf(program, await child);

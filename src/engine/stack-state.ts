@@ -7,6 +7,7 @@ import { appliedInFull, heldState, type Receipt } from "../state/receipt.ts";
 import type { StateStore } from "../state/store.ts";
 import { answerFrom, appliedOutputs } from "./outputs.ts";
 import type { Stack } from "./stack.ts";
+import { stateCode } from "./state-code.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What the store holds for one stack. Each part is read once, until `refresh`. */
@@ -29,7 +30,8 @@ export class StackState {
     const moduleDir = async (): Promise<string> => (await this.stack.folder()).dir;
     const location = await (await this.stack.driver()).locate({ project, id, locator, store, moduleDir });
     const view = definition.view(answerFrom(appliedOutputs(workspace)));
-    return stateAccess(workspace, { id, location, store }, (key) => view.toolSetting(key));
+    const access = stateAccess(workspace, { id, location, store }, (key) => view.toolSetting(key));
+    return { ...access, code: stateCode(this.stack, view) };
   });
 
   snapshot(): Promise<StateSnapshot> {

@@ -9,6 +9,8 @@ import { Cancelled, type Failure, failure } from "../core/diagnostics.ts";
 import type { Masker } from "../core/masker.ts";
 import type { LogSpan } from "../core/results.ts";
 import { Tail } from "../core/tail.ts";
+import { statOf } from "./files.ts";
+import { foldersOffDisk } from "./other-disks.ts";
 import type { Finished, Runner, RunOptions } from "./runner.ts";
 
 const TAIL_LENGTH = 64 * 1024;
@@ -63,16 +65,19 @@ export class ProcessRunner implements Runner {
   async run(program: string, args: readonly string[], options: RunOptions): Promise<Finished> {
     if (this.signal.aborted) throw new Cancelled();
     const { end: start } = this.write(`$ ${[program, ...args].join(" ")}`);
-    const output = this.#namelessFile();
-    const answer = options.capture ? this.#namelessFile() : undefined;
-    const follower = this.#follow(output, options.live ?? false);
+    const file = this.#options.logFile;
+    const { vitalBytes } = options;
+    const [elsewhere] = vitalBytes === undefined ? [] : foldersOffDisk(file, vitalBytes);
+    const output = namelessFile(elsewhere ?? dirname(file));
+    const answer = options.capture ? namelessFile(dirname(file)) : undefined;
+    const follower = this.#follow(output, options);
     const timer = setInterval(follower.catchUp, POLL_MS);
     try {
       const exitCode = await this.#spawn(program, args, options, answer ?? output, output);
       clearInterval(timer);
       const tail = await follower.finish();
       const stdout = answer === undefined ? "" : readWhole(answer);
-      return { exitCode, stdout, tail, output: { ...this.#append(""), start } };
+      return { exitCode, stdout, tail, output: { file, start, end: statOf(file)?.size ?? start } };
     } finally {
       clearInterval(timer);
       await follower.catchUp();
@@ -115,16 +120,9 @@ export class ProcessRunner implements Runner {
     return exitCodeOf(program, await child);
   }
 
-  /** Unmasked output goes to a file with no name, so that it is gone when the tool ends, even if we end first. */
-  #namelessFile(): number {
-    const path = join(dirname(this.#options.logFile), randomUUID());
-    const descriptor = openSync(path, "ax+", 0o600);
-    unlinkSync(path);
-    return descriptor;
-  }
-
   /** Copies a growing file through the masker into the log. */
-  #follow(descriptor: number, live: boolean): { catchUp(): Promise<void>; finish(): Promise<string> } {
+  #follow(descriptor: number, options: RunOptions): { catchUp(): Promise<void>; finish(): Promise<string> } {
+    const { live, filter, vitalBytes } = options;
     const buffer = Buffer.allocUnsafe(PIECE_BYTES);
     const decoder = new TextDecoder();
     const masking = this.#options.masker.stream();
@@ -136,7 +134,11 @@ export class ProcessRunner implements Runner {
 
     const pass = (text: string): void => {
       if (text === "") return;
-      this.#append(text);
+      try {
+        this.#append(text);
+      } catch (thrown) {
+        if (vitalBytes === undefined) throw thrown;
+      }
       tail.push(text);
       if (!live) return;
       const lines = (line + text).split(/\r?\n/);
@@ -148,7 +150,8 @@ export class ProcessRunner implements Runner {
       while (position < size) {
         const length = readSync(descriptor, buffer, 0, buffer.length, position);
         position += length;
-        pass(masking.push(decoder.decode(buffer.subarray(0, length), { stream: true })));
+        const text = decoder.decode(buffer.subarray(0, length), { stream: true });
+        pass(masking.push(filter?.push(text) ?? text));
         if (position < size) await setImmediate();
       }
     };
@@ -162,7 +165,7 @@ export class ProcessRunner implements Runner {
     const finish = async (): Promise<string> => {
       await catchUp();
       if (broken) throw broken;
-      pass(masking.end());
+      pass(masking.push(filter?.end() ?? "") + masking.end());
       const kept = tail.text();
       if (kept === "" || kept.endsWith("\n")) return kept;
       pass("\n");
@@ -182,6 +185,14 @@ export class ProcessRunner implements Runner {
       closeSync(descriptor);
     }
   }
+}
+
+/** Unmasked output goes to a file with no name, so that it is gone when the tool ends, even if we end first. */
+function namelessFile(folder: string): number {
+  const path = join(folder, randomUUID());
+  const descriptor = openSync(path, "ax+", 0o600);
+  unlinkSync(path);
+  return descriptor;
 }
 
 function readWhole(descriptor: number): string {

@@ -12,6 +12,19 @@ export interface RunOptions {
   readonly input?: string;
   /** Also show the lines as they come: for a command that changes things. */
   readonly live?: boolean;
+  /** Sees all output first, unmasked. Only what it returns goes on. */
+  readonly filter?: OutputFilter;
+  /**
+   * For output that must arrive even if the project's disk fills: how many bytes to expect. It then waits on another
+   * disk if one has that room, and a log that can't be written is no error.
+   */
+  readonly vitalBytes?: number;
+}
+
+export interface OutputFilter {
+  push(text: string): string;
+  /** What it still held back. */
+  end(): string;
 }
 
 export interface Finished {

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { failure, suggest } from "../../core/diagnostics.ts";
+import type { Env } from "../../host/runner.ts";
 
 export interface ToolArguments {
   readonly plan: readonly string[];
@@ -37,6 +38,20 @@ const REFUSED = new Map([
   ["upgrade", "run `stackctl exec ID -- tofu init -upgrade`"],
   ["generate-config-out", "run the plan through `stackctl exec ID -- tofu plan`"],
 ]);
+
+const AMBIENT = /^TF_CLI_ARGS(_(plan|apply|destroy))?$/;
+const DECIDING = new RegExp(`(?:^|[\\s"'])--?(var|var-file|${NARROWING.join("|")})(?=[=\\s"'])`);
+
+/** The tool gets no `TF_CLI_ARGS*`. Without these among them, it would apply other values or more resources than meant. */
+export function refuseAmbientArguments(env: Env): void {
+  for (const [variable, words = ""] of Object.entries(env)) {
+    const name = AMBIENT.test(variable) ? DECIDING.exec(words)?.[1] : undefined;
+    if (name === undefined) continue;
+    throw failure("bad-tool-argument", `${variable} holds -${name}, and stackctl passes no such variable to the tool`, {
+      hint: `take it out of ${variable}, and ${REFUSED.get(name) ?? "give it after -- on the command line"}`,
+    });
+  }
+}
 
 /** Sorts what followed `--` by subcommand. Anything that could make a receipt or an approval untrue is refused. */
 export function sortArguments(args: readonly string[], mode: "normal" | "destroy", projectRoot: string): ToolArguments {

@@ -1,5 +1,7 @@
+import { realpathSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, relative } from "node:path";
+import { contains } from "../../host/files.ts";
 import type { Job } from "../adapter.ts";
 import { keyOf } from "../own-state.ts";
 
@@ -7,6 +9,14 @@ export interface BackendBlock {
   readonly type: "local" | "s3";
   /** No credentials: a saved plan carries these settings. */
   readonly config: Readonly<Record<string, unknown>>;
+}
+
+/** With local state named by its path from a module's copy, which is the same wherever the checkout lies. */
+export function seenFrom(dir: string, projectRoot: string, backend: BackendBlock): BackendBlock {
+  const { path } = backend.config;
+  if (typeof path !== "string" || !contains(projectRoot, path)) return backend;
+  const real = join(realpathSync.native(projectRoot), relative(projectRoot, path));
+  return { ...backend, config: { path: relative(dir, real) } };
 }
 
 /** The backend that a job's tool works on. Reading and writing jobs get the same, and differ only in `-lock`. */

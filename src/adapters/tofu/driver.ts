@@ -11,10 +11,10 @@ import { inheritedInputs } from "./code/variables.ts";
 import { FileFinder } from "./files.ts";
 import { Initialiser } from "./initialise.ts";
 import { Programs } from "./program.ts";
-import { refuseUnsavedState } from "./rescue.ts";
+import { pushCommand, refuseUnsavedState } from "./rescue.ts";
 import { TofuSession } from "./session.ts";
 import type { Settings } from "./settings.ts";
-import { PUSH, StateReader } from "./snapshot.ts";
+import { StateReader } from "./snapshot.ts";
 import { lockHolder, mend, moveState, unlock } from "./state.ts";
 import { type Shared, WorkFolder } from "./work-folder.ts";
 
@@ -45,6 +45,7 @@ export function createDriver(host: DriverHost): Driver {
     },
     readState: (access) => states.snapshot(access),
     unpushed: (access, rescued) => states.unpushed(access, rescued),
+    pushable: (access, rescued) => states.pushable(access, rescued),
     lockHolder,
     unlock,
     mend,
@@ -52,7 +53,7 @@ export function createDriver(host: DriverHost): Driver {
     version: (settings, runner) => programs.version(textOf(settings.binary), runner),
     async prepare(job) {
       const settings = toPlain(job.settings) as Settings;
-      await refuseUnsavedState(job, [settings.binary ?? "tofu", ...PUSH]);
+      await refuseUnsavedState(job, pushCommand(settings.binary));
       const program = await programs.open(settings, job);
       return new TofuSession(shared, job, settings, await WorkFolder.open(shared, job, settings, program));
     },

@@ -18,32 +18,33 @@ const SIGNALLED = 128;
 const PROVIDER_DIED =
   /^(Plugin did not respond|Plugin error|Request cancelled) .*ApplyResourceChange|^rpc error: code = Unavailable/;
 
-/**
- * The error for an apply whose tool or provider died while it may have been making something. Undefined where the
- * state has all that was made. `recorded` gives the addresses in the state as it is now.
- */
-export async function killedApply(
-  ending: Ending,
+export interface Death {
+  readonly cause: string;
+  /** The resources at stake where only a provider died, as the tool then saves all the others. */
+  readonly during?: ReadonlySet<string>;
+}
+
+/** The error that lists what an apply may have made outside the state. Undefined where the state has it all. */
+export function atRisk(
+  { cause, during }: Death,
   changes: readonly Change[],
-  recorded: () => Promise<ReadonlySet<string>>,
-): Promise<Diagnostic | undefined> {
-  const death = deathOf(ending);
-  if (death === undefined) return undefined;
-  const held = await recorded();
-  const progress = progressOf(ending.output);
+  recorded: ReadonlySet<string>,
+  output: string,
+): Diagnostic | undefined {
+  const progress = progressOf(output);
   const lines = changes
-    .filter(({ address }) => !address.startsWith("output.") && (death.during?.has(address) ?? true))
+    .filter(({ address }) => !address.startsWith("output.") && (during?.has(address) ?? true))
     // A tool that outlives its provider may record a resource that it knows nothing of.
     .filter(
-      ({ address, action }) => action === "replace" || (action === "create" && (death.during || !held.has(address))),
+      ({ address, action }) => action === "replace" || (action === "create" && (during || !recorded.has(address))),
     )
     .map(({ address }) => `  ${address} (${progress.get(address) ?? "not reported as begun"})`);
   if (lines.length === 0) return undefined;
-  return error("tool-killed", [`${death.cause}. These may now exist outside the state:`, ...lines].join("\n"));
+  return error("tool-killed", [`${cause}. These may now exist outside the state:`, ...lines].join("\n"));
 }
 
-/** `during` names the resources at stake where only a provider died, as the tool then saves all the others. */
-function deathOf(ending: Ending): { readonly cause: string; readonly during?: ReadonlySet<string> } | undefined {
+/** Undefined where the tool and its providers ended in good order, with or without an error. */
+export function deathOf(ending: Ending): Death | undefined {
   const { command, exitCode, output, interrupted } = ending;
   const signal = Object.entries(constants.signals).find(([, number]) => SIGNALLED + number === exitCode)?.[0];
   // An interrupt ends the tool only before it has set up its handler, and so before any work.

@@ -30,6 +30,11 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
     /state data in S3 does not have the expected content/,
     "a write was cut off, or the state was replaced by hand: if it is the right one, run `stackctl unlock ID`",
   ],
+  [/locked provider .* does not match/, "update the lock file with `stackctl exec ID -- TOOL init -upgrade`"],
+  [
+    /^Failed to install provider.*checksums/,
+    "if the lock file was made on another platform, add this one with `stackctl exec ID -- TOOL providers lock`",
+  ],
   [/^Saved plan is stale/, "the state changed after the plan was made: run the command again"],
   [
     /^Invalid for_each argument.*[Ss]ensitive/,
@@ -78,7 +83,9 @@ export function diagnose(command: string, exitCode: number, output: string, plac
     const inCode = found.place && file !== undefined ? { file, line: found.place.line, column: 1 } : undefined;
     return error("tool-failed", clip(text), {
       at: places?.input(found) ?? inCode,
-      hint: HINTS.find(([pattern]) => pattern.test(found.flat))?.[1].replace("ID", places?.id ?? "ID"),
+      hint: HINTS.find(([pattern]) => pattern.test(found.flat))?.[1]
+        .replace("TOOL", command.replace(/ .*/, ""))
+        .replace("ID", places?.id ?? "ID"),
     });
   });
 }

@@ -1,7 +1,7 @@
 import { basename, resolve } from "node:path";
 import { Cancelled, Failure, failure } from "../../core/diagnostics.ts";
 import { kept } from "../../core/once.ts";
-import type { Env, Finished, Runner } from "../../host/runner.ts";
+import type { Env, Finished, Runner, RunOptions } from "../../host/runner.ts";
 import type { DriverHost, Workplace } from "../adapter.ts";
 import type { Flavour } from "./code/configuration.ts";
 import { diagnose, type Places } from "./messages.ts";
@@ -13,6 +13,8 @@ export interface Program {
   readonly flavour: Flavour;
   readonly env: Env;
   readonly runner: Runner;
+  /** Starts a process, once for a run. */
+  version(): Promise<string>;
 }
 
 interface Version {
@@ -53,7 +55,8 @@ export class Programs {
         hint: "run this stack with OpenTofu, or remove tofu.encryption",
       });
     }
-    return { path, flavour, env: cleaned(place.env), runner: place.runner };
+    const version = async (): Promise<string> => (await this.version(binary, place.runner)).version;
+    return { path, flavour, env: cleaned(place.env), runner: place.runner, version };
   }
 
   #path(binary = "tofu"): string {
@@ -69,7 +72,7 @@ function cleaned(env: Env): Env {
 export function invoke(
   { path, env, runner }: Program,
   [subcommand, ...args]: readonly [string, ...string[]],
-  options: { readonly cwd: string; readonly capture?: boolean; readonly live?: boolean },
+  options: Omit<RunOptions, "env">,
 ): Promise<Finished> {
   const quiet = { ...env, TF_IN_AUTOMATION: "1", TF_INPUT: "0" };
   return runner.run(path, [...subcommand.split(" "), "-no-color", ...args], { ...options, env: quiet });

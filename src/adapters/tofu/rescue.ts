@@ -1,39 +1,98 @@
-import { randomUUID } from "node:crypto";
-import { rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { randomBytes } from "node:crypto";
+import { renameSync, rmSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
-import { makePrivateFolder } from "../../host/data-dir.ts";
-import { readIfThere, statOf, writeIfChanged } from "../../host/files.ts";
+import { readIfThere, statOf } from "../../host/files.ts";
 import type { Job } from "../adapter.ts";
+import { keyOf } from "../own-state.ts";
 import { pushHint } from "../push-hint.ts";
+import { inLastFolder, isWhole, keepRescued, moveToRescue } from "../rescue-files.ts";
+import { ERRORED_STATE } from "./index.ts";
 
 type RescuePlace = Pick<Job, "id" | "workDir" | "rescueFile">;
 
-/** Names the folder that the tool last ran in, which moves when the stack's source does. */
-const LAST_FOLDER = "last-folder";
+const LEAST_RESERVE = 512 * 1024;
+const MOST_RESERVE = 64 * 2 ** 20;
+/** A plan file holds the state compressed. */
+const RESERVE_PER_PLAN_BYTE = 20;
 
-export function rememberFolder({ workDir }: RescuePlace, fromWorkDir: string): void {
-  writeIfChanged(join(workDir, LAST_FOLDER), fromWorkDir);
-}
-
-/** Moves state that the tool could not save out of the work folder, and says where to. It overwrites nothing. */
-export async function rescueState({ workDir, rescueFile }: RescuePlace): Promise<string | undefined> {
-  const folder = readIfThere(join(workDir, LAST_FOLDER))?.toString() ?? "";
-  const errored = join(workDir, folder, "errored.tfstate");
-  const bytes = readIfThere(errored);
-  if (bytes === undefined) return undefined;
-  const target = statOf(rescueFile) === undefined ? rescueFile : `${rescueFile}.${randomUUID()}`;
-  makePrivateFolder(dirname(target));
-  await writeFile(target, bytes, { mode: 0o600, flag: "wx", flush: true });
-  await rm(errored);
-  return target;
+/** By the program's name alone: `exec` runs in the module's folder, and has the program's own folder on its PATH. */
+export function pushCommand(binary = "tofu"): string[] {
+  return [basename(binary), "state", "push"];
 }
 
 /** Refuses to go on from a run that left the only copy of its state in the work folder. */
-export async function refuseUnsavedState(place: RescuePlace, pushCommand: readonly string[]): Promise<void> {
-  const file = await rescueState(place);
+export async function refuseUnsavedState(place: RescuePlace, push: readonly string[]): Promise<void> {
+  const file = moveToRescue(inLastFolder(place.workDir, ERRORED_STATE), place.rescueFile);
   if (file === undefined) return;
-  throw failure("state-not-saved", `the state of ${place.id} could not be saved, and is now in ${file}`, {
-    hint: pushHint(place.id, pushCommand, file),
+  const problem = `the state of ${place.id} could not be saved`;
+  if (isWhole(readIfThere(file))) {
+    throw failure("state-not-saved", `${problem}, and is now in ${file}`, {
+      hint: pushHint(place.id, push, file),
+    });
+  }
+  throw failure("state-not-saved", `${problem}, and its copy in ${file} is empty or cut off`, {
+    hint: `run \`stackctl plan ${place.id}\` to see what the state lacks`,
   });
+}
+
+/** Holds disk space while the tool works, so that a rescue file and a receipt fit afterwards if the disk fills. */
+export async function withReserve<T>(privateDir: string, planFile: string, work: () => Promise<T>): Promise<T> {
+  const file = join(privateDir, "reserve");
+  const size = LEAST_RESERVE + RESERVE_PER_PLAN_BYTE * (statOf(planFile)?.size ?? 0);
+  try {
+    // Zeros would take no room on a file system that compresses.
+    writeFileSync(file, randomBytes(Math.min(size, MOST_RESERVE)));
+  } catch {
+    // The tool needs what little room there is.
+    rmSync(file, { force: true });
+  }
+  return work().finally(() => rmSync(file, { force: true }));
+}
+
+/** What is left of an apply that could not save its state. */
+export interface Unsaved {
+  /** Undefined where no copy is whole. */
+  readonly state?: Buffer;
+  /** Undefined where no disk took it. */
+  readonly file?: string;
+}
+
+/** Keeps the newest state after a failed apply. Undefined where there is no sign that the backend lacks it. */
+export function rescueAfterApply(job: Job, printed: Buffer | undefined): Unsaved | undefined {
+  const errored = inLastFolder(job.workDir, ERRORED_STATE);
+  const written = readIfThere(errored);
+  const wasCutOff = restoreLocalState(job);
+  if (isWhole(written)) return { state: written, file: moveToRescue(errored, job.rescueFile) };
+  rmSync(errored, { force: true });
+  if (!isWhole(printed)) return written || printed || wasCutOff ? {} : undefined;
+  const state = withNextSerial(printed);
+  return { state, file: keepRescued(job.rescueFile, state) };
+}
+
+/** The tool may print new state under the old serial, and then refuses to push it. */
+function withNextSerial(state: Buffer): Buffer {
+  const header = /^(\{\s*"version":[^{]*?"serial": ?)(\d+)/;
+  return Buffer.from(state.toString().replace(header, (_, before, serial) => `${before}${Number(serial) + 1}`));
+}
+
+/**
+ * The tool overwrites local state in place, so a full disk leaves it cut off, and nothing can then be pushed over it.
+ * Its backup is whole by then, and a rename needs no room. Says whether the state was cut off.
+ */
+function restoreLocalState(job: Job): boolean {
+  const { backend } = job.store;
+  if (backend.kind !== "local") return false;
+  const file = join(backend.dir, keyOf(job));
+  const state = readIfThere(file);
+  // Where there was no state, the tool makes an empty file just to lock it.
+  if (state === undefined || (state.length === 0 && !job.state.exists) || isWhole(state)) return false;
+  if (!job.state.exists) rmSync(file);
+  else if (versionOf(readIfThere(`${file}.backup`)) === job.state.version) renameSync(`${file}.backup`, file);
+  return true;
+}
+
+function versionOf(state: Buffer | undefined): string | undefined {
+  const { lineage, serial } = isWhole(state) ? JSON.parse(state.toString()) : { lineage: "", serial: "" };
+  return `${lineage}/${serial}`;
 }

@@ -1,26 +1,20 @@
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
-import { toPlain } from "../../core/json.ts";
-import { kept } from "../../core/once.ts";
-import { sha256 } from "../../host/hashing.ts";
 import type { DriverHost, StateAccess, StateSnapshot } from "../adapter.ts";
-import { withEncryption } from "./encryption.ts";
-import { toolErrors } from "./messages.ts";
-import { invoke, type Programs } from "./program.ts";
-import type { Settings } from "./settings.ts";
-import { parseState, readStateBytes, type StateContent, type StateFile } from "./state.ts";
-
-export const PUSH: readonly string[] = ["state", "push"];
+import { Decrypter, settingOf } from "./decrypt.ts";
+import type { Programs } from "./program.ts";
+import { pushCommand } from "./rescue.ts";
+import { parseState, readStateBytes, type StateFile } from "./state.ts";
 
 /** Reads state straight from the store. Only encrypted state needs the tool. */
 export class StateReader {
-  readonly #decrypted = new Map<string, Promise<StateContent>>();
+  readonly #decrypter: Decrypter;
 
   constructor(
-    private readonly programs: Programs,
-    private readonly host: Pick<DriverHost, "addSecret" | "env">,
-  ) {}
+    programs: Programs,
+    private readonly host: Pick<DriverHost, "addSecret" | "env" | "projectRoot">,
+  ) {
+    this.#decrypter = new Decrypter(programs, host);
+  }
 
   async snapshot(access: StateAccess): Promise<StateSnapshot> {
     const bytes = await readStateBytes(access);
@@ -34,7 +28,7 @@ export class StateReader {
       outputs: async () => {
         if (content === undefined) {
           throw failure("encrypted-state", `${access.location.uri} is encrypted, and ${access.id} has no key for it`, {
-            hint: "set tofu.encryption, or TF_ENCRYPTION if the state was encrypted outside stackctl",
+            hint: "give it the key that the state was written with: in tofu.encryption, the module's encryption block or TF_ENCRYPTION",
           });
         }
         this.host.addSecret(content.outputs);
@@ -55,47 +49,20 @@ export class StateReader {
     const caughtUp =
       current?.lineage === rescued.lineage ? current.serial >= rescued.serial : current?.content !== undefined;
     const pushed = caughtUp && (rescued.content?.instances ?? []).every((instance) => held.has(instance));
-    return pushed ? undefined : [(await settingOf(access, "binary")) ?? "tofu", ...PUSH];
+    return pushed ? undefined : pushCommand(await settingOf(access, "binary"));
+  }
+
+  /** The tool encrypts state that it could not save, and pushes only plain state. */
+  async pushable(access: StateAccess, rescued: Buffer): Promise<string | undefined> {
+    const name = `the rescue file of ${access.id}`;
+    const isPlain = parseState(rescued.toString(), name).content !== undefined;
+    return isPlain ? undefined : this.#decrypter.decrypt(access, rescued, name);
   }
 
   async #open(access: StateAccess, bytes: Buffer, name: string): Promise<StateFile> {
     const state = parseState(new TextDecoder().decode(bytes), name);
     if (state.content !== undefined) return state;
-    const encryption = await settingOf(access, "encryption");
-    if (encryption === undefined && !this.host.env.TF_ENCRYPTION) return state;
-    const digest = sha256(JSON.stringify([encryption, bytes.toString()]));
-    return {
-      ...state,
-      content: await kept(this.#decrypted, digest, () => this.#decrypt(access, bytes, name, encryption)),
-    };
+    const text = await this.#decrypter.decrypt(access, bytes, name);
+    return text === undefined ? state : { ...state, content: parseState(text, name).content };
   }
-
-  /** In a folder with nothing but a copy of the state, which needs no `init` and can't touch the original. */
-  async #decrypt(
-    access: StateAccess,
-    bytes: Buffer,
-    name: string,
-    encryption: Settings["encryption"],
-  ): Promise<StateContent> {
-    const place = await access.workplace();
-    const plain = await this.programs.open({ binary: await settingOf(access, "binary"), encryption }, place);
-    const program = await withEncryption(plain, encryption, { ...place, store: access.store });
-    const cwd = await mkdtemp(join(place.privateDir, "state-"));
-    await writeFile(join(cwd, "terraform.tfstate"), bytes, { mode: 0o600 });
-    const result = await invoke(program, ["state pull"], { cwd, capture: true });
-    await rm(cwd, { recursive: true });
-    const content = result.exitCode === 0 ? parseState(result.stdout, name).content : undefined;
-    if (content !== undefined) return content;
-    throw failure(
-      "encrypted-state",
-      `can't decrypt ${name}\n${toolErrors(result.tail)[0]?.text ?? result.tail.trim()}`,
-      {
-        hint: "tofu.encryption must have the passphrase or key that the state was written with",
-      },
-    );
-  }
-}
-
-async function settingOf<K extends keyof Settings>(access: StateAccess, key: K): Promise<Settings[K]> {
-  return (toPlain((await access.setting(key)) ?? null) ?? undefined) as Settings[K];
 }

@@ -1,38 +1,37 @@
-import { realpathSync, writeFileSync } from "node:fs";
-import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
-import { failure } from "../../core/diagnostics.ts";
+import { Failure, failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, mapEntries, reveal, Secret, type Value, type ValueMap } from "../../core/values.ts";
-import { contains, readIfThere, statOf } from "../../host/files.ts";
+import { statOf } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
-import type { DriverHost, Job } from "../adapter.ts";
-import { copyModule } from "../work-copy.ts";
-import type { BackendBlock } from "./backend.ts";
-import { recordBackend } from "./backend-record.ts";
-import { CODE_FILE, type CodeReader, type Configuration, isJson, modulesOf } from "./code/configuration.ts";
-import { readsOf } from "./code/reads.ts";
-import { escapeTemplate } from "./code/syntax.ts";
+import type { DriverHost, Job, WorkCopy } from "../adapter.ts";
+import { rememberFolder } from "../rescue-files.ts";
+import { type BackendBlock, seenFrom } from "./backend.ts";
+import { isRecordedApart, markRecordedApart, recordBackend, selectDefaultWorkspace } from "./backend-record.ts";
+import { type CodeReader, type Configuration, isJson } from "./code/configuration.ts";
 import { typedFor } from "./code/variables.ts";
-import { withEncryption } from "./encryption.ts";
+import { dropChecksums, moveDataBack, moveDataOut } from "./data-folder.ts";
+import { refuseTwoKeys, withEncryption } from "./encryption.ts";
 import {
-  DATA_DIR,
+  BACKEND_RECORD,
   type Initialiser,
   installedModules,
-  LOCK_FILE,
   NEEDS_INIT,
   recordModule,
   type Staged,
 } from "./initialise.ts";
-import { type Places, toolErrors } from "./messages.ts";
+import { LockFile } from "./lock-file.ts";
+import { toolErrors } from "./messages.ts";
+import { backendSettings, JSON_OVERRIDE, jsonOverride, NATIVE_OVERRIDE, nativeOverride, OURS } from "./override.ts";
+import { type OwnFolder, ownFolderOf } from "./own-folder.ts";
+import { placesOf } from "./places.ts";
 import { PREVIEW_DIR, PREVIEW_MODULE, type Rewrite } from "./preview.ts";
 import type { Program } from "./program.ts";
-import { rememberFolder } from "./rescue.ts";
 import { SecretOutputs } from "./secret-outputs.ts";
 import type { Settings } from "./settings.ts";
-
-/** Sorts after the module's own override and variable files, and so wins. */
-const OURS = "zzzz_stackctl";
+import { variablesForLoading, variablesInEnvironment } from "./variable-sources.ts";
 
 /** What the stacks of a run share. */
 export interface Shared {
@@ -45,103 +44,79 @@ export interface Layout {
   /** Without one, the tool is left with no state at all. */
   readonly backend?: BackendBlock;
   readonly rewrite?: Rewrite;
-  /** Has the tool find the variables by itself, for commands whose arguments are not ours. */
-  readonly autoVariables?: boolean;
+  /** For a user's own command: the tool finds the variables by itself, and a failed `init` is left for it to mend. */
+  readonly forExec?: boolean;
 }
 
-/** Lays out a stack's private copy of its module. */
+interface Parts {
+  readonly copy: WorkCopy;
+  readonly code: Configuration;
+  readonly own: OwnFolder;
+  readonly secretOutputs: SecretOutputs;
+}
+
+/** Readies a stack's private copy of its module for the tool. */
 export class WorkFolder {
+  readonly code: Configuration;
+  readonly lockFile: LockFile;
   /** The inputs that the module declares, split by whether any leaf is unknown. */
   readonly known: ValueMap;
   readonly unknown: ValueMap;
+  /** Whether the code can see what we add to its folder. That must then be the same in every checkout. */
+  readonly #exposed: boolean;
+  readonly #overrideFile: string;
+  #installed: ReadonlyMap<string, string> = new Map();
 
   private constructor(
     private readonly shared: Shared,
     private readonly job: Job,
     private readonly settings: Settings,
     private readonly program: Program,
-    readonly code: Configuration,
-    private readonly secretOutputs: SecretOutputs,
+    private readonly parts: Parts,
   ) {
+    const { code, copy, own } = parts;
     const inputs = declaredInputs(job, code);
+    this.code = code;
+    this.lockFile = new LockFile(job, copy, shared.host.projectRoot, settings.lock_file);
     this.known = Object.fromEntries(inputs.filter(([, value]) => !hasUnknown(value)));
     this.unknown = Object.fromEntries(inputs.filter(([, value]) => hasUnknown(value)));
+    this.#exposed = own.isReadWhole || own.lists(JSON_OVERRIDE) || own.lists(BACKEND_RECORD);
+    // What leaves a module's own code out of a zip or a list mostly goes by `.tf`.
+    this.#overrideFile = this.#exposed ? NATIVE_OVERRIDE : JSON_OVERRIDE;
   }
 
   static async open(shared: Shared, job: Job, settings: Settings, program: Program): Promise<WorkFolder> {
-    const code = await shared.reader.read({ ...job.module, flavour: program.flavour });
+    const { projectRoot } = shared.host;
+    const copy = await job.copy();
+    // An earlier session of this run may have rewritten the code for a preview.
+    copy.add({});
+    rememberFolder(job.workDir, relative(realpathSync.native(job.workDir), copy.dir));
+    const module = { dir: copy.dir, generated: job.module.generated };
+    const varFiles = (settings.var_files ?? []).map((name) => resolve(copy.projectDir, name));
+    const given = { inputs: job.inputs, varFiles };
+    const code = await shared.reader.read({ ...module, flavour: program.flavour, given });
     if (code.files.length === 0) {
       // With our override file alone, the tool would plan to delete everything.
-      throw failure(
-        "empty-module",
-        `${relative(shared.host.projectRoot, job.module.dir)} has no code for ${program.flavour}`,
-        {
-          hint: "check the stack's source and tool",
-          at: job.positionOf(["source"]),
-        },
-      );
+      throw failure("empty-module", `${relative(projectRoot, job.module.dir)} has no code for ${program.flavour}`, {
+        hint: "check the stack's source and tool",
+        at: job.positionOf(["source"]),
+      });
     }
+    if (settings.encryption !== undefined) refuseTwoKeys(code, job, projectRoot);
     const secret = declaredInputs(job, code).flatMap(([name, value]) => (hasSecret(value) ? [name] : []));
-    return new WorkFolder(shared, job, settings, program, code, await SecretOutputs.find(code, secret, job.workDir));
+    const secretOutputs = await SecretOutputs.find(code, secret, job.workDir);
+    const own = ownFolderOf(code, await shared.reader.variableFiles.valuesFor(module, given));
+    return new WorkFolder(shared, job, settings, program, { copy, code, own, secretOutputs });
   }
 
-  /** Where the user keeps the lock file, whether or not there is one. */
-  get lockFile(): string {
-    const { lock_file } = this.settings;
-    return lock_file === undefined
-      ? join(this.job.module.dir, LOCK_FILE)
-      : resolve(this.shared.host.projectRoot, lock_file);
+  /** Whether a `fileset` lists a file that a preview has to change, and so would give another result than the apply. */
+  get listsWhatPreviewsChange(): boolean {
+    const rewritten = Object.keys(this.unknown).length > 0 ? this.code.files.map(({ name }) => name) : [];
+    return [this.#overrideFile, ...rewritten].some((name) => this.parts.own.lists(name));
   }
 
-  async stage({ backend, rewrite, autoVariables }: Layout): Promise<Staged> {
-    const { job, code } = this;
-    // The key is left alone where there is no state to read or write: it may be out of reach, or not made yet.
-    const hasState = backend !== undefined && (job.backendReady || job.state.exists);
-    const program = await withEncryption(this.program, hasState ? this.settings.encryption : undefined, job);
-    const values = mapEntries(this.known, (value, name) => {
-      const variable = code.named.get(`variable.${name}`);
-      return variable ? typedFor(variable, reveal(value)) : value;
-    });
-    const inputs = {
-      path: join(job.privateDir, "inputs.tfvars.json"),
-      text: oneInputALine({ ...values, ...rewrite?.values }),
-    };
-    writeFileSync(inputs.path, inputs.text, { mode: 0o600 });
-    const userFiles = await this.#varFiles();
-    const varFiles = [...userFiles, inputs];
-
-    const generated: Record<string, Value> = {
-      ...job.module.generated,
-      [`${OURS}_override.tf.json`]: this.#override(backend, rewrite),
-    };
-    for (const [name, text] of Object.entries(rewrite?.root ?? {})) {
-      generated[name] = hasSecret(job.module.generated[name] ?? null) ? new Secret(text) : text;
-    }
-    for (const [index, { path, text }] of autoVariables ? varFiles.entries() : []) {
-      generated[`${OURS}_${String(index).padStart(3, "0")}.auto.tfvars${isJson(path) ? ".json" : ""}`] = new Secret(
-        text,
-      );
-    }
-    const dir = await this.#copy(generated);
-
-    const plain = Object.entries(this.known).filter(([, value]) => !hasSecret(value));
-    const args = varFiles.map(({ path }) => `-var-file=${path}`);
-    const staged: Staged = {
-      program,
-      dir,
-      code,
-      lock: readIfThere(this.lockFile) ?? readIfThere(join(job.module.dir, LOCK_FILE)),
-      variables: {
-        args,
-        forLoading: program.flavour === "tofu" ? args : [],
-        text: stringifyJson([Object.fromEntries(plain), userFiles.map(({ text }) => text)]),
-      },
-      places: this.#places(dir, Object.keys(values)),
-    };
-    await this.shared.initialiser.ensure(staged);
-    if (rewrite !== undefined) await addPreviewModule(dir, rewrite);
-    recordBackend(dir, backend);
-    return staged;
+  stage(layout: Layout): Promise<Staged> {
+    return this.#stage(layout, false);
   }
 
   /** Runs a command that changes nothing, and again after mending what it complains of, where that is ours to mend. */
@@ -155,81 +130,130 @@ export class WorkFolder {
       const result = await command(staged);
       const errors = result.exitCode === 1 ? toolErrors(result.tail) : [];
       if (!initialised && errors.some(({ summary }) => NEEDS_INIT.test(summary))) {
-        await this.shared.initialiser.run(staged, [layout.backend ? "-lock=false" : "-backend=false"]);
+        staged = await this.#stage(layout, true);
         initialised = true;
-      } else if (await this.secretOutputs.learn(errors)) staged = await this.stage(layout);
+      } else if (await this.parts.secretOutputs.learn(errors)) staged = await this.stage(layout);
       else return { staged, result };
     }
   }
 
   /** The code with the modules that `init` fetched or chose. */
   async installedCode({ dir }: Staged): Promise<Configuration> {
-    const installed = installedModules(dir);
-    return this.shared.reader.read({ dir, generated: {}, flavour: this.program.flavour, installed });
+    return this.shared.reader.read({ dir, generated: {}, flavour: this.program.flavour, installed: this.#installed });
   }
 
-  async #copy(generated: ValueMap): Promise<string> {
+  async #stage(layout: Layout, needsInit: boolean): Promise<Staged> {
+    const { dir } = this.parts.copy;
+    const { projectRoot } = this.shared.host;
+    const backend = layout.backend && seenFrom(dir, projectRoot, layout.backend);
+    // The stand-in for a missing backend is only for previews, and is never worth an `init`.
+    const apart = this.#exposed && this.job.backendReady ? backend : undefined;
+    const staged = await this.#layOut({ ...layout, backend: apart ? { ...apart, config: {} } : backend });
+    const outside = join(this.job.workDir, "data");
+    moveDataBack(dir, outside);
+    selectDefaultWorkspace(dir);
+    try {
+      await this.#initialise(staged, layout, apart, needsInit);
+    } catch (thrown) {
+      if (!layout.forExec || !(thrown instanceof Failure)) throw thrown;
+    }
+    if (apart === undefined) recordBackend(dir, backend);
+    if (!this.#exposed) return staged;
+
+    if (staged.lock === undefined) dropChecksums(dir);
+    moveDataOut(dir, outside);
+    const env = { ...staged.program.env, TF_DATA_DIR: outside, ...(layout.forExec && variablesInEnvironment(staged)) };
+    return { ...staged, program: { ...staged.program, env } };
+  }
+
+  /** `apart` is a backend whose settings are not in the override file. */
+  async #initialise(
+    staged: Staged,
+    layout: Layout,
+    apart: BackendBlock | undefined,
+    needsInit: boolean,
+  ): Promise<void> {
+    const { initialiser } = this.shared;
+    const { dir } = staged;
+    const { backend, rewrite } = layout;
+    rmSync(join(dir, PREVIEW_DIR), { recursive: true, force: true });
+    await initialiser.ensure(staged);
+    if (rewrite !== undefined) await addPreviewModule(dir, rewrite);
+    if (apart !== undefined && (needsInit || !isRecordedApart(dir, apart))) {
+      const file = join(this.job.privateDir, "settings.tfbackend");
+      writeFileSync(file, backendSettings(apart.config), { mode: 0o600 });
+      await initialiser.run(staged, ["-lock=false", `-backend-config=${file}`]);
+      markRecordedApart(dir, apart);
+    } else if (needsInit) await initialiser.run(staged, [backend ? "-lock=false" : "-backend=false"]);
+    this.#installed = installedModules(dir);
+  }
+
+  /** Writes the variables, and lays our files over the module. */
+  async #layOut({ backend, rewrite, forExec }: Layout): Promise<Staged> {
     const { job, code } = this;
-    const called = [...new Set(modulesOf(code).map(({ dir }) => dir))];
-    const dir = await copyModule({ ...job.module, generated }, job.workDir, {
-      copy: called.filter((folder) => statOf(folder)?.isDirectory()),
-      reach: readsOf(code).map(({ path }) => path),
-      // Files that resources wrote stay, as they would in the module's own folder. Nothing that steers the tool does.
-      keepMade: (name) => !CODE_FILE.test(name) && !/\.tfvars(\.json)?$/.test(name),
-      privateDir: job.privateDir,
+    const { copy } = this.parts;
+    // The key is left alone where there is no state to read or write: it may be out of reach, or not made yet.
+    const hasState = backend !== undefined && (job.backendReady || job.state.exists);
+    const program = await withEncryption(this.program, hasState ? this.settings.encryption : undefined, job);
+    const values = mapEntries(this.known, (value, name) => {
+      const variable = code.named.get(`variable.${name}`);
+      return variable ? typedFor(variable, reveal(value)) : value;
     });
-    rememberFolder(job, relative(job.workDir, dir));
-    return realpathSync.native(dir);
+    const inputs = {
+      path: join(job.privateDir, "inputs.tfvars.json"),
+      text: oneInputALine({ ...values, ...rewrite?.values }),
+    };
+    writeFileSync(inputs.path, inputs.text, { mode: 0o600 });
+    const userFiles = this.#varFiles();
+    const varFiles = [...userFiles, inputs];
+
+    const added: Record<string, Value> = { [this.#overrideFile]: this.#override(backend, rewrite) };
+    for (const [name, text] of Object.entries(rewrite?.root ?? {})) {
+      added[name] = hasSecret(job.module.generated[name] ?? null) ? new Secret(text) : text;
+    }
+    for (const [index, { path, text }] of forExec && !this.#exposed ? varFiles.entries() : []) {
+      added[`${OURS}_${String(index).padStart(3, "0")}.auto.tfvars${isJson(path) ? ".json" : ""}`] = new Secret(text);
+    }
+    copy.add(added);
+
+    const plain = Object.entries(this.known).filter(([, value]) => !hasSecret(value));
+    const args = varFiles.map(({ path }) => `-var-file=${path}`);
+    return {
+      program,
+      dir: copy.dir,
+      code,
+      lock: this.lockFile.content,
+      variables: {
+        args,
+        forLoading: variablesForLoading(program.flavour, code, args),
+        text: stringifyJson([Object.fromEntries(plain), userFiles.map(({ text }) => text)]),
+      },
+      places: placesOf(job, copy, this.shared.host.projectRoot, Object.keys(values)),
+    };
   }
 
   #override(backend: BackendBlock | undefined, rewrite: Rewrite | undefined): string {
-    const sensitive = (names: Iterable<string>): object | undefined => {
-      const entries = [...names].map((name) => [name, { sensitive: true }]);
-      return entries.length > 0 ? Object.fromEntries(entries) : undefined;
-    };
+    const { own, secretOutputs } = this.parts;
     const inputs = Object.entries(rewrite === undefined ? { ...this.known, ...this.unknown } : this.known);
+    const isPreview = rewrite !== undefined || (backend !== undefined && !this.job.backendReady);
     const override = {
-      terraform: backend && { backend: { [backend.type]: backend.config } },
-      variable: sensitive(inputs.flatMap(([name, value]) => (hasSecret(value) ? [name] : []))),
-      output: sensitive(this.secretOutputs.names),
+      backend,
+      variables: inputs.flatMap(([name, value]) => (hasSecret(value) ? [name] : [])),
+      outputs: [...secretOutputs.names],
+      archives: isPreview ? own.archives : [],
     };
-    // A backend's strings are templates to OpenTofu, and plain text to Terraform.
-    const text = JSON.stringify(override, null, 2);
-    return this.program.flavour === "tofu" ? escapeTemplate(text) : text;
+    return this.#exposed ? nativeOverride(override) : jsonOverride(override, this.program.flavour);
   }
 
-  #varFiles(): Promise<{ readonly path: string; readonly text: string }[]> {
-    const files = (this.settings.var_files ?? []).map(async (name) => {
-      const path = resolve(this.shared.host.projectRoot, name);
-      if (statOf(path)?.isFile()) return { path, text: new TextDecoder().decode(await readFile(path)) };
+  #varFiles(): { readonly path: string; readonly text: string }[] {
+    return (this.settings.var_files ?? []).map((name) => {
+      const path = resolve(this.parts.copy.projectDir, name);
+      if (statOf(path)?.isFile()) return { path, text: new TextDecoder().decode(readFileSync(path)) };
       throw failure("missing-file", `the variable file ${name} does not exist`, {
         hint: "paths are relative to the project's root",
         at: this.job.positionOf(["tofu", "var_files"]),
       });
     });
-    return Promise.all(files);
-  }
-
-  #places(dir: string, inputs: readonly string[]): Places {
-    const { job } = this;
-    const { projectRoot } = this.shared.host;
-    return {
-      id: job.id,
-      file: (path) => {
-        const full = resolve(dir, path);
-        const ours = [job.privateDir, join(dir, DATA_DIR)].some((folder) => contains(folder, full));
-        if (ours || path.startsWith(OURS) || path.startsWith(PREVIEW_MODULE)) return undefined;
-        return Object.hasOwn(job.module.generated, path)
-          ? undefined
-          : relative(projectRoot, resolve(job.module.dir, path));
-      },
-      input: ({ flat }) => {
-        const line = /inputs\.tfvars\.json(?: line |:)(\d+)/.exec(flat)?.[1];
-        const name =
-          /^Invalid value for (?:input )?variable.*?\bvar\.([\w-]+)/.exec(flat)?.[1] ?? inputs[Number(line) - 2];
-        return name !== undefined && Object.hasOwn(job.inputs, name) ? job.positionOf(["inputs", name]) : undefined;
-      },
-    };
   }
 }
 
@@ -246,7 +270,6 @@ function oneInputALine(values: ValueMap): string {
 
 async function addPreviewModule(dir: string, { child }: Rewrite): Promise<void> {
   const folder = join(dir, PREVIEW_DIR);
-  await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true });
   await Promise.all(Object.entries(child).map(([name, text]) => writeFile(join(folder, name), text)));
   await recordModule(dir, PREVIEW_MODULE, PREVIEW_DIR);

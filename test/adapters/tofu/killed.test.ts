@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { addressesIn, killedApply } from "../../../src/adapters/tofu/killed.ts";
+import { addressesIn, atRisk, deathOf } from "../../../src/adapters/tofu/killed.ts";
 import type { Change } from "../../../src/core/results.ts";
 import { BINARIES, problems, tofuRig } from "./rig.ts";
 
@@ -54,8 +54,8 @@ it.each([
   ["an ordinary error", 1, "Error: denied\n\n  with a.new,\n", false, CHANGES, undefined],
   ["an interrupt as it starts", 130, "", true, CHANGES, undefined],
   ["a kill with nothing to create", 137, "", false, CHANGES.slice(3), undefined],
-])("judges %s", async (_, exitCode, output, interrupted, changes, listed) => {
-  const ending = { command: "tofu apply", exitCode, output, interrupted };
-  const found = await killedApply(ending, changes, async () => addressesIn(Buffer.from(STATE)));
+])("judges %s", (_, exitCode, output, interrupted, changes, listed) => {
+  const death = deathOf({ command: "tofu apply", exitCode, output, interrupted });
+  const found = death && atRisk(death, changes, addressesIn(Buffer.from(STATE)), output);
   expect(found?.message.match(/(?<=^ {2})\S+/gm)).toEqual(listed);
 });

@@ -153,7 +153,7 @@ describe.each(BINARIES)("with %s", (binary) => {
   });
 });
 
-it("reads outside the module as the bare tool does, keeps files that resources wrote, and finds drift", async () => {
+it("reads outside the module as the bare tool does, and finds drift", async () => {
   const main = (text: string) => `
     resource "local_file" "page" {
       for_each = fileset("\${path.module}/../../site", "**")
@@ -163,10 +163,12 @@ it("reads outside the module as the bare tool does, keeps files that resources w
   const rig = await tofuRig({ "modules/web/main.tf": main("one"), "site/a.html": "", "site/deep/b.html": "" });
   const stack = { source: "modules/web" };
   expect((await rig.apply(stack)).plan.changes).toHaveLength(2);
+  // Delivering what an apply wrote is the engine's part.
+  writeFiles(rig.root, { "modules/web/out/a.html": "one", "modules/web/out/deep/b.html": "one" });
   writeFiles(rig.root, { "modules/web/main.tf": main("not applied yet") });
   expect((await (await rig.session(stack)).drift()).changes).toEqual([]);
 
-  rmSync(join(rig.root, ".stackctl/work/dev.app/tree/modules/web/out/a.html"));
+  rmSync(join(rig.root, "modules/web/out/a.html"));
   const drift = await (await rig.session({ ...stack, access: "read" })).drift();
   expect(actions(drift)).toEqual(['delete local_file.page["a.html"]']);
   expect(spanText(drift.display)).toContain("was deleted");
@@ -257,16 +259,16 @@ it("rescues state that the tool could not save, also after a killed run whose so
     "module/main.tf": ECHO,
     "moved/main.tf": ECHO,
     "bin/tofu":
-      '#!/bin/sh\n[ "$1" = apply ] || exec tofu "$@"\necho unsaved > errored.tfstate\necho "Error: Failed to save state" >&2\nexit 1',
+      '#!/bin/sh\n[ "$1" = apply ] || exec tofu "$@"\necho {} > errored.tfstate\necho "Error: Failed to save state" >&2\nexit 1',
   });
   const job = await rig.job({ settings: { binary: "bin/tofu" } });
   const session = await rig.driver.prepare(job);
   await expect(session.apply((await session.plan("normal")) as any)).rejects.toThrow(UnsavedState);
-  expect(readFileSync(job.rescueFile, "utf8")).toBe("unsaved\n");
+  expect(readFileSync(job.rescueFile, "utf8")).toBe("{}\n");
 
-  writeFileSync(join(job.workDir, "tree/module/errored.tfstate"), "second");
+  writeFileSync(join(job.workDir, "tree/module/errored.tfstate"), '{"serial":2}');
   const [refusal] = await problems(rig.session({ source: "moved" }));
   expect(refusal?.code).toBe("state-not-saved");
-  expect(readFileSync(refusal!.message.split(" ").at(-1)!, "utf8")).toBe("second");
-  expect(readFileSync(job.rescueFile, "utf8")).toBe("unsaved\n");
+  expect(readFileSync(refusal!.message.split(" ").at(-1)!, "utf8")).toBe('{"serial":2}');
+  expect(readFileSync(job.rescueFile, "utf8")).toBe("{}\n");
 });

@@ -1,0 +1,58 @@
+import { readdirSync } from "node:fs";
+import type { Env } from "../../host/runner.ts";
+import { shellWord } from "../push-hint.ts";
+import { blocksOf, type Configuration, type Flavour } from "./code/configuration.ts";
+import { attribute, isTrue } from "./code/syntax.ts";
+import { AUTO_VARIABLES } from "./code/variable-files.ts";
+import { encryptionBlocks } from "./encryption.ts";
+import type { Staged } from "./initialise.ts";
+
+/** The var files for a command that only loads the code. Terraform takes them since it has `const` variables. */
+export function variablesForLoading(flavour: Flavour, code: Configuration, args: readonly string[]): readonly string[] {
+  return flavour === "tofu" || declares(code, "const") ? args : [];
+}
+
+/**
+ * The var files to give again beside a saved plan. Older tools refuse them, and have neither `ephemeral` nor `const`.
+ * OpenTofu 1.11 reads the module's own var files and `TF_VAR_*` again, and fails unless the result is what it planned.
+ */
+export async function variablesAtApply({ program, dir, code, variables }: Staged): Promise<readonly string[]> {
+  if (declares(code, "ephemeral") || declares(code, "const")) return variables.args;
+  if (program.flavour === "terraform") return [];
+  const readsAgain =
+    Object.keys(program.env).some((name) => name.startsWith("TF_VAR_")) ||
+    readdirSync(dir).some((name) => AUTO_VARIABLES.test(name)) ||
+    encryptionBlocks(code).length > 0;
+  if (!readsAgain) return [];
+  const [major = 0, minor = 0] = (await program.version()).split(".").map(Number);
+  return major > 1 || minor >= 11 ? variables.args : [];
+}
+
+function declares(code: Configuration, quality: "ephemeral" | "const"): boolean {
+  return [...blocksOf(code, "variable").values()].some(({ body }) => isTrue(attribute(body, quality)));
+}
+
+const COMMANDS = ["plan", "apply", "destroy", "refresh", "import", "console", "test"];
+const LOADING_COMMANDS = [
+  "init",
+  "get",
+  "validate",
+  "show",
+  "graph",
+  "providers",
+  "providers_lock",
+  "providers_schema",
+];
+const STATE_COMMANDS = ["list", "show", "pull", "push", "mv", "rm", "replace_provider"].map((name) => `state_${name}`);
+const TOFU_COMMANDS = [...STATE_COMMANDS, "output", "taint", "untaint", "force_unlock"];
+
+/** Gives the var files to a command whose arguments are not ours, with no file in the module's folder. */
+export function variablesInEnvironment({ program, variables }: Staged): Env {
+  const commands = [
+    ...COMMANDS,
+    ...(variables.forLoading.length > 0 ? LOADING_COMMANDS : []),
+    ...(program.flavour === "tofu" ? TOFU_COMMANDS : []),
+  ];
+  const words = variables.args.map(shellWord).join(" ");
+  return Object.fromEntries(commands.map((command) => [`TF_CLI_ARGS_${command}`, words]));
+}

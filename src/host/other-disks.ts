@@ -1,0 +1,26 @@
+import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
+import { dirname } from "node:path";
+
+/** Folders that take files of any program. Memory comes last, because a restart clears it. */
+export function spareFolders(): string[] {
+  return [...new Set([homedir(), "/var/tmp", tmpdir(), "/dev/shm"])];
+}
+
+/** The spare folders that stay writable when the disk of `path` is full, and that have this many bytes free. */
+export function foldersOffDisk(path: string, room: number): string[] {
+  const device = deviceOf(path);
+  return spareFolders().filter((folder) => {
+    try {
+      accessSync(folder, constants.W_OK);
+      const { bavail, bsize } = statfsSync(folder);
+      return deviceOf(folder) !== device && bavail * bsize >= room;
+    } catch {
+      return false;
+    }
+  });
+}
+
+function deviceOf(path: string): number {
+  return existsSync(path) ? statSync(path).dev : deviceOf(dirname(path));
+}
