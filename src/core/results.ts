@@ -15,15 +15,26 @@ export interface Change {
   readonly after?: Value;
 }
 
+/** A value inside a change's `after`. */
+export interface ChangePath {
+  readonly address: string;
+  readonly path: ValuePath;
+}
+
 /** What a tool knows of a plan beyond its list of changes. Where it says nothing, the strictest answer holds. */
 export interface PlanDetails {
   /** Whether the list at this path of a change's `after` is a set. It may start a process, so it is asked sparingly. */
   isSet?(address: string, path: ValuePath): Promise<boolean>;
   /** What `after` would be for an object that the plan leaves as it is. */
   unchanged?(address: string): Value | undefined;
-  /** The inputs that steer the apply and need not show in any change, as a provider's region. By default, none. */
-  unseenInputs?(): Promise<readonly string[]>;
-  /** The same for what followed `--`. By default, all of it. */
+  /**
+   * The inputs that can steer the apply without showing in a change: those that reach something like a provider's
+   * region, or one of these values that were approved as unknown. By default, none.
+   */
+  unseenInputs?(unknown: readonly ChangePath[]): Promise<readonly string[]>;
+  /** The inputs that a value can be computed from. By default, all of them. */
+  inputsBehind?(value: ChangePath): Promise<readonly string[]>;
+  /** The arguments after `--` that steer the apply without showing in a change. By default, all of them. */
   readonly unseenArguments?: readonly string[];
   /** True if the plan would be the same whichever dependencies had changes pending. */
   readonly ignoresPending?: boolean;

@@ -154,3 +154,14 @@ export function formatPath(path: ValuePath): string {
     })
     .join("");
 }
+
+/** The part of a value at a path. A part of a secret is secret. */
+export function partAt(value: Value | undefined, [step, ...rest]: ValuePath): Value | undefined {
+  if (value === undefined || step === undefined) return value;
+  if (value instanceof Secret) {
+    const part = partAt(value.reveal(), [step, ...rest]);
+    return part === undefined ? undefined : new Secret(part);
+  }
+  if (isList(value)) return partAt(typeof step === "number" ? value[step] : undefined, rest);
+  return partAt(isMap(value) ? field(value, String(step)) : undefined, rest);
+}

@@ -1,10 +1,14 @@
 import { type ApplicablePlan, type Applied, type Session, UnsavedState } from "../adapters/adapter.ts";
+import { pause } from "../core/abort.ts";
 import { Cancelled, diagnosticsOf, Failure, failure, warning } from "../core/diagnostics.ts";
-import type { Change } from "../core/results.ts";
+import type { ChangePath } from "../core/results.ts";
 import { canonical } from "../core/stored-value.ts";
-import { newSalt } from "../host/hashing.ts";
+import { formatPath } from "../core/values.ts";
 import type { Approval } from "../state/approval.ts";
 import type { Receipt } from "../state/receipt.ts";
+import type { Outputs } from "./approval/bound.ts";
+import { ApprovalCheck } from "./approval/check.ts";
+import { answerFirstFrom, approvedOutputs } from "./approval/varied-outputs.ts";
 import { digestsAfter, digestsOf, receiptMatches, sourceMatches } from "./digests.ts";
 import { protection } from "./guards/destruction.ts";
 import { gateObjections } from "./guards/gate.ts";
@@ -21,7 +25,6 @@ import type { Outcome, Run } from "./run.ts";
 import type { Step } from "./step.ts";
 import { supervise } from "./supervise.ts";
 import type { Survey } from "./survey.ts";
-import { beyond, sealChanges } from "./within.ts";
 
 export interface StackApplyOptions extends ChangeOptions {
   /** Lets a stack that was deferred in its approval create and update. */
@@ -38,10 +41,21 @@ interface Ready {
   readonly basis: string;
 }
 
-interface Overreach {
+/** A plan, and how it compares with the approval. */
+interface Judged {
   readonly ready: Ready;
   readonly differences: readonly string[];
+  readonly varied: readonly ChangePath[];
 }
+
+interface Overreach extends Judged {
+  readonly resolved: Resolved;
+  readonly check: ApprovalCheck;
+}
+
+/** The tools' clocks count in seconds. */
+const BETWEEN_PLANS_MS = 1000;
+const MOST_VARIED_NAMED = 10;
 
 /** One stack's apply or destroy: lock, plan, compare with the approval, apply, receipts. */
 export class StackApply {
@@ -66,6 +80,8 @@ export class StackApply {
       step.notes.push(RESUMED);
       return { status: "unchanged" };
     }
+    // A refusal from here on runs the `on_error` hook, so that hook too must be known to be approved.
+    await this.#check(resolved);
     for (;;) {
       const attempt = await supervise(step, resolved.settings, () => this.#locked(() => this.#attempt()));
       if ("status" in attempt) return attempt;
@@ -95,11 +111,11 @@ export class StackApply {
     });
   }
 
-  async #resolve(): Promise<Resolved> {
+  async #resolve(asApproved: Outputs = {}): Promise<Resolved> {
     const { stack } = this.step;
     const applied = knownOnly(answerFrom(appliedOutputs(stack.workspace)), notApplied);
     const outputs = this.options.mode === "destroy" ? destroyOutputs(stack) : applied;
-    const resolved = await resolveStack(stack, outputs, this.options.inputs);
+    const resolved = await resolveStack(stack, answerFirstFrom(asApproved, outputs), this.options.inputs);
     if (resolved.kind === "resolved") return resolved;
     throw failure("not-applied", `${stack.id} can't be applied: ${resolved.reason}`);
   }
@@ -134,11 +150,35 @@ export class StackApply {
     for (const one of [{ id }, ...(await step.stack.dependencies())]) workspace.stack(one.id).state.refresh();
     await this.#guard();
     const resolved = await this.#resolve();
-    const ready = (await this.#stillGood(resolved)) ?? (await this.#plan(resolved));
-    const objections = resolved.settings.protect ? protection(step.stack, ready.plan.changes, options) : [];
+    const check = await this.#check(resolved);
+    const first = (await this.#stillGood(resolved)) ?? (await this.#plan(resolved));
+    const judged = check ? await this.#judge(check, resolved, first) : { ready: first, differences: [], varied: [] };
+    const objections = resolved.settings.protect ? protection(step.stack, judged.ready.plan.changes, options) : [];
     if (objections.length > 0) throw new Failure(objections);
-    const differences = this.#differences(ready.plan.changes);
-    return differences.length > 0 ? { ready, differences } : this.#apply(resolved, ready);
+    return check && judged.differences.length > 0 ? { ...judged, resolved, check } : this.#apply(resolved, judged);
+  }
+
+  async #check(resolved: Resolved): Promise<ApprovalCheck | undefined> {
+    return this.approval && ApprovalCheck.open(this.step.stack, this.approval, resolved, this.options);
+  }
+
+  /**
+   * Where only values go beyond the approval, and the inputs are the approved ones, the values may be timestamps or the
+   * like. A further plan tells, as those differ again. One that came from another stack's output no longer moves, so
+   * there the plan is set against one that is made with the approved output.
+   */
+  async #judge(check: ApprovalCheck, resolved: Resolved, ready: Ready): Promise<Judged> {
+    const verdict = await check.judge(ready.plan);
+    if (verdict.differences.length === 0 || !verdict.sameActions) return { ready, ...verdict };
+    const asApproved = check.approvedOutputs && (await this.#resolve(check.approvedOutputs));
+    const terms = await check.mayVary((asApproved ?? resolved).inputs);
+    if (terms === undefined) return { ready, ...verdict };
+
+    (await this.step.runner()).write("Some values are not as approved. Planning again, to see if they always differ.");
+    const earlier = (asApproved ? await this.#plan(asApproved) : ready).plan.changes;
+    await pause(BETWEEN_PLANS_MS, this.step.signal);
+    const further = await this.#plan(resolved);
+    return { ready: further, ...(await check.judge(further.plan, { earlier, ...terms })) };
   }
 
   /** The lock was free while the person read, so their plan stands only if what it was made from is as it was. */
@@ -184,16 +224,8 @@ export class StackApply {
     }
   }
 
-  #differences(changes: readonly Change[]): string[] {
-    const { approval } = this;
-    if (!approval) return [];
-    const lenient = approval.status === "deferred" && this.options.allowDeferred;
-    const judged = lenient ? changes.filter(({ action }) => action !== "create" && action !== "update") : changes;
-    return beyond(approval, judged, this.run.workspace.masker);
-  }
-
   /** Asks, with the lock released, whether a plan beyond the approval is wanted. */
-  async #ask({ ready, differences }: Overreach): Promise<void> {
+  async #ask({ ready, differences, resolved, check }: Overreach): Promise<void> {
     const { run, step } = this;
     const { id, workspace } = step.stack;
     const approval = this.approval as Approval;
@@ -213,20 +245,16 @@ export class StackApply {
         hint: `plan again and approve that plan${deferred ? ", or let it create and update with --allow-deferred" : ""}`,
       });
     }
-    const salt = newSalt();
-    this.approval = {
-      ...approval,
-      status: "planned",
-      salt,
-      changes: sealChanges(ready.plan.changes, salt, workspace.masker),
-    };
+    this.approval = await check.accept(resolved, ready.plan);
     this.#accepted = ready;
   }
 
-  async #apply(resolved: Resolved, { session, plan, digests }: Ready): Promise<Outcome> {
+  async #apply(resolved: Resolved, { ready, varied }: Judged): Promise<Outcome> {
+    const { session, plan, digests } = ready;
     const { step, options } = this;
     const { stack } = step;
     const operation = this.#operation;
+    step.notes.push(...variedNotes(varied));
     await runHook(step, resolved.settings, `before_${operation}`);
     if (step.signal.aborted) throw new Cancelled();
     // A hook may add files, but what was reviewed must still be there as it was.
@@ -262,7 +290,11 @@ export class StackApply {
     if (!applied.complete) step.notes.push("only part of it was covered, so it stays pending");
     const status = operation === "destroy" ? "destroyed" : changes.length > 0 ? "applied" : "unchanged";
     stack.state.refresh();
-    const closing = { ...opened, digests: await digestsAfter(stack, digests) };
+    const closing = {
+      ...opened,
+      digests: await digestsAfter(stack, digests),
+      approved_outputs: this.approval && approvedOutputs(this.approval, varied),
+    };
     await closeReceipt(stack, closing, { outcome: status, complete: applied.complete, plan, changes }).catch(
       (thrown: unknown) => {
         const message = `the ${operation} of ${stack.id} succeeded, but its receipt could not be written`;
@@ -273,4 +305,13 @@ export class StackApply {
     );
     return { status };
   }
+}
+
+function variedNotes(varied: readonly ChangePath[]): string[] {
+  const names = varied.map(({ address, path }) => (path.length > 0 ? `${address}: ${formatPath(path)}` : address));
+  const more = names.length - MOST_VARIED_NAMED;
+  return [
+    ...names.slice(0, MOST_VARIED_NAMED).map((name) => `${name} differs in every plan, so it counted as unknown`),
+    ...(more > 0 ? [`${more} more values differ in every plan`] : []),
+  ];
 }

@@ -1,3 +1,4 @@
+import type { Deferral } from "../adapters/adapter.ts";
 import type { Fulfil, Request } from "../core/requests.ts";
 import { sameValue } from "../core/stored-value.ts";
 import { hasUnknown, type Value } from "../core/values.ts";
@@ -9,14 +10,15 @@ import { type JobTerms, Step } from "./step.ts";
 
 interface Guess {
   readonly asked: readonly { readonly request: Request; readonly answer: Value }[];
-  readonly plan: Planned["plan"];
+  readonly plan: Exclude<Planned["plan"], Deferral>;
   readonly step: Step;
   readonly endedAt: number;
 }
 
 /**
  * Plans stacks in idle slots, with the outputs that their dependencies have today. Such a plan is kept only if the
- * planned outputs turn out the same, so it is the very plan that waiting would have given.
+ * planned outputs turn out the same, and no change of a dependency could bear on it. So it is the very plan that
+ * waiting would have given.
  */
 export class PlansAhead {
   readonly #guesses = new Map<string, Guess>();
@@ -46,11 +48,12 @@ export class PlansAhead {
     }
   }
 
-  /** The plan made ahead for this step's stack, if these outputs are the ones that it was made with. */
-  async take(step: Step, outputs: Fulfil): Promise<Planned["plan"] | undefined> {
+  /** The plan made ahead for this step's stack, if it holds for these outputs and pending dependencies. */
+  async take(step: Step, outputs: Fulfil, pending: readonly string[]): Promise<Planned["plan"] | undefined> {
     const guess = this.#guesses.get(step.stack.id);
     this.#guesses.delete(step.stack.id);
-    if (!guess) return undefined;
+    // It was made as if no dependency had changes pending.
+    if (!guess || (pending.length > 0 && !guess.plan.details?.ignoresPending)) return undefined;
     for (const { request, answer } of guess.asked) {
       const value = await outputs(request).catch(() => undefined);
       if (value === undefined || !sameValue(value, answer)) return undefined;

@@ -7,8 +7,10 @@ import type { Fulfil } from "../core/requests.ts";
 import type { RunResult, StackResult } from "../core/results.ts";
 import { storeValue } from "../core/stored-value.ts";
 import { Unknown, type Value, type ValueMap, waitsFor } from "../core/values.ts";
-import { newSalt } from "../host/hashing.ts";
 import { type Approval, saveApproval } from "../state/approval.ts";
+import { bind } from "./approval/bound.ts";
+import { unseenArguments } from "./approval/check.ts";
+import { Sealer } from "./approval/secrets.ts";
 import { approvalDigests, receiptMatches } from "./digests.ts";
 import { checkGivenInputs } from "./given-inputs.ts";
 import { destroyObjections, protection } from "./guards/destruction.ts";
@@ -21,14 +23,13 @@ import { answerFrom, knownOnly, outputsOrRecorded, unknownOutputs } from "./outp
 import { PlansAhead } from "./plan-ahead.ts";
 import { type Mode, type Planned, planStack } from "./plan-stack.ts";
 import { PlannedOutputs } from "./planned-outputs.ts";
-import { type Resolved, resolveStack } from "./resolve.ts";
+import { type Resolved, resolveStack, type Unresolved } from "./resolve.ts";
 import { type Outcome, Run, type RunOptions } from "./run.ts";
 import type { Selection } from "./select.ts";
 import type { Stack } from "./stack.ts";
 import type { JobTerms, Step } from "./step.ts";
 import { supervise } from "./supervise.ts";
 import { Survey } from "./survey.ts";
-import { sealChanges } from "./within.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What plans and applies have in common. */
@@ -78,7 +79,7 @@ export class Planning {
   readonly approvals = new Map<string, Approval>();
   readonly #outputs: PlannedOutputs;
   readonly #ahead = new PlansAhead();
-  readonly #salt = newSalt();
+  readonly #sealer = new Sealer();
   readonly #applyOrder = once(() => gatedOrder(this.run.selection, this.options));
 
   /** Plans that are made to `ask` for an apply fail on what that apply would refuse. Others warn of it. */
@@ -119,7 +120,7 @@ export class Planning {
     const pending = mode === "destroy" ? [] : await this.#outputs.pendingDependencies(stack);
     if (resume && resolved.kind === "resolved" && (await receiptMatches(stack, resolved))) {
       step.notes.push(RESUMED);
-      return this.#conclude(step, { ...NOTHING, outputs: await stack.state.outputs() }, pending);
+      return this.#conclude(step, { ...NOTHING, outputs: await stack.state.outputs() }, pending, resolved);
     }
 
     const plan = resolved.kind === "deferred" ? resolved : await this.#plan(step, resolved, outputs, pending);
@@ -132,10 +133,10 @@ export class Planning {
     if (this.purpose === "ask" && objections.length > 0) throw new Failure(objections);
     step.warnings.push(...objections.map(asWarning));
     if (plan.kind === "deferred") {
-      await this.#conclude(step, { ...NOTHING, outputs: await unknownOutputs(stack) }, pending, "deferred");
+      await this.#conclude(step, { ...NOTHING, outputs: await unknownOutputs(stack) }, pending, resolved, "deferred");
       return { status: "deferred", reason: plan.reason, waitsFor: plan.waitsFor };
     }
-    const outcome = await this.#conclude(step, plan, pending);
+    const outcome = await this.#conclude(step, plan, pending, resolved);
     return { ...outcome, waitsFor: resolved.kind === "resolved" ? waitsFor(resolved.inputs) : [] };
   }
 
@@ -148,7 +149,7 @@ export class Planning {
   async #plan(step: Step, resolved: Resolved, outputs: Fulfil, pending: readonly string[]): Promise<Planned["plan"]> {
     const terms = this.#terms(step.stack, pending);
     return (
-      (await this.#ahead.take(step, outputs)) ??
+      (await this.#ahead.take(step, outputs, pending)) ??
       (await supervise(step, resolved.settings, () => planStack(step, resolved, this.options.mode, terms))).plan
     );
   }
@@ -161,20 +162,31 @@ export class Planning {
   /** Passes a stack's planned outputs on, and keeps its approval. */
   async #conclude(
     { stack }: Step,
-    { changes, outputs }: Pick<Plan, "changes" | "outputs">,
+    { changes, outputs, details }: Pick<Plan, "changes" | "outputs" | "details">,
     pendingDependencies: readonly string[],
+    resolved?: Resolved | Unresolved,
     status: "unchanged" | "planned" | "deferred" = changes.length > 0 ? "planned" : "unchanged",
   ): Promise<Outcome> {
     const { masker } = this.run.workspace;
     const pending = status !== "unchanged" || pendingDependencies.length > 0;
     this.#outputs.set(stack.id, { outputs, pending });
     if (this.purpose === "show") return { status };
+    const { mode, inputs: given, args } = this.options;
+    const planned =
+      resolved?.kind === "resolved"
+        ? { inputs: resolved.inputs, unseenArguments: unseenArguments({ details }, args) }
+        : undefined;
+    const [sealed, bound] = await Promise.all([
+      this.#sealer.seal(changes, masker, details),
+      bind(stack, this.#sealer.salt, { mode, given, outputs: resolved?.view.used().outputs ?? {} }, planned),
+    ]);
     this.approvals.set(stack.id, {
       ...this.#blank(stack),
       status,
       location: (await stack.state.access()).location.uri,
       digests: await approvalDigests(stack),
-      changes: sealChanges(changes, this.#salt, masker),
+      bound,
+      changes: sealed,
       outputs: storeValue(masker.conceal(outputs)),
       pending,
     });
@@ -190,7 +202,7 @@ export class Planning {
       status: "failed",
       created: new Date().toISOString(),
       backend: this.survey.missing.of(environment).map(({ kind, name }) => ({ kind, name })),
-      salt: this.#salt,
+      salt: this.#sealer.salt,
       changes: [],
       outputs: storeValue(new Unknown()),
       pending: true,

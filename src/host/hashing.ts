@@ -1,4 +1,4 @@
-import { createHash, createHmac, randomBytes, scrypt, scryptSync } from "node:crypto";
+import { createHash, createHmac, randomBytes, scrypt } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import pLimit from "p-limit";
@@ -33,14 +33,6 @@ export function slowDigest(text: string, salt: string): Promise<string> {
       scrypt(digest, salt, 32, SCRYPT, (problem, key) => (problem ? reject(problem) : resolve(key.toString("hex"))));
     });
   return kept(slowDigests, salt + digest, () => onAThread(stretch));
-}
-
-const slowHashes = new Map<string, string>();
-
-/** `slowDigest`, on the main thread. */
-export function slowHash(text: string, salt: string): string {
-  const digest = sha256(text);
-  return kept(slowHashes, salt + digest, () => scryptSync(digest, salt, 32, SCRYPT).toString("hex"));
 }
 
 /**

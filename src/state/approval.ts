@@ -9,6 +9,27 @@ import { type DocumentFormat, readDocument, storedValue, writeDocument } from ".
 
 const SUFFIX = ".approval.json";
 
+/** A digest for each setting or input, by its name. Secret ones share one slow digest. */
+const namedDigests = z.array(z.object({ name: z.string(), digest: z.string() })).readonly();
+const places = z.array(z.string()).readonly();
+
+/** What steers an apply besides its changes. */
+const bound = z.object({
+  /** The outputs of other stacks that it was planned with, by stack id. Secret ones are left out. */
+  outputs_used: storedValue,
+  /** These two are by expression, wherever a value may rightly differ between two jobs. */
+  settings: namedDigests,
+  inputs: namedDigests,
+  /** The inputs by value, without their unknown leaves, and with the secret ones apart. */
+  input_values: z
+    .object({ unknown: places, secret: places, digest: z.string(), secret_digest: z.string().optional() })
+    .optional(),
+  /** Of those arguments after `--` that show in no change, if there were any. */
+  arguments: z.string().optional(),
+});
+
+export type Bound = Readonly<z.infer<typeof bound>>;
+
 const schema = z.object({
   project: z.string(),
   id: z.string(),
@@ -19,9 +40,11 @@ const schema = z.object({
   /** Absent only where the plan failed. */
   location: z.string().optional(),
   digests: sourceDigests.optional(),
+  /** Absent where the plan failed, and in version 1. */
+  bound: bound.optional(),
   /** What `apply` may create for the backend. */
   backend: z.array(z.object({ kind: z.string(), name: z.string() })).readonly(),
-  /** For the digests of secrets in `changes`. */
+  /** For the digests in `bound` and `changes`. */
   salt: z.string(),
   changes: z
     .array(
@@ -43,7 +66,7 @@ export type Approval = Readonly<z.infer<typeof schema>>;
 
 const APPROVAL: DocumentFormat<Approval> = {
   name: "approval",
-  version: 1,
+  version: 2,
   schema,
   remedy: "plan again with --out-dir",
 };

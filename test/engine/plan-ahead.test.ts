@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { tofu } from "../../src/adapters/tofu/index.ts";
 import { apply } from "../../src/engine/apply.ts";
 import { plan } from "../../src/engine/plan.ts";
 import { select } from "../../src/engine/select.ts";
+import { CHAIN } from "../support/chain.ts";
 import { spanText } from "../support/job.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
 import { openWorkspace } from "../support/workspace.ts";
@@ -89,4 +91,32 @@ test("plans are the same with and without planning ahead, over random graphs and
     }
   }
   expect([kept > 0, redone > 0]).toEqual([true, true]);
+});
+
+test("a plan made ahead is not kept where a dependency's pending changes could bear on it", async () => {
+  const root = writeFiles(tempDir(), CHAIN);
+  async function open(access: "read" | "write") {
+    const workspace = await openWorkspace(root, { access });
+    return [workspace, await select(workspace, { selectors: ["dev/db..."] })] as const;
+  }
+  await apply(...(await open("write")), quiet, { mode: "normal", yes: true });
+  writeFiles(root, { "modules/net/more.tf": 'resource "terraform_data" "more" {}\n' });
+
+  // A tool that looks at what is pending, as kubectl does to tell whether its outputs will stay as they are.
+  const { load } = tofu;
+  vi.spyOn(tofu, "load").mockImplementationOnce(async (host) => {
+    const driver = await load(host);
+    const prepare = driver.prepare.bind(driver);
+    driver.prepare = async (job) => {
+      const session = await prepare(job);
+      const planned = session.plan.bind(session);
+      const notes = [...job.pendingDependencies];
+      session.plan = async (mode) => ({ ...(await planned(mode)), notes, details: undefined });
+      return session;
+    };
+    return driver;
+  });
+  const { stacks } = await plan(...(await open("read")), quiet, { mode: "normal", parallelism: 2 });
+  expect(readFileSync(stacks[1]?.logFile ?? "", "utf8")).toContain("Planning ahead");
+  expect(stacks[1]?.notes).toEqual(["dev/net"]);
 });

@@ -2,8 +2,9 @@ import { expect, test } from "vitest";
 import { fromPlain, stringifyJson } from "../../src/core/json.ts";
 import { Masker } from "../../src/core/masker.ts";
 import type { Action } from "../../src/core/results.ts";
-import { Secret, Unknown } from "../../src/core/values.ts";
-import { beyond, sealChanges } from "../../src/engine/within.ts";
+import { Secret, Unknown, type ValuePath } from "../../src/core/values.ts";
+import { Sealer } from "../../src/engine/approval/secrets.ts";
+import { compare as compareWith } from "../../src/engine/within.ts";
 
 const unknown = new Unknown();
 const change = (action: Action, after?: unknown, address = "a.b") => ({
@@ -13,8 +14,12 @@ const change = (action: Action, after?: unknown, address = "a.b") => ({
 });
 type Changes = ReturnType<typeof change>[];
 
-function compare(approved: Changes, actual: Changes, masker = new Masker()) {
-  return beyond({ salt: "salt", changes: sealChanges(approved, "salt", masker) }, actual, masker);
+/** Whatever is named `set` is one. */
+const isSet = async (_address: string, path: ValuePath) => path.at(-1) === "set";
+
+async function compare(approved: Changes, changes: Changes, masker = new Masker()) {
+  const approval = { salt: "salt", changes: await new Sealer("salt").seal(approved, masker) };
+  return (await compareWith(approval, { changes, details: { isSet } }, masker)).differences;
 }
 
 test.each<[string, Changes, Changes]>([
@@ -27,14 +32,13 @@ test.each<[string, Changes, Changes]>([
     [change("update", { p: new Secret("hunter2") })],
     [change("update", { p: new Secret("hunter2") })],
   ],
-  ["a set that was sorted anew", [change("create", ["sg-5", unknown])], [change("create", ["sg-1", "sg-5"])]],
   [
     "a partly unknown secret, once known",
     [change("create", { a: unknown, b: new Secret("x") })],
     [change("create", new Secret({ a: "1", b: "x" }))],
   ],
-])("within: %s", (_name, approved, actual) => {
-  expect(compare(approved, actual)).toEqual([]);
+])("within: %s", async (_name, approved, actual) => {
+  expect(await compare(approved, actual)).toEqual([]);
 });
 
 test.each<[Changes, Changes, string]>([
@@ -72,19 +76,61 @@ test.each<[Changes, Changes, string]>([
     [change("update", { p: new Secret("new1") })],
     "a.b: p is not the secret value that was approved",
   ],
-])("beyond: %#", (approved, actual, line) => {
-  expect(compare(approved, actual)).toEqual([line]);
+])("beyond: %#", async (approved, actual, line) => {
+  expect(await compare(approved, actual)).toEqual([line]);
 });
 
-test("the order of a known list counts", () => {
-  expect(compare([change("update", ["a", "b"])], [change("update", ["b", "a"])])).toHaveLength(2);
+test("the order of a known list counts", async () => {
+  expect(await compare([change("update", ["a", "b"])], [change("update", ["b", "a"])])).toHaveLength(2);
 });
 
-test("a secret that a provider copied without its mark is sealed too, and still compared", () => {
+test("a secret that a provider copied without its mark is sealed too, and still compared", async () => {
   const masker = new Masker();
   masker.add(new Secret("hunter2"));
   const copied = [change("create", { url: "db://hunter2@host" })];
-  expect(stringifyJson(fromPlain(sealChanges(copied, "salt", masker)))).not.toContain("hunter2");
-  expect(compare(copied, copied, masker)).toEqual([]);
-  expect(compare(copied, [change("create", { url: "db://hunter2@other" })], masker)).toHaveLength(1);
+  expect(stringifyJson(fromPlain(await new Sealer().seal(copied, masker)))).not.toContain("hunter2");
+  expect(await compare(copied, copied, masker)).toEqual([]);
+  expect(await compare(copied, [change("create", { url: "db://hunter2@other" })], masker)).toHaveLength(1);
+});
+
+const rule = (port: number, from: unknown) => ({ port, from });
+
+test.each<[string, unknown[], unknown[]]>([
+  ["sorted anew", ["sg-5", unknown], ["sg-1", "sg-5"]],
+  ["with members that merged", ["sg-5", unknown, unknown], ["sg-5"]],
+  ["of objects", [rule(22, unknown), rule(80, "a"), rule(80, unknown)], [rule(80, "a"), rule(80, "b"), rule(22, "c")]],
+  ["in which the first fit is the wrong one", [unknown, rule(22, unknown), "x"], ["x", rule(22, "a"), "other"]],
+  ["of secrets", [new Secret("one"), new Secret("two"), unknown], [new Secret("two"), "id", new Secret("one")]],
+])("a set %s is within, and a list like it is not", async (_name, approved, actual) => {
+  const under = (key: string) =>
+    compare([change("create", { a: [{ [key]: approved }] })], [change("create", { a: [{ [key]: actual }] })]);
+  expect(await under("set")).toEqual([]);
+  expect(await under("list")).not.toEqual([]);
+});
+
+test.each<[string, unknown[], unknown[]]>([
+  ["lost a member", ["deny", "allow", unknown], ["allow", "x"]],
+  ["gained a member", ["a", unknown], ["a", "b", "c"]],
+  [
+    "has two members for one that was approved",
+    [rule(22, unknown), rule(80, unknown), rule(80, unknown)],
+    [rule(22, "a"), rule(22, "b"), rule(80, "c")],
+  ],
+  [
+    "has a list in another order inside",
+    [{ list: ["deny", "allow", unknown] }, "x"],
+    ["x", { list: ["allow", "deny", "id"] }],
+  ],
+])("a set that %s is beyond", async (_name, approved, actual) => {
+  expect(await compare([change("create", { set: approved })], [change("create", { set: actual })])).not.toEqual([]);
+});
+
+test("the tool is asked about a set only where its answer decides", async () => {
+  const masker = new Masker();
+  const approval = { salt: "", changes: await new Sealer().seal([change("create", ["a", "b", unknown])], masker) };
+  const details = { isSet: () => expect.fail("it was asked") };
+  const lines = async (after: string[]) =>
+    (await compareWith(approval, { changes: [change("create", after)], details }, masker)).differences;
+  expect(await lines(["a", "b", "c"])).toEqual([]);
+  expect(await lines(["a", "x", "c"])).toHaveLength(1);
 });

@@ -4,15 +4,20 @@ import { stringifyJson } from "../../core/json.ts";
 import type { Action, Change } from "../../core/results.ts";
 import {
   field,
+  hasSecret,
+  hasUnknown,
   isList,
   isMap,
+  mapEntries,
   markSecret,
   redact,
   reveal,
   Unknown,
   type Value,
   type ValueMap,
+  type ValuePath,
 } from "../../core/values.ts";
+import type { Type } from "./types.ts";
 
 const value = z.custom<Value>().optional();
 const changeSchema = z.object({
@@ -30,23 +35,48 @@ const resourceSchema = z.object({
   deposed: z.string().optional(),
   mode: z.string(),
   type: z.string(),
+  provider_name: z.string().optional(),
   change: changeSchema,
 });
+const invocationSchema = z.object({
+  address: z.string(),
+  type: z.string(),
+  provider_name: z.string().optional(),
+  config_values: value,
+  config_unknown: value,
+  config_sensitive: value,
+  lifecycle_action_trigger: z
+    .object({ triggering_resource_address: z.string(), action_trigger_event: z.string() })
+    .optional(),
+});
+
+/** A map is read as pairs, because an output may be named `__proto__`. */
+function byName<T>(schema: z.ZodType<T>): z.ZodType<[string, T][]> {
+  return z.preprocess((map) => Object.entries(map ?? {}), z.array(z.tuple([z.string(), schema]))).default([]);
+}
+
 const planSchema = z.object({
   format_version: z.string().startsWith("1."),
   resource_changes: z.array(resourceSchema).default([]),
   resource_drift: z.array(resourceSchema).default([]),
   relevant_attributes: z.array(z.object({ resource: z.string(), attribute: z.array(value).nullable() })).default([]),
-  // Read as pairs, because an output may be named `__proto__`.
-  output_changes: z.preprocess((map) => Object.entries(map ?? {}), z.array(z.tuple([z.string(), changeSchema]))),
+  output_changes: byName(changeSchema),
+  planned_values: z
+    .object({ outputs: byName(z.object({ type: z.custom<Type>().optional() })) })
+    .default({ outputs: [] }),
+  action_invocations: z.array(invocationSchema).default([]),
 });
 
-export type PlanJson = z.infer<typeof planSchema>;
+export type PlanJson = z.infer<typeof planSchema> & {
+  /** Whether the list at a path of an output may be a set, which the JSON form doesn't tell. */
+  readonly mayBeSet?: (address: string, path: ValuePath) => boolean;
+};
+type Invocation = z.infer<typeof invocationSchema>;
 type Resource = z.infer<typeof resourceSchema>;
 
 /** What `show -json` gave. */
 export function readPlan(document: Value): PlanJson {
-  const plan = planSchema.safeParse({ output_changes: null, ...(isMap(document) ? document : {}) }).data;
+  const plan = planSchema.safeParse(document).data;
   if (plan !== undefined) return plan;
   throw failure("newer-format", "the tool's plan is not in version 1 of its JSON format", { hint: "upgrade stackctl" });
 }
@@ -57,7 +87,37 @@ export function changesOf(plan: PlanJson): Change[] {
     if (action === undefined) return [];
     return [{ address: `output.${name}`, action, ...(action !== "delete" && { after: afterOf(change) }) }];
   });
-  return [...plan.resource_changes.filter(isManaged).flatMap(resourceChanges), ...outputs];
+  const invoked = invocations(plan).map(([address, { config_values, config_unknown, config_sensitive }]): Change => {
+    return { address, action: "invoke", after: marked(config_values ?? null, config_unknown, config_sensitive) };
+  });
+  return [...plan.resource_changes.filter(isManaged).flatMap(resourceChanges), ...invoked, ...outputs];
+}
+
+/** One action may run many times, so its address says what sets it off, and is numbered where that comes again. */
+function invocations(plan: PlanJson): (readonly [address: string, Invocation])[] {
+  const counts = new Map<string, number>();
+  return plan.action_invocations.map((invocation) => {
+    const trigger = invocation.lifecycle_action_trigger;
+    const event = trigger?.action_trigger_event.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase();
+    const address = invocation.address + (trigger ? ` (${event} of ${trigger.triggering_resource_address})` : "");
+    const count = (counts.get(address) ?? 0) + 1;
+    counts.set(address, count);
+    return [count > 1 ? `${address} #${count}` : address, invocation];
+  });
+}
+
+/** For each address, the key under which `typesIn` has its type. */
+export function schemaKeys(plan: PlanJson): Map<string, string> {
+  return new Map([
+    ...plan.resource_changes.map((one) => [one.address, `${one.provider_name} resource ${one.type}`] as const),
+    ...invocations(plan).map(([address, one]) => [address, `${one.provider_name} action ${one.type}`] as const),
+  ]);
+}
+
+/** What each resource holds that the plan leaves as it is, by its address. */
+export function unchangedValues(plan: PlanJson): Map<string, Value> {
+  const same = plan.resource_changes.filter(({ change }) => change.actions.includes("no-op"));
+  return new Map(same.map(({ address, change }) => [address, afterOf(change)]));
 }
 
 /** A move or an import is a change of its own, beside whatever else happens to the object. */
@@ -91,8 +151,29 @@ export function plannedOutputs(plan: PlanJson, current: ValueMap): ValueMap {
   const touched = new Set(plan.output_changes.map(([name]) => name));
   return Object.fromEntries([
     ...Object.entries(current).filter(([name]) => !touched.has(name)),
-    ...planned.map(([name, change]) => [name, afterOf(change)]),
+    ...planned.map(([name, change]) => {
+      const mayBeSet = (path: ValuePath): boolean => plan.mayBeSet?.(`output.${name}`, path) ?? false;
+      return [name, withoutOpenSets(afterOf(change), mayBeSet)];
+    }),
   ]);
+}
+
+/** Whether an output has a list that would be unknown if it were a set. */
+export function mayHaveOpenSet(plan: PlanJson): boolean {
+  const search = (value: Value): boolean =>
+    isOpenList(value) || ((isList(value) || isMap(value)) && Object.values(value).some(search));
+  return plan.output_changes.some(([, change]) => search(afterOf(change)));
+}
+
+function isOpenList(value: Value): boolean {
+  return isList(value) && value.length > 1 && hasUnknown(value);
+}
+
+/** An unknown member of a set may turn out to equal another, and to sort anywhere. So size and order are unknown. */
+function withoutOpenSets(value: Value, mayBeSet: (path: ValuePath) => boolean, path: ValuePath = []): Value {
+  if (isOpenList(value) && mayBeSet(path)) return new Unknown([], hasSecret(value));
+  if (isList(value)) return value.map((item, index) => withoutOpenSets(item, mayBeSet, [...path, index]));
+  return isMap(value) ? mapEntries(value, (item, key) => withoutOpenSets(item, mayBeSet, [...path, key])) : value;
 }
 
 /** The data sources that can't be read before the apply. */

@@ -4,6 +4,7 @@ import { join, relative } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import { once } from "../../core/once.ts";
+import type { PlanDetails } from "../../core/results.ts";
 import type { Value } from "../../core/values.ts";
 import { statOf } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
@@ -14,7 +15,9 @@ import { Scope } from "./code/flow.ts";
 import { deferralInCode, deferralInErrors, LOADED_FIRST, PROVIDERS } from "./deferral.ts";
 import type { Staged } from "./initialise.ts";
 import { toolErrors } from "./messages.ts";
-import { type PlanJson, readPlan } from "./plan-json.ts";
+import { detailsOf } from "./plan-details.ts";
+import { PlanFile } from "./plan-file.ts";
+import { mayHaveOpenSet, type PlanJson, readPlan } from "./plan-json.ts";
 import { rewriteForPreview } from "./preview.ts";
 import { failed, invoke } from "./program.ts";
 import type { Layout, WorkFolder } from "./work-folder.ts";
@@ -30,6 +33,7 @@ export interface Saved {
   readonly native: () => Promise<Value>;
   /** Undefined where the tool found nothing to do, which saves starting it again. */
   readonly json?: PlanJson;
+  readonly details: PlanDetails;
 }
 
 /** Has the tool plan a stack, as a preview where inputs are unknown. */
@@ -71,8 +75,17 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
     if (shown.exitCode !== 0) throw failed(program, "show", shown, places);
     return parseJson(shown.stdout);
   });
-  const json = changed ? readPlan(await native()) : undefined;
-  return { kind: "saved", staged, rewritten, file, printed: result.stdout, native, json };
+  const planFile = once(() => PlanFile.open(file));
+  const json = changed ? await withOutputTypes(readPlan(await native()), planFile) : undefined;
+  const details = detailsOf({ staged, json, planFile, code: () => folder.installedCode(staged) });
+  return { kind: "saved", staged, rewritten, file, printed: result.stdout, native, json, details };
+}
+
+/** Where the plan file doesn't tell, a list counts as a set: dependents then know less, but nothing false. */
+async function withOutputTypes(json: PlanJson, planFile: () => Promise<PlanFile | undefined>): Promise<PlanJson> {
+  if (!mayHaveOpenSet(json)) return json;
+  const types = await planFile();
+  return { ...json, mayBeSet: (address, path) => types?.isSet(address, path) ?? true };
 }
 
 /** The tail alone could have lost the one error that rules out deferring. */

@@ -64,6 +64,7 @@ export class TofuSession implements Session {
       display: [job.runner.write(readablePlan(saved.printed, rewritten))],
       notes: this.#notes(json, rewritten),
       native: saved.native,
+      details: saved.details,
     };
     if (rewritten || !job.backendReady) return { kind: "preview", ...found };
     this.#latest = { plan: { kind: "applicable", mode, ...found }, saved, args };

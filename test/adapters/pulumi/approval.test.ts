@@ -2,12 +2,15 @@ import { expect, test } from "vitest";
 import { withSecretInputs } from "../../../src/adapters/pulumi/changes.ts";
 import { Masker } from "../../../src/core/masker.ts";
 import { Secret, Unknown } from "../../../src/core/values.ts";
-import { beyond, sealChanges } from "../../../src/engine/within.ts";
+import { Sealer } from "../../../src/engine/approval/secrets.ts";
+import { compare } from "../../../src/engine/within.ts";
 
-test("a secret input that changed since its approval is beyond it, though a preview hides the property", () => {
+test("a secret input that changed since its approval is beyond it, though a preview hides the property", async () => {
   const hidden = { address: "db", action: "update", after: { password: new Unknown([], true) } } as const;
   const planned = (password: string) => withSecretInputs([hidden], { password: new Secret(password) });
-  const approval = { salt: "salt", changes: sealChanges(planned("approved"), "salt", new Masker()) };
-  expect(beyond(approval, planned("approved"), new Masker())).toEqual([]);
-  expect(beyond(approval, planned("swapped"), new Masker())).toEqual([expect.stringContaining("not the secret value")]);
+  const approval = { salt: "salt", changes: await new Sealer("salt").seal(planned("approved"), new Masker()) };
+  const beyond = async (password: string) =>
+    (await compare(approval, { changes: planned(password) }, new Masker())).differences;
+  expect(await beyond("approved")).toEqual([]);
+  expect(await beyond("swapped")).toEqual([expect.stringContaining("not the secret value")]);
 });
