@@ -1,5 +1,7 @@
 import * as Args from "@oclif/core/args";
 import { failure } from "../core/diagnostics.ts";
+import type { Remarks } from "../engine/job-copy.ts";
+import { write } from "../report/screen.ts";
 import { Base, type Parsed } from "./base.ts";
 import { guardFlags, permissionsOf } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";
@@ -35,6 +37,10 @@ export class Exec extends Base<typeof Exec> {
     const command = invocation.toolArgs;
     // What a killed tool left outside the state is imported through exec.
     const permissions = { ...permissionsOf(flags), acknowledge: [stack.id] };
-    return keepingReceipt(stack, command, () => execIn(stack, command, permissions));
+    const tell = async ({ notes, warnings }: Remarks): Promise<void> => {
+      for (const note of notes) await write(invocation.screen.stderr, `${stack.id}: ${note}\n`);
+      await invocation.warn(warnings);
+    };
+    return keepingReceipt(stack, command, () => execIn(stack, command, permissions, tell));
   }
 }

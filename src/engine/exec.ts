@@ -4,6 +4,7 @@ import { exitCodeOf } from "../host/process-runner.ts";
 import { guardNewState } from "./guards/new-state.ts";
 import type { Permissions } from "./guards/permissions.ts";
 import { clearPushed, pushableArguments } from "./guards/rescue.ts";
+import type { Remarks } from "./job-copy.ts";
 import { MissingBackends } from "./missing-backends.ts";
 import { findOrphans } from "./orphans.ts";
 import { answerFrom, knownOnly, notApplied, outputsOrRecorded } from "./outputs.ts";
@@ -17,6 +18,7 @@ export async function execIn(
   stack: Stack,
   [program = "", ...args]: readonly string[],
   permissions: Permissions,
+  tell: (remarks: Remarks) => Promise<void>,
 ): Promise<number> {
   const { id, workspace, environment } = stack;
   const missing = await MissingBackends.find(workspace, [environment]);
@@ -53,5 +55,6 @@ export async function execIn(
     return exitCode;
   } finally {
     step.close();
+    await tell(step);
   }
 }

@@ -83,6 +83,12 @@ export class Workspace {
     return Workspace.open({ ...this.options, root, cwd: root, access: "offline" });
   }
 
+  /** Synchronous, so that it can run as the process exits. */
+  close(): void {
+    this.data.close();
+    this.checkout.repository.close();
+  }
+
   get project(): Project {
     return this.#project;
   }

@@ -58,7 +58,13 @@ export class Checkout {
   view(needs: Needs, reader: Reader): Promise<StackView> {
     const { repository } = this;
     if (!this.#run) return StackView.open(repository, needs, reader);
-    return this.#inTurn(() => StackView.open(repository, needs, reader, footprintsOf(repository, needs)));
+    return this.#inTurn(() => {
+      // Another run in this checkout may have applied the stack while this one waited for its lock.
+      for (const { path, downloaded } of repository.written().reload(reader.id)) {
+        if (!downloaded) repository.snapshot.update(path);
+      }
+      return StackView.open(repository, needs, reader, footprintsOf(repository, needs));
+    });
   }
 
   deliver(copy: StackCopy, options: DeliveryOptions): Promise<Delivered> {

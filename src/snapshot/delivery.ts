@@ -71,7 +71,7 @@ export class Delivery {
     if (kind !== "file" && before === undefined) return;
     const path = relative(dir, copy);
     const replaced = this.#own.has(path) ? this.#own.get(path)?.replaced : await before?.hash();
-    this.#entries.push({ path, downloaded: true, content: await this.#keep(inPlace(copy)), replaced });
+    this.#entries.push({ path, downloaded: true, content: await this.#keep(path, inPlace(copy)), replaced });
   }
 
   async #deliver(change: Written, tree: CopiedTree): Promise<void> {
@@ -90,13 +90,14 @@ export class Delivery {
       return this.#put(path, version);
     }
 
-    const entry = { path, content: await this.#keep(version), replaced: await this.#replacedBy(change, sight) };
+    const entry = { path, content: await this.#keep(path, version), replaced: await this.#replacedBy(change, sight) };
     if (free) {
       if (there === undefined && version) this.#created.push(path);
       this.#put(path, version);
       if (kind !== "file" && kind !== undefined) this.#deliverOther(change, tree);
     } else {
-      const keptAt = entry.content && this.repository.written().pathOf(this.options.writer.id, entry.content);
+      const keptAt =
+        entry.content && this.repository.written().storedAt({ id: this.options.writer.id, path }, entry.content);
       this.#withheld.push({ path, keptAt });
     }
     const delivered = free ? { content: entry.content, at: Date.now() } : this.#own.get(path)?.delivered;
@@ -134,7 +135,7 @@ export class Delivery {
     const shown = shownAmong(this.#versionsOf(path), there);
     if (content === undefined || (there === content && shown === file && file.delivered)) return;
     if (there !== undefined && shown === undefined) return;
-    const version = this.repository.written().content(writer.id, content);
+    const version = this.repository.written().content({ id: writer.id, path }, content);
     if (version === undefined) return;
     if (there === undefined) this.#created.push(path);
     this.#put(path, version);
@@ -153,19 +154,22 @@ export class Delivery {
   /** The user's own file that a version stands in for, which other stacks go on seeing. */
   async #replacedBy({ path, before }: Written, sight: Sight): Promise<string | undefined> {
     if (sight.sees !== "repository") {
-      return this.#keep(this.repository.written().content(sight.file.writer.id, sight.file.replaced));
+      return this.#keep(
+        path,
+        this.repository.written().content({ id: sight.file.writer.id, path }, sight.file.replaced),
+      );
     }
     const madeByStack = this.#versionsOf(path).some(({ replaced }) => replaced === undefined);
     const madeByHook = before !== undefined && this.repository.made.get(path)?.content === (await before.hash());
-    return madeByStack || madeByHook ? undefined : this.#keep(before);
+    return madeByStack || madeByHook ? undefined : this.#keep(path, before);
   }
 
   #versionsOf(path: string): readonly WrittenFile[] {
     return this.repository.written().byPath().get(path) ?? [];
   }
 
-  async #keep(version: FileVersion | undefined): Promise<string | undefined> {
-    return version && this.repository.written().keep(this.options.writer.id, version);
+  async #keep(path: string, version: FileVersion | undefined): Promise<string | undefined> {
+    return version && this.repository.written().keep({ id: this.options.writer.id, path }, version);
   }
 
   /** Whole or not at all. */

@@ -53,7 +53,7 @@ export async function keepLeftovers(
     const made = !placed.has(relative(tree, copy)) && (killed || !own.has(path));
     const version = rewritten || made ? inPlace(copy) : undefined;
     if (version === undefined || (dirname(original) === plan.dir && LOCAL_STATE.test(basename(copy)))) continue;
-    entries.push({ ...own.get(path), path, downloaded, content: await written.keep(writer.id, version) });
+    entries.push({ ...own.get(path), path, downloaded, content: await written.keep({ id: writer.id, path }, version) });
   }
   written.record(writer, entries);
   for (const name of [UNDELIVERED, FIRST_RELEASE]) rmSync(join(workDir, name), { force: true });

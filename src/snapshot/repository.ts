@@ -24,7 +24,7 @@ export class Repository {
   readonly made: MadeFiles;
   /** Files that expressions and settings name. No copy of one outlasts the run. */
   readonly mayBeSecret = new Set<string>();
-  readonly written = once(() => new WrittenFiles(this.root));
+  #written?: WrittenFiles;
 
   /** With no store, files are read where they lie. */
   constructor(
@@ -37,6 +37,15 @@ export class Repository {
     this.snapshot = new Snapshot((path) => (stores ? storeFor(path)?.keep(path) : inPlace(path)));
     this.git = new GitStatus(options.git.env);
     this.made = new MadeFiles(options.root, options.data);
+  }
+
+  written(): WrittenFiles {
+    this.#written ??= new WrittenFiles(this.root);
+    return this.#written;
+  }
+
+  close(): void {
+    this.#written?.prune();
   }
 
   /** The commit that was checked out when this was first asked. */

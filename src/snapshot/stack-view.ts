@@ -143,14 +143,14 @@ async function planOf(
     project.add(path, { packages: false });
     if (sight.sees === "repository") continue;
     const { writer, content, replaced } = sight.file;
-    versions.set(path, stored.content(writer.id, sight.sees === "written" ? content : replaced));
+    versions.set(path, stored.content({ id: writer.id, path }, sight.sees === "written" ? content : replaced));
   }
   for (const file of module === project ? [] : stored.of(reader.id).filter(({ downloaded }) => downloaded)) {
     const path = join(dir, file.path);
     // Another release of the module may have a file of its own there.
     if (!contains(module.top, path) || (await snapshot.file(path)?.hash()) !== file.replaced) continue;
     module.addWayTo(path);
-    versions.set(path, stored.content(reader.id, file.content));
+    versions.set(path, stored.content({ id: reader.id, path: file.path }, file.content));
   }
   const written = new Set([...versions.keys(), ...needs.written.map((path) => snapshot.real(path).path)]);
   const layout = (footprint: Footprint): Layout => layOut(snapshot, footprint, { dir, versions, written });

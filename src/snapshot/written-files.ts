@@ -1,10 +1,11 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { basename, isAbsolute, join, relative, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { kept } from "../core/once.ts";
 import { makePrivateFolder } from "../host/data-dir.ts";
 import { readIfThere } from "../host/files.ts";
+import { sha256 } from "../host/hashing.ts";
 import { count, type DocumentFormat, readDocument, writeDocument } from "../state/document.ts";
 import { copyWithTimes, type FileVersion, inPlace } from "./file-store.ts";
 import { listNow } from "./snapshot.ts";
@@ -15,7 +16,7 @@ const entry = z.object({
   /** From the project's root. In a downloaded module, from that module's folder. */
   path: z.string(),
   downloaded: z.boolean().optional(),
-  /** The SHA-256 of what the stack wrote, which names the file beside the index. Absent where it removed the file. */
+  /** The SHA-256 of what the stack wrote. Absent where it removed the file. */
   content: z.string().optional(),
   /** The same of the user's file that it changed or removed. Absent where it made a new one. */
   replaced: z.string().optional(),
@@ -36,6 +37,12 @@ export interface Writer {
   readonly id: string;
   /** Its module, so that stacks which run the same code can be told. */
   readonly source: string;
+}
+
+/** A stack, and a path as its entries give it. */
+interface Owned {
+  readonly id: string;
+  readonly path: string;
 }
 
 /** What one stack wrote at one path. */
@@ -75,27 +82,36 @@ export class WrittenFiles {
     return this.#byPath;
   }
 
-  /** A content that this stack's entries name. */
-  content(id: string, hash: string | undefined): FileVersion | undefined {
+  /** A content that one of a stack's entries names. */
+  content({ id, path }: Owned, hash: string | undefined): FileVersion | undefined {
     if (hash === undefined) return undefined;
-    const path = this.pathOf(id, hash);
-    return this.#contents.get(path) ?? this.#contents.set(path, inPlace(path)).get(path);
+    const stored = this.storedAt({ id, path }, hash);
+    return kept(this.#contents, stored, () => inPlace(stored));
   }
 
-  pathOf(id: string, hash: string): string {
-    return join(this.#folderOf(id), hash);
+  /** Files of one content differ in mode and time, so each path has its own. */
+  storedAt({ id, path }: Owned, hash: string): string {
+    const name = isAbsolute(path) ? relative(this.root, path) : path;
+    return join(this.#folderOf(id), `${sha256(name).slice(0, 12)}-${hash}`);
   }
 
   /** Stores a content, for an entry to name. */
-  async keep(id: string, file: FileVersion): Promise<string | undefined> {
+  async keep(owned: Owned, file: FileVersion): Promise<string | undefined> {
     const hash = await file.hash();
     if (hash === undefined) return undefined;
-    const path = this.pathOf(id, hash);
-    this.#makeFolder(id);
-    copyWithTimes(file.stored(), `${path}.draft`);
-    renameSync(`${path}.draft`, path);
-    this.#contents.delete(path);
+    const stored = this.storedAt(owned, hash);
+    this.#makeFolder(owned.id);
+    copyWithTimes(file.stored(), `${stored}.draft`);
+    renameSync(`${stored}.draft`, stored);
+    this.#contents.delete(stored);
     return hash;
+  }
+
+  /** Reads a stack's entries again, and returns those that another run has delivered since. */
+  reload(id: string): WrittenFile[] {
+    const before = new Map(this.of(id).map(({ path, delivered }) => [path, delivered?.at]));
+    this.#load(this.#folderOf(id));
+    return this.of(id).filter(({ path, delivered }) => delivered?.at !== before.get(path));
   }
 
   /** Sets these entries of a stack, and drops those at the `dropped` paths. */
@@ -110,7 +126,6 @@ export class WrittenFiles {
       ...rest,
     }));
     writeFileAtomic.sync(join(folder, INDEX), writeDocument(FORMAT, { ...writer, files: entries }), { mode: 0o600 });
-    if (!this.#changed.size) process.once("exit", () => this.prune());
     this.#changed.add(writer.id);
     this.#byStack.set(writer.id, [...files.values()]);
     this.#byPath = undefined;
@@ -121,8 +136,9 @@ export class WrittenFiles {
     for (const id of this.#changed) {
       const folder = this.#folderOf(id);
       this.#load(folder);
-      const named = new Set([INDEX, ...this.of(id).flatMap(({ content, replaced }) => [content, replaced])]);
-      for (const name of listNow(folder).keys()) if (!named.has(name)) rmSync(join(folder, name), { force: true });
+      const named = new Set([join(folder, INDEX), ...this.#storedFor(id)]);
+      for (const name of listNow(folder).keys())
+        if (!named.has(join(folder, name))) rmSync(join(folder, name), { force: true });
     }
   }
 
@@ -131,12 +147,16 @@ export class WrittenFiles {
     const files = this.of(from);
     if (from === to || files[0] === undefined) return;
     this.#makeFolder(to);
-    for (const hash of new Set(files.flatMap(({ content, replaced }) => [content ?? [], replaced ?? []].flat()))) {
-      copyWithTimes(this.pathOf(from, hash), this.pathOf(to, hash));
-    }
+    for (const stored of this.#storedFor(from)) copyWithTimes(stored, join(this.#folderOf(to), basename(stored)));
     this.record({ ...files[0].writer, id: to }, files);
     rmSync(this.#folderOf(from), { recursive: true });
     this.#byStack.delete(from);
+  }
+
+  #storedFor(id: string): string[] {
+    return this.of(id).flatMap(({ path, content, replaced }) =>
+      [content ?? [], replaced ?? []].flat().map((hash) => this.storedAt({ id, path }, hash)),
+    );
   }
 
   #folderOf(id: string): string {
@@ -156,6 +176,7 @@ export class WrittenFiles {
     if (bytes === undefined) return;
     const { id, source, files } = readDocument(FORMAT, bytes, relative(this.root, index));
     const writer = { id, source };
+    this.#byPath = undefined;
     const absolute = (file: z.infer<typeof entry>): string =>
       file.downloaded ? file.path : resolve(this.root, file.path);
     this.#byStack.set(

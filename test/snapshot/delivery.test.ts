@@ -132,3 +132,15 @@ it("carries over what a killed run, or release 0.1, left in a copy", async () =>
   await repo.apply({});
   expect([repo.read("modules/app/password"), repo.read("modules/app/key")]).toEqual(["killed", "old"]);
 });
+
+it("keeps each file's mode, and what another run has written for the stack meanwhile", async () => {
+  const repo = shop();
+  const waiting = await repo.run({});
+  await waiting.copy();
+  const copy = await repo.copy();
+  writeFiles(copy.dir, { key: "same", public: "same" });
+  chmodSync(join(copy.dir, "key"), 0o600);
+  await copy.deliver();
+  const { dir } = await waiting.copy();
+  expect(["key", "public"].map((name) => statSync(join(dir, name)).mode & 0o777)).toEqual([0o600, 0o644]);
+});
