@@ -1,0 +1,43 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { stateAstray } from "../../../src/engine/guards/new-state.ts";
+import { project, type TestProject } from "../../support/cli.ts";
+import { labEnv, tempDir } from "../../support/lab.ts";
+import { openWorkspace } from "../../support/workspace.ts";
+
+/** One stack, whose resource adds a line to a file outside the project each time that it is made. */
+export const SHOP = {
+  "stackctl.yaml": "version: 1\nproject: shop\n",
+  "live/dev/env.yaml": "stacks:\n  net: {source: modules/net}\n",
+  "modules/net/main.tf": `resource "terraform_data" "this" {
+  provisioner "local-exec" { command = "echo made >> \\"$MADE\\"" }
+}
+output "id" { value = terraform_data.this.id }
+`,
+};
+
+export function shopWith(files: Record<string, string> = {}, env: Record<string, string> = {}) {
+  const file = join(tempDir(), "made");
+  const made = () => (existsSync(file) ? readFileSync(file, "utf8").trim().split("\n").length : 0);
+  return { ...project({ ...SHOP, ...files }, labEnv({ ...env, MADE: file })), made };
+}
+
+export function cloneOf(origin: TestProject, ...flags: string[]): TestProject {
+  const clone = project({}, origin.env);
+  clone.git("clone", "-q", ...flags, `file://${origin.root}`, ".");
+  return clone;
+}
+
+/** The code that the rule refuses a stack with, or `new`. It runs no tool. */
+export async function verdict({ root, env }: Pick<TestProject, "root" | "env">, id = "dev/net"): Promise<string> {
+  const workspace = await openWorkspace(root, { env, access: "read" });
+  const stack = workspace.stack(id);
+  workspace.backends.workOn([stack.environment]);
+  return (await stateAstray(stack))?.code ?? "new";
+}
+
+/** A receipt as release 0.1 would have written it. */
+export function asFirstRelease(receipt: string): string {
+  const { state_applied, repository, branch, ...rest } = JSON.parse(receipt);
+  return JSON.stringify(rest);
+}
