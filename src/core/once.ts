@@ -8,7 +8,11 @@ export function once<T>(make: () => T): () => T {
 }
 
 /** The entry of a map, made on first use. */
-export function kept<K, V>(map: Map<K, V>, key: K, make: () => V): V {
+export function kept<K, V>(
+  map: Pick<Map<K, V>, "has" | "get"> & { set(key: K, value: V): unknown },
+  key: K,
+  make: () => V,
+): V {
   if (!map.has(key)) map.set(key, make());
   return map.get(key) as V;
 }

@@ -5,7 +5,7 @@ import type { Environment } from "../config/model.ts";
 import type { AwsSettings } from "../core/backend.ts";
 import { type Check, check, type Finding, judged, skipped } from "../core/checks.ts";
 import { type Diagnostic, diagnosticsOf, error, gather } from "../core/diagnostics.ts";
-import { kept, once } from "../core/once.ts";
+import { kept } from "../core/once.ts";
 import type { Identity } from "../host/aws/identity.ts";
 import { endpointOf } from "../host/aws/service.ts";
 import { isRunning } from "../host/machine.ts";
@@ -14,7 +14,6 @@ import type { StateStore } from "../state/store.ts";
 import { checkMachine, checkTools } from "./doctor-tools.ts";
 import { untrackedResources } from "./guards/killed-tool.ts";
 import { stateAstray } from "./guards/new-state.ts";
-import type { Orphans } from "./guards/past-applies.ts";
 import { guardRescue } from "./guards/rescue.ts";
 import { guardSharedState } from "./guards/shared-state.ts";
 import { describeHolder, lockWarnings } from "./locks.ts";
@@ -42,6 +41,7 @@ export async function doctor(options: DoctorOptions): Promise<Check[]> {
   let workspace: Workspace;
   try {
     workspace = await options.open();
+    workspace.project.checkSpelling();
   } catch (thrown) {
     const problems = diagnosticsOf(thrown);
     const files =
@@ -118,7 +118,7 @@ class Examination {
     // What stops the credentials stops the backend too, and is said once.
     const repeated = !reached && saidBefore(backend, checks);
     checks.push(repeated ? skipped(section, "backend", "needs the checks above to pass") : backend);
-    const state = reached ? await check(section, "state", () => this.#state(environment, stacks)) : undefined;
+    const state = reached ? await check(section, "state", () => this.#state(stacks)) : undefined;
     checks.push(state ?? skipped(section, "state", NO_BACKEND));
     return { checks, stacks, reached };
   }
@@ -166,9 +166,8 @@ class Examination {
     return { detail: `s3://${backend.bucket}`, problems };
   }
 
-  async #state(environment: Environment, stacks: readonly Stack[]): Promise<Finding> {
-    const orphans = once(() => findOrphans(this.workspace, [environment]));
-    const found = await this.#slot.map(stacks, (stack) => troubles(stack, orphans).catch(diagnosticsOf));
+  async #state(stacks: readonly Stack[]): Promise<Finding> {
+    const found = await this.#slot.map(stacks, (stack) => troubles(stack).catch(diagnosticsOf));
     const problems = found.flat();
     return { detail: problems.length > 0 ? undefined : "no lock is held, and no apply is unfinished", problems };
   }
@@ -190,13 +189,13 @@ async function keys(identity: Identity, region: string | undefined): Promise<Fin
 }
 
 /** A held lock only warns, since its run may be at work, unless that run was on this machine and has ended. */
-async function troubles(stack: Stack, orphans: Orphans): Promise<Diagnostic[]> {
+async function troubles(stack: Stack): Promise<Diagnostic[]> {
   const { id, state } = stack;
   const [warnings, holder, rescue, astray, untracked] = await Promise.all([
     lockWarnings(stack),
     state.ledger().then((ledger) => ledger.holder(id)),
     guardRescue(stack, "read").then(() => [], diagnosticsOf),
-    stateAstray(stack, orphans),
+    stateAstray(stack),
     untrackedResources(stack),
   ]);
   const errors = [...rescue, astray ?? [], untracked ?? []].flat();

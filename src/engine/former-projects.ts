@@ -75,16 +75,29 @@ export class FormerProjects {
     return (await Promise.all(others.map((root) => this.#load(root, root)))).flatMap((one) => one ?? []);
   });
 
+  /** Whether the caller's environment chooses the bucket, as where each developer has one of their own. */
+  async takesBucketFromCaller(environment: string): Promise<boolean> {
+    const { root } = this.workspace.project;
+    const read: string[] = [];
+    const project = await this.#load(root, root, (value) => read.push(value));
+    const { backend } = (await project?.environments.get(environment)?.state().catch(unlessBroken)) ?? {};
+    return backend?.kind === "s3" && read.some((value) => backend.bucket.includes(value.toLowerCase()));
+  }
+
   #paths(): string[] {
     const outsideLayers = this.workspace.project.files.filter((file) => !LAYERS.test(file));
     return [...outsideLayers.map((file) => `:(literal)${file}`), ":(glob)live/**/*.yaml", ":(glob)live/**/*.yml"];
   }
 
   /** Its expressions get today's environment, and today's files from `filesRoot`. */
-  #load(root: string, filesRoot: string): Promise<Project | undefined> {
+  #load(root: string, filesRoot: string, onVariable?: (value: string) => void): Promise<Project | undefined> {
     const { options, masker } = this.workspace;
     const fulfil = async (request: Request): Promise<Value> => {
-      if (request.kind === "getenv") return field(options.env, request.name) ?? null;
+      if (request.kind === "getenv") {
+        const value = field(options.env, request.name);
+        if (value) onVariable?.(value);
+        return value ?? null;
+      }
       if (request.kind !== "file") return new Unknown([], true);
       return readIfThere(resolve(filesRoot, request.path))?.toString() ?? "";
     };

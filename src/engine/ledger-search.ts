@@ -128,7 +128,9 @@ export class LedgerSearch {
     for (const id of sample) {
       const receipt = await ledger.receipt(id);
       const writer = receipt ? await this.#writerOf(receipt) : "unknown";
-      if (writer !== "unknown") return writer === "this project";
+      if (writer === "another") return false;
+      // Where each caller names a bucket, one repository rightly has many.
+      if (writer === "this project" && !(await this.past.takesBucketFromCaller(present.environment))) return true;
       if (!receipt || inUse || !stacks.has(id) || !looksMisspelt(present, ledger, receipt)) continue;
       if (await sourceMatches(this.workspace.stack(id), receipt.digests).catch(unlessBroken)) return true;
     }

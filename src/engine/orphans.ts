@@ -2,6 +2,7 @@ import type { StateAccess } from "../adapters/adapter.ts";
 import type { Environment } from "../config/model.ts";
 import { type Diagnostic, gather, warning } from "../core/diagnostics.ts";
 import { environmentOf } from "../core/ids.ts";
+import { kept } from "../core/once.ts";
 import type { Orphan } from "../core/results.ts";
 import { Ledger } from "../state/ledger.ts";
 import { heldState, isLost, type Receipt } from "../state/receipt.ts";
@@ -26,7 +27,8 @@ export async function remnantOf(workspace: Workspace, ledger: Ledger, receipt: R
     .then((driver) => driver.readState(access))
     .catch(() => undefined);
   const remnant = { receipt, ledger, access, lost: false };
-  if (receipt.untracked !== undefined) return remnant;
+  // An apply that was cut off may have made things that no state holds.
+  if (receipt.untracked !== undefined || receipt.creating?.length) return remnant;
   if (!snapshot) return receipt.outcome === "destroyed" && receipt.complete ? undefined : remnant;
   if (!snapshot.applied) return isLost(receipt, snapshot) ? { ...remnant, lost: true } : undefined;
   // An orphan has no key for encrypted state, which then counts as applied. Its receipt tells whether it was empty.
@@ -49,7 +51,14 @@ export async function findOrphans(workspace: Workspace, environments: readonly E
   return [...new Map(found.flat().map((remnant) => [remnant.receipt.location.uri, remnant])).values()];
 }
 
-/** The same, in one ledger. */
+const ofEnvironments = new WeakMap<Environment, Promise<Remnant[]>>();
+
+/** The same for one environment, looked for once in a command. */
+export function knownOrphans(workspace: Workspace, environment: Environment): Promise<Remnant[]> {
+  return kept(ofEnvironments, environment, () => findOrphans(workspace, [environment]));
+}
+
+/** The orphans in one ledger. */
 export async function orphansOf(
   workspace: Workspace,
   ledger: Ledger,

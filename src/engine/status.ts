@@ -1,16 +1,14 @@
 import pLimit from "p-limit";
-import type { Environment } from "../config/model.ts";
 import type { StackStanding } from "../core/answers.ts";
 import { type Diagnostic, diagnosticsOf, Failure, gather } from "../core/diagnostics.ts";
 import { environmentOf } from "../core/ids.ts";
-import { kept } from "../core/once.ts";
 import { redact, type ValueMap } from "../core/values.ts";
 import type { Receipt } from "../state/receipt.ts";
 import { releaseOf } from "./applied-release.ts";
 import { untrackedResources } from "./guards/killed-tool.ts";
 import { lostDependency, stateAstray } from "./guards/new-state.ts";
 import { lockedBy } from "./locks.ts";
-import { findOrphans, type Remnant } from "./orphans.ts";
+import { knownOrphans, type Remnant } from "./orphans.ts";
 import { READS_AT_ONCE, whyPending } from "./pending.ts";
 import type { Selection } from "./select.ts";
 import type { Stack } from "./stack.ts";
@@ -28,16 +26,6 @@ export async function status(
     problems.push(...diagnosticsOf(thrown));
   };
 
-  const searches = new Map<Environment, Promise<Remnant[]>>();
-  const orphansIn = (one: Environment): Promise<Remnant[]> => kept(searches, one, () => findOrphans(workspace, [one]));
-
-  /** What would make a run refuse the stack. */
-  async function obstacleOf(stack: Stack, pending: boolean): Promise<Diagnostic | undefined> {
-    const orphans = (): Promise<Remnant[]> => orphansIn(stack.environment);
-    const astray = await stateAstray(stack, orphans);
-    return astray ?? (pending ? ((await untrackedResources(stack)) ?? lostDependency(stack, orphans)) : undefined);
-  }
-
   async function standing(stack: Stack): Promise<StackStanding> {
     const known = { id: stack.id, environment: stack.environment.name, tool: (await stack.outline()).tool };
     try {
@@ -54,7 +42,7 @@ export async function status(
   }
 
   const standings = await limit.map(stacks, standing);
-  const found = await Promise.all(environments.map((one) => orphansIn(one).catch(note)));
+  const found = await Promise.all(environments.map((one) => knownOrphans(workspace, one).catch(note)));
   const orphans = [...new Map(found.flatMap((some) => some ?? []).map((one) => [one.receipt.id, one])).values()];
   for (const { receipt } of orphans) {
     const { id, tool } = receipt;
@@ -67,6 +55,12 @@ export async function status(
     });
   }
   return { standings, orphans, problems };
+}
+
+/** What would make a run refuse the stack. */
+async function obstacleOf(stack: Stack, pending: boolean): Promise<Diagnostic | undefined> {
+  const astray = await stateAstray(stack);
+  return astray ?? (pending ? ((await untrackedResources(stack)) ?? lostDependency(stack)) : undefined);
 }
 
 function lastOperation({ masker }: Workspace, receipt: Receipt): Partial<StackStanding> {

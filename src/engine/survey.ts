@@ -4,6 +4,7 @@ import type { Permissions } from "./guards/permissions.ts";
 import { guardSharedState } from "./guards/shared-state.ts";
 import { guardVersions } from "./guards/versions.ts";
 import { MissingBackends } from "./missing-backends.ts";
+import { checkDefaultInputs } from "./misspelt-defaults.ts";
 import { asOrphan, findOrphans, orphanWarning, type Remnant } from "./orphans.ts";
 import type { Run } from "./run.ts";
 import type { Stack } from "./stack.ts";
@@ -19,6 +20,7 @@ export class Survey {
   /** Also makes the checks that stop a whole run: accounts, versions, shared state, a backend that went astray. */
   static async take(run: Run, permissions: Permissions): Promise<Survey> {
     const { workspace, selection, io } = run;
+    await checkDefaultInputs(workspace, selection.stacks, { download: true });
     await confirmAccounts(workspace, selection.stacks);
     const inUse = [...new Set(selection.stacks.map(({ environment }) => environment))];
     const looking = MissingBackends.find(workspace, inUse);

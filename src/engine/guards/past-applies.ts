@@ -1,5 +1,6 @@
 import { type Diagnostic, diagnosticsOf, error, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
+import { kept } from "../../core/once.ts";
 import { isLost, type Receipt } from "../../state/receipt.ts";
 import { sourceMatches } from "../digests.ts";
 import type { Former } from "../former-backends.ts";
@@ -18,11 +19,19 @@ type Finder = (stack: Stack, orphans: Orphans) => Promise<Diagnostic | undefined
 /** Each looks in one place. The first error is reported, so those with the most exact remedy come first. */
 const FINDERS: readonly Finder[] = [lostHere, inFormerBackend, underFormerId, outsideStackctl, besideFormerBackend];
 
+/** A verdict holds until the state is read again. */
+const verdicts = new WeakMap<object, Promise<Diagnostic | undefined>>();
+const formerOrphans = new WeakMap<Former, Promise<Remnant[]>>();
+
 /**
  * The rule that keeps a stack from being made twice: where it has no state, any evidence of an apply that no destroy
  * followed is an error. A warning is a sign that falls short of evidence.
  */
-export async function pastApply(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
+export function pastApply(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
+  return kept(verdicts, stack.state.snapshot(), () => judge(stack, orphans));
+}
+
+async function judge(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
   const { state, workspace, environment, name } = stack;
   const [snapshot, moved] = await Promise.all([state.snapshot(), atFormerLocation(stack)]);
   if (moved) return moved;
@@ -112,8 +121,8 @@ async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
 /** It was renamed, or its environment was. */
 async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
   const { id, environment, workspace } = stack;
-  const elsewhere = (await workspace.formerBackends.all(environment)).map(({ ledger }) =>
-    unlessDenied(() => orphansOf(workspace, ledger, [environment])),
+  const elsewhere = (await workspace.formerBackends.all(environment)).map((former) =>
+    kept(formerOrphans, former, () => unlessDenied(() => orphansOf(workspace, former.ledger, [environment]))),
   );
   let sign: Diagnostic | undefined;
   for (const { receipt } of (await Promise.all([orphans(), ...elsewhere])).flat()) {

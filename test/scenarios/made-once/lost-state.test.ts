@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { project } from "../../support/cli.ts";
 import { labEnv, tempDir } from "../../support/lab.ts";
+import { APPLY, ID, ordeal, STATE_KEY } from "../../support/ordeal.ts";
 import { asFirstRelease, shopWith, verdict } from "./support.ts";
 
 const STATE = "stackctl.state/shop/dev/net/terraform.tfstate";
@@ -24,7 +25,10 @@ test("state that was deleted or emptied stops every command, and its dependents,
       codes: expect.arrayContaining(["state-missing"]),
     });
   }
-  expect(await shop.run("exec dev/net -- true")).toMatchObject({ exitCode: 1, stderr: /state-missing/ });
+  expect(await shop.run("exec dev/net -- true")).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringContaining("state-missing"),
+  });
   expect(await shop.run("doctor")).toMatchObject({ exitCode: 1, all: expect.stringContaining("missing or empty") });
   const status = await shop.json("status");
   expect(status.stack("dev/net").reason).toContain("missing or empty");
@@ -52,6 +56,15 @@ test("state that was deleted or emptied stops every command, and its dependents,
   expect(await verdict(shop)).toBe("new");
 });
 
+test("--allow-new goes on though the lock table still has the digest of the lost state", async () => {
+  const trial = await ordeal();
+  await trial.cli.ok(APPLY);
+  await trial.store.remove(STATE_KEY);
+  const other = trial.checkout();
+  expect((await other.json(APPLY)).codes).toEqual(["state-missing"]);
+  expect((await other.ok([...APPLY, "--allow-new", ID])).statuses).toEqual({ [ID]: "applied" });
+});
+
 test("a destroy through exec counts as one, and `state rm` does not", async () => {
   const shop = shopWith({ "modules/net/main.tf": 'resource "terraform_data" "this" {}\n' });
   await shop.ok("apply --yes");
@@ -70,7 +83,7 @@ test("a module with no resources, a first apply that made nothing, and a destroy
     "modules/broken/main.tf": `resource "terraform_data" "this" {
   lifecycle {
     precondition {
-      condition     = timestamp() == ""
+      condition     = timestamp() == "2000-01-01T00:00:00Z"
       error_message = "It fails in the apply."
     }
   }

@@ -114,6 +114,10 @@ test("a namesake in another repository, a sibling project, a new environment and
   expect(await verdict({ ...clone, root: join(clone.root, "ship") })).toBe("new");
   expect([await verdict(clone, "dev/new"), await verdict(clone, "prod/net")]).toEqual(["new", "new"]);
 
+  const sandbox = amended(shop, root("shop", `'\${getenv("BUCKET")}'`));
+  const inBucket = (BUCKET: string) => verdict({ ...sandbox, env: { ...sandbox.env, BUCKET } });
+  expect([await inBucket(newName()), await inBucket(`${bucket}x`)]).toEqual(["new", MOVED]);
+
   // A stack that has state is never searched for.
   const watched = await behind(clone, (call) => forward(call, endpoint));
   await verdict(watched);
