@@ -23,7 +23,7 @@ export async function execIn(
   const { id, workspace, environment } = stack;
   const missing = await MissingBackends.find(workspace, [environment]);
   const orphans = await findOrphans(workspace, [environment]);
-  await guardNewState(stack, { orphans, noBucket: missing.lacksBucket(environment) }, permissions);
+  await guardNewState(stack, { orphans }, permissions);
   if (missing.all().length > 0) {
     throw failure("no-backend", `the backend of ${environment.name} does not exist yet`, {
       hint: `run \`stackctl bootstrap ${environment.name}\``,

@@ -31,6 +31,7 @@ type Place = Pick<Site, "project" | "backend">;
 export class LedgerSearch {
   readonly #accounts = new Map<Identity, Map<string | undefined, Buckets>>();
   readonly #ids = new Map<string, Promise<string[]>>();
+  readonly #namedByCaller = new Map<string, Promise<boolean>>();
   readonly #limit = pLimit(REQUESTS_AT_ONCE);
 
   constructor(
@@ -130,7 +131,7 @@ export class LedgerSearch {
       const writer = receipt ? await this.#writerOf(receipt) : "unknown";
       if (writer === "another") return false;
       // Where each caller names a bucket, one repository rightly has many.
-      if (writer === "this project" && !(await this.past.takesBucketFromCaller(present.environment))) return true;
+      if (writer === "this project" && !(await this.#callerNamesBucket(present))) return true;
       if (!receipt || inUse || !stacks.has(id) || !looksMisspelt(present, ledger, receipt)) continue;
       if (await sourceMatches(this.workspace.stack(id), receipt.digests).catch(unlessBroken)) return true;
     }
@@ -146,6 +147,10 @@ export class LedgerSearch {
       return (theirs?.folder ?? ours.folder) === ours.folder ? "this project" : "unknown";
     }
     return theirs?.began && ours.began && Date.parse(theirs.began) !== Date.parse(ours.began) ? "another" : "unknown";
+  }
+
+  #callerNamesBucket({ environment }: Site): Promise<boolean> {
+    return kept(this.#namedByCaller, environment, () => this.past.takesBucketFromCaller(environment));
   }
 
   readonly #siblingPlaces = once(async () => this.#placesOf(await this.past.siblings(), () => true));

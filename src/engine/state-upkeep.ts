@@ -46,6 +46,7 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
     }
     await guardMove(workspace, old, from);
     await carry(old, from, stack, samePlace);
+    if (oldId !== stack.id) workspace.checkout.repository.written().rename(oldId, stack.id);
     if (!samePlace) await retire(workspace, old, "move");
   };
   await withLock(

@@ -1,4 +1,5 @@
 import { gather } from "../core/diagnostics.ts";
+import { environmentOf } from "../core/ids.ts";
 import { refuseIfApplied, type Surroundings } from "./guards/new-state.ts";
 import type { Permissions } from "./guards/permissions.ts";
 import { guardSharedState } from "./guards/shared-state.ts";
@@ -32,7 +33,7 @@ export class Survey {
       guardVersions(workspace, selection.stacks),
     ]);
     const survey = new Survey(missing, orphans);
-    const homeless = selection.stacks.filter((stack) => survey.around(stack).noBucket);
+    const homeless = selection.stacks.filter(({ environment }) => missing.lacksBucket(environment));
     await gather(homeless.map((stack) => refuseIfApplied(stack, async () => orphans, permissions)));
 
     run.missingBackend = missing.all();
@@ -42,8 +43,10 @@ export class Survey {
     return survey;
   }
 
-  around({ environment }: Stack): Surroundings {
-    return { orphans: this.orphans, noBucket: this.missing.lacksBucket(environment) };
+  /** The orphans that a stack may once have been: those of its environment, and of environments that are gone. */
+  around({ environment, workspace }: Stack): Surroundings {
+    const isNear = (name: string): boolean => name === environment.name || !workspace.project.environments.has(name);
+    return { orphans: this.orphans.filter(({ receipt }) => isNear(environmentOf(receipt.id))) };
   }
 
   backendReady({ environment }: Stack): boolean {

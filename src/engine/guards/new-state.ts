@@ -8,8 +8,6 @@ import { allowsNew, type Permissions } from "./permissions.ts";
 
 export interface Surroundings {
   readonly orphans: readonly Remnant[];
-  /** Whether the stack's bucket is missing. */
-  readonly noBucket: boolean;
 }
 
 /** Refuses to treat a stack as new where its resources may exist already. Returns what is only worth a warning. */

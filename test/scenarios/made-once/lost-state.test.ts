@@ -80,10 +80,11 @@ test("a module with no resources, a first apply that made nothing, and a destroy
   const shop = shopWith({
     "live/dev/more.yaml": "stacks:\n  empty: {source: modules/empty}\n  broken: {source: modules/broken}\n",
     "modules/empty/main.tf": "locals { a = 1 }\n",
-    "modules/broken/main.tf": `resource "terraform_data" "this" {
+    "modules/broken/main.tf": `locals { never = "2000-01-01T00:00:00Z" }
+resource "terraform_data" "this" {
   lifecycle {
     precondition {
-      condition     = timestamp() == "2000-01-01T00:00:00Z"
+      condition     = timestamp() == local.never
       error_message = "It fails in the apply."
     }
   }
