@@ -419,11 +419,12 @@ class CallbackModule(CallbackBase):
         unset = undefined and not (
             self.hidden_variables or undefined[1] in self.tracer.made or undefined[1].startswith(("ansible_", "facter_"))
         )
-        if start["is_fixed_check"] or unset or MISTAKES.search(message):
+        if (start["is_fixed_check"] and not self.hidden_variables) or unset or MISTAKES.search(message):
             return Stop(name)
         earlier = self.left_undone - {task._uuid} or any(part.get("changed") for part in parts[1:])
-        # The apt module, for one, installs what it needs only in a real run.
-        return Stop(name, True, bool(earlier or re.search("check.mode", message + str([task.when, task.failed_when]), re.I)))
+        # The apt module, for one, says that it installs what it needs only in a real run.
+        says_so = re.search("check.mode", message + str([task.when, task.failed_when, task.ignore_errors]), re.I)
+        return Stop(name, True, bool(earlier or says_so))
 
     def record_outputs(self, host, task, start, no_log):
         just_set, self.just_set = self.just_set, []

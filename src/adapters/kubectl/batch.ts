@@ -6,14 +6,18 @@ import type { Step } from "./steps.ts";
 import { isWebhookDown } from "./transient.ts";
 import { graceMs, repeat } from "./wait.ts";
 
+/** The server has yet to notice what was just made, or a controller has yet to make it. */
+const NOT_SEEN_YET = /serviceaccount "default" not found|no PriorityClass with name|no matches for kind/;
+
 /**
- * Applies objects together. A refusal is final at once, unless the plan foresaw it or a webhook is not up yet: the
- * server takes a moment to act on a new quota, policy or schema, and an operator takes longer to start.
+ * Applies objects together, and tries again after a refusal that may pass. The server takes a moment to act on a new
+ * quota, policy or schema, and an operator's webhook takes longer to start.
  */
 export async function applyBatch(context: Context, steps: readonly Step[]): Promise<Objects> {
   const { cluster, inventory, job } = context;
   const bodies = steps.map(({ body }) => body);
-  const deadline = Date.now() + (steps.some(({ refusal }) => refusal !== undefined) ? graceMs(context) : 0);
+  const deadline = Date.now() + graceMs(context);
+  const isForeseen = steps.some(({ refusal }) => refusal !== undefined);
   let objects: Objects = new Map();
   let told: string | undefined;
   await repeat(context, async (isLast) => {
@@ -24,7 +28,8 @@ export async function applyBatch(context: Context, steps: readonly Step[]): Prom
       return true;
     }
     const { message } = outcome;
-    if (isLast || (Date.now() >= deadline && !isWebhookDown(message))) throw failed("apply", message);
+    const mayPass = isWebhookDown(message) || (Date.now() < deadline && (isForeseen || NOT_SEEN_YET.test(message)));
+    if (isLast || !mayPass) throw failed("apply", message);
     if (message !== told) job.runner.write(`trying again after: ${message}`, { live: true });
     told = message;
     return false;

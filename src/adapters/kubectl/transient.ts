@@ -33,8 +33,8 @@ const BUSY_SERVER = anyOf(
 
 /** Why a command failed, where the same command may well succeed a moment later. */
 export function passingCause(message: string): "absent" | "connection" | "busy" | undefined {
-  // The network error in this message is the webhook's. The cluster itself has answered.
-  if (isWebhookDown(message)) return undefined;
+  // The cluster has answered. Any network error that such a message quotes is a webhook's, or a manifest's own text.
+  if (isWebhookDown(message) || /denied the request|is invalid:/.test(message)) return undefined;
   if (BUSY_SERVER.test(message)) return "busy";
   if (ABSENT.test(message)) return "absent";
   return BROKEN_CONNECTION.test(message) ? "connection" : undefined;
