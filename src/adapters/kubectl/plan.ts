@@ -34,7 +34,7 @@ export interface Work {
 export async function planApply(context: Context, written: readonly Manifest[]): Promise<Work> {
   const { cluster, inventory, args, settings, job } = context;
   await cluster.refuseDownApis(written.map(({ ref }) => ref));
-  const named = withGeneratedNames(written, inventory.manager);
+  const named = await withGeneratedNames(written, inventory.manager);
   const manifests = inStages(placeManifests(named, await cluster.kinds(), cluster.connection.namespace)).flat();
   const isSelected = ({ body }: Manifest): boolean => args.selects?.(reveal(body)) ?? true;
   const { steps: checked, notes } = await planSteps(context, manifests.filter(isSelected));
