@@ -10,7 +10,7 @@ const resolve = createRequire(import.meta.url).resolve;
 
 await rm("dist/lib", { recursive: true, force: true });
 const { metafile } = await build({
-  entryPoints: ["src/commands/main.ts"],
+  entryPoints: { main: "src/commands/main.ts", "pulumi-relay": "src/adapters/pulumi/relay/main.ts" },
   outdir: "dist/lib",
   bundle: true,
   splitting: true,

@@ -11,9 +11,9 @@ import { endpointOf } from "../../host/aws/service.ts";
 import type { Env } from "../../host/runner.ts";
 import { openStore } from "../../state/open.ts";
 import type { StateStore } from "../../state/store.ts";
-import type { DriverHost, Workplace } from "../adapter.ts";
+import type { DriverHost, Job } from "../adapter.ts";
 
-type Tool = Pick<Workplace, "env" | "stateProfile">;
+type Tool = Pick<Job, "env" | "stateProfile" | "access" | "store">;
 
 /** One of Pulumi's self-managed backends. Keys are relative to its `.pulumi` folder. */
 export interface PulumiBackend {
@@ -27,6 +27,7 @@ export interface PulumiBackend {
 
 /** The options of an `s3://` URL that depend on the version of the AWS SDK. */
 const SDK_OPTIONS = ["awssdk", "s3ForcePathStyle", "use_path_style", "disableSSL", "disable_https"];
+const ENCRYPTIONS = ["AES256", "aws:kms", "aws:kms:dsse"] as const;
 
 /** The backend under a prefix, which is empty or ends in `/`. */
 export function backendIn(store: StateStore, prefix: string, options = new URLSearchParams()): PulumiBackend {
@@ -48,6 +49,13 @@ async function s3Options(store: StateStore, given: URLSearchParams, tool: Tool):
   const { region = "", endpoint } = (await store.connection()) ?? {};
   options.set("region", region);
   if (tool.stateProfile && !options.has("profile")) options.set("profile", tool.stateProfile);
+  // Only a write needs the key, and finding it takes a request. It may not serve a bucket other than its own.
+  const { backend } = tool.store;
+  const isOwnBucket = backend.kind === "s3" && store.backend.kind === "s3" && backend.bucket === store.backend.bucket;
+  if (tool.access === "write" && isOwnBucket && backend.kmsKey !== undefined && !options.has("ssetype")) {
+    options.set("ssetype", "aws:kms");
+    options.set("kmskeyid", (await tool.store.kmsKeyArn()) ?? backend.kmsKey);
+  }
   if (options.has("endpoint")) return options;
   for (const name of SDK_OPTIONS) options.delete(name);
   // Only version 2 of the Go SDK follows AWS_ENDPOINT_URL_*, for STS too, but it uses path-style addresses only for an
@@ -61,20 +69,24 @@ async function s3Options(store: StateStore, given: URLSearchParams, tool: Tool):
   return options;
 }
 
-/** A backend in a folder that is no store of ours, and so gets no `.gitignore`. */
+/** A backend in a folder that is no store of ours. It gets no `.gitignore`, and its files the modes that Pulumi gives. */
 export function backendInFolder(dir: string, identity: Identity): PulumiBackend {
   return {
     ...backendIn(openStore({ kind: "local", dir }, identity, {}), ""),
     async write(key, body) {
       const file = join(dir, ".pulumi", key);
-      await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-      await writeFileAtomic(file, Buffer.from(body), { mode: 0o600 });
+      await mkdir(dirname(file), { recursive: true });
+      await writeFileAtomic(file, Buffer.from(body));
     },
   };
 }
 
-/** The backend that `pulumi.backend` names. */
-export function adoptedBackend(url: string, identity: Identity, host: DriverHost): PulumiBackend {
+/** The backend at one of Pulumi's URLs, as in `pulumi.backend`. */
+export function backendAt(
+  url: string,
+  identity: Identity,
+  host: Pick<DriverHost, "projectRoot" | "env">,
+): PulumiBackend {
   const { place, options } = splitUrl(url);
   if (url.startsWith("file:")) {
     return backendInFolder(
@@ -86,7 +98,9 @@ export function adoptedBackend(url: string, identity: Identity, host: DriverHost
     );
   }
   const [bucket = "", ...folders] = place.split("/").filter(Boolean);
-  const backend: S3Backend = { kind: "s3", bucket, lock: "s3", lockTable: "", ...placeIn(options) };
+  const type = ENCRYPTIONS.find((name) => name.toLowerCase() === options.get("ssetype")?.toLowerCase());
+  const encryption = { type, keyId: options.get("kmskeyid") ?? undefined };
+  const backend: S3Backend = { kind: "s3", bucket, lock: "s3", lockTable: "", encryption, ...placeIn(options) };
   const store = openStore(backend, identityIn(options, identity, host.env), host.env);
   return backendIn(store, folders.map((folder) => `${folder}/`).join(""), options);
 }

@@ -5,6 +5,9 @@ import { mapEntries } from "../../core/values.ts";
 
 export const STACK_TYPE = "pulumi:pulumi:Stack";
 export const REFERENCE_TYPE = "pulumi:pulumi:StackReference";
+/** The key that makes an object a secret, an asset, an archive or a reference to a resource. */
+export const SIGNATURE = "4dabf18193072939515e22adb298388d";
+export const SECRET = "1b47061264138c4ac30d75fd1eb44270";
 /** Version 4 adds only features that don't bear on what is read here. */
 const VERSIONS = [3, 4];
 

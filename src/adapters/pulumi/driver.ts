@@ -2,7 +2,7 @@ import { failure } from "../../core/diagnostics.ts";
 import { field, Secret, textOf } from "../../core/values.ts";
 import { sha256 } from "../../host/hashing.ts";
 import type { Driver, DriverHost, StateAccess } from "../adapter.ts";
-import { adoptedBackend, backendIn } from "./backend.ts";
+import { backendAt, backendIn } from "./backend.ts";
 import { type KeyHolder, Keys, passphraseIn } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
 import { readProject } from "./project.ts";
@@ -19,7 +19,7 @@ export function createDriver(host: DriverHost): Driver {
 
   function stackAt({ location, store }: Pick<StateAccess, "location" | "store">): StoredStack {
     const { backend, prefix = "", project = "", stack = "" } = location.details;
-    const place = backend === undefined ? backendIn(store, prefix) : adoptedBackend(backend, store.identity, host);
+    const place = backend === undefined ? backendIn(store, prefix) : backendAt(backend, store.identity, host);
     return new StoredStack(place, { project, stack }, location.uri);
   }
 

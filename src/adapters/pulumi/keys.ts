@@ -102,6 +102,10 @@ export class Keys {
   }
 }
 
+export function canOpen({ state }: SecretsProvider): boolean {
+  return Boolean(state?.salt || state?.url?.startsWith("awskms:"));
+}
+
 function unsupported(provider: string, id: string): Error {
   const [scheme] = provider.split(":");
   return failure("pulumi-unsupported-provider", `the secrets of ${id} use ${scheme}, which stackctl can't open`, {

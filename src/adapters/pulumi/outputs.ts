@@ -12,13 +12,11 @@ import {
   type Value,
   type ValueMap,
 } from "../../core/values.ts";
-import type { Checkpoint, Properties, SecretsProvider } from "./checkpoint.ts";
+import { type Checkpoint, type Properties, SECRET, type SecretsProvider, SIGNATURE } from "./checkpoint.ts";
 import { decrypt } from "./cipher.ts";
+import { sealOf } from "./seal.ts";
 
 const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
-/** The key that makes an object a secret, an asset, an archive or a reference to a resource. */
-const SIGNATURE = "4dabf18193072939515e22adb298388d";
-const SECRET = "1b47061264138c4ac30d75fd1eb44270";
 /** What Pulumi puts in an event where a string holds the text of a secret in the config. */
 const BLOTTED = "[secret]";
 const HIDDEN = new Unknown([], true);
@@ -72,13 +70,17 @@ export async function storedOutputs(
   openKey: (provider: SecretsProvider) => Promise<Buffer>,
 ): Promise<ValueMap> {
   const key = JSON.stringify(outputs).includes(SECRET) ? await openKey(provider) : undefined;
-  // A secret inside another is not encrypted a second time.
-  const unwrap = (json: unknown): Value =>
-    decode(JSON.parse(String(json)), (inner) => unwrap(inner.plaintext ?? inner.ciphertext));
-  const decoded = decode(outputs, ({ plaintext, ciphertext }) => {
-    const json = plaintext ?? (key && decrypt(key, String(ciphertext)));
+  const unwrap = (secret: Properties, json: unknown): Value => {
+    const content: unknown = JSON.parse(String(json));
+    // A secret inside another is not encrypted a second time.
+    const value = decode(content, (inner) => unwrap(inner, inner.plaintext ?? inner.ciphertext));
+    // A map that was sealed for the sake of a key keeps the shape that a preview shows.
+    return sealOf(secret) && typeof content === "object" ? value : markSecret(value);
+  };
+  const decoded = decode(outputs, (secret) => {
+    const json = secret.plaintext ?? (key && decrypt(key, String(secret.ciphertext)));
     if (json === undefined) throw failure("bad-state", "a secret output in Pulumi's state doesn't fit the stack's key");
-    return markSecret(unwrap(json));
+    return unwrap(secret, json);
   });
   const secretPaths = new Set(exposed);
   return mapLeaves(decoded, (leaf, path) => (secretPaths.has(formatPath(path)) ? markSecret(leaf) : leaf)) as ValueMap;

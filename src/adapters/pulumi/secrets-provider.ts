@@ -13,7 +13,8 @@ export interface Encryption {
   /** Also under KMS, where it opens the secrets of referenced stacks. */
   readonly passphrase?: string;
   readonly notes: readonly string[];
-  key(): Promise<Buffer>;
+  /** The data key of `provider`, or of another that the same passphrase or identity opens. */
+  key(other?: SecretsProvider): Promise<Buffer>;
 }
 
 /**
@@ -60,7 +61,7 @@ export async function chooseEncryption(
   const differs = setting && used && !used.startsWith(setting.replace(/\?.*/s, ""));
   const change = `stackctl exec ${job.id} -- pulumi stack change-secrets-provider`;
   const notes = differs ? [`its secrets stay with ${used}, not pulumi.secrets_provider: \`${change}\` moves them`] : [];
-  return { provider, passphrase, notes, key: () => keys.open(provider, holder) };
+  return { provider, passphrase, notes, key: (other = provider) => keys.open(other, holder) };
 }
 
 /** State keeps this URL, so it names no endpoint or profile. With `awssdk=v2`, Pulumi follows `AWS_ENDPOINT_URL`. */

@@ -4,7 +4,17 @@ import { fromPlain } from "../../core/json.ts";
 import type { Change } from "../../core/results.ts";
 import { hasSecret, mapLeaves, type Value, type ValueMap } from "../../core/values.ts";
 import type { Finished } from "../../host/runner.ts";
-import type { ApplicablePlan, Applied, Deferral, Findings, Job, Plan, Preview, Session } from "../adapter.ts";
+import type {
+  ApplicablePlan,
+  Applied,
+  Deferral,
+  DriftFindings,
+  Findings,
+  Job,
+  Plan,
+  Preview,
+  Session,
+} from "../adapter.ts";
 import { outputChanges } from "../output-changes.ts";
 import { checkArguments, forPreview, narrows, refreshFlags } from "./arguments.ts";
 import { previewReader, resourceChanges, stackChanges, withSecretInputs } from "./changes.ts";
@@ -12,6 +22,8 @@ import { addressOf, type Checkpoint, type Properties, REFERENCE_TYPE } from "./c
 import { type Place, runEngine, toolFailure } from "./cli.ts";
 import type { Events, Step } from "./events.ts";
 import { exposedPaths, fromEvent, sameButForSecrets } from "./outputs.ts";
+import { hasSeals } from "./seal.ts";
+import { refuseSecretNames } from "./secret-names.ts";
 import type { StoredStack } from "./stored-stack.ts";
 import { validateProgram } from "./validate.ts";
 import type { Workspace } from "./workspace.ts";
@@ -47,9 +59,10 @@ export class PulumiSession implements Session {
   async #planUpdate(checkpoint: Checkpoint | undefined): Promise<Plan | Deferral> {
     const { job, workspace } = this;
     const applied = await workspace.outputs(checkpoint);
+    const { reveals } = (await workspace.secrets()).texts;
     const args = ["preview", ...refreshFlags(job.args), ...this.#selection(), ...forPreview(job.args)];
     const run =
-      checkpoint && (await this.#stack.hasMeta())
+      checkpoint && !hasSeals(checkpoint.text) && (await this.#stack.hasMeta())
         ? await runEngine(job, args, await workspace.placeOn(this.#stack))
         : await this.#runOnCopy(args, checkpoint);
     const waitsFor = job.pendingDependencies;
@@ -57,7 +70,8 @@ export class PulumiSession implements Session {
       return { kind: "deferred", reason: "a StackReference reads a stack or an output that isn't there yet", waitsFor };
     }
     const { started, outputs: shown = {} } = this.#eventsOf("preview", run);
-    const read = previewReader(started, workspace.reveals);
+    await refuseSecretNames(started, job, workspace.dir);
+    const read = previewReader(started, reveals);
     const resources = resourceChanges(started, (inputs) => this.#portable(read(inputs)));
     const planned = read(shown);
     const references = referencesIn(started);
@@ -69,7 +83,7 @@ export class PulumiSession implements Session {
       sameButForSecrets(planned, applied) &&
       (await job.receiptMatches()) &&
       !(hasSecret(planned) && (await this.#savedSince(references, checkpoint)));
-    this.#planned = { settled, exposed: exposedPaths(shown, workspace.reveals) };
+    this.#planned = { settled, exposed: exposedPaths(shown, reveals) };
     const outputs = settled ? applied : planned;
 
     const notes = [...(await workspace.encryption()).notes];
@@ -92,14 +106,15 @@ export class PulumiSession implements Session {
       checkpoint,
     );
     const { started } = this.#eventsOf("destroy", run);
+    const read = await this.#reader();
     // With `--target` or `--exclude-protected`, the stack's own resource may stay, and its outputs with it.
     const outputs = stackChanges(started).length > 0 ? {} : applied;
-    const changes = withStack([...resourceChanges(started, this.#read), ...outputChanges(applied, outputs)], started);
-    const native = async (): Promise<Value> => nativePlan(started, this.#read, outputs);
+    const changes = withStack([...resourceChanges(started, read), ...outputChanges(applied, outputs)], started);
+    const native = async (): Promise<Value> => nativePlan(started, read, outputs);
     return { changes, outputs, notes: [], display: [run.output], native };
   }
 
-  async drift(): Promise<Findings> {
+  async drift(): Promise<DriftFindings> {
     const checkpoint = await this.#stack.read();
     if (!checkpoint?.resources.length) return NOTHING;
     await this.workspace.outputs(checkpoint);
@@ -107,11 +122,14 @@ export class PulumiSession implements Session {
       ["refresh", "--preview-only", ...this.#selection(), ...this.job.args],
       checkpoint,
     );
-    const changes = resourceChanges(this.#eventsOf("refresh", run).finished, this.#read);
+    const changes = resourceChanges(this.#eventsOf("refresh", run).finished, await this.#reader());
     return {
       changes: changes.map(({ address, action }) => ({ address, action: action === "update" ? action : "delete" })),
       display: [run.output],
       notes: interruptionNotes(checkpoint),
+      unjudged: checkpoint.pending.some(({ type }) => type === "creating")
+        ? "an earlier run was killed while creating a resource, so its state may lack one"
+        : undefined,
     };
   }
 
@@ -120,6 +138,8 @@ export class PulumiSession implements Session {
     const destroys = plan.mode === "destroy";
     const checkpoint = await this.#stack.read();
     refuseUnfinishedCreates(checkpoint, job.id);
+    const secrets = await workspace.secrets();
+    await secrets.sealStored(checkpoint);
     // A plan with no changes isn't enough: it shows neither secret outputs nor all that only state records.
     if (destroys ? plan.changes.length === 0 : this.#planned.settled)
       return { complete: !narrows(job.args), notes: [] };
@@ -140,12 +160,14 @@ export class PulumiSession implements Session {
       ...this.#selection(),
       ...job.args,
     ];
-    const events = this.#eventsOf(command, await runEngine(job, args, await workspace.placeOn(this.#stack), true));
+    const run = await workspace.writing(checkpoint, "unsealed", (place) => runEngine(job, args, place, true));
+    const events = this.#eventsOf(command, run);
 
-    const exposed = events.outputs && exposedPaths(events.outputs, workspace.reveals);
+    const exposed = events.outputs && exposedPaths(events.outputs, secrets.texts.reveals);
     if (exposed && !isDeepStrictEqual(exposed, listed)) await this.#stack.setExposed(exposed);
     const after = await workspace.outputs(await this.#stack.read());
-    const resources = resourceChanges(events.started, (inputs) => this.#portable(this.#read(inputs)));
+    const read = await this.#reader();
+    const resources = resourceChanges(events.started, (inputs) => this.#portable(read(inputs)));
     const foreseen = new Set(plan.changes.map(({ address }) => address));
     const unforeseen = resources.filter(({ address }) => !foreseen.has(address)).map(({ address }) => address);
     return {
@@ -161,17 +183,21 @@ export class PulumiSession implements Session {
 
   async exec<T>(use: (place: Place) => Promise<T>): Promise<T> {
     const { job, workspace } = this;
-    const exists = (await this.#stack.read()) !== undefined;
-    const stack = exists || job.access === "write" ? this.#stack : await workspace.standIn(undefined);
+    const checkpoint = await this.#stack.read();
+    const stack = checkpoint || job.access === "write" ? this.#stack : await workspace.standIn(undefined);
     await workspace.linkConfig();
     // `pulumi import` needs a stack to import into. It stays only if the command put something there.
-    const empty = exists ? undefined : await workspace.emptyStack();
+    const empty = checkpoint ? undefined : await workspace.emptyStack();
     if (empty) await stack.write(empty);
-    try {
-      const place = await workspace.placeOn(stack);
+    const selectAndUse = async (place: Place): Promise<T> => {
       const selected = await job.runner.run("pulumi", ["stack", "select", ...this.#selection().slice(0, 1)], place);
       if (selected.exitCode !== 0) throw toolFailure("pulumi stack select", selected, job.id);
-      return await use(place);
+      return use(place);
+    };
+    try {
+      return await (stack === this.#stack
+        ? workspace.writing(checkpoint, "sealed", selectAndUse)
+        : selectAndUse(await workspace.placeOn(stack)));
     } finally {
       if (empty && (await stack.read())?.text === empty) await stack.remove();
     }
@@ -200,7 +226,10 @@ export class PulumiSession implements Session {
     return run.events;
   }
 
-  readonly #read = (properties: Properties): ValueMap => fromEvent(properties, this.workspace.reveals);
+  async #reader(): Promise<(properties: Properties) => ValueMap> {
+    const { reveals } = (await this.workspace.secrets()).texts;
+    return (properties) => fromEvent(properties, reveals);
+  }
 
   /** A program may put its own folder in a resource's inputs, and that differs between machines. */
   #portable(value: Value): Value {

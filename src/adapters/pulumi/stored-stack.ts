@@ -21,6 +21,22 @@ export function checkpointKey({ project, stack }: StackName): string {
   return `stacks/${project}/${stack}.json`;
 }
 
+/** Whether an object is a stack's checkpoint, or one of the copies that Pulumi keeps beside it. */
+export function isCheckpoint(key: string, name: StackName): boolean {
+  const start = checkpointKey(name);
+  return key.startsWith(start) && /^(\.gz)?(\.bak|\.\d+)?$/.test(key.slice(start.length));
+}
+
+/** Whether an object is a stack's checkpoint, a backup of it, or part of its history. */
+export function holdsState(key: string, name: StackName): boolean {
+  const isCopy = copyFolders(name).some((folder) => key.startsWith(folder)) && /\.json(\.gz)?$/.test(key);
+  return isCopy || isCheckpoint(key, name);
+}
+
+function copyFolders({ project, stack }: StackName): string[] {
+  return [`history/${project}/${stack}/`, `backups/${project}/${stack}/`];
+}
+
 /** One stack's objects in a backend, read and written with no process. */
 export class StoredStack {
   readonly #key: string;
@@ -105,6 +121,21 @@ export class StoredStack {
   async setExposed(paths: readonly string[]): Promise<void> {
     if (paths.length === 0) await this.backend.remove(this.#exposedKey);
     else await this.backend.write(this.#exposedKey, writeDocument(EXPOSED, { paths }));
+  }
+
+  /** Replaces each object that holds the stack's state. The checkpoint comes last, so it tells whether all were. */
+  async rewrite(change: (key: string, body: Buffer) => Buffer): Promise<void> {
+    const folders = [...copyFolders(this.name), `stacks/${this.name.project}/`];
+    const keys = (await Promise.all(folders.map((folder) => this.backend.list(folder)))).flat();
+    const own = keys.filter((key) => holdsState(key, this.name));
+    for (const last of [false, true]) {
+      const batch = own.filter((key) => [this.#key, `${this.#key}.gz`].includes(key) === last);
+      await pLimit(8).map(batch, async (key) => {
+        const body = await this.backend.read(key);
+        const changed = body && change(key, body);
+        if (changed && changed !== body) await this.backend.write(key, changed);
+      });
+    }
   }
 
   #lockKeys(): Promise<string[]> {

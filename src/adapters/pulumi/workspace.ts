@@ -1,7 +1,6 @@
 import { mkdir, realpath, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
-import { Masker } from "../../core/masker.ts";
 import { once } from "../../core/once.ts";
 import type { Value, ValueMap } from "../../core/values.ts";
 import { contains, statOf } from "../../host/files.ts";
@@ -12,8 +11,9 @@ import { type Checkpoint, emptyCheckpoint } from "./checkpoint.ts";
 import { type Place, pulumiEnv } from "./cli.ts";
 import { configInputs, stackConfig } from "./config.ts";
 import type { Keys } from "./keys.ts";
-import { type Reveals, storedOutputs } from "./outputs.ts";
+import { storedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
+import { SecretGuard } from "./secret-guard.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
 import { nearestFolder } from "./source-files.ts";
 import { StoredStack } from "./stored-stack.ts";
@@ -25,7 +25,6 @@ const INSTALLED = ["node_modules", "venv", ".venv"];
 export class Workspace {
   /** With the inputs, and so private. */
   readonly configFile: string;
-  readonly reveals: Reveals;
   readonly #inputs: ReadonlyMap<string, Value>;
 
   static async prepare(job: Job, stack: StoredStack, keys: Keys, host: DriverHost): Promise<Workspace> {
@@ -46,30 +45,31 @@ export class Workspace {
   ) {
     this.configFile = join(job.privateDir, "pulumi-config.json");
     this.#inputs = configInputs(job, project);
-    const masker = new Masker();
-    for (const value of this.#inputs.values()) {
-      masker.add(value);
-      host.addSecret(value);
-    }
-    this.reveals = (text) => masker.mask(text) !== text;
+    host.addSecret([...this.#inputs.values()]);
   }
+
+  /** The state as this job found it. */
+  readonly #checkpoint = once(() => this.stack.read());
 
   /** Chooses the secrets provider and writes the config, on first use: `validate` needs neither. */
   readonly encryption = once(async (): Promise<Encryption> => {
     const stackFile = readPulumiFile(this.project.stackFile(this.stack.name.stack)) ?? {};
-    const checkpoint = await this.stack.read();
+    const checkpoint = await this.#checkpoint();
     const encryption = await chooseEncryption(this.job, stackFile, checkpoint?.provider, this.keys);
     const config = await stackConfig(this.project, stackFile, this.#inputs, encryption);
     await writeFile(this.configFile, config, { mode: 0o600 });
     return encryption;
   });
 
+  readonly secrets = once(async (): Promise<SecretGuard> => {
+    const inputs = [...this.#inputs.values()];
+    return SecretGuard.open(this.stack, await this.#checkpoint(), inputs, await this.encryption(), this.host);
+  });
+
   /** Reads the applied outputs, and has their secrets masked before Pulumi can print one in a diff. */
   async outputs(checkpoint: Checkpoint | undefined): Promise<ValueMap> {
     if (checkpoint === undefined) return {};
-    const { passphrase } = await this.encryption();
-    const holder = { id: this.job.id, identity: this.job.store.identity, passphrase: async () => passphrase };
-    const outputs = await storedOutputs(checkpoint, await this.stack.exposed(), (key) => this.keys.open(key, holder));
+    const outputs = await storedOutputs(checkpoint, await this.stack.exposed(), (await this.encryption()).key);
     this.host.addSecret(outputs);
     return outputs;
   }
@@ -79,10 +79,21 @@ export class Workspace {
     return { cwd: this.dir, env: await pulumiEnv(this.job, this.host.cacheDir, backend, passphrase) };
   }
 
+  /** Lets `use` run commands that may write to the real backend. */
+  async writing<T>(
+    checkpoint: Checkpoint | undefined,
+    reads: "sealed" | "unsealed",
+    use: (place: Place) => Promise<T>,
+  ): Promise<T> {
+    const terms = { checkpoint, reads, privateDir: this.job.privateDir };
+    return (await this.secrets()).writing(await this.placeOn(this.stack), terms, use);
+  }
+
   /** A throwaway backend for what must write nothing to the real one, with a copy of the stack, or else an empty one. */
   async standIn(checkpoint: Checkpoint | undefined): Promise<StoredStack> {
     const standIn = await this.#emptyFolder();
-    await standIn.write(checkpoint?.text ?? (await this.emptyStack()));
+    const secrets = await this.secrets();
+    await standIn.write(checkpoint ? await secrets.unseal(checkpoint) : await this.emptyStack());
     return standIn;
   }
 

@@ -1,0 +1,67 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { execa } from "execa";
+import { failure } from "../../../core/diagnostics.ts";
+import { sharedFiles } from "../../../host/aws/caller.ts";
+import { readIfThere } from "../../../host/files.ts";
+import { packageFile } from "../../../host/package.ts";
+import type { Place } from "../cli.ts";
+import type { Sealing } from "./sealing-backend.ts";
+
+/** What the relay's process is told, as JSON. */
+export interface RelayRequest extends Omit<Sealing, "keys"> {
+  /** The real backend. */
+  readonly url: string;
+  readonly token: string;
+  readonly reads: "sealed" | "unsealed";
+  readonly keys: readonly (readonly [name: string, base64: string])[];
+}
+
+const PROFILE = "stackctl-relay";
+
+/**
+ * Lets `use` run Pulumi with a relay between it and its backend: a process on the loopback address that looks like an
+ * S3 bucket, and seals each object on its way. To seal afterwards would leave secrets in a bucket's old versions. To
+ * upload afterwards would lose state in a crash, so the relay answers a write only once the backend has it.
+ */
+export async function throughRelay<T>(
+  { cwd, env }: Place,
+  { keys, ...terms }: Sealing & Pick<RelayRequest, "reads">,
+  privateDir: string,
+  use: (place: Place) => Promise<T>,
+): Promise<T> {
+  const token = randomBytes(20).toString("hex");
+  const request: RelayRequest = {
+    ...terms,
+    url: String(env.PULUMI_BACKEND_URL),
+    token,
+    keys: [...keys].map(([name, key]) => [name, key.toString("base64")]),
+  };
+  const relay = execa(process.execPath, [packageFile("dist/lib/pulumi-relay.js")], {
+    cwd,
+    // It reaches the backend as Pulumi would. The options for Node are meant for the program.
+    env: { ...env, NODE_OPTIONS: undefined },
+    extendEnv: false,
+    detached: true,
+    reject: false,
+  });
+  try {
+    relay.stdin.write(`${JSON.stringify(request)}\n`);
+    const [port] = await Promise.race([once(relay.stdout, "data"), relay.then(() => [])]);
+    if (port === undefined) {
+      const { stderr, shortMessage } = await relay;
+      throw failure("cannot-run", `cannot start the relay that encrypts Pulumi's state\n${stderr || shortMessage}`);
+    }
+    const config = join(privateDir, "aws-config-relay");
+    const profile = `[profile ${PROFILE}]\naws_access_key_id = ${token}\naws_secret_access_key = unused\n`;
+    await writeFile(config, `${readIfThere(sharedFiles(env).configFilepath) ?? ""}\n${profile}`, { mode: 0o600 });
+    const options = `endpoint=http://127.0.0.1:${Number(String(port))}&s3ForcePathStyle=true&region=us-east-1`;
+    const url = `s3://${PROFILE}?${options}&profile=${PROFILE}`;
+    return await use({ cwd, env: { ...env, AWS_CONFIG_FILE: config, PULUMI_BACKEND_URL: url } });
+  } finally {
+    relay.kill();
+    await relay;
+  }
+}

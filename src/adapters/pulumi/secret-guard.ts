@@ -1,0 +1,99 @@
+import { credentialsAmong } from "../../core/credentials.ts";
+import { Failure } from "../../core/diagnostics.ts";
+import { leaves, Secret, textOf, type Value } from "../../core/values.ts";
+import type { DriverHost } from "../adapter.ts";
+import type { Checkpoint } from "./checkpoint.ts";
+import type { Place } from "./cli.ts";
+import { canOpen } from "./keys.ts";
+import { type Sealing, sealer } from "./relay/sealing-backend.ts";
+import { type RelayRequest, throughRelay } from "./relay/start.ts";
+import { hasSeals, keyName, unsealCheckpoint } from "./seal.ts";
+import { SecretTexts, secretTextsIn } from "./secret-texts.ts";
+import type { Encryption } from "./secrets-provider.ts";
+import { checkpointKey, type StoredStack } from "./stored-stack.ts";
+
+/** Keeps one stack's secret inputs from standing in clear in its backend, however the program reads them. */
+export class SecretGuard {
+  static async open(
+    stack: StoredStack,
+    checkpoint: Checkpoint | undefined,
+    inputs: Value,
+    encryption: Encryption,
+    host: Pick<DriverHost, "env" | "addSecret">,
+  ): Promise<SecretGuard> {
+    const plain = leaves(inputs).filter((leaf) => typeof leaf === "string");
+    // An input from a variable such as DB_PASSWORD carries no mark.
+    const credentials = (canOpen(encryption.provider) ? credentialsAmong(host.env) : [])
+      .flatMap((credential) => textOf(credential) ?? [])
+      .filter((credential) => plain.some((text) => text.includes(credential)));
+    // State may still hold an input's last value, which a diff would show. One that is now a plain input is no secret.
+    const former = (await unsealed(checkpoint, encryption)).secrets.filter((secret) => !plain.includes(secret));
+    host.addSecret(new Secret(former));
+    return new SecretGuard(stack, new SecretTexts([...secretTextsIn(inputs), ...credentials, ...former]), encryption);
+  }
+
+  private constructor(
+    private readonly stack: StoredStack,
+    readonly texts: SecretTexts,
+    private readonly encryption: Encryption,
+  ) {}
+
+  /** A checkpoint's text as Pulumi wrote it. */
+  async unseal(checkpoint: Checkpoint): Promise<string> {
+    return (await unsealed(checkpoint, this.encryption)).text;
+  }
+
+  /** Lets `use` run commands that write to the stack's backend. */
+  async writing<T>(
+    place: Place,
+    terms: Pick<RelayRequest, "reads"> & { readonly checkpoint?: Checkpoint; readonly privateDir: string },
+    use: (place: Place) => Promise<T>,
+  ): Promise<T> {
+    const { checkpoint, reads, privateDir } = terms;
+    if (this.texts.all.length === 0 && !hasSeals(checkpoint?.text ?? "")) return use(place);
+    return throughRelay(place, { ...(await this.#sealing(checkpoint)), reads }, privateDir, use);
+  }
+
+  /** Seals the state, backups and history that bare Pulumi or an earlier release left with a secret input in clear. */
+  async sealStored(checkpoint: Checkpoint | undefined): Promise<void> {
+    if (checkpoint === undefined || this.texts.all.length === 0) return;
+    const seal = sealer(await this.#sealing(checkpoint));
+    const sealIfAble = (key: string, body: Buffer): Buffer => {
+      try {
+        return seal(key, body);
+      } catch (thrown) {
+        // A damaged backup, or one from before a change of key, must not block every apply.
+        if (thrown instanceof Failure || thrown instanceof SyntaxError) return body;
+        throw thrown;
+      }
+    };
+    const body = Buffer.from(checkpoint.text);
+    if (sealIfAble(checkpointKey(this.stack.name), body) === body) return;
+    // Whoever holds Pulumi's lock is writing this state.
+    if ((await this.stack.lockHolder()) === undefined) await this.stack.rewrite(sealIfAble);
+  }
+
+  /** A stack's file may name another provider than its state does, and then Pulumi moves the state to that one. */
+  async #sealing(checkpoint: Checkpoint | undefined): Promise<Sealing> {
+    const { encryption } = this;
+    const keys = new Map([[keyName(encryption.provider), await encryption.key()]]);
+    const stored = checkpoint?.provider;
+    const storedKey = stored && (await encryption.key(stored).catch(asMissing));
+    if (storedKey) keys.set(keyName(stored), storedKey);
+    return { name: this.stack.name, secrets: this.texts.all, keys };
+  }
+}
+
+async function unsealed(
+  checkpoint: Checkpoint | undefined,
+  encryption: Encryption,
+): Promise<ReturnType<typeof unsealCheckpoint>> {
+  const { text = "", provider } = checkpoint ?? {};
+  if (!hasSeals(text)) return { text, secrets: [] };
+  return unsealCheckpoint(text, new Map([[keyName(provider), await encryption.key(provider)]]));
+}
+
+function asMissing(thrown: unknown): undefined {
+  if (!(thrown instanceof Failure)) throw thrown;
+  return undefined;
+}
