@@ -7,6 +7,10 @@ const NARROWING = /^(-[tcx]|--(target|target-replace|exclude|exclude-protected|c
 /** `pulumi preview` doesn't take it. */
 const UPDATE_ONLY = /^--continue-on-error(=|$)/;
 
+/** All that these do shows in a preview, or they only set the pace or what is printed. The first group takes a value. */
+const SEEN =
+  /^(?:(-[tpvm]|--(?:target|replace|target-replace|exclude|parallel|verbose|message))|--(?:diff|target-dependents|exclude-dependents|exclude-protected|(?:show|suppress)-[\w-]+))(=.*)?$/s;
+
 export function checkArguments(args: readonly string[]): void {
   const reserved = args.find((arg) => RESERVED.test(arg));
   if (reserved === undefined) return;
@@ -22,6 +26,17 @@ export function narrows(args: readonly string[]): boolean {
 /** A refresh fails on a target that is yet to be created. */
 export function refreshFlags(args: readonly string[]): string[] {
   return args.some((arg) => /^(-t|--target(=|$))/.test(arg)) ? [] : ["--refresh"];
+}
+
+/** The arguments that may steer an update without showing in its preview. */
+export function unseenArguments(args: readonly string[]): string[] {
+  const unseen: string[] = [];
+  for (let index = 0; index < args.length; index++) {
+    const [seen, takesValue, value] = SEEN.exec(args[index] ?? "") ?? [];
+    if (seen === undefined) unseen.push(...args.slice(index, index + 1));
+    else if (takesValue !== undefined && value === undefined) index++;
+  }
+  return unseen;
 }
 
 export function forPreview(args: readonly string[]): string[] {

@@ -1,10 +1,8 @@
 import { error, Failure } from "../../core/diagnostics.ts";
 import { fromPlain, stringifyJson } from "../../core/json.ts";
 import {
-  field,
   hasSecret,
   isList,
-  isMap,
   mapLeaves,
   markSecret,
   Numeral,
@@ -14,7 +12,7 @@ import {
 } from "../../core/values.ts";
 import type { Job } from "../adapter.ts";
 import { encrypt } from "./cipher.ts";
-import { type Declaration, type PulumiProject, wholeKey } from "./project.ts";
+import { configOf, type Declaration, type PulumiProject, wholeKey } from "./project.ts";
 import { type Encryption, providerFields } from "./secrets-provider.ts";
 
 /** JSON allows these in a string, but Pulumi's YAML parser refuses them or takes them for line breaks. */
@@ -44,10 +42,7 @@ export async function stackConfig(
   inputs: ReadonlyMap<string, Value>,
   encryption: Encryption,
 ): Promise<string> {
-  const own = field(stackFile, "config");
-  const config = new Map(
-    Object.entries(isMap(own) ? own : {}).map(([key, item]) => [wholeKey(project.name, key), item]),
-  );
+  const config = configOf(project, stackFile);
   for (const [name, value] of inputs) {
     const plain = reveal(value);
     const key = hasSecret(value) && plain !== null ? await encryption.key() : undefined;

@@ -5,9 +5,9 @@ import type { Driver, DriverHost, StateAccess } from "../adapter.ts";
 import { backendAt, backendIn } from "./backend.ts";
 import { type KeyHolder, Keys, passphraseIn } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
-import { readProject } from "./project.ts";
+import { readProject, stackName } from "./project.ts";
 import { PulumiSession } from "./session.ts";
-import { stackFiles } from "./source-files.ts";
+import { ProgramFiles } from "./source-files.ts";
 import { checkpointKey, StoredStack } from "./stored-stack.ts";
 import { Workspace } from "./workspace.ts";
 
@@ -16,6 +16,7 @@ const PASSPHRASE_VARIABLES = ["PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHR
 
 export function createDriver(host: DriverHost): Driver {
   const keys = new Keys(host.env);
+  const programs = new ProgramFiles(host.projectRoot);
 
   function stackAt({ location, store }: Pick<StateAccess, "location" | "store">): StoredStack {
     const { backend, prefix = "", project = "", stack = "" } = location.details;
@@ -36,10 +37,13 @@ export function createDriver(host: DriverHost): Driver {
       return {};
     },
 
-    files: (module, { settings }) => stackFiles(module, settings),
+    files: (module, stack) => programs.of(module, stack),
+    filesChanged: () => programs.forget(),
+    // What `pulumi install` makes for a remote source, which is worth keeping between runs.
+    toolFiles: /^(node_modules|\.venv|venv)$/,
 
     async locate({ project, id, locator, store, moduleDir }) {
-      const stack = textOf(field(locator, "stack")) ?? id.replaceAll("/", ".");
+      const stack = stackName(id, locator);
       if (stack.length > LONGEST_NAME) {
         throw failure(
           "pulumi-long-name",
@@ -67,7 +71,7 @@ export function createDriver(host: DriverHost): Driver {
         // The text holds the time of saving to the nanosecond, so its digest is no help in guessing a value.
         version: sha256(checkpoint.text).slice(0, 16),
         async outputs() {
-          const outputs = await storedOutputs(checkpoint, await stack.exposed(), (key) =>
+          const outputs = await storedOutputs(checkpoint, (await stack.record()).paths, (key) =>
             keys.open(key, holderOf(access)),
           );
           host.addSecret(outputs);
@@ -101,7 +105,7 @@ export function createDriver(host: DriverHost): Driver {
       }
       const passphrase = textOf(field(job.settings, "passphrase")) ?? job.env.PULUMI_CONFIG_PASSPHRASE;
       if (passphrase !== undefined) host.addSecret(new Secret(passphrase));
-      return new PulumiSession(job, await Workspace.prepare(job, stackAt(job), keys, host));
+      return new PulumiSession(job, new Workspace(job, stackAt(job), await job.copy(), keys, host));
     },
   };
 }

@@ -3,7 +3,7 @@ import { LineCounter, parseDocument } from "yaml";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { fromPlain, toPlain } from "../../core/json.ts";
-import { isMap, type Value, type ValueMap } from "../../core/values.ts";
+import { field, isMap, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import { readIfThere } from "../../host/files.ts";
 
 /** How `Pulumi.yaml` declares a config key. */
@@ -16,7 +16,12 @@ export interface Declaration {
 /** What `Pulumi.yaml` says. */
 export interface PulumiProject {
   readonly name: string;
+  readonly file: string;
+  /** All of the file, which is also the program where that is Pulumi YAML. */
+  readonly content: ValueMap;
   readonly runtime: string;
+  /** Those of the runtime's options that lead to files. */
+  readonly options: z.infer<typeof runtimeOptions>;
   /** The program's folder or file. */
   readonly main: string;
   /** The folder of the `Pulumi.STACK.yaml` files. */
@@ -34,9 +39,15 @@ const declaration: z.ZodType<Declaration> = z.object({
   secret: z.boolean().optional(),
 });
 
+const option = z.string().optional().catch(undefined);
+const runtimeOptions = z.object({ toolchain: option, virtualenv: option, tsconfig: option, binary: option }).catch({});
+
 const projectSchema = z.object({
   name: z.string().regex(/^(?!\.+$)[\w.-]+$/, "expected letters, digits, dots, hyphens or underscores"),
-  runtime: z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)]),
+  runtime: z.union([
+    z.string().transform((name) => ({ name, options: {} })),
+    z.object({ name: z.string(), options: runtimeOptions }),
+  ]),
   main: z.string().nullish(),
   stackConfigDir: z.string().nullish(),
   // A key may hold a bare default in place of a declaration. Pulumi itself checks the rest.
@@ -56,7 +67,10 @@ export function readProject(dir: string): PulumiProject {
     const configDir = resolve(dir, data.stackConfigDir ?? "");
     return {
       name: data.name,
-      runtime: data.runtime,
+      file,
+      content,
+      runtime: data.runtime.name,
+      options: data.runtime.options,
       main: resolve(dir, data.main ?? ""),
       configDir,
       declared: new Map(Object.entries(data.config).map(([key, type]) => [wholeKey(data.name, key), type])),
@@ -71,6 +85,17 @@ export function readProject(dir: string): PulumiProject {
 /** A key with no namespace belongs to the project. */
 export function wholeKey(project: string, key: string): string {
   return key.includes(":") ? key : `${project}:${key}`;
+}
+
+/** The config in a stack's file or in the project's, by whole key. */
+export function configOf({ name }: PulumiProject, file: ValueMap): Map<string, Value> {
+  const config = field(file, "config");
+  return new Map(Object.entries(isMap(config) ? config : {}).map(([key, value]) => [wholeKey(name, key), value]));
+}
+
+/** The name that Pulumi knows a stack by. */
+export function stackName(id: string, settings: ValueMap): string {
+  return textOf(field(settings, "stack")) ?? id.replaceAll("/", ".");
 }
 
 export function isStackFile(path: string): boolean {

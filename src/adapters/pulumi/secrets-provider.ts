@@ -84,7 +84,7 @@ export function providerFields({ state }: Partial<SecretsProvider> = {}): Record
   return { secretsprovider: state?.url, encryptedkey: state?.encryptedkey, encryptionsalt: state?.salt };
 }
 
-function hasCiphertext(value: Value): boolean {
+export function hasCiphertext(value: Value): boolean {
   if (isList(value)) return value.some(hasCiphertext);
   return isMap(value) && (typeof field(value, "secure") === "string" || Object.values(value).some(hasCiphertext));
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { failure } from "../../core/diagnostics.ts";
 import { fromPlain } from "../../core/json.ts";
-import type { Change } from "../../core/results.ts";
+import type { Change, PlanDetails } from "../../core/results.ts";
 import { hasSecret, mapLeaves, type Value, type ValueMap } from "../../core/values.ts";
 import type { Finished } from "../../host/runner.ts";
 import type {
@@ -16,7 +16,7 @@ import type {
   Session,
 } from "../adapter.ts";
 import { outputChanges } from "../output-changes.ts";
-import { checkArguments, forPreview, narrows, refreshFlags } from "./arguments.ts";
+import { checkArguments, forPreview, narrows, refreshFlags, unseenArguments } from "./arguments.ts";
 import { previewReader, resourceChanges, stackChanges, withSecretInputs } from "./changes.ts";
 import { addressOf, type Checkpoint, type Properties, REFERENCE_TYPE } from "./checkpoint.ts";
 import { type Place, runEngine, toolFailure } from "./cli.ts";
@@ -24,6 +24,7 @@ import type { Events, Step } from "./events.ts";
 import { exposedPaths, fromEvent, sameButForSecrets } from "./outputs.ts";
 import { hasSeals } from "./seal.ts";
 import { refuseSecretNames } from "./secret-names.ts";
+import { refuseLeftConfig, withMergedConfig } from "./stack-file.ts";
 import type { StoredStack } from "./stored-stack.ts";
 import { validateProgram } from "./validate.ts";
 import type { Workspace } from "./workspace.ts";
@@ -52,13 +53,15 @@ export class PulumiSession implements Session {
     const plan = mode === "normal" ? await this.#planUpdate(checkpoint) : await this.#planDestroy(checkpoint);
     if ("kind" in plan) return plan;
     const notes = [...plan.notes, ...interruptionNotes(checkpoint)];
+    const whole = { ...plan, notes, details: detailsOf(this.job, this.workspace.project.name) };
     const standsIn = checkpoint === undefined && this.job.access === "read";
-    return standsIn ? { ...plan, notes, kind: "preview" } : { ...plan, notes, kind: "applicable", mode };
+    return standsIn ? { ...whole, kind: "preview" } : { ...whole, kind: "applicable", mode };
   }
 
   async #planUpdate(checkpoint: Checkpoint | undefined): Promise<Plan | Deferral> {
     const { job, workspace } = this;
     const applied = await workspace.outputs(checkpoint);
+    refuseLeftConfig(workspace.config, workspace.formerName, job.id);
     const { reveals } = (await workspace.secrets()).texts;
     const args = ["preview", ...refreshFlags(job.args), ...this.#selection(), ...forPreview(job.args)];
     const run =
@@ -71,6 +74,8 @@ export class PulumiSession implements Session {
     }
     const { started, outputs: shown = {} } = this.#eventsOf("preview", run);
     await refuseSecretNames(started, job, workspace.dir);
+    const archives = workspace.archivesIn(started);
+    archives.refuseShort("planned");
     const read = previewReader(started, reveals);
     const resources = resourceChanges(started, (inputs) => this.#portable(read(inputs)));
     const planned = read(shown);
@@ -86,7 +91,7 @@ export class PulumiSession implements Session {
     this.#planned = { settled, exposed: exposedPaths(shown, reveals) };
     const outputs = settled ? applied : planned;
 
-    const notes = [...(await workspace.encryption()).notes];
+    const notes = [...(await workspace.encryption()).notes, ...archives.notes()];
     if (references.length > 0 && waitsFor.length > 0) {
       notes.push(`a StackReference reads applied outputs, and not those planned for ${waitsFor.join(", ")}`);
     }
@@ -147,9 +152,9 @@ export class PulumiSession implements Session {
     const before = await workspace.outputs(checkpoint);
     if (checkpoint === undefined) await this.#stack.write(await workspace.emptyStack());
     // Listed before they reach the state, in case this run goes no further.
-    const known = await this.#stack.exposed();
+    const { paths: known, formerName } = await this.#stack.record();
     const listed = destroys ? known : [...new Set([...known, ...this.#planned.exposed])];
-    if (listed.length > known.length) await this.#stack.setExposed(listed);
+    if (listed.length > known.length) await this.#stack.setRecord({ paths: listed, formerName });
 
     const command = destroys ? "destroy" : "up";
     const args = [
@@ -164,7 +169,9 @@ export class PulumiSession implements Session {
     const events = this.#eventsOf(command, run);
 
     const exposed = events.outputs && exposedPaths(events.outputs, secrets.texts.reveals);
-    if (exposed && !isDeepStrictEqual(exposed, listed)) await this.#stack.setExposed(exposed);
+    if (exposed && (formerName || !isDeepStrictEqual(exposed, listed))) await this.#stack.setRecord({ paths: exposed });
+    // A preview leaves out a resource that is made inside `apply()` of an unknown value.
+    workspace.archivesIn(events.started).refuseShort("applied");
     const after = await workspace.outputs(await this.#stack.read());
     const read = await this.#reader();
     const resources = resourceChanges(events.started, (inputs) => this.#portable(read(inputs)));
@@ -181,18 +188,23 @@ export class PulumiSession implements Session {
     return validateProgram(this.job, this.workspace);
   }
 
-  async exec<T>(use: (place: Place) => Promise<T>): Promise<T> {
+  async exec<T>(use: (place: Place) => Promise<T>, command: readonly string[] = []): Promise<T> {
     const { job, workspace } = this;
+    const installPlace = command[0] === "pulumi" && command[1] === "install" && (await workspace.installPlace());
+    if (installPlace) return use(installPlace);
+
     const checkpoint = await this.#stack.read();
     const stack = checkpoint || job.access === "write" ? this.#stack : await workspace.standIn(undefined);
-    await workspace.linkConfig();
+    await workspace.encryption();
     // `pulumi import` needs a stack to import into. It stays only if the command put something there.
     const empty = checkpoint ? undefined : await workspace.emptyStack();
     if (empty) await stack.write(empty);
     const selectAndUse = async (place: Place): Promise<T> => {
       const selected = await job.runner.run("pulumi", ["stack", "select", ...this.#selection().slice(0, 1)], place);
       if (selected.exitCode !== 0) throw toolFailure("pulumi stack select", selected, job.id);
-      return use(place);
+      return withMergedConfig(workspace.config, job, () =>
+        use({ cwd: place.cwd, env: { ...place.env, ...workspace.envFor(command) } }),
+      );
     };
     try {
       return await (stack === this.#stack
@@ -204,7 +216,7 @@ export class PulumiSession implements Session {
   }
 
   #selection(): string[] {
-    return [`--stack=${this.#stack.name.stack}`, `--config-file=${this.workspace.configFile}`];
+    return [`--stack=${this.#stack.name.stack}`, `--config-file=${this.workspace.config.merged}`];
   }
 
   /** Runs on a stand-in. The backend's other stacks are copied only once it turns out that the program reads one. */
@@ -244,6 +256,17 @@ export class PulumiSession implements Session {
     const others = await Promise.all(references.map((reference) => this.#stack.neighbour(reference).read()));
     return others.some((other) => !(other && checkpoint && other.savedAt <= checkpoint.savedAt));
   }
+}
+
+/** A default provider is configured by keys in its own namespace, and a program may compute anything from any input. */
+function detailsOf({ inputs, args }: Job, project: string): PlanDetails {
+  const names = Object.keys(inputs);
+  const ofProviders = names.filter((name) => name.includes(":") && !name.startsWith(`${project}:`));
+  return {
+    unseenInputs: async (unknown: readonly unknown[] = []) => (unknown.length > 0 ? names : ofProviders),
+    unseenArguments: unseenArguments(args),
+    ignoresPending: true,
+  };
 }
 
 function withStack(changes: Change[], steps: readonly Step[]): Change[] {

@@ -1,29 +1,91 @@
-import { readFile } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
-import { field, textOf, type ValueMap } from "../../core/values.ts";
+import { dirname, isAbsolute, resolve } from "node:path";
+import { Failure } from "../../core/diagnostics.ts";
+import { kept } from "../../core/once.ts";
+import { field, isMap, leaves, type Value, type ValueMap } from "../../core/values.ts";
 import { statOf } from "../../host/files.ts";
-import type { Module, StackFiles } from "../adapter.ts";
-import { listFiles } from "../source-files.ts";
-import { isStackFile, readProject } from "./project.ts";
+import type { Module, StackFiles, StackSketch } from "../adapter.ts";
+import { readCompiled } from "./code/compiled.ts";
+import { firstSettings, firstSource } from "./code/first-release.ts";
+import { readGo } from "./code/go.ts";
+import type { Mention } from "./code/mentions.ts";
+import { NodeProgram } from "./code/nodejs.ts";
+import { ANY, hasSetting, STACK_NAME, withSettings } from "./code/patterns.ts";
+import { readPython } from "./code/python.ts";
+import { isFile, Reading } from "./code/reading.ts";
+import { readYaml } from "./code/yaml.ts";
+import {
+  configOf,
+  isStackFile,
+  type PulumiProject,
+  readProject,
+  readPulumiFile,
+  stackName,
+  wholeKey,
+} from "./project.ts";
 
-const SCRIPT = /\.[cm]?[jt]sx?$/;
-const RELATIVE_IMPORT = /\b(?:from|import|require)\s*(?:\(\s*)?["'](\.\.?(?:\/[^"'\n]*)?)["']/g;
-const ENDINGS = ["", ".ts", ".tsx", ".js", ".json", "/index.ts", "/index.js"];
+interface Program {
+  readonly reading: Reading;
+  readonly firstSource: readonly string[];
+}
 
-/** A stack's own file is a setting and not source, or editing prod's would make its code differ from dev's. */
-export async function stackFiles(module: Module, settings: ValueMap): Promise<StackFiles> {
-  const project = readProject(module.dir);
-  const folders = [module.dir, nearestFolder(project.main)];
-  const source = new Set((await Promise.all(folders.map(listFiles))).flat().filter((file) => !isStackFile(file)));
-  // A set's iterator also visits what is added on the way, so this follows imports to any depth.
-  for (const file of source) for (const imported of await importsOf(file)) source.add(imported);
+/** Lists the files of Pulumi stacks. Each program is read once, however many stacks run it. */
+export class ProgramFiles {
+  readonly #programs = new Map<string, Promise<Program>>();
 
-  const stack = textOf(field(settings, "stack"));
-  const configs = statOf(project.configDir) ? (await listFiles(project.configDir)).filter(isStackFile) : [];
-  return {
-    source: [...source].sort(),
-    settings: configs.filter((file) => stack === undefined || file === project.stackFile(stack)),
-  };
+  constructor(private readonly projectRoot: string) {}
+
+  forget(): void {
+    this.#programs.clear();
+  }
+
+  /** What differs between stacks is a setting and not source, or editing prod's would make its code differ from dev's. */
+  async of(module: Module, stack: StackSketch): Promise<StackFiles> {
+    const project = readProject(module.dir);
+    const searchPath = project.runtime === "python" ? ((await stack.env()).PYTHONPATH ?? "") : "";
+    const { reading, ...first } = await kept(this.#programs, `${module.dir}\0${searchPath}`, () =>
+      this.#read(module, project, searchPath),
+    );
+    const name = stackName(stack.id, stack.settings);
+    const own = new Reading(reading.site);
+    await own.take(await configuredPaths(reading.configured, project, name, stack));
+
+    const isCode = (file: string): boolean => !isStackFile(file) && !reading.written.has(file);
+    const source = new Set([...reading.counted].filter(isCode));
+    const settings = [...own.counted].filter((file) => isCode(file) && !source.has(file) && !own.written.has(file));
+    const both = (list: "folders" | "named" | "written"): string[] => [...new Set([...reading[list], ...own[list]])];
+    return {
+      source: [...source].sort(),
+      settings: [...settings, ...[project.stackFile(name)].filter(isFile)].sort(),
+      folders: both("folders"),
+      // `exec` puts a file in the folder of stack files, which must therefore be real in the copy.
+      named: [...both("named"), project.stackFile(name)],
+      written: both("written"),
+      firstRelease: { source: first.firstSource, settings: await firstSettings(project, stack.settings) },
+    };
+  }
+
+  async #read({ dir, tree }: Module, project: PulumiProject, searchPath: string): Promise<Program> {
+    const cwd = programFolder(project);
+    const reading = new Reading({ dir, cwd, tree, projectRoot: this.projectRoot });
+    for (const folder of new Set([dir, cwd])) await reading.addFolder(folder);
+    reading.load(project.file);
+    // Local plugins, and a program that is built already.
+    const loaded = textsIn([field(project.content, "plugins") ?? null, field(project.content, "packages") ?? null]);
+    const paths = [...loaded.filter((text) => /^\.|^[\w-]+\/[^@]*$/.test(text)), project.options.binary ?? []].flat();
+    await reading.take(paths.map((path) => ({ use: "read", pattern: resolve(dir, path) })));
+
+    if (project.runtime === "nodejs" || project.runtime === "bun") await new NodeProgram(reading).read(project);
+    else if (project.runtime === "python") await readPython(reading, project, searchPath);
+    else if (project.runtime === "go") await readGo(reading);
+    else if (project.runtime === "yaml") await readYaml(reading, project);
+    else await readCompiled(reading);
+    return { reading, firstSource: await firstSource(reading, nearestFolder(project.main)) };
+  }
+}
+
+/** The folder that the program runs in. A `main` that a build has yet to write is told from a folder by its ending. */
+export function programFolder({ main }: PulumiProject): string {
+  return (statOf(main)?.isDirectory() ?? !/\.\w+$/.test(main)) ? main : dirname(main);
 }
 
 /** The path itself if it is a folder, and else the nearest one above it that exists. */
@@ -31,12 +93,42 @@ export function nearestFolder(path: string): string {
   return statOf(path)?.isDirectory() ? path : nearestFolder(dirname(path));
 }
 
-async function importsOf(file: string): Promise<string[]> {
-  if (!SCRIPT.test(file)) return [];
-  const found = [...(await readFile(file, "utf8")).matchAll(RELATIVE_IMPORT)].flatMap(([, specifier = ""]) => {
-    const path = resolve(dirname(file), specifier);
-    // TypeScript imports `x.ts` by the name of the file that it compiles to.
-    return [...ENDINGS.map((ending) => path + ending), path.replace(/\.([cm]?)js$/, ".$1ts")];
+/** The paths that the code builds from one stack's config, and those that the config holds whole. */
+async function configuredPaths(
+  mentions: readonly Mention[],
+  project: PulumiProject,
+  name: string,
+  stack: StackSketch,
+): Promise<Mention[]> {
+  const config = new Map<string, Value>();
+  for (const [key, value] of configOf(project, project.content)) {
+    config.set(key, (isMap(value) ? (field(value, "default") ?? field(value, "value")) : value) ?? null);
+  }
+  const readFile = async (): Promise<ValueMap> => readPulumiFile(project.stackFile(name)) ?? {};
+  const [file = {}, inputs = {}] = await Promise.all([readFile().catch(unreadable), stack.inputs().catch(unreadable)]);
+  for (const [key, value] of [...configOf(project, file), ...configOf(project, { config: inputs })])
+    config.set(key, value);
+  const lookUp = (key: string): string | undefined => {
+    if (key === STACK_NAME) return name;
+    const value = config.get(wholeKey(project.name, key)) ?? [...config].find(([one]) => one.endsWith(`:${key}`))?.[1];
+    return typeof value === "string" ? value : undefined;
+  };
+  const built = mentions.flatMap(({ use, pattern: code }) => {
+    const pattern = withSettings(code, lookUp);
+    // An absolute path in config often says where to write, so it counts only where the code is seen to read it.
+    const isVague = use === "mention" && isAbsolute(pattern) && !isAbsolute(code);
+    return pattern.startsWith(ANY) || isVague ? [] : { use, pattern };
   });
-  return found.filter((path) => statOf(path)?.isFile());
+  const whole = textsIn([...config.values()]).filter((text) => text.startsWith(".") && !hasSetting(text));
+  return [...built, ...whole.map((pattern): Mention => ({ use: "mention", pattern }))];
+}
+
+function textsIn(value: Value): string[] {
+  return leaves(value).filter((leaf) => typeof leaf === "string");
+}
+
+/** What is wrong with a stack's config is reported where that is used. */
+function unreadable(thrown: unknown): undefined {
+  if (!(thrown instanceof Failure)) throw thrown;
+  return undefined;
 }

@@ -8,10 +8,18 @@ import { type Checkpoint, parseCheckpoint, qualifiedName, renameCheckpoint, type
 const META = "meta.yaml";
 const CHECKPOINT_FILE = /\.json(\.gz|\.zst)?$/;
 
-const EXPOSED: DocumentFormat<{ paths: readonly string[] }> = {
+/** What stackctl keeps beside a stack's state. */
+export interface StackRecord {
+  /** The outputs that hold a secret though the program didn't mark them, which Pulumi's state can't always tell. */
+  readonly paths: readonly string[];
+  /** Its name before a move, until it has been applied under the new one. */
+  readonly formerName?: string;
+}
+
+const RECORD: DocumentFormat<StackRecord> = {
   name: "secret-list",
   version: 1,
-  schema: z.object({ paths: z.array(z.string()) }),
+  schema: z.object({ paths: z.array(z.string()), formerName: z.string().optional() }),
   remedy: "delete it and apply the stack again",
 };
 
@@ -40,7 +48,7 @@ function copyFolders({ project, stack }: StackName): string[] {
 /** One stack's objects in a backend, read and written with no process. */
 export class StoredStack {
   readonly #key: string;
-  readonly #exposedKey: string;
+  readonly #recordKey: string;
 
   constructor(
     readonly backend: PulumiBackend,
@@ -49,7 +57,7 @@ export class StoredStack {
     readonly uri: string,
   ) {
     this.#key = checkpointKey(name);
-    this.#exposedKey = `stackctl/${name.project}/${name.stack}.json`;
+    this.#recordKey = `stackctl/${name.project}/${name.stack}.json`;
   }
 
   async read(): Promise<Checkpoint | undefined> {
@@ -92,7 +100,7 @@ export class StoredStack {
   async remove(): Promise<void> {
     // A folder keeps each object's attributes in a file of their own.
     for (const suffix of [".gz", ".gz.attrs", "", ".attrs"]) await this.backend.remove(this.#key + suffix);
-    await this.backend.remove(this.#exposedKey);
+    await this.backend.remove(this.#recordKey);
   }
 
   /** Gives another backend the stacks that a `StackReference` could name. False if there are none. */
@@ -112,15 +120,14 @@ export class StoredStack {
     return new StoredStack(this.backend, name, `the Pulumi stack ${reference}`);
   }
 
-  /** The paths of outputs that hold a secret though the program didn't mark them, which Pulumi's state can't tell. */
-  async exposed(): Promise<readonly string[]> {
-    const bytes = await this.backend.read(this.#exposedKey);
-    return bytes ? readDocument(EXPOSED, bytes, `.pulumi/${this.#exposedKey}`).paths : [];
+  async record(): Promise<StackRecord> {
+    const bytes = await this.backend.read(this.#recordKey);
+    return bytes ? readDocument(RECORD, bytes, `.pulumi/${this.#recordKey}`) : { paths: [] };
   }
 
-  async setExposed(paths: readonly string[]): Promise<void> {
-    if (paths.length === 0) await this.backend.remove(this.#exposedKey);
-    else await this.backend.write(this.#exposedKey, writeDocument(EXPOSED, { paths }));
+  async setRecord(record: StackRecord): Promise<void> {
+    if (record.paths.length === 0 && record.formerName === undefined) await this.backend.remove(this.#recordKey);
+    else await this.backend.write(this.#recordKey, writeDocument(RECORD, record));
   }
 
   /** Replaces each object that holds the stack's state. The checkpoint comes last, so it tells whether all were. */
@@ -169,7 +176,8 @@ export class StoredStack {
         hint: "destroy that stack first, or move to another name",
       });
     }
-    await target.setExposed(await this.exposed());
+    const { paths, formerName = this.name.stack } = await this.record();
+    await target.setRecord({ paths, formerName: formerName === target.name.stack ? undefined : formerName });
     await target.write(text);
     if ((await target.read())?.text !== text || (await this.read())?.text !== source.text) {
       throw failure("state-move-failed", `the copy at ${target.uri} differs from ${this.uri}, which was kept`, {

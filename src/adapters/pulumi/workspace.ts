@@ -1,51 +1,46 @@
-import { mkdir, realpath, rm, symlink, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { failure } from "../../core/diagnostics.ts";
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { once } from "../../core/once.ts";
-import type { Value, ValueMap } from "../../core/values.ts";
-import { contains, statOf } from "../../host/files.ts";
-import type { DriverHost, Job } from "../adapter.ts";
-import { copyModule } from "../work-copy.ts";
+import type { ValueMap } from "../../core/values.ts";
+import { contains } from "../../host/files.ts";
+import type { Env } from "../../host/runner.ts";
+import type { DriverHost, Job, WorkCopy } from "../adapter.ts";
+import { Archives } from "./archives.ts";
 import { backendInFolder } from "./backend.ts";
 import { type Checkpoint, emptyCheckpoint } from "./checkpoint.ts";
 import { type Place, pulumiEnv } from "./cli.ts";
 import { configInputs, stackConfig } from "./config.ts";
+import type { Step } from "./events.ts";
 import type { Keys } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
+import { pipenvEnv, poetryEnv } from "./python-environment.ts";
 import { SecretGuard } from "./secret-guard.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
-import { nearestFolder } from "./source-files.ts";
+import { programFolder } from "./source-files.ts";
+import type { StackConfig } from "./stack-file.ts";
 import { StoredStack } from "./stored-stack.ts";
-
-/** What `pulumi install` makes, which is worth keeping between runs. */
-const INSTALLED = ["node_modules", "venv", ".venv"];
 
 /** All that Pulumi needs to run one stack: a copy of the program, its config, and a backend. */
 export class Workspace {
-  /** With the inputs, and so private. */
-  readonly configFile: string;
-  readonly #inputs: ReadonlyMap<string, Value>;
+  readonly dir: string;
+  readonly project: PulumiProject;
+  readonly config: StackConfig;
+  #formerName?: string;
 
-  static async prepare(job: Job, stack: StoredStack, keys: Keys, host: DriverHost): Promise<Workspace> {
-    // `exec` puts a file in the folder of stack files, so that must be a copy too.
-    const { configDir } = readProject(job.module.dir);
-    const copy = statOf(configDir) ? [configDir] : [];
-    const dir = await copyModule(job.module, job.workDir, { privateDir: job.privateDir, keep: INSTALLED, copy });
-    return new Workspace(job, stack, dir, readProject(dir), keys, host);
-  }
-
-  private constructor(
+  constructor(
     private readonly job: Job,
     readonly stack: StoredStack,
-    readonly dir: string,
-    readonly project: PulumiProject,
+    private readonly copy: WorkCopy,
     private readonly keys: Keys,
     private readonly host: DriverHost,
   ) {
-    this.configFile = join(job.privateDir, "pulumi-config.json");
-    this.#inputs = configInputs(job, project);
-    host.addSecret([...this.#inputs.values()]);
+    this.dir = copy.dir;
+    this.project = readProject(copy.dir);
+    const inputs = configInputs(job, this.project);
+    const merged = join(job.privateDir, "pulumi-config.json");
+    this.config = { project: this.project, stack: stack.name.stack, merged, inputs };
+    host.addSecret([...inputs.values()]);
   }
 
   /** The state as this job found it. */
@@ -56,27 +51,30 @@ export class Workspace {
     const stackFile = readPulumiFile(this.project.stackFile(this.stack.name.stack)) ?? {};
     const checkpoint = await this.#checkpoint();
     const encryption = await chooseEncryption(this.job, stackFile, checkpoint?.provider, this.keys);
-    const config = await stackConfig(this.project, stackFile, this.#inputs, encryption);
-    await writeFile(this.configFile, config, { mode: 0o600 });
+    const config = await stackConfig(this.project, stackFile, this.config.inputs, encryption);
+    await writeFile(this.config.merged, config, { mode: 0o600 });
     return encryption;
   });
 
   readonly secrets = once(async (): Promise<SecretGuard> => {
-    const inputs = [...this.#inputs.values()];
+    const inputs = [...this.config.inputs.values()];
     return SecretGuard.open(this.stack, await this.#checkpoint(), inputs, await this.encryption(), this.host);
   });
 
   /** Reads the applied outputs, and has their secrets masked before Pulumi can print one in a diff. */
   async outputs(checkpoint: Checkpoint | undefined): Promise<ValueMap> {
     if (checkpoint === undefined) return {};
-    const outputs = await storedOutputs(checkpoint, await this.stack.exposed(), (await this.encryption()).key);
+    const { paths, formerName } = await this.stack.record();
+    this.#formerName = formerName;
+    const outputs = await storedOutputs(checkpoint, paths, (await this.encryption()).key);
     this.host.addSecret(outputs);
     return outputs;
   }
 
   async placeOn({ backend }: StoredStack): Promise<Place> {
     const { passphrase } = await this.encryption();
-    return { cwd: this.dir, env: await pulumiEnv(this.job, this.host.cacheDir, backend, passphrase) };
+    const env = await pulumiEnv(this.job, this.host.cacheDir, backend, passphrase);
+    return { cwd: this.dir, env: { ...env, ...(await this.#pythonEnv()) } };
   }
 
   /** Lets `use` run commands that may write to the real backend. */
@@ -113,17 +111,41 @@ export class Workspace {
     return emptyCheckpoint(this.stack.name, (await this.encryption()).provider);
   }
 
-  /** Puts the config where Pulumi looks when it is given no `--config-file`. */
-  async linkConfig(): Promise<void> {
-    await this.encryption();
-    const file = this.project.stackFile(this.stack.name.stack);
-    if (!contains(await realpath(this.job.workDir), await realpath(nearestFolder(dirname(file))))) {
-      throw failure("pulumi-bad-file", "stackConfigDir in Pulumi.yaml leads out of the stack's work copy", {
-        hint: "make it a relative path to a folder that exists",
-      });
-    }
-    await mkdir(dirname(file), { recursive: true });
-    await rm(file, { force: true });
-    await symlink(this.configFile, file);
+  /** Known once the outputs have been read. */
+  get formerName(): string | undefined {
+    return this.#formerName;
   }
+
+  archivesIn(steps: readonly Step[]): Archives {
+    return new Archives(steps, programFolder(this.project), this.copy, this.job);
+  }
+
+  /** What a command needs to find the Python environment that it finds in the user's own folder. */
+  envFor(command: readonly string[]): Env {
+    const usesPipenv = command[0] === "pipenv" || this.job.env.PULUMI_PYTHON_CMD !== undefined;
+    return usesPipenv && this.#isLocal ? pipenvEnv(this.#ownFolder, this.job.env) : {};
+  }
+
+  /**
+   * Where to install packages so that they arrive as under bare Pulumi. Some point back to the folder that they were
+   * installed from. Undefined where the copy must serve: for a download, or for generated files.
+   */
+  async installPlace(): Promise<Place | undefined> {
+    const { job, host } = this;
+    if (!this.#isLocal || Object.keys(job.module.generated).length > 0) return undefined;
+    return { cwd: job.module.dir, env: await pulumiEnv(job, host.cacheDir, (await this.#emptyFolder()).backend) };
+  }
+
+  get #isLocal(): boolean {
+    return contains(this.job.module.tree, this.host.projectRoot);
+  }
+
+  get #ownFolder(): string {
+    return this.copy.original(programFolder(this.project));
+  }
+
+  readonly #pythonEnv = once(async (): Promise<Env> => {
+    if (!this.#isLocal) return {};
+    return { ...this.envFor([]), ...(await poetryEnv(this.project, this.#ownFolder, this.job)) };
+  });
 }

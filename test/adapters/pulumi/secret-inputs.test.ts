@@ -91,7 +91,7 @@ test("state that holds a secret in clear is sealed with no change, and stays sea
 
   const refreshed = await cli.run("exec dev/app -- pulumi refresh --yes --skip-preview");
   expect(refreshed.exitCode, refreshed.all).toBe(0);
-  expect((await cli.ok("plan dev")).stack("dev/app").changes).toEqual([]);
+  expect(resourceChanges((await cli.ok("plan dev")).stack("dev/app"))).toEqual([]);
 
   const rotated = await cli.run("apply dev --yes", { env: { WORD: "second-marker" } });
   expect(rotated.exitCode, rotated.all).toBe(0);

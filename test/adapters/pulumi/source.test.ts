@@ -11,7 +11,7 @@ import { problemOf, program } from "./support.ts";
 test("source follows imports out of the folder, and stack files count as settings", async () => {
   const rig = await adapterRig(pulumi, {
     ...program('import { tags } from "../lib/tags.js";\nconst sizes = require("../lib/sizes");'),
-    "module/Pulumi.dev.yaml": "",
+    "module/Pulumi.dev.app.yaml": "",
     "module/Pulumi.prod.yaml": "",
     "module/node_modules/left/index.js": "",
     "lib/tags.ts": 'export * from "./deep";',
@@ -30,7 +30,9 @@ test("source follows imports out of the folder, and stack files count as setting
     "module/index.ts",
     "module/package.json",
   ]);
-  expect(names(files.settings)).toEqual(["module/Pulumi.dev.yaml", "module/Pulumi.prod.yaml"]);
+  expect(names(files.settings)).toEqual(["module/Pulumi.dev.app.yaml"]);
+  expect(files.firstRelease.source).toEqual(files.source);
+  expect(names(files.firstRelease.settings)).toEqual(["module/Pulumi.dev.app.yaml", "module/Pulumi.prod.yaml"]);
   expect(names((await rig.driver.files(module, sketch({ stack: "prod" }))).settings)).toEqual([
     "module/Pulumi.prod.yaml",
   ]);

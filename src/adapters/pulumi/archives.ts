@@ -1,0 +1,87 @@
+import { lstatSync, realpathSync } from "node:fs";
+import { relative, resolve, sep } from "node:path";
+import { fileURLToPath } from "node:url";
+import { error, Failure } from "../../core/diagnostics.ts";
+import { field } from "../../core/values.ts";
+import { statOf } from "../../host/files.ts";
+import type { Job, WorkCopy } from "../adapter.ts";
+import { addressOf, type Properties, SIGNATURE } from "./checkpoint.ts";
+import type { Step } from "./events.ts";
+
+const ARCHIVE = "0def7320c3a5731c473e5ecbe6d01bc7";
+
+/** A folder or archive file that a resource's inputs hold, by its path in the work copy. */
+interface Archived {
+  readonly address: string;
+  readonly path: string;
+}
+
+/** Checks the archives that a run of the program really made, whose paths reading its code may not have told. */
+export class Archives {
+  readonly #archived: readonly Archived[];
+
+  constructor(
+    steps: readonly Step[],
+    cwd: string,
+    private readonly copy: WorkCopy,
+    private readonly job: Pick<Job, "positionOf">,
+  ) {
+    const found = steps.flatMap(({ op, urn, new: state }) =>
+      op === "refresh"
+        ? []
+        : pathsIn(state?.inputs).map((path) => ({ address: addressOf(urn), path: resolve(cwd, path) })),
+    );
+    this.#archived = [...new Map(found.map((archived) => [archived.path, archived])).values()];
+  }
+
+  /** Pulumi skips a link to a folder without a word, and what the copy lacks is such a link. */
+  refuseShort(when: "planned" | "applied"): void {
+    const problems = this.#archived.flatMap(({ address, path }) => {
+      const skipped = this.copy.linksIn(path).filter((link) => isFolder(this.copy.original(link)));
+      if (skipped.length === 0) return [];
+      const lacks = skipped.includes(path) ? "all of its files" : skipped.map((link) => this.#shown(link)).join(", ");
+      const outcome = when === "planned" ? `would lack ${lacks}` : `was deployed without ${lacks}`;
+      const message = `the archive of ${this.#shown(path)} in ${address} ${outcome}: the program's code doesn't tell that path`;
+      const hint = `add \`${this.#readsLine(path)}\` to the stack${when === "applied" ? ", and apply it again" : ""}`;
+      return error("pulumi-short-archive", message, { at: this.job.positionOf(["source"]), hint });
+    });
+    if (problems.length > 0) throw new Failure(problems);
+  }
+
+  /** An archive of a folder that lies behind a link is whole, but a change in it leaves the stack applied. */
+  notes(): string[] {
+    return this.#archived.flatMap(({ path }) => {
+      const original = this.copy.original(path);
+      const isInstalled = original.split(sep).includes("node_modules");
+      if (original === path || isInstalled || !statOf(original) || realpathSync(path) !== realpathSync(original))
+        return [];
+      return `${this.#shown(path)} is archived, but doesn't count as source: add \`${this.#readsLine(path)}\``;
+    });
+  }
+
+  #shown(path: string): string {
+    const { copy } = this;
+    return relative(copy.original(copy.projectDir), copy.original(path)) || ".";
+  }
+
+  #readsLine(path: string): string {
+    const pattern = this.#shown(path).replace(/[*?[\]{}()!]/g, "\\$&");
+    const glob = statOf(path)?.isFile() ? pattern : `${pattern}/**`;
+    return `reads: [${JSON.stringify(glob)}]`;
+  }
+}
+
+function isFolder(path: string): boolean {
+  return statOf(path) !== undefined && lstatSync(path).isDirectory();
+}
+
+function pathsIn(data: unknown): string[] {
+  if (typeof data !== "object" || data === null) return [];
+  const object = data as Properties;
+  if (field(object, SIGNATURE) === ARCHIVE) {
+    const { path, uri } = object;
+    if (typeof path === "string" && path !== "") return [path];
+    if (typeof uri === "string" && uri.startsWith("file:///")) return [fileURLToPath(uri)];
+  }
+  return Object.values(object).flatMap(pathsIn);
+}

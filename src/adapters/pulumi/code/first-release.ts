@@ -1,0 +1,31 @@
+import { dirname, resolve } from "node:path";
+import { field, textOf, type ValueMap } from "../../../core/values.ts";
+import { statOf } from "../../../host/files.ts";
+import { listFiles } from "../../source-files.ts";
+import { isStackFile, type PulumiProject } from "../project.ts";
+import { isFile, type Reading } from "./reading.ts";
+
+// Receipts and approvals of release 0.1 hold digests of exactly these lists, so nothing here may change.
+const SCRIPT = /\.[cm]?[jt]sx?$/;
+const RELATIVE_IMPORT = /\b(?:from|import|require)\s*(?:\(\s*)?["'](\.\.?(?:\/[^"'\n]*)?)["']/g;
+const ENDINGS = ["", ".ts", ".tsx", ".js", ".json", "/index.ts", "/index.js"];
+
+export async function firstSource(reading: Reading, programFolder: string): Promise<string[]> {
+  const files = (await Promise.all([...new Set([reading.site.dir, programFolder])].map(listFiles))).flat();
+  const source = new Set(files.filter((file) => !isStackFile(file)));
+  for (const file of source) {
+    if (!SCRIPT.test(file)) continue;
+    for (const [, specifier = ""] of reading.text(file).matchAll(RELATIVE_IMPORT)) {
+      const path = resolve(dirname(file), specifier);
+      const candidates = [...ENDINGS.map((ending) => path + ending), path.replace(/\.([cm]?)js$/, ".$1ts")];
+      for (const found of candidates.filter(isFile)) source.add(found);
+    }
+  }
+  return [...source].sort();
+}
+
+export async function firstSettings(project: PulumiProject, settings: ValueMap): Promise<string[]> {
+  const stack = textOf(field(settings, "stack"));
+  const configs = statOf(project.configDir) ? (await listFiles(project.configDir)).filter(isStackFile) : [];
+  return configs.filter((file) => stack === undefined || file === project.stackFile(stack));
+}

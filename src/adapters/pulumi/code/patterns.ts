@@ -1,0 +1,38 @@
+import { readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { statOf } from "../../../host/files.ts";
+
+/** Stands, in a path, for a part of one name that only running the program would tell. */
+export const ANY = "*";
+/** The key under which the stack's own name is looked up. No config key has two colons. */
+export const STACK_NAME = "::stack";
+
+const SETTING = /\0([^\0]*)\0/g;
+
+/** Stands, in a path, for the value of a config key. */
+export function setting(key: string): string {
+  return `\0${key}\0`;
+}
+
+export function hasSetting(pattern: string): boolean {
+  return pattern.includes("\0");
+}
+
+export function withSettings(pattern: string, lookUp: (key: string) => string | undefined): string {
+  return pattern.replace(SETTING, (_, key) => lookUp(key) ?? ANY);
+}
+
+/** The paths that an absolute pattern may stand for. With no `ANY` in it, that is itself, whether or not it exists. */
+export function expand(pattern: string): string[] {
+  if (!pattern.includes(ANY)) return [pattern];
+  const at = pattern.indexOf(ANY);
+  const folder = dirname(pattern.slice(0, at + 1));
+  const [name = "", ...rest] = pattern.slice(pattern.lastIndexOf("/", at) + 1).split("/");
+  if (!statOf(folder)?.isDirectory()) return [];
+  const parts = name.split(ANY).map((part) => part.replace(/[^\w-]/g, "\\$&"));
+  const matches = new RegExp(`^${parts.join(".*")}$`, "s");
+  return readdirSync(folder)
+    .filter((entry) => matches.test(entry) && entry !== "node_modules" && (name.startsWith(".") || entry[0] !== "."))
+    .flatMap((entry) => (entry.includes(ANY) ? [] : expand(join(folder, entry, ...rest))))
+    .filter((path) => statOf(path));
+}

@@ -1,0 +1,139 @@
+import { readFileSync } from "node:fs";
+import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { kept } from "../../../core/once.ts";
+import { contains, statOf } from "../../../host/files.ts";
+import { listFiles } from "../../source-files.ts";
+import type { Mention } from "./mentions.ts";
+import { ANY, expand, hasSetting } from "./patterns.ts";
+
+/** Where a program is. */
+export interface Site {
+  /** The folder of `Pulumi.yaml`. */
+  readonly dir: string;
+  /** The folder that the program runs in. */
+  readonly cwd: string;
+  readonly tree: string;
+  readonly projectRoot: string;
+}
+
+const PACKAGES = /^(node_modules|site-packages)$/;
+const RELATIVE = /^\.\.?(\/|$)/;
+const LONGEST_PATH = 1024;
+
+/** The files that have been found to belong to a program, in the terms of `StackFiles`. */
+export class Reading {
+  readonly counted = new Set<string>();
+  readonly folders = new Set<string>();
+  readonly named = new Set<string>();
+  readonly written = new Set<string>();
+  /** The paths that depend on a stack's config. */
+  readonly configured: Mention[] = [];
+  readonly #texts = new Map<string, string>();
+  readonly #listings = new Map<string, Promise<string[]>>();
+
+  constructor(readonly site: Site) {}
+
+  /** Empty where there is no such file. */
+  text(file: string): string {
+    return kept(this.#texts, file, () => (isFile(file) ? readFileSync(file, "utf8") : ""));
+  }
+
+  /** The files of a folder, but for those of a Python environment in it. */
+  list(folder: string): Promise<string[]> {
+    return kept(this.#listings, folder, async () => {
+      const files = await listFiles(folder);
+      const environments = files.filter((file) => file.endsWith(`${sep}pyvenv.cfg`)).map(dirname);
+      return files.filter((file) => !environments.some((environment) => contains(environment, file)));
+    });
+  }
+
+  /** A folder and those above it, up to the top of the tree. */
+  upwards(folder: string): string[] {
+    const goesOn = folder !== this.site.tree && contains(this.site.tree, folder);
+    return goesOn ? [folder, ...this.upwards(dirname(folder))] : [folder];
+  }
+
+  /** Counts those of these files that exist, unless git ignores them. Returns whether there were any. */
+  count(folder: string, names: readonly string[]): boolean {
+    const files = names.map((name) => join(folder, name)).filter(isFile);
+    for (const file of files) this.counted.add(file);
+    return files.length > 0;
+  }
+
+  /** Counts a file that is loaded, and so matters even if git ignores it. It need not exist yet. */
+  load(file: string): void {
+    this.named.add(file);
+    if (isFile(file) && !this.#isInstalled(file)) this.counted.add(file);
+  }
+
+  /** Counts a folder of code, such as a local package, and returns its files. */
+  async addFolder(folder: string): Promise<string[]> {
+    if (!statOf(folder)?.isDirectory()) return [];
+    this.folders.add(folder);
+    const files = await this.list(folder);
+    for (const file of files) this.counted.add(file);
+    return files;
+  }
+
+  async take(mentions: readonly Mention[]): Promise<void> {
+    for (const mention of mentions) {
+      if (hasSetting(mention.pattern)) this.configured.push(mention);
+      else await this.#take(mention);
+    }
+  }
+
+  async #take({ use, pattern }: Mention): Promise<void> {
+    if (use === "import" || use === "search" || pattern === "") return;
+    if (use === "mention" && /\s/.test(pattern)) {
+      // A command may run a script. A folder that it names may be one that it only works in.
+      const words = pattern.split(/[\s"'`;&|()<>=]+/).filter((word) => this.#looksLikePath(word));
+      for (const path of words.flatMap((word) => this.#pathsOf(word))) if (isFile(path)) this.load(path);
+    }
+    if (use === "mention" && !this.#looksLikePath(pattern)) return;
+    const { dir, cwd, tree, projectRoot } = this.site;
+    for (const path of this.#pathsOf(pattern)) {
+      const holdsProgram = contains(path, dir) || contains(path, cwd);
+      // Outside the tree, the copy has a place only for what is sure to be read.
+      if (!contains(tree, path) && (isAbsolute(pattern) || use === "mention" || holdsProgram || !statOf(path)))
+        continue;
+      if (!holdsProgram || (use === "archive" && !pattern.includes(ANY))) {
+        if (use === "write") this.written.add(path);
+        else await this.#name(path);
+      } else if (use === "context" && !pattern.includes(ANY)) {
+        // An image's context is often the whole repository, with every environment's settings and saved plans in it.
+        if (contains(path, projectRoot)) this.folders.add(path);
+        else await this.addFolder(path);
+      }
+    }
+  }
+
+  #looksLikePath(text: string): boolean {
+    return RELATIVE.test(text) || contains(this.site.tree, text);
+  }
+
+  #pathsOf(pattern: string): string[] {
+    if (pattern.length > LONGEST_PATH || /[\n\0]/.test(pattern)) return [];
+    const path = resolve(this.site.cwd, pattern);
+    if (path.split(sep).some((name) => Buffer.byteLength(name) > 255)) return [];
+    // Whatever is in a folder is that folder.
+    const whole = path.replace(/(\/\*+)+$|\/\*\*\/.*/s, "") || sep;
+    return whole.includes(ANY) && !contains(this.site.tree, whole) ? [] : expand(whole);
+  }
+
+  async #name(path: string): Promise<void> {
+    this.load(path);
+    // A lock file stands for installed packages, so that a checkout without them has the same source.
+    if (!statOf(path)?.isDirectory() || this.#isInstalled(path)) return;
+    for (const file of await this.list(path)) this.counted.add(file);
+  }
+
+  #isInstalled(path: string): boolean {
+    return relative(this.site.tree, path)
+      .split(sep)
+      .some((name) => PACKAGES.test(name));
+  }
+}
+
+export function isFile(path: string): boolean {
+  return statOf(path)?.isFile() ?? false;
+}
