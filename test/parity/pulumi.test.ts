@@ -57,7 +57,7 @@ const file: pulumi.dynamic.ResourceProvider = {
 new pulumi.dynamic.Resource(file, "key", { name: "id_rsa", text: config.require("step") });
 if (!pulumi.runtime.isDryRun()) {
   fs.mkdirSync("../../out", { recursive: true });
-  fs.writeFileSync("../../out/kubeconfig", config.require("step"));
+  fs.writeFileSync("../../out/kubeconfig", "cluster " + config.require("step"));
 }
 
 export const git = [run("git rev-parse HEAD"), run("git rev-parse --show-prefix"), run("git log -1 --format=%s -- .")];
@@ -148,7 +148,7 @@ test("a program gives the same state and files as under bare Pulumi, through cre
   const statuses = async () => (await cli.json("status dev")).statuses;
 
   expect(await both("up", "apply")).toEqual(expect.arrayContaining(["lambda", "key", "404.html"]));
-  expect(cli.read("out/kubeconfig")).toBe("first");
+  expect(cli.read("out/kubeconfig")).toBe("cluster first");
   // Neither an ignored folder that the code doesn't name, nor another environment's file, bears on this stack.
   const idle = { "infra/app/bin/index.js": "", "infra/app/Pulumi.prod.app.yaml": "config: {app:step: other}\n" };
   for (const root of [cli.root, twin]) writeFiles(root, idle);
