@@ -1,12 +1,13 @@
 import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
-import { escapePath, glob } from "tinyglobby";
+import { dirname, join } from "node:path";
+import { glob } from "tinyglobby";
 import { pushHint } from "../adapters/push-hint.ts";
+import { filesBeside, filesOffDisk, isWhole, keepRescued } from "../adapters/rescue-files.ts";
 import { failure, gather } from "../core/diagnostics.ts";
-import { makePrivateFolder } from "../host/data-dir.ts";
 import { readIfThere } from "../host/files.ts";
 import type { Ledger } from "../state/ledger.ts";
 import { newKeyDocument, readKey, readSealed, seal, unseal } from "../state/sealed.ts";
+import { collectUnsaved } from "./guards/rescue-copies.ts";
 import type { Stack } from "./stack.ts";
 import { rescueFile } from "./step.ts";
 import type { Workspace } from "./workspace.ts";
@@ -45,7 +46,7 @@ export interface SealedFile {
 export async function sealRescues(workspace: Workspace, outDir: string): Promise<SealedFile[]> {
   const sealed = await gather(
     [...workspace.project.stacks.keys()].map(async (id) => {
-      const files = await rescueFilesOf(workspace, id);
+      const files = rescueFilesOf(workspace, id);
       if (files.length === 0) return [];
       const keyFile = workspace.data.peek(KEYS, id);
       const key = readIfThere(keyFile);
@@ -67,10 +68,10 @@ export async function sealRescues(workspace: Workspace, outDir: string): Promise
   return sealed.flat();
 }
 
-/** A second rescue file has the name of the first, and a suffix. */
-async function rescueFilesOf(workspace: Workspace, id: string): Promise<string[]> {
+function rescueFilesOf(workspace: Workspace, id: string): string[] {
   const first = rescueFile({ id, workspace });
-  return (await glob(`${escapePath(basename(first))}{,.*}`, { cwd: dirname(first), absolute: true })).sort();
+  const files = new Set([...collectUnsaved(workspace, id), ...filesBeside(first), ...filesOffDisk(first)]);
+  return [...files].filter((file) => isWhole(readIfThere(file)));
 }
 
 export interface UnsealedFile {
@@ -116,17 +117,9 @@ async function unsealOne(workspace: Workspace, path: string): Promise<UnsealedFi
   }
   const push = await (await stack.driver()).unpushed?.(await stack.state.access(), state);
   if (push === undefined) return { id };
-  const file = await keepAsRescue(rescueFile(stack), state);
-  return { id, file, next: pushHint(id, push, file) };
-}
-
-/** It overwrites no other rescue file. */
-async function keepAsRescue(first: string, state: Buffer): Promise<string> {
-  makePrivateFolder(dirname(first));
-  for (let number = 1; ; number++) {
-    const file = number === 1 ? first : `${first}.${number}`;
-    const there = readIfThere(file);
-    if (there === undefined) await writeFile(file, state, { mode: 0o600, flag: "wx", flush: true });
-    if (there === undefined || there.equals(state)) return file;
-  }
+  const file = keepRescued(rescueFile(stack), state);
+  if (file !== undefined) return { id, file, next: pushHint(id, push, file) };
+  throw failure("system-error", `can't write ${rescueFile(stack)}`, {
+    hint: "check its permissions and the free disk space",
+  });
 }
