@@ -65,7 +65,7 @@ export class Invocation {
     this.screen = createScreen(process, { color: this.options.color, root });
     const env = access === "offline" ? process.env : await this.#loggedIn();
     const workspace = await Workspace.open({ root, cwd, env, signals: this.interrupts.signals, access });
-    process.once("exit", () => workspace.data.close());
+    process.once("exit", () => workspace.close());
     this.workspace = workspace;
     return workspace;
   }
