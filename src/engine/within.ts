@@ -30,9 +30,11 @@ export interface Compared {
   readonly details?: PlanDetails;
 }
 
-/** What shows that a value differs in every plan. */
+/** What can excuse a value that is not the approved one. */
 export interface Evidence {
-  /** The changes of an earlier plan of the same source and inputs. */
+  /** An approved value as it would be in this checkout. */
+  readonly relocate?: (approved: Value) => Value;
+  /** The changes of an earlier plan of the same source and inputs. What has changed since differs in every plan. */
   readonly earlier?: readonly Change[];
   /** Secret inputs that may have changed. Such a change could hide in a secret value that varies. */
   readonly doubtful?: readonly string[];
@@ -163,8 +165,11 @@ class Comparison {
 
     const same =
       approved instanceof Numeral && open instanceof Numeral ? approved.json === open.json : approved === open;
-    if (same) return [];
-    const varies = this.#variationsBelow(path).some((one) => one.path.length === path.length && one.explains(approved));
+    const here = this.evidence.relocate?.(approved) ?? approved;
+    if (same || here === open) return [];
+    const varies = this.#variationsBelow(path).some(
+      (one) => one.path.length === path.length && [approved, here].some(one.explains),
+    );
     return [varies && (!hidden || (await this.#secretMayVary(path))) ? { path } : mismatch(approved, actual, path)];
   }
 

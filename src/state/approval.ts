@@ -15,6 +15,8 @@ const places = z.array(z.string()).readonly();
 
 /** What steers an apply besides its changes. */
 const bound = z.object({
+  /** What `project.dir` was in the checkout that planned. */
+  root: z.string(),
   /** The outputs of other stacks that it was planned with, by stack id. Secret ones are left out. */
   outputs_used: storedValue,
   /** These two are by expression, wherever a value may rightly differ between two jobs. */

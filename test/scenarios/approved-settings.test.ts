@@ -10,7 +10,7 @@ const FILES = {
 stacks:
   app:
     source: module
-    inputs: {command: "true", name: web, token: '\${getenv("API_TOKEN")}', pin: 4711-4711}
+    inputs: {command: "true", name: web, token: '\${getenv("API_TOKEN")}', pin: 4711-4711, dir: '\${project.dir}'}
     env_vars:
       MODE: \${vars.mode}
       JOB: \${getenv("JOB")}
@@ -25,7 +25,8 @@ stacks:
 variable "name" {}
 variable "token" {}
 variable "pin" { sensitive = true }
-resource "terraform_data" "first" {}
+variable "dir" {}
+resource "terraform_data" "first" { input = "\${var.dir}/files" }
 resource "terraform_data" "this" {
   input = "\${var.name}-\${terraform_data.first.id}"
   provisioner "local-exec" {

@@ -16,6 +16,7 @@ import {
   Unknown,
   type Value,
   type ValueMap,
+  type ValuePath,
 } from "../../core/values.ts";
 import { sha256 } from "../../host/hashing.ts";
 import type { Bound } from "../../state/approval.ts";
@@ -44,14 +45,21 @@ export async function bind(
   const outputs = mapEntries(circumstances.outputs, (values) =>
     mapEntries(values, (value) => stack.workspace.masker.conceal(value)),
   );
-  const all = await steering(stack, { ...circumstances, outputs: pinned(outputs, outputs) });
+  const all = await steering(stack, { ...circumstances, outputs: pinned(outputs, (value) => value) });
   const [settings, inputs, input_values, args] = await Promise.all([
     digestEach(all.settings, salt),
     digestEach(all.inputs, salt),
     planned && digestInputValues(stack, planned.inputs, salt),
     digestArguments(planned?.unseenArguments ?? [], salt),
   ]);
-  return { outputs_used: storeValue(outputs), settings, inputs, input_values, arguments: args };
+  return {
+    root: stack.workspace.options.root,
+    outputs_used: storeValue(outputs),
+    settings,
+    inputs,
+    input_values,
+    arguments: args,
+  };
 }
 
 export function outputsUsed(bound: Bound): Outputs {
@@ -77,7 +85,11 @@ export async function changedSince(
   salt: string,
   circumstances: Circumstances,
 ): Promise<Changed> {
-  const all = await steering(stack, { ...circumstances, outputs: pinned(outputsUsed(bound), circumstances.outputs) });
+  const outputs = pinned(outputsUsed(bound), (planned, path) => {
+    const current = reveal(partAt(circumstances.outputs, path) ?? null);
+    return canonical(inThisCheckout(stack, bound, planned)) === canonical(current) ? planned : current;
+  });
+  const all = await steering(stack, { ...circumstances, outputs });
   const [settings, inputs] = await Promise.all([
     changedAmong(bound.settings, all.settings, salt),
     changedAmong(bound.inputs, all.inputs, salt),
@@ -90,10 +102,10 @@ export async function changedSince(
 }
 
 /** An output is bound by its value where the plan knew all of it. A secret one, such as a token, may be renewed. */
-function pinned(planned: Outputs, current: Outputs): Outputs {
+function pinned(planned: Outputs, valueFor: (planned: Value, path: ValuePath) => Value): Outputs {
   return mapEntries(planned, (values, id) => {
     const known = Object.entries(values).filter(([, value]) => !hasUnknown(value) && !hasSecret(value));
-    return Object.fromEntries(known.map(([key]) => [key, reveal(partAt(current, [id, key]) ?? null)]));
+    return Object.fromEntries(known.map(([key, value]) => [key, valueFor(value, [id, key])]));
   });
 }
 
@@ -154,10 +166,17 @@ async function changedAmong(approved: Bound["settings"], named: Named, salt: str
   return [...changed];
 }
 
-/** `project.dir` is another path in each checkout. */
+/** An approved value, with the paths in it that were built on `project.dir` as they would be here. */
+export function inThisCheckout({ workspace }: Stack, { root }: Pick<Bound, "root">, approved: Value): Value {
+  return replaceText(approved, root, workspace.options.root);
+}
+
 function fromAnyRoot({ workspace }: Stack, inputs: Value): Value {
-  const { root } = workspace.options;
-  return mapLeaves(reveal(inputs), (leaf) => (typeof leaf === "string" ? leaf.replaceAll(root, ".") : leaf));
+  return replaceText(reveal(inputs), workspace.options.root, ".");
+}
+
+function replaceText(value: Value, from: string, to: string): Value {
+  return mapLeaves(value, (leaf) => (typeof leaf === "string" ? leaf.split(from).join(to) : leaf));
 }
 
 async function digestInputValues(stack: Stack, inputs: ValueMap, salt: string): Promise<Bound["input_values"]> {

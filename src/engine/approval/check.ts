@@ -9,7 +9,15 @@ import type { Mode } from "../plan-stack.ts";
 import type { Resolved } from "../resolve.ts";
 import type { Stack } from "../stack.ts";
 import { compare, type Evidence, type Verdict } from "../within.ts";
-import { bind, changedSince, digestArguments, doubtfulInputs, type Outputs, outputsUsed } from "./bound.ts";
+import {
+  bind,
+  changedSince,
+  digestArguments,
+  doubtfulInputs,
+  inThisCheckout,
+  type Outputs,
+  outputsUsed,
+} from "./bound.ts";
 import { approvedValue, Sealer } from "./secrets.ts";
 import { outputsAsApproved, renewedSecrets } from "./varied-outputs.ts";
 
@@ -67,16 +75,18 @@ export class ApprovalCheck {
 
   async judge(plan: Plan, evidence: Evidence = {}): Promise<Verdict> {
     const { approval, options } = this;
+    const { bound } = approval;
     const lenient = approval.status === "deferred" && options.allowDeferred;
     const free = ({ action }: Change): boolean => {
       // Release 0.1 showed actions in the plan's text, but left them out of the approval.
-      if (action === "invoke") return approval.bound === undefined;
+      if (action === "invoke") return bound === undefined;
       return lenient === true && (action === "create" || action === "update");
     };
     const changes = plan.changes.filter((change) => !free(change));
     const verdict = await compare(approval, { ...plan, changes }, this.stack.workspace.masker, {
       ...evidence,
       renewed: this.renewed,
+      relocate: bound && ((value) => inThisCheckout(this.stack, bound, value)),
     });
     if (plan.changes.length === 0) return verdict;
     return { ...verdict, differences: [...verdict.differences, ...(await this.#unseen(plan))] };
