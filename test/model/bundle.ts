@@ -15,6 +15,7 @@ const REPLACED: Readonly<Record<string, string>> = {
   "host/secrets.ts": "readSecret",
   "host/process-runner.ts": "ProcessRunner",
   "config/yaml.ts": "readYaml",
+  "core/abort.ts": "pause",
   "node:crypto": "scrypt, scryptSync",
   "node:fs/promises": "lstat, mkdir, readdir, readFile, realpath, stat",
   "node:fs": "createReadStream",

@@ -20,6 +20,14 @@ export const EXAMPLES: Record<string, Sequence> = {
     stacks: [{}],
     steps: [{ do: "apply", mishap: "the tool is killed" }, { do: "unlock" }, { do: "apply" }],
   },
+  "a stack whose first apply was killed is not made again under a new name": {
+    stacks: [{}],
+    steps: [
+      { do: "apply", mishap: "the tool is killed along with stackctl" },
+      { do: "rename", stack: "net" },
+      { do: "apply" },
+    ],
+  },
   "a list with an unknown item is approved in its order": {
     stacks: [{}, { list: "deny allow" }],
     steps: [{ do: "plan" }, { do: "edit", stack: "db", feature: "list", to: "allow deny" }, { do: "apply plans" }],

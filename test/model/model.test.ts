@@ -5,22 +5,17 @@ import { EXAMPLES } from "./examples.ts";
 import { type Sequence, sequences } from "./sequences.ts";
 
 // MODEL_SEQUENCES=20000 plays more sequences, and MODEL_SEED=7 plays other ones.
-const numRuns = Number(process.env.MODEL_SEQUENCES ?? 200);
+const numRuns = Number(process.env.MODEL_SEQUENCES ?? 400);
 const seed = Number(process.env.MODEL_SEED ?? 1);
-
-/** Kinds of step and feature that the engine does not get right yet. */
-const NOT_YET =
-  /"plan".*"feature":"(\w+_apply|generate|env_vars|list)"|along with stackctl.*rename|dependency is replaced/;
-const isOn = (sequence: Sequence): boolean => !NOT_YET.test(JSON.stringify(sequence));
 
 const { play } = await loadModel();
 
-test.each(Object.entries(EXAMPLES).filter(([, sequence]) => isOn(sequence)))("%s", async (_, sequence) => {
+test.each(Object.entries(EXAMPLES))("%s", async (_, sequence) => {
   await expect(play(sequence)).resolves.toBeUndefined();
 });
 
 test(`no rule is broken in ${numRuns} random sequences`, { timeout: numRuns * 1000 + 120_000 }, async () => {
-  const run = await fc.check(fc.asyncProperty(sequences.filter(isOn), play), { seed, numRuns, unbiased: true });
+  const run = await fc.check(fc.asyncProperty(sequences, play), { seed, numRuns, unbiased: true });
   if (!run.failed) return;
   const where = `Sequence ${run.numRuns} of MODEL_SEED=${seed} fails, and shrinks to this, for examples.ts:`;
   expect.fail(`${where}\n${format(run.counterexample![0])}\n${run.errorInstance}`);

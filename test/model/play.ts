@@ -23,7 +23,8 @@ export async function play({ stacks, prod, steps }: Sequence): Promise<void> {
   try {
     for (const step of steps) {
       await user.take(step);
-      await user.run({ name: "status" });
+      // Until something is stored, no stack can pass for applied.
+      if (current.world.objects.size > 0) await user.run({ name: "status" });
     }
   } finally {
     rmSync(home, { recursive: true });

@@ -18,6 +18,8 @@ export function scrypt(
   done(null, scryptSync(text, salt));
 }
 
+export async function pause(): Promise<void> {}
+
 const documents = new Map<string, ReturnType<typeof parse>>();
 
 export const readYaml: typeof parse = (text, file, problems) => {
