@@ -13,12 +13,16 @@ export function foldersOffDisk(path: string, room: number): string[] {
   return spareFolders().filter((folder) => {
     try {
       accessSync(folder, constants.W_OK);
-      const { bavail, bsize } = statfsSync(folder);
-      return deviceOf(folder) !== device && bavail * bsize >= room;
+      return deviceOf(folder) !== device && freeBytes(folder) >= room;
     } catch {
       return false;
     }
   });
+}
+
+export function freeBytes(folder: string): number {
+  const { bavail, bsize } = statfsSync(folder);
+  return bavail * bsize;
 }
 
 function deviceOf(path: string): number {

@@ -115,6 +115,19 @@ test("state in a second work folder is found by each command, and after a rename
   expect((await cli.ok("apply dev --yes")).statuses).toEqual({ "dev/a": "unchanged" });
 });
 
+test("state is found in the work folder of a nested environment", async () => {
+  const cli = project({
+    "stackctl.yaml": "version: 1\nproject: shop\n",
+    "live/prod/eu/env.yaml": "stacks:\n  a: {source: modules/m}\n",
+    "modules/m/main.tf": FIRST,
+    ".stackctl/work/prod.eu.a~3/last-folder": "tree/modules/m",
+    ".stackctl/work/prod.eu.a~3/tree/modules/m/errored.tfstate": '{"version": 4, "lineage": "l", "serial": 1}',
+  });
+  expect((await cli.json("plan")).codes).toEqual(["state-not-saved"]);
+  cli.edit("live/prod/eu/env.yaml", "  a:", "  b:");
+  expect((await cli.json("plan")).diagnostics).toMatchObject([{ message: expect.stringContaining("prod/eu/a could") }]);
+});
+
 test("a rescue file goes to another disk where the project's takes none, and overwrites nothing", () => {
   const root = writeFiles(tempDir(), { blocked: "a file where a folder is needed" });
   const [first, second] = [Buffer.from('{"serial":1}'), Buffer.from('{"serial":2}')];

@@ -3,6 +3,7 @@ import { renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { readIfThere, statOf } from "../../host/files.ts";
+import { freeBytes } from "../../host/other-disks.ts";
 import type { Job } from "../adapter.ts";
 import { keyOf } from "../own-state.ts";
 import { pushHint } from "../push-hint.ts";
@@ -39,12 +40,11 @@ export async function refuseUnsavedState(place: RescuePlace, push: readonly stri
 /** Holds disk space while the tool works, so that a rescue file and a receipt fit afterwards if the disk fills. */
 export async function withReserve<T>(privateDir: string, planFile: string, work: () => Promise<T>): Promise<T> {
   const file = join(privateDir, "reserve");
-  const size = LEAST_RESERVE + RESERVE_PER_PLAN_BYTE * (statOf(planFile)?.size ?? 0);
+  const size = Math.min(MOST_RESERVE, LEAST_RESERVE + RESERVE_PER_PLAN_BYTE * (statOf(planFile)?.size ?? 0));
   try {
-    // Zeros would take no room on a file system that compresses.
-    writeFileSync(file, randomBytes(Math.min(size, MOST_RESERVE)));
+    // Where room is short already, the tool needs it. Zeros would take none on a file system that compresses.
+    if (freeBytes(privateDir) >= 2 * size) writeFileSync(file, randomBytes(size));
   } catch {
-    // The tool needs what little room there is.
     rmSync(file, { force: true });
   }
   return work().finally(() => rmSync(file, { force: true }));

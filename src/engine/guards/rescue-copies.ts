@@ -1,4 +1,5 @@
-import { basename, dirname, join } from "node:path";
+import { existsSync, readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import {
   filesBeside,
@@ -58,15 +59,14 @@ export async function rescueCopies(
 
 /** The stacks that have a work folder or a rescue file in this checkout, and are no longer in the files. */
 export function formerIds(workspace: Workspace): string[] {
-  const rescues = dirname(dirname(rescueFile({ id: "any/stack", workspace })));
-  const rescued = namesIn(rescues).flatMap((environment) =>
-    namesIn(join(rescues, environment)).map((name) => `${environment}/${basename(name).replace(/\..*/, "")}`),
-  );
+  const rescues = dirname(rescueFile({ id: "any", workspace }));
+  const files = existsSync(rescues) ? readdirSync(rescues, { recursive: true, encoding: "utf8" }) : [];
+  const rescued = files.flatMap((file) => /^([^.]+)\.state/.exec(file)?.[1] ?? []);
   const ids = new Set([...namesIn(workspace.data.peek("work")).map(idOf), ...rescued]);
   return [...ids].filter((id) => !workspace.project.stacks.has(id));
 }
 
 /** `dev.app~2` is a work folder of `dev/app`. No name has a dot or a tilde in it. */
 function idOf(workFolder: string): string {
-  return workFolder.replace(/~.*/, "").replace(".", "/");
+  return workFolder.replace(/~.*/, "").replaceAll(".", "/");
 }

@@ -1,5 +1,5 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join, posix, resolve } from "node:path";
 import type { StateAccess, UnsavedState } from "../../adapters/adapter.ts";
 import { pushHint } from "../../adapters/push-hint.ts";
 import { isWhole, removeRescued } from "../../adapters/rescue-files.ts";
@@ -79,8 +79,8 @@ export async function guardRescue(
 async function guardFormerNames({ id, environment, state, workspace }: Stack): Promise<void> {
   const ledger = await state.ledger();
   for (const former of formerIds(workspace)) {
-    const [itsEnvironment = ""] = former.split("/");
-    const sameName = former.endsWith(id.slice(id.indexOf("/")));
+    const itsEnvironment = posix.dirname(former);
+    const sameName = posix.basename(former) === posix.basename(id);
     const mayBeIt =
       itsEnvironment === environment.name || (sameName && !workspace.project.environments.has(itsEnvironment));
     if (!mayBeIt || (await state.snapshot()).applied) continue;
