@@ -6,7 +6,7 @@ import { field } from "../../core/values.ts";
 import { statOf } from "../../host/files.ts";
 import type { Job, WorkCopy } from "../adapter.ts";
 import { addressOf, type Properties, SIGNATURE } from "./checkpoint.ts";
-import type { Step } from "./events.ts";
+import type { ResourceState } from "./events.ts";
 
 const ARCHIVE = "0def7320c3a5731c473e5ecbe6d01bc7";
 
@@ -21,15 +21,13 @@ export class Archives {
   readonly #archived: readonly Archived[];
 
   constructor(
-    steps: readonly Step[],
+    resources: readonly ResourceState[],
     cwd: string,
     private readonly copy: WorkCopy,
     private readonly job: Pick<Job, "positionOf">,
   ) {
-    const found = steps.flatMap(({ op, urn, new: state }) =>
-      op === "refresh"
-        ? []
-        : pathsIn(state?.inputs).map((path) => ({ address: addressOf(urn), path: resolve(cwd, path) })),
+    const found = resources.flatMap(({ urn, inputs }) =>
+      pathsIn(inputs).map((path) => ({ address: addressOf(urn), path: resolve(cwd, path) })),
     );
     this.#archived = [...new Map(found.map((archived) => [archived.path, archived])).values()];
   }
@@ -37,7 +35,7 @@ export class Archives {
   /** Pulumi skips a link to a folder without a word, and what the copy lacks is such a link. */
   refuseShort(when: "planned" | "applied"): void {
     const problems = this.#archived.flatMap(({ address, path }) => {
-      const skipped = this.copy.linksIn(path).filter((link) => isFolder(this.copy.original(link)));
+      const skipped = this.copy.linksIn(path).filter((link) => this.#hidesFolder(link));
       if (skipped.length === 0) return [];
       const lacks = skipped.includes(path) ? "all of its files" : skipped.map((link) => this.#shown(link)).join(", ");
       const outcome = when === "planned" ? `would lack ${lacks}` : `was deployed without ${lacks}`;
@@ -59,6 +57,12 @@ export class Archives {
     });
   }
 
+  /** The program may have put a real folder in the link's place. */
+  #hidesFolder(link: string): boolean {
+    const [here, original] = [link, this.copy.original(link)].map((path) => lstatSync(path, { throwIfNoEntry: false }));
+    return Boolean(here?.isSymbolicLink() && original?.isDirectory());
+  }
+
   #shown(path: string): string {
     const { copy } = this;
     return relative(copy.original(copy.projectDir), copy.original(path)) || ".";
@@ -69,10 +73,6 @@ export class Archives {
     const glob = statOf(path)?.isFile() ? pattern : `${pattern}/**`;
     return `reads: [${JSON.stringify(glob)}]`;
   }
-}
-
-function isFolder(path: string): boolean {
-  return statOf(path) !== undefined && lstatSync(path).isDirectory();
 }
 
 function pathsIn(data: unknown): string[] {

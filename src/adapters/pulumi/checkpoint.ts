@@ -33,6 +33,7 @@ const resource = z.object({
   urn: z.string(),
   type: z.string(),
   id: z.string().optional(),
+  inputs: properties.nullish(),
   outputs: properties.nullish(),
 });
 

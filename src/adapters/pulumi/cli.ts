@@ -8,6 +8,7 @@ import { statOf } from "../../host/files.ts";
 import type { Env, Finished } from "../../host/runner.ts";
 import type { Job } from "../adapter.ts";
 import type { PulumiBackend } from "./backend.ts";
+import { containerRoleEnv } from "./container-role.ts";
 import { type Events, readEvents } from "./events.ts";
 
 /** These would add flags, or choose another stack, config, key or layout. */
@@ -45,6 +46,7 @@ export async function pulumiEnv(job: Job, cacheDir: string, backend: PulumiBacke
   await symlink(plugins, join(home, "plugins")).catch(onError(["EEXIST"], undefined));
   return {
     ...Object.fromEntries(Object.entries(job.env).filter(([name]) => !OVERRIDES.test(name))),
+    ...(await containerRoleEnv(job.env, job.privateDir)),
     PULUMI_HOME: home,
     PULUMI_BACKEND_URL: await backend.url(job),
     PULUMI_CONFIG_PASSPHRASE: passphrase,

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { fromPlain, toPlain } from "../../core/json.ts";
 import { field, isMap, textOf, type Value, type ValueMap } from "../../core/values.ts";
-import { readIfThere } from "../../host/files.ts";
+import { readIfThere, statOf } from "../../host/files.ts";
 
 /** How `Pulumi.yaml` declares a config key. */
 export interface Declaration {
@@ -53,6 +53,10 @@ const projectSchema = z.object({
   // A key may hold a bare default in place of a declaration. Pulumi itself checks the rest.
   config: z.record(z.string(), declaration.catch({})).catch({}),
 });
+
+export function hasProject(dir: string): boolean {
+  return PROJECT_FILES.some((name) => statOf(join(dir, name)));
+}
 
 export function readProject(dir: string): PulumiProject {
   for (const name of PROJECT_FILES) {

@@ -103,6 +103,11 @@ export function restoreSeals(text: string, from: string): string {
   return eachSecret(text, (secret, place) => ({ ...secret, stackctl: secret.stackctl ?? seals.get(place) }));
 }
 
+/** A value with what each secret holds in that secret's place. */
+export function withoutSecrets(data: unknown, key: Buffer): unknown {
+  return mapSecrets(data, (secret) => withoutSecrets(JSON.parse(String(decrypted(secret, key).plaintext)), key));
+}
+
 /** Changes the text of one of Pulumi's objects, which may be compressed. An unchanged one is returned as it is. */
 export function withText(body: Buffer, change: (text: string) => string): Buffer {
   const compressed = body[0] === 0x1f;

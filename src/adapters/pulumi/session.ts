@@ -170,9 +170,10 @@ export class PulumiSession implements Session {
 
     const exposed = events.outputs && exposedPaths(events.outputs, secrets.texts.reveals);
     if (exposed && (formerName || !isDeepStrictEqual(exposed, listed))) await this.#stack.setRecord({ paths: exposed });
-    // A preview leaves out a resource that is made inside `apply()` of an unknown value.
-    workspace.archivesIn(events.started).refuseShort("applied");
-    const after = await workspace.outputs(await this.#stack.read());
+    const saved = await this.#stack.read();
+    // A preview shows neither a secret, nor a resource that is made inside `apply()` of an unknown value.
+    workspace.archivesIn(events.started, await workspace.hiddenIn(events.started, saved)).refuseShort("applied");
+    const after = await workspace.outputs(saved);
     const read = await this.#reader();
     const resources = resourceChanges(events.started, (inputs) => this.#portable(read(inputs)));
     const foreseen = new Set(plan.changes.map(({ address }) => address));
@@ -263,7 +264,7 @@ function detailsOf({ inputs, args }: Job, project: string): PlanDetails {
   const names = Object.keys(inputs);
   const ofProviders = names.filter((name) => name.includes(":") && !name.startsWith(`${project}:`));
   return {
-    unseenInputs: async (unknown: readonly unknown[] = []) => (unknown.length > 0 ? names : ofProviders),
+    unseenInputs: async (unknown) => (unknown.length > 0 ? names : ofProviders),
     unseenArguments: unseenArguments(args),
     ignoresPending: true,
   };

@@ -1,4 +1,5 @@
-import { dirname, isAbsolute, resolve } from "node:path";
+import { realpathSync } from "node:fs";
+import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { Failure } from "../../core/diagnostics.ts";
 import { kept } from "../../core/once.ts";
 import { field, isMap, leaves, type Value, type ValueMap } from "../../core/values.ts";
@@ -9,12 +10,13 @@ import { firstSettings, firstSource } from "./code/first-release.ts";
 import { readGo } from "./code/go.ts";
 import type { Mention } from "./code/mentions.ts";
 import { NodeProgram } from "./code/nodejs.ts";
-import { ANY, hasSetting, STACK_NAME, withSettings } from "./code/patterns.ts";
+import { ANY, literal, STACK_NAME, withSettings } from "./code/patterns.ts";
 import { readPython } from "./code/python.ts";
 import { isFile, Reading } from "./code/reading.ts";
 import { readYaml } from "./code/yaml.ts";
 import {
   configOf,
+  hasProject,
   isStackFile,
   type PulumiProject,
   readProject,
@@ -40,6 +42,8 @@ export class ProgramFiles {
 
   /** What differs between stacks is a setting and not source, or editing prod's would make its code differ from dev's. */
   async of(module: Module, stack: StackSketch): Promise<StackFiles> {
+    // A remote module that has not been downloaded stands as an empty folder.
+    if (!hasProject(module.dir)) return { source: [], settings: [] };
     const project = readProject(module.dir);
     const searchPath = project.runtime === "python" ? ((await stack.env()).PYTHONPATH ?? "") : "";
     const { reading, ...first } = await kept(this.#programs, `${module.dir}\0${searchPath}`, () =>
@@ -49,9 +53,8 @@ export class ProgramFiles {
     const own = new Reading(reading.site);
     await own.take(await configuredPaths(reading.configured, project, name, stack));
 
-    const isCode = (file: string): boolean => !isStackFile(file) && !reading.written.has(file);
-    const source = new Set([...reading.counted].filter(isCode));
-    const settings = [...own.counted].filter((file) => isCode(file) && !source.has(file) && !own.written.has(file));
+    const source = new Set([...reading.counted].filter((file) => !isStackFile(file)));
+    const settings = [...own.counted].filter((file) => !isStackFile(file) && !source.has(file));
     const both = (list: "folders" | "named" | "written"): string[] => [...new Set([...reading[list], ...own[list]])];
     return {
       source: [...source].sort(),
@@ -60,11 +63,15 @@ export class ProgramFiles {
       // `exec` puts a file in the folder of stack files, which must therefore be real in the copy.
       named: [...both("named"), project.stackFile(name)],
       written: both("written"),
-      firstRelease: { source: first.firstSource, settings: await firstSettings(project, stack.settings) },
+      firstRelease: { source: first.firstSource, settings: await firstSettings(reading, project, stack.settings) },
     };
   }
 
-  async #read({ dir, tree }: Module, project: PulumiProject, searchPath: string): Promise<Program> {
+  async #read({ dir: given, tree }: Module, asGiven: PulumiProject, searchPath: string): Promise<Program> {
+    // Where the module's folder is a link, `..` leads up from the folder that it points to.
+    const within = relative(realpathSync.native(tree), realpathSync.native(given));
+    const dir = within.split(sep)[0] === ".." ? given : join(tree, within);
+    const project = dir === given ? asGiven : readProject(dir);
     const cwd = programFolder(project);
     const reading = new Reading({ dir, cwd, tree, projectRoot: this.projectRoot });
     for (const folder of new Set([dir, cwd])) await reading.addFolder(folder);
@@ -79,7 +86,7 @@ export class ProgramFiles {
     else if (project.runtime === "go") await readGo(reading);
     else if (project.runtime === "yaml") await readYaml(reading, project);
     else await readCompiled(reading);
-    return { reading, firstSource: await firstSource(reading, nearestFolder(project.main)) };
+    return { reading, firstSource: await firstSource(reading, [given, nearestFolder(asGiven.main)]) };
   }
 }
 
@@ -119,8 +126,8 @@ async function configuredPaths(
     const isVague = use === "mention" && isAbsolute(pattern) && !isAbsolute(code);
     return pattern.startsWith(ANY) || isVague ? [] : { use, pattern };
   });
-  const whole = textsIn([...config.values()]).filter((text) => text.startsWith(".") && !hasSetting(text));
-  return [...built, ...whole.map((pattern): Mention => ({ use: "mention", pattern }))];
+  const whole = textsIn([...config.values()]).filter((text) => text.startsWith("."));
+  return [...built, ...whole.map((text): Mention => ({ use: "mention", pattern: literal(text) }))];
 }
 
 function textsIn(value: Value): string[] {

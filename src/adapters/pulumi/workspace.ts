@@ -7,14 +7,15 @@ import type { Env } from "../../host/runner.ts";
 import type { DriverHost, Job, WorkCopy } from "../adapter.ts";
 import { Archives } from "./archives.ts";
 import { backendInFolder } from "./backend.ts";
-import { type Checkpoint, emptyCheckpoint } from "./checkpoint.ts";
+import { type Checkpoint, emptyCheckpoint, type Properties, SECRET } from "./checkpoint.ts";
 import { type Place, pulumiEnv } from "./cli.ts";
 import { configInputs, stackConfig } from "./config.ts";
-import type { Step } from "./events.ts";
-import type { Keys } from "./keys.ts";
+import type { ResourceState, Step } from "./events.ts";
+import { canOpen, type Keys } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
 import { pipenvEnv, poetryEnv } from "./python-environment.ts";
+import { withoutSecrets } from "./seal.ts";
 import { SecretGuard } from "./secret-guard.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
 import { programFolder } from "./source-files.ts";
@@ -116,8 +117,19 @@ export class Workspace {
     return this.#formerName;
   }
 
-  archivesIn(steps: readonly Step[]): Archives {
-    return new Archives(steps, programFolder(this.project), this.copy, this.job);
+  archivesIn(steps: readonly Step[], hidden: readonly ResourceState[] = []): Archives {
+    const shown = steps.flatMap(({ op, new: state }) => (op !== "refresh" && state) || []);
+    return new Archives([...shown, ...hidden], programFolder(this.project), this.copy, this.job);
+  }
+
+  /** The resources of these steps whose inputs hold secrets, decrypted. Events hide a secret, archive or not. */
+  async hiddenIn(steps: readonly Step[], checkpoint: Checkpoint | undefined): Promise<ResourceState[]> {
+    const { provider, resources = [] } = checkpoint ?? {};
+    const ran = new Set(steps.flatMap(({ op, urn }) => (op === "refresh" ? [] : urn)));
+    const hidden = resources.filter(({ urn, inputs }) => ran.has(urn) && JSON.stringify(inputs ?? {}).includes(SECRET));
+    if (hidden.length === 0 || provider === undefined || !canOpen(provider)) return [];
+    const key = await (await this.encryption()).key(provider);
+    return hidden.map(({ urn, inputs }) => ({ urn, inputs: withoutSecrets(inputs, key) as Properties }));
   }
 
   /** What a command needs to find the Python environment that it finds in the user's own folder. */

@@ -173,6 +173,17 @@ test("a built entry point, a local plugin and a .NET project's references are lo
   expect(dotnet.outside).toEqual(["global.json", "infra/Lib/Net.cs"]);
 });
 
+test("paths start from the real folder of a module that is a link, whatever characters lead to it", async () => {
+  const root = writeFiles(join(tempDir(), "a*b"), { "infra/.keep": "", ...empty("deep/lambda/a", "infra/lambda/a") });
+  writeFiles(root, { "deep/app/index.ts": 'new FileArchive(path.join(__dirname, "../lambda"))' });
+  symlinkSync("../deep/app", join(root, "infra/app"));
+  expect((await listsOf(projectFile("nodejs"), sketch(), root)).source).toEqual([
+    "deep/app/Pulumi.yaml",
+    "deep/app/index.ts",
+    "deep/lambda/a",
+  ]);
+});
+
 test("code that is cut off, circular or deeply nested is read without an error", () => {
   const code = `let a = b + "x", b = a; new FileArchive(join(a, ${"(".repeat(5000)} \`\${\` ${'"y" + '.repeat(5000)}`;
   expect(mentionsIn(`new FileArchive("./app"); ${code}`, "/p/index.ts")).toContainEqual({

@@ -22,8 +22,14 @@ const hidden = (path: string) => new pulumi.asset.FileArchive([...path].reverse(
 new pulumi.dynamic.Resource({ create: async () => ({ id: "id" }) }, "fn", {
   code: new pulumi.asset.AssetArchive({ ".": hidden("adbmal/.."), app: hidden("ppa") }),
   whole: hidden("niam/rehto/.."),
+  sealed: pulumi.secret(hidden("terces/..")),
 });`;
-  const files = { "lambda/a.js": "a", "module/app/node_modules/left/index.js": "left", "other/main/a.js": "a" };
+  const files = {
+    "lambda/a.js": "a",
+    "module/app/node_modules/left/index.js": "left",
+    "other/main/a.js": "a",
+    "secret/a.js": "a",
+  };
   const cli = project({ ...estate(), ...program(source), ...files }, env());
   const refused = await cli.json("apply dev --yes");
   expect(refused.exit_code).toBe(1);
@@ -36,11 +42,16 @@ new pulumi.dynamic.Resource({ create: async () => ({ id: "id" }) }, "fn", {
   const globs = [...new Set(refused.text.match(/(?<=`reads: \[)"[^"\\]+"/g))];
   cli.write(estate(`    reads: [${globs}]\n`));
   expect((await cli.ok("plan dev")).text).toContain("other/main is archived, but doesn't count as source");
+  const deployed = await cli.json("apply dev --yes");
+  expect(deployed.exit_code).toBe(1);
+  expect(deployed.text).toMatch(/the archive of secret in \S+ was deployed without all of its files/);
 });
 
 test("only the environment whose file changed is affected, and all are by a manifest above the program", async () => {
   const stackFiles = { "module/Pulumi.dev.app.yaml": "", "module/Pulumi.prod.app.yaml": "" };
-  const cli = project({ ...estate(), ...program(""), ...stackFiles, "package-lock.json": "{}" }, env());
+  const remote =
+    '  far: {tool: pulumi, source: "git::file:///nowhere.git?ref=0123456789012345678901234567890123456789"}\n';
+  const cli = project({ ...estate(remote), ...program(""), ...stackFiles, "package-lock.json": "{}" }, env());
   cli.commit();
   cli.git("checkout", "-qb", "change");
   const affected = async () => Object.keys((await cli.json("list --affected")).statuses);

@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { groupBy } from "../../../core/group-by.ts";
-import { ANY, STACK_NAME, setting } from "./patterns.ts";
+import { ANY, literal, STACK_NAME, setting } from "./patterns.ts";
 import { bracketsOf, type Token, tokensOf } from "./tokens.ts";
 
 /** The texts that an expression may have, as patterns, and the token after it. */
@@ -124,10 +124,10 @@ export class Expressions {
   }
 
   #string({ text, holes }: Token): Omit<Evaluated, "end"> {
-    if (holes === undefined) return { values: [text.replaceAll("\0", "")], parts: [] };
+    if (holes === undefined) return { values: [literal(text)], parts: [] };
     const parts: number[] = [];
     const pieces = text.split(holes).map((piece, index) => {
-      if (index % 2 === 0) return [piece];
+      if (index % 2 === 0) return [literal(piece)];
       const inner = new Expressions(piece, this.file, this.outer ?? this);
       const { values, end, parts: used } = inner.at(0);
       if (inner.tokens.length === 1) parts.push(...used);

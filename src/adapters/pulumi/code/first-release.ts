@@ -1,7 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { field, textOf, type ValueMap } from "../../../core/values.ts";
 import { statOf } from "../../../host/files.ts";
-import { listFiles } from "../../source-files.ts";
 import { isStackFile, type PulumiProject } from "../project.ts";
 import { isFile, type Reading } from "./reading.ts";
 
@@ -10,8 +9,8 @@ const SCRIPT = /\.[cm]?[jt]sx?$/;
 const RELATIVE_IMPORT = /\b(?:from|import|require)\s*(?:\(\s*)?["'](\.\.?(?:\/[^"'\n]*)?)["']/g;
 const ENDINGS = ["", ".ts", ".tsx", ".js", ".json", "/index.ts", "/index.js"];
 
-export async function firstSource(reading: Reading, programFolder: string): Promise<string[]> {
-  const files = (await Promise.all([...new Set([reading.site.dir, programFolder])].map(listFiles))).flat();
+export async function firstSource(reading: Reading, folders: readonly string[]): Promise<string[]> {
+  const files = (await Promise.all(folders.map((folder) => reading.listAll(folder)))).flat();
   const source = new Set(files.filter((file) => !isStackFile(file)));
   for (const file of source) {
     if (!SCRIPT.test(file)) continue;
@@ -24,8 +23,8 @@ export async function firstSource(reading: Reading, programFolder: string): Prom
   return [...source].sort();
 }
 
-export async function firstSettings(project: PulumiProject, settings: ValueMap): Promise<string[]> {
+export async function firstSettings(reading: Reading, project: PulumiProject, settings: ValueMap): Promise<string[]> {
   const stack = textOf(field(settings, "stack"));
-  const configs = statOf(project.configDir) ? (await listFiles(project.configDir)).filter(isStackFile) : [];
+  const configs = statOf(project.configDir) ? (await reading.listAll(project.configDir)).filter(isStackFile) : [];
   return configs.filter((file) => stack === undefined || file === project.stackFile(stack));
 }

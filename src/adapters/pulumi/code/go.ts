@@ -2,6 +2,7 @@ import { readdirSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { contains, statOf } from "../../../host/files.ts";
 import { mentionsIn } from "./mentions.ts";
+import { literal } from "./patterns.ts";
 import { isFile, type Reading } from "./reading.ts";
 
 const IMPORTS = /^import\s*(\([^)]*\)|.*)/gm;
@@ -22,7 +23,9 @@ export async function readGo(reading: Reading): Promise<void> {
       reading.load(file);
       await reading.take(mentionsIn(code, file));
       const embedded = [...code.matchAll(EMBED)].flatMap(([, patterns = ""]) => patterns.match(/[^\s"`]+/g) ?? []);
-      await reading.take(embedded.map((path) => ({ use: "read", pattern: join(folder, path.replace(/^all:/, "")) })));
+      await reading.take(
+        embedded.map((path) => ({ use: "read", pattern: join(folder, literal(path.replace(/^all:/, ""))) })),
+      );
       for (const path of [...code.matchAll(IMPORTS)].flatMap(
         ([, list = ""]) => list.match(/(?<=")[^"\s]+(?=")/g) ?? [],
       )) {

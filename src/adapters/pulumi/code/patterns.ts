@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { statOf } from "../../../host/files.ts";
 
 /** Stands, in a path, for a part of one name that only running the program would tell. */
-export const ANY = "*";
+export const ANY = "\uffff";
 /** The key under which the stack's own name is looked up. No config key has two colons. */
 export const STACK_NAME = "::stack";
 
@@ -14,12 +14,17 @@ export function setting(key: string): string {
   return `\0${key}\0`;
 }
 
+/** A text of the user's as a pattern, where a star is taken for that of a glob. */
+export function literal(text: string): string {
+  return text.replaceAll("\0", "").replaceAll("*", ANY);
+}
+
 export function hasSetting(pattern: string): boolean {
   return pattern.includes("\0");
 }
 
 export function withSettings(pattern: string, lookUp: (key: string) => string | undefined): string {
-  return pattern.replace(SETTING, (_, key) => lookUp(key) ?? ANY);
+  return pattern.replace(SETTING, (_, key) => literal(lookUp(key) ?? ANY));
 }
 
 /** The paths that an absolute pattern may stand for. With no `ANY` in it, that is itself, whether or not it exists. */

@@ -18,6 +18,8 @@ export interface Site {
 
 const PACKAGES = /^(node_modules|site-packages)$/;
 const RELATIVE = /^\.\.?(\/|$)/;
+/** An ending that tells nothing of the names in a folder, and so stands for that folder. */
+const WHATEVER_IS_IN_IT = new RegExp(`(/${ANY}[${ANY}._-]*)+$|/${ANY}${ANY}/.*`, "s");
 const LONGEST_PATH = 1024;
 
 /** The files that have been found to belong to a program, in the terms of `StackFiles`. */
@@ -38,13 +40,15 @@ export class Reading {
     return kept(this.#texts, file, () => (isFile(file) ? readFileSync(file, "utf8") : ""));
   }
 
+  listAll(folder: string): Promise<string[]> {
+    return kept(this.#listings, folder, () => listFiles(folder));
+  }
+
   /** The files of a folder, but for those of a Python environment in it. */
-  list(folder: string): Promise<string[]> {
-    return kept(this.#listings, folder, async () => {
-      const files = await listFiles(folder);
-      const environments = files.filter((file) => file.endsWith(`${sep}pyvenv.cfg`)).map(dirname);
-      return files.filter((file) => !environments.some((environment) => contains(environment, file)));
-    });
+  async list(folder: string): Promise<string[]> {
+    const files = await this.listAll(folder);
+    const environments = files.filter((file) => file.endsWith(`${sep}pyvenv.cfg`)).map(dirname);
+    return files.filter((file) => !environments.some((environment) => contains(environment, file)));
   }
 
   /** A folder and those above it, up to the top of the tree. */
@@ -76,7 +80,8 @@ export class Reading {
   }
 
   async take(mentions: readonly Mention[]): Promise<void> {
-    for (const mention of mentions) {
+    const writesFirst = mentions.toSorted((a, b) => Number(b.use === "write") - Number(a.use === "write"));
+    for (const mention of writesFirst) {
       if (hasSetting(mention.pattern)) this.configured.push(mention);
       else await this.#take(mention);
     }
@@ -98,7 +103,7 @@ export class Reading {
         continue;
       if (!holdsProgram || (use === "archive" && !pattern.includes(ANY))) {
         if (use === "write") this.written.add(path);
-        else await this.#name(path);
+        else if (use !== "mention" || !this.written.has(path)) await this.#name(path);
       } else if (use === "context" && !pattern.includes(ANY)) {
         // An image's context is often the whole repository, with every environment's settings and saved plans in it.
         if (contains(path, projectRoot)) this.folders.add(path);
@@ -115,8 +120,7 @@ export class Reading {
     if (pattern.length > LONGEST_PATH || /[\n\0]/.test(pattern)) return [];
     const path = resolve(this.site.cwd, pattern);
     if (path.split(sep).some((name) => Buffer.byteLength(name) > 255)) return [];
-    // Whatever is in a folder is that folder.
-    const whole = path.replace(/(\/\*+)+$|\/\*\*\/.*/s, "") || sep;
+    const whole = path.replace(WHATEVER_IS_IN_IT, "") || sep;
     return whole.includes(ANY) && !contains(this.site.tree, whole) ? [] : expand(whole);
   }
 

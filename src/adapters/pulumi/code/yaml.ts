@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { field, isList, isMap, type Value, type ValueMap } from "../../../core/values.ts";
 import { type PulumiProject, readPulumiFile } from "../project.ts";
 import type { Mention, Use } from "./mentions.ts";
-import { ANY, STACK_NAME, setting } from "./patterns.ts";
+import { ANY, literal, STACK_NAME, setting } from "./patterns.ts";
 import type { Reading } from "./reading.ts";
 
 const USES = new Map<string, Use>([
@@ -31,7 +31,7 @@ export async function readYaml(reading: Reading, project: PulumiProject): Promis
       return joined[1].map((item) => patternOf(item, within)).join(patternOf(joined[0], within));
     }
     if (typeof value !== "string") return ANY;
-    return value.replace(/\$\{([^}]*)\}/g, (_, name: string) => {
+    return literal(value).replace(/\$\{([^}]*)\}/g, (_, name: string) => {
       const variable = isMap(variables) && !within.includes(name) ? field(variables, name) : undefined;
       if (variable === undefined) return builtIn.get(name) ?? setting(name);
       return patternOf(variable, [...within, name]);
