@@ -57,16 +57,11 @@ export class ApprovalCheck {
     const current = resolved.view.used().outputs;
     const outputs = await outputsAsApproved(stack.workspace, outputsUsed(bound), current);
     const changed = await changedSince(stack, bound, salt, { mode: options.mode, given: options.inputs, outputs });
-    const objections = changed.settings.map(({ name, path, uncertain }) =>
-      error(
-        "beyond-approval",
-        `${name}${uncertain ? ", or another secret setting" : ""} of ${stack.id} has changed since its plan was approved`,
-        {
-          at: stack.definition.positionOf(path),
-          hint,
-        },
-      ),
-    );
+    const objections = changed.settings.map(({ name, path, uncertain }) => {
+      const what = `${name} of ${stack.id}${uncertain ? ", or another of its secret settings," : ""}`;
+      const at = stack.definition.positionOf(path);
+      return error("beyond-approval", `${what} has changed since its plan was approved`, { at, hint });
+    });
     if (objections.length > 0) throw new Failure(objections);
     const varied = canonical(outputs) !== canonical(current);
     const renewed = await renewedSecrets(stack.workspace, current);
