@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { newBackend } from "../support/backend.ts";
 import { project, resourceChanges } from "../support/cli.ts";
-import { labEnv, tempDir } from "../support/lab.ts";
+import { tempDir } from "../support/lab.ts";
 import { moto } from "../support/moto.ts";
 
 const ZIP = `
@@ -51,20 +51,22 @@ test.each(["tofu", "terraform"])("under %s, a zip of the module is the same in e
 });
 
 test("a preview leaves a zip of the module unknown, so its approval holds", async () => {
+  const { env } = await moto();
   const files = {
-    "stackctl.yaml": "version: 1\nproject: shop\n",
+    // The bucket does not exist yet, so both stacks are planned against a stand-in.
+    "stackctl.yaml": `version: 1\nproject: shop\nstate: {bucket: ${newBackend().bucket}, lock: s3}\n`,
     "live/dev/env.yaml": `stacks:\n  base: {source: modules/base}\n${stack("tofu", "      word: ${outputs.base.id}\n")}`,
     "modules/base/main.tf": 'resource "terraform_data" "it" {}\noutput "id" { value = terraform_data.it.id }\n',
     "modules/app/main.tf": ZIP,
   };
   const plans = tempDir();
-  const first = project(files, labEnv());
+  const first = project(files, env);
   expect(resourceChanges((await first.ok(["plan", "dev", "--out-dir", plans])).stack("dev/app"))).toEqual([
     "create terraform_data.it",
   ]);
-  const second = project(files, labEnv());
-  await second.ok(["apply", "dev", "--plans", plans]);
-
   first.write({ "modules/app/main.tf": ZIP + LISTING });
   expect((await first.ok("plan dev")).stack("dev/app")).toMatchObject({ status: "deferred" });
+
+  const applied = await project(files, env).ok(["apply", "dev", "--plans", plans]);
+  expect(applied.statuses).toEqual({ "dev/base": "applied", "dev/app": "applied" });
 });
