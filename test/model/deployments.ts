@@ -2,7 +2,7 @@ import { attributesOf, type Deployment, expected, fits, isTracked, resourcesOf }
 import { codeOf, type Project, type Stack } from "./project.ts";
 import type { Answer, RunCommand } from "./stackctl.ts";
 import { violation } from "./violation.ts";
-import { secretsOf, stateAt, stateUri, type World } from "./world.ts";
+import { secretsOf, stateAt, stateUri, type World, wasCutOff } from "./world.ts";
 
 /** Knows what each stack really runs, and holds results and `status` to that. */
 export class Deployments {
@@ -49,7 +49,7 @@ export class Deployments {
     }
 
     if (started) this.#ran.delete(label);
-    if (started || world.process.killed || facts.some(({ kind }) => kind === "struck")) this.#settled.delete(label);
+    if (started || wasCutOff(world.process) || facts.some(({ kind }) => kind === "struck")) this.#settled.delete(label);
     if (started && finished) {
       const hooks = facts.flatMap((fact) => (fact.kind === "hook" ? [[fact.name, fact.command]] : []));
       this.#ran.set(label, { context: started.context, hooks: Object.fromEntries(hooks) });

@@ -16,6 +16,10 @@ export const EXAMPLES: Record<string, Sequence> = {
     stacks: [{}],
     steps: [{ do: "apply" }, { do: "rename", stack: "net" }, { do: "amend" }, { do: "apply" }],
   },
+  "a stack is not made again in a fresh clone whose project is misspelt": {
+    stacks: [{}],
+    steps: [{ do: "apply" }, { do: "clone" }, { do: "misspell and apply", what: "name" }],
+  },
   "what a killed tool made is not made again after an unlock": {
     stacks: [{}],
     steps: [{ do: "apply", mishap: "the tool is killed" }, { do: "unlock" }, { do: "apply" }],

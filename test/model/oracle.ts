@@ -4,7 +4,7 @@ import { chainOf, type Project, type Stack, stacksOf } from "./project.ts";
 import { Reviews } from "./reviews.ts";
 import type { Answer, Command, RunCommand } from "./stackctl.ts";
 import { violation } from "./violation.ts";
-import { PLANTED, stateAt, stateUri, type World } from "./world.ts";
+import { PLANTED, stateAt, stateUri, type World, wasCutOff } from "./world.ts";
 
 /** Judges stackctl by what the tool, the hooks and the cloud saw. It uses no code of stackctl's, and reads no receipt. */
 export class Oracle {
@@ -33,7 +33,7 @@ export class Oracle {
         this.#deployments.checkStatus(stack, answer.statuses[stack.id]);
       }
       const excused = checkRun?.(answer) ?? [];
-      for (const { code, message, stack } of world.process.killed ? [] : answer.errors) {
+      for (const { code, message, stack } of wasCutOff(world.process) ? [] : answer.errors) {
         if (code !== "internal-error" && excused.some(({ id }) => id === (stack ?? id))) continue;
         throw violation("an ordinary workflow is not refused", `${code}: ${message}`);
       }
@@ -51,7 +51,7 @@ export class Oracle {
       checkApprovals();
       for (const stack of command.name === "plan" ? [] : stacks) {
         this.#deployments.checkRun(command, project, stack, answer);
-        if (world.process.killed || world.objects.has(`${stateUri(world, stack.id)}.lock`))
+        if (wasCutOff(world.process) || world.objects.has(`${stateUri(world, stack.id)}.lock`))
           this.cutOff.add(stack.label);
       }
       return [...refusable, ...stacks.filter((stack) => this.#wasHindered(command, project, stack, answer))];
@@ -59,14 +59,15 @@ export class Oracle {
   }
 
   /** Whether there is a reason to refuse a stack, as things stand before the command. */
-  #mayRefuse({ name, ids, plans, allowDestroy }: RunCommand, stack: Stack): boolean {
+  #mayRefuse({ name, ids, plans, destroy, allowDestroy }: RunCommand, stack: Stack): boolean {
     const { world } = this;
     if (chainOf(stack).some((one) => this.#isInDoubt(one))) return true;
-    if (name === "plan") return false;
+    if (name === "plan" && !destroy) return false;
+    if (name !== "plan" && plans && !this.#reviews.isFresh(stack)) return true;
 
     const guarded = stack.features.protect && !allowDestroy;
     const unapplied = chainOf(stack.upstream).filter(({ id }) => !stateAt(world, stateUri(world, id))?.outputs);
-    if (name === "destroy") {
+    if (name === "destroy" || destroy) {
       // Any later stack may be a dependent, since a reference that has left the files holds until the next apply.
       const all = stacksOf(world.project).filter(({ env }) => env === stack.env);
       const later = all.slice(all.findIndex(({ id }) => id === stack.id) + 1);
@@ -76,7 +77,7 @@ export class Oracle {
     }
     const server = resourcesOf(world, stack).find(({ address }) => address === "server");
     if (guarded && server && server.attributes.zone !== stack.features.zone) return true;
-    return unapplied.some(({ id }) => !ids.includes(id)) || (plans !== undefined && !this.#reviews.isFresh(stack));
+    return unapplied.some(({ id }) => !ids.includes(id));
   }
 
   /** Whether a reason to fail came up during the command. */

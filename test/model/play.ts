@@ -5,9 +5,19 @@ import { Checkout } from "./checkout.ts";
 import { isTracked, resourcesOf } from "./expected.ts";
 import { Oracle } from "./oracle.ts";
 import { filesOf, type Project, ROLES, type Role, type Stack, stacksOf } from "./project.ts";
-import type { Edit, Scope, Sequence, Step, Trouble } from "./sequences.ts";
-import { type Command, stackctl } from "./stackctl.ts";
-import { current, newProcess, outputsOf, saveState, stateAt, stateUri, type World } from "./world.ts";
+import type { Edit, Mishap, Scope, Sequence, Step, Trouble } from "./sequences.ts";
+import { type Command, type RunCommand, stackctl } from "./stackctl.ts";
+import {
+  current,
+  newProcess,
+  outputsOf,
+  replaceServer,
+  saveState,
+  stateAt,
+  stateUri,
+  type World,
+  wasCutOff,
+} from "./world.ts";
 
 /** Plays a sequence in a new world. It rejects at the first step after which a rule is broken. */
 export async function play({ stacks, prod, steps }: Sequence): Promise<void> {
@@ -35,8 +45,8 @@ export async function play({ stacks, prod, steps }: Sequence): Promise<void> {
 class User {
   readonly #world: World;
   readonly #oracle: Oracle;
-  /** The folder that `plan --out-dir` last wrote, and the stacks in it. */
-  #plans?: { readonly plans: string; readonly ids: string[] };
+  /** The command that carries out what `plan --out-dir` last saved. */
+  #plans?: RunCommand;
   /** The id that a stack had when its state was last written, by label. */
   readonly #lastIds = new Map<string, string>();
   /** The stacks whose state was put right after a kill, which their next run acknowledges. */
@@ -85,12 +95,10 @@ class User {
         const name = ROLES[project.stacks.length];
         return name && this.#commit({ stacks: [...project.stacks, { name }] });
       }
-      case "rename": {
-        const index = this.#indexOf(step.stack);
-        const stack = project.stacks[index]!;
-        const name = stack.name === ROLES[index] ? `main-${stack.name}` : ROLES[index]!;
-        return this.#commit({ stacks: project.stacks.with(index, { ...stack, name }) });
-      }
+      case "rename":
+        return this.#rename(step.stack);
+      case "rename and move":
+        return this.#renameAndMove(step.stack, step.mishap);
       case "release":
         return this.#commit({ images: { ...project.images, [step.env]: `${project.images[step.env]}.1` } });
       case "promote":
@@ -108,6 +116,9 @@ class User {
           else saveState(world, uri, { resources: [] });
         }
         return;
+      case "replace by hand":
+        for (const id of ids) replaceServer(world, id);
+        return;
       case "unlock":
         return this.#unlock();
       case "recover":
@@ -121,17 +132,48 @@ class User {
         await this.run({ name: "apply", ids: made.map(({ id }) => id) });
         return this.#commit(project);
       }
-      case "plan":
-        this.#plans = { plans: mkdtempSync(join(this.home, "plans-")), ids };
-        return this.run({ name: "plan", ...this.#plans });
+      case "plan": {
+        const plans = mkdtempSync(join(this.home, "plans-"));
+        this.#plans = { name: step.destroy ? "destroy" : "apply", plans, ids };
+        return this.run({ name: "plan", plans, ids, destroy: step.destroy });
+      }
       case "apply plans":
-        return this.#plans && this.run({ name: "apply", ...this.#plans, allowDestroy: step.allowDestroy }, step);
+        return this.#plans && this.run({ ...this.#plans, allowDestroy: step.allowDestroy }, step);
       case "apply":
         return this.run({ name: "apply", ids, resume: step.resume }, step);
       case "apply and say yes":
         return this.run({ name: "apply", ids, person: true }, step);
       case "destroy":
         return this.run({ name: "destroy", ids, allowDestroy: step.allowDestroy }, step);
+    }
+  }
+
+  #rename(role: Role): void {
+    const { stacks } = this.#world.project;
+    const index = this.#indexOf(role);
+    const name = stacks[index]!.name === ROLES[index] ? `main-${ROLES[index]}` : ROLES[index]!;
+    this.#commit({ stacks: stacks.with(index, { ...stacks[index]!, name }) });
+  }
+
+  /** A move that is cut off is followed by a careless apply, and is run again unless that apply went through. */
+  async #renameAndMove(role: Role, mishap: Mishap | undefined): Promise<void> {
+    const { cutOff } = this.#oracle;
+    const before = this.#stacks({ stack: role });
+    const movable = (one: Stack) => isTracked(this.#world, one) && resourcesOf(this.#world, one).length > 0;
+    if (cutOff.size > 0 || !before.every(movable)) return;
+    this.#rename(role);
+    for (const [index, { id, label }] of this.#stacks({ stack: role }).entries()) {
+      const move = { name: "state move", from: before[index]!.id, to: id } as const;
+      await this.run(move, { mishap });
+      if (wasCutOff(this.#world.process)) {
+        cutOff.add(label);
+        await this.run({ name: "apply", ids: [id] });
+        const applied = this.#lastIds.get(label) === id;
+        for (const locked of [move.from, id]) await this.run({ name: "unlock", id: locked });
+        if (!applied) await this.run(move);
+        cutOff.delete(label);
+      }
+      this.#lastIds.set(label, id);
     }
   }
 

@@ -11,7 +11,7 @@ const MISHAPS = [
   "a hook fails",
   "Ctrl-C",
 ] as const;
-export type Mishap = (typeof MISHAPS)[number] | `stackctl is killed at write ${number}`;
+export type Mishap = (typeof MISHAPS)[number] | `${"stackctl is killed" | "the bucket fails"} at write ${number}`;
 
 /** The stacks that a step is about: all, unless these narrow it. What the project lacks stands for the last that it has. */
 export interface Scope {
@@ -39,9 +39,11 @@ export type Step =
   | { readonly do: "add a stack" | "promote" | "rotate secrets" | "amend" | "unlock" | "recover" }
   | { readonly do: "release"; readonly env: EnvName }
   | { readonly do: "rename"; readonly stack: Role }
+  | { readonly do: "rename and move"; readonly stack: Role; readonly mishap?: Mishap }
   | { readonly do: "clone"; readonly shallow?: boolean }
   | { readonly do: "misspell and apply"; readonly what: "name" | "bucket"; readonly inClone?: boolean }
-  | ({ readonly do: "lose state" | "empty state" | "plan" } & Scope)
+  | ({ readonly do: "lose state" | "empty state" | "replace by hand" } & Scope)
+  | ({ readonly do: "plan"; readonly destroy?: boolean } & Scope)
   | ({ readonly do: "apply"; readonly resume?: boolean } & Scope & Trouble)
   | ({ readonly do: "apply plans"; readonly allowDestroy?: boolean } & Trouble)
   | ({ readonly do: "apply and say yes" } & Scope & Trouble)
@@ -69,8 +71,10 @@ const role = fc.constantFrom(...ROLES);
 const env = fc.constantFrom<EnvName>("dev", "prod");
 const flag = maybe(30, fc.constant(true));
 const scope = { env: maybe(30, env), stack: maybe(20, role) };
-const killed = fc.integer({ min: 1, max: 10 }).map((write): Mishap => `stackctl is killed at write ${write}`);
-const mishap = weighted<Mishap>([3, fc.constantFrom(...MISHAPS)], [1, killed]);
+const atWrite = fc
+  .tuple(fc.constantFrom("stackctl is killed", "the bucket fails"), fc.integer({ min: 1, max: 12 }))
+  .map(([what, write]): Mishap => `${what} at write ${write}`);
+const mishap = weighted<Mishap>([2, fc.constantFrom(...MISHAPS)], [1, atWrite]);
 
 const step = (name: Step["do"], fields: Record<string, fc.Arbitrary<unknown>> = {}) =>
   fc.record({ do: fc.constant(name), ...fields }) as fc.Arbitrary<Step>;
@@ -100,6 +104,8 @@ function sequencesAbout(focus: Feature): fc.Arbitrary<Sequence> {
     [1, step("promote")],
     [1, step("rotate secrets")],
     [1, step("add a stack")],
+    [2, step("rename and move", { stack: role, mishap: maybe(70, atWrite) })],
+    [1, step("replace by hand", scope)],
     [1, step("lose state", scope)],
     [1, step("empty state", scope)],
   );
@@ -116,7 +122,7 @@ function sequencesAbout(focus: Feature): fc.Arbitrary<Sequence> {
     [
       1,
       fc.tuple(
-        step("plan", scope),
+        step("plan", { ...scope, destroy: maybe(15, fc.constant(true)) }),
         maybe(70, editing),
         maybe(50, event),
         step("apply plans", { ...trouble, allowDestroy: flag }),
@@ -128,7 +134,7 @@ function sequencesAbout(focus: Feature): fc.Arbitrary<Sequence> {
       stacks: fc.tuple(features, maybe(65, features), maybe(15, features)),
       prod: maybe(20, fc.constantFrom("gated", "open")),
       first: maybe(50, step("apply", trouble)),
-      rounds: fc.array(round, { minLength: 1, maxLength: 2 }),
+      rounds: fc.array(round, { minLength: 1, maxLength: 3 }),
     })
     .map(({ stacks, prod, first, rounds }) => {
       const steps = [first, ...rounds.flat(2)].filter(Boolean);

@@ -27,6 +27,8 @@ export interface RunCommand {
   readonly plans?: string;
   /** A person at a terminal, who says yes. With neither a person nor plans, it is `--yes`. */
   readonly person?: boolean;
+  /** For a plan, `--destroy`. */
+  readonly destroy?: boolean;
   readonly resume?: boolean;
   readonly allowDestroy?: boolean;
   readonly acknowledge?: readonly string[];
@@ -91,7 +93,8 @@ async function execute(world: World, workspace: Workspace, command: Command): Pr
       return moveState(command.from, await selectOne(workspace, command.to), io).then(() => ({}));
     case "plan": {
       const selection = await select(workspace, { selectors: command.ids });
-      return plan(workspace, selection, io, { mode: "normal", parallelism: 2, outDir: command.plans });
+      const mode = command.destroy ? "destroy" : "normal";
+      return plan(workspace, selection, io, { mode, parallelism: 2, outDir: command.plans });
     }
     default: {
       const { ids, plans, person, resume } = command;

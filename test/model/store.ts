@@ -17,6 +17,10 @@ export function memoryStore(backend: S3Backend, identity: Identity): StateStore 
   const beforeWrite = (): void => {
     if (process.mishap?.kind === `stackctl is killed at write ${++process.writes}`) process.killed = true;
     assertAlive();
+    if (process.mishap?.kind === `the bucket fails at write ${process.writes}`) {
+      process.writeFailed = true;
+      throw failure("aws-unavailable", "the bucket does not answer");
+    }
     if (!buckets.has(backend.bucket)) throw failure("no-bucket", `there is no bucket ${backend.bucket}`);
   };
   const read = async (key: string): Promise<Buffer | undefined> => {

@@ -159,7 +159,7 @@ function strike({ id, location, inputs }: Job, label: string): void {
   const { world } = current;
   const { process } = world;
   const kind = process.mishap?.id === id ? process.mishap.kind : undefined;
-  if (!kind || kind === "a hook fails" || kind.startsWith("stackctl")) return;
+  if (!kind || kind === "a hook fails" || kind.includes("at write")) return;
   if (process.facts.some((fact) => fact.kind === "struck")) return;
   process.facts.push({ kind: "struck", label });
   if (kind === "Ctrl-C") {

@@ -58,6 +58,7 @@ export interface Process {
   readonly meanwhile?: () => void;
   /** A killed process can't be stopped here, so all that it tries from then on fails and has no effect. */
   killed?: boolean;
+  writeFailed?: boolean;
   writes: number;
 }
 
@@ -82,6 +83,9 @@ export const current = {} as { world: World };
 export function newProcess(trouble?: Pick<Process, "mishap" | "meanwhile">): Process {
   return { facts: [], output: [], interrupt: new AbortController(), writes: 0, ...trouble };
 }
+
+/** Whether it may have stopped anywhere, and left locks and open receipts. */
+export const wasCutOff = ({ killed, writeFailed }: Process): boolean => Boolean(killed || writeFailed);
 
 export function secretsOf({ rotations, checkout }: World): Record<"ssm" | "secret" | "getenv" | "token", string> {
   return {
