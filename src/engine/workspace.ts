@@ -1,4 +1,3 @@
-import { realpathSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Adapter, Driver } from "../adapters/adapter.ts";
@@ -63,7 +62,7 @@ export class Workspace {
     this.masker = new Masker(options.env);
     this.data = new DataDir(options.root);
     this.git = new Git(options.root, options.env);
-    this.checkout = new Checkout({ root: realpathSync.native(options.root), data: this.data, git: this.git });
+    this.checkout = new Checkout({ root: options.root, data: this.data, git: this.git });
     this.backends = new Backends(options.env, options.access === "write" ? "write" : "read");
   }
 
