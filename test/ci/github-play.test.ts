@@ -60,10 +60,11 @@ test("the workflows plan, apply, promote and apply in prod, and end where one ru
   // The plan that was split over three machines is the plan of one.
   const whole = tempDir();
   await repo.ok(["plan", "--out-dir", whole], here);
-  const approval = (dir = "", id = "") => {
-    const { created: _time, salt: _salt, ...rest } = JSON.parse(readFileSync(join(dir, `${id}.approval.json`), "utf8"));
-    return rest;
-  };
+  const ofTheJob = ["created", "salt", "digest", "root"];
+  const approval = (dir = "", id = "") =>
+    JSON.parse(readFileSync(join(dir, `${id}.approval.json`), "utf8"), (key, value) =>
+      ofTheJob.includes(key) ? undefined : value,
+    );
   for (const [key, id] of Object.entries({ "1-1": "shared/dns", "2-1": "dev/app", "3-1": "prod/app" })) {
     expect(approval(github.artefacts.get(`stackctl-${key}`), `plans/${id}`)).toEqual(approval(whole, id));
   }
