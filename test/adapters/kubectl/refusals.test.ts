@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { blockersOf } from "../../../src/adapters/kubectl/blockers.ts";
-import { declaredBy, missingStatus } from "../../../src/adapters/kubectl/declared-status.ts";
+import { declaredBy, isUndated, missingStatus } from "../../../src/adapters/kubectl/declared-status.ts";
 import { passingCause } from "../../../src/adapters/kubectl/transient.ts";
 import { fromPlain } from "../../../src/core/json.ts";
 import type { ValueMap } from "../../../src/core/values.ts";
@@ -74,4 +74,16 @@ test("a status that holds only its schema's defaults has not been written", () =
   expect(missingStatus(object({ "f:spec": {} }), "status")).toBe("status");
   expect(missingStatus(object({ "f:status": {} }), "status")).toBeUndefined();
   expect(missingStatus(object({ "f:status": {} }), "conditions")).toBe("conditions");
+});
+
+test("an update is waited for only where the status can't say which generation it is about", () => {
+  const claim = (generation: number, dated = {}) =>
+    fromPlain({
+      apiVersion: "example.com/v1",
+      kind: "Database",
+      metadata: { generation },
+      status: { conditions: [{ type: "Ready", status: "True", ...dated }] },
+    });
+  const updates = [claim(2), claim(1), claim(2, { observedGeneration: 1 })];
+  expect(updates.map((after) => isUndated(claim(1), after))).toEqual([true, false, false]);
 });
