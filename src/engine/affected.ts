@@ -8,15 +8,16 @@ import { formatPath, type ValueMap } from "../core/values.ts";
 import { type Divergence, divergence, exportCommit } from "../host/merge-base.ts";
 import { isRemote } from "../host/sources/index.ts";
 import { comparableSettings, differences } from "./compare.ts";
-import { stackFiles } from "./digests.ts";
+import { movedStacks } from "./moved-refs.ts";
 import type { Picked } from "./select.ts";
 import type { Stack } from "./stack.ts";
+import { type Listed, stackFiles } from "./stack-files.ts";
 import { enabledStacks } from "./stack-graph.ts";
 import { Workspace } from "./workspace.ts";
 
 const NAMES_SHOWN = 3;
 
-/** The stacks whose source or settings differ from the merge base. It needs no credentials. */
+/** The stacks whose source or settings differ from the merge base, or whose remote code has moved. */
 export async function affectedStacks(
   workspace: Workspace,
   stacks: readonly Stack[],
@@ -24,12 +25,21 @@ export async function affectedStacks(
   ref: string | undefined,
 ): Promise<Picked> {
   const since = await divergence(workspace.git, ref);
-  if (since.changed.length === 0) return { reasons: new Map() };
+  const picked = since.changed.length > 0 ? await changedStacks(workspace, stacks, scope, since) : undefined;
+  const moved = await movedStacks(stacks.filter(({ id }) => !picked?.reasons.has(id)));
+  return { ...picked, reasons: new Map([...(picked?.reasons ?? []), ...moved]) };
+}
 
+async function changedStacks(
+  workspace: Workspace,
+  stacks: readonly Stack[],
+  scope: readonly Environment[],
+  since: Divergence,
+): Promise<Picked> {
   const changedAt = changeFinder(since, since.top);
   const present = await inTurn(stacks, async (stack) => {
     const settings = await comparableSettings(stack);
-    return { stack, settings, files: await changedFiles(stack, changedAt, since.top) };
+    return { stack, settings, files: changedFiles(await filesOf(stack, true), changedAt, since.top) };
   });
   const reasons = new Map<string, string>();
   for (const { stack, files } of present) if (files.length > 0) reasons.set(stack.id, `${some(files)} changed`);
@@ -44,7 +54,7 @@ export async function affectedStacks(
 
     const changedThen = changeFinder(since, top);
     const deletedFrom = async (before: Stack): Promise<string[]> =>
-      since.anyDeleted ? changedFiles(before, changedThen, top) : [];
+      since.anyDeleted ? changedFiles(await filesOf(before, false), changedThen, top) : [];
     for (const { stack, settings } of present) {
       const reason = reasons.get(stack.id) ?? (await howItDiffers(stack, settings, base, deletedFrom));
       if (reason) reasons.set(stack.id, reason);
@@ -106,15 +116,16 @@ function changeFinder(since: Divergence, top: string): ChangeFinder {
 }
 
 /** The changed files among those of a stack, by their path in the repository. */
-async function changedFiles(stack: Stack, changedAt: ChangeFinder, top: string): Promise<string[]> {
-  const { source, settings } = await (isRemote((await stack.outline()).source) ? ownFiles(stack) : stackFiles(stack));
-  return [...new Set([...source, ...settings].flatMap((path) => changedAt(path) ?? []))].map((path) =>
-    relative(top, path),
-  );
+function changedFiles({ source, settings, hookScripts }: Listed, changedAt: ChangeFinder, top: string): string[] {
+  const files = [...source, ...settings, ...Object.values(hookScripts).flat()];
+  return [...new Set(files.flatMap((path) => changedAt(path) ?? []))].map((path) => relative(top, path));
 }
 
-/** A remote module is compared by its address, and is not downloaded: this lists the project's files that it names. */
-async function ownFiles(stack: Stack): ReturnType<typeof stackFiles> {
+/** Without a remote module's code, the list has only the project's files that the stack's settings name. */
+async function filesOf(stack: Stack, mayDownload: boolean): Promise<Listed> {
+  if (!isRemote((await stack.outline()).source)) return stackFiles(stack);
+  const listed = mayDownload ? await stackFiles(stack).catch(asUnreadable) : undefined;
+  if (listed) return listed;
   const empty = stack.workspace.data.claim("~empty");
   try {
     return await stackFiles(stack, { dir: empty.workDir, tree: empty.workDir, generated: {} });

@@ -1,21 +1,24 @@
-import { join, relative } from "node:path";
+import { basename, join, relative, resolve } from "node:path";
 import { error, Failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { kept } from "../../core/once.ts";
 import { textOf } from "../../core/values.ts";
 import { hclParser } from "../../host/hcl.ts";
-import type { Driver, DriverHost, Module, ModuleInterface } from "../adapter.ts";
+import type { Driver, DriverHost, Module, ModuleInterface, StackSketch } from "../adapter.ts";
 import { blocksOf, CodeReader, type Configuration } from "./code/configuration.ts";
+import { Evaluator } from "./code/evaluate.ts";
 import { attribute, isTrue } from "./code/syntax.ts";
 import { inheritedInputs } from "./code/variables.ts";
 import { FileFinder } from "./files.ts";
 import { Initialiser } from "./initialise.ts";
 import { Programs } from "./program.ts";
+import { mayCallRemote, RemoteModules } from "./remote-modules.ts";
 import { pushCommand, refuseUnsavedState } from "./rescue.ts";
 import { TofuSession } from "./session.ts";
 import type { Settings } from "./settings.ts";
 import { StateReader } from "./snapshot.ts";
 import { lockHolder, mend, moveState, unlock } from "./state.ts";
+import { SignsOfState } from "./state-elsewhere.ts";
 import { type Shared, WorkFolder } from "./work-folder.ts";
 
 /** What `init` makes, and state that the tool could not save elsewhere. */
@@ -24,10 +27,19 @@ const TOOL_FILES = /^(\.terraform|\.terraform\.lock\.hcl|\.terraform\.tfstate\.l
 export function createDriver(host: DriverHost): Driver {
   const programs = new Programs(host);
   const states = new StateReader(programs, host);
-  const shared: Shared = { host, reader: new CodeReader(), initialiser: new Initialiser(host.cacheDir) };
+  const reader = new CodeReader();
+  const remote = new RemoteModules(reader, () => host.sources(), join(host.cacheDir, "modules"));
+  const shared: Shared = { host, reader, initialiser: new Initialiser(host.cacheDir, remote) };
 
-  let finder = new FileFinder(shared.reader, host.projectRoot);
+  let finder = new FileFinder(reader, host.projectRoot);
   const interfaces = new Map<readonly Configuration[], Promise<ModuleInterface>>();
+  const signs = new SignsOfState(host.projectRoot);
+
+  async function codeOf(module: Module, stack: StackSketch): Promise<Configuration> {
+    // Asking the program would cost a process, and it need not be installed where only `status` runs.
+    const flavour = basename(textOf(stack.settings.binary) ?? "").includes("terraform") ? "terraform" : "tofu";
+    return reader.read({ ...module, flavour, given: await finder.given(module, stack) });
+  }
 
   return {
     async describe(module) {
@@ -36,7 +48,18 @@ export function createDriver(host: DriverHost): Driver {
     },
     files: (module, stack) => finder.files(module, stack),
     filesChanged() {
-      finder = new FileFinder(shared.reader, host.projectRoot);
+      finder = new FileFinder(reader, host.projectRoot);
+    },
+    async revisions(module, stack) {
+      if (!(await finder.readings(module)).some(mayCallRemote)) return {};
+      const binary = textOf(stack.settings.binary) ?? "tofu";
+      const path = binary.includes("/") ? resolve(host.projectRoot, binary) : binary;
+      return (await remote.resolve(await codeOf(module, stack), path, await stack.env())).revisions;
+    },
+    async stateElsewhere(module, stack, place) {
+      const code = await codeOf(module, stack);
+      const variables = await reader.variableFiles.valuesFor(module, code.origin.given);
+      return signs.find({ module, stack, place, values: new Evaluator(code, code.dir, variables) });
     },
     toolFiles: TOOL_FILES,
     locate: async ({ project, id, locator, store }) => {

@@ -9,8 +9,8 @@ import type { Module, StackFiles, StackSketch } from "../adapter.ts";
 import { listFiles } from "../source-files.ts";
 import { CODE_FILE, type CodeReader, type Configuration, hasComputedSource, modulesOf } from "./code/configuration.ts";
 import { Evaluator } from "./code/evaluate.ts";
+import { firstReleaseSource } from "./code/first-release.ts";
 import { locate, type Paths } from "./code/paths.ts";
-import { firstReleaseSource } from "./code/reads.ts";
 import { usesOf } from "./code/uses.ts";
 import { AUTO_VARIABLES, type Given } from "./code/variable-files.ts";
 

@@ -1,21 +1,24 @@
 import { randomUUID } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
-import { cp, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { join, relative, resolve } from "node:path";
+import { cp, mkdir, rename, rm, writeFile } from "node:fs/promises";
+import { join, relative } from "node:path";
 import pLimit, { type LimitFunction } from "p-limit";
 import { kept } from "../../core/once.ts";
 import { readIfThere, statOf } from "../../host/files.ts";
 import { sha256 } from "../../host/hashing.ts";
-import type { Env } from "../../host/runner.ts";
+import type { Env, Finished } from "../../host/runner.ts";
 import { type Configuration, hasComputedSource, modulesOf } from "./code/configuration.ts";
 import { type Expr, valuesAt, valuesOf } from "./code/syntax.ts";
 import type { Places } from "./messages.ts";
+import { DATA_DIR, installModules, keepRecordsWithoutTokens, restoreRecords } from "./module-records.ts";
+import { MAY_BREAK_LOCK, PluginCache } from "./plugin-cache.ts";
 import { failed, invoke, type Program } from "./program.ts";
+import type { RemoteModules, Revisions } from "./remote-modules.ts";
+
+export { DATA_DIR, installedModules, recordModule } from "./module-records.ts";
 
 export const LOCK_FILE = ".terraform.lock.hcl";
-export const DATA_DIR = ".terraform";
 export const BACKEND_RECORD = join(DATA_DIR, "terraform.tfstate");
-const MODULES_RECORD = join(DATA_DIR, "modules/modules.json");
 
 /** What `init` was run for, and the lock file that it left. */
 const STAMP = join(DATA_DIR, "stackctl-fingerprint");
@@ -41,6 +44,8 @@ export interface Staged {
   readonly program: Program;
   /** The copy of the root module. */
   readonly dir: string;
+  /** Where a record that holds a token is kept. */
+  readonly privateDir: string;
   readonly code: Configuration;
   /** The user's lock file. */
   readonly lock: Buffer | undefined;
@@ -60,18 +65,30 @@ export interface Staged {
  */
 export class Initialiser {
   readonly #turns = new Map<string, LimitFunction>();
+  readonly #thisRun = randomUUID();
+  readonly #plugins: PluginCache;
 
-  constructor(private readonly cacheDir: string) {}
+  constructor(
+    private readonly cacheDir: string,
+    private readonly remote: RemoteModules,
+  ) {
+    this.#plugins = new PluginCache(join(cacheDir, "plugins"));
+  }
 
   async ensure(target: Staged): Promise<void> {
-    const { dir } = target;
-    const print = fingerprint(target);
+    const { dir, program, privateDir } = target;
+    const modules = await this.remote.resolve(target.code, program.path, program.env);
+    // What only the tool can tell of a source may have moved, so no earlier run's result will do.
+    const print = fingerprint(target, modules.uncertain ? this.#thisRun : modules.revisions);
     if (readIfThere(join(dir, STAMP))?.toString() !== print) {
       const shared = join(this.cacheDir, "init", print);
       await rm(join(dir, DATA_DIR), { recursive: true, force: true });
       await this.#inTurn(print, async () => {
         if (statOf(shared)) return copyTree(shared, join(dir, DATA_DIR));
+        await installModules(dir, modules.calls, privateDir);
         await this.run(target, ["-backend=false"]);
+        keepRecordsWithoutTokens(dir, modules.calls);
+        if (modules.uncertain) return;
         const draft = `${shared}.${randomUUID()}`;
         await copyTree(join(dir, DATA_DIR), draft);
         // Another run may have been first.
@@ -79,6 +96,7 @@ export class Initialiser {
       });
       await writeFile(join(dir, STAMP), print);
     }
+    restoreRecords(dir, modules.calls, privateDir);
     placeLock(dir, readIfThere(join(dir, SETTLED_LOCK)));
   }
 
@@ -87,37 +105,25 @@ export class Initialiser {
     program.runner.activity("initialising");
     placeLock(dir, lock);
     await rm(join(dir, BACKEND_RECORD), { force: true });
-    const env = {
-      ...program.env,
-      ...(await this.pluginCache(program.env)),
-      // With no lock file to keep whole, there is no reason to download again what the cache has.
-      ...(lock === undefined && { TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE: "true" }),
-    };
+    // With no lock file to keep whole, there is no reason to download again what the cache has.
+    const env = { ...program.env, ...(lock === undefined && { [MAY_BREAK_LOCK]: "true" }) };
     const given = program.flavour === "tofu" || hasComputedSource(code) ? variables.args : [];
-    const init = () => invoke({ ...program, env }, ["init", ...args, ...given], { cwd: dir });
-    // Terraform's plugin cache breaks when two use it at once.
-    const result = await (program.flavour === "terraform" ? this.#inTurn("terraform", init) : init());
+    const init = (cache: Env): Promise<Finished> =>
+      invoke({ ...program, env: { ...env, ...cache } }, ["init", ...args, ...given], { cwd: dir });
+    const installation = { lock: lock?.toString() ?? "", installed: join(dir, DATA_DIR, "providers") };
+    // OpenTofu lets one `init` wait for another's download. Terraform would download a provider once for each.
+    const result = await (program.flavour === "tofu"
+      ? init(this.#plugins.shared(env))
+      : this.#inTurn("terraform", () => this.#plugins.shield(installation, env, init)));
     if (result.exitCode !== 0) throw failed(program, "init", result, places);
     await mkdir(join(dir, DATA_DIR), { recursive: true });
     const settled = readIfThere(join(dir, LOCK_FILE));
     if (settled !== undefined) await writeFile(join(dir, SETTLED_LOCK), settled);
   }
 
-  /** Ours, unless the user has one. */
-  async pluginCache(env: Env): Promise<Env> {
-    if (env.TF_PLUGIN_CACHE_DIR) return {};
-    const home = env.HOME ?? "";
-    const usual = [
-      join(home, ".tofurc"),
-      join(home, ".terraformrc"),
-      join(env.XDG_CONFIG_HOME ?? home, "opentofu/tofurc"),
-    ];
-    for (const file of env.TF_CLI_CONFIG_FILE ? [env.TF_CLI_CONFIG_FILE] : usual) {
-      if (/^\s*"?plugin_cache_dir\b/m.test(await readFile(file, "utf8").catch(() => ""))) return {};
-    }
-    const TF_PLUGIN_CACHE_DIR = join(this.cacheDir, "plugins");
-    await mkdir(TF_PLUGIN_CACHE_DIR, { recursive: true, mode: 0o700 });
-    return { TF_PLUGIN_CACHE_DIR };
+  /** What a user's own command needs in its environment to share the plugin cache. */
+  pluginCache(env: Env): Env {
+    return this.#plugins.shared(env);
   }
 
   #inTurn<T>(name: string, work: () => Promise<T>): Promise<T> {
@@ -126,7 +132,7 @@ export class Initialiser {
 }
 
 /** All that decides what `init` installs. Modules that differ in anything else share one. */
-function fingerprint({ program, code, lock, variables }: Staged): string {
+function fingerprint({ program, code, lock, variables }: Staged, remote: Revisions | string): string {
   const needs = modulesOf(code).map((module) => ({
     dir: relative(code.dir, module.dir),
     needs: module.files.flatMap(({ blocks, text, error }) => {
@@ -148,34 +154,9 @@ function fingerprint({ program, code, lock, variables }: Staged): string {
     variables.text,
     modulesOf(code).map(({ files }) => files.map(({ text }) => text)),
   ];
-  const text = JSON.stringify([program.path, program.flavour, lock?.toString(), summary, computed]);
+  const moving = Object.keys(remote).length > 0 ? [remote] : [];
+  const text = JSON.stringify([program.path, program.flavour, lock?.toString(), summary, computed, ...moving]);
   return sha256(text).slice(0, 32);
-}
-
-interface ModuleRecord {
-  readonly Key: string;
-  readonly Source: string;
-  readonly Dir: string;
-}
-
-function moduleRecords(dir: string): ModuleRecord[] {
-  const text = readIfThere(join(dir, MODULES_RECORD))?.toString();
-  return text === undefined ? [{ Key: "", Source: "", Dir: "." }] : JSON.parse(text).Modules;
-}
-
-/** The folder of each module that `init` found or fetched, by its key. */
-export function installedModules(dir: string): Map<string, string> {
-  return new Map(moduleRecords(dir).map(({ Key, Dir }) => [Key, resolve(dir, Dir)]));
-}
-
-/** Records a local module as `tofu get` would. If the tool disagrees it asks for `init`, and gets it. */
-export async function recordModule(dir: string, Key: string, Dir: string): Promise<void> {
-  const others = moduleRecords(dir).filter((record) => record.Key !== Key);
-  await mkdir(join(dir, DATA_DIR, "modules"), { recursive: true });
-  await writeFile(
-    join(dir, MODULES_RECORD),
-    JSON.stringify({ Modules: [...others, { Key, Source: `./${Dir}`, Dir }] }),
-  );
 }
 
 function placeLock(dir: string, lock: Buffer | undefined): void {

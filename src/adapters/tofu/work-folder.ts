@@ -221,6 +221,7 @@ export class WorkFolder {
     return {
       program,
       dir: copy.dir,
+      privateDir: job.privateDir,
       code,
       lock: this.lockFile.content,
       variables: {

@@ -25,8 +25,10 @@ export interface WebOrigin {
   readonly checksum?: string;
 }
 
+export type Origin = GitOrigin | RegistryOrigin | WebOrigin;
+
 export interface Address {
-  readonly origin: GitOrigin | RegistryOrigin | WebOrigin;
+  readonly origin: Origin;
   /** The steps from the top of the download to the module. */
   readonly subfolder: readonly string[];
 }
@@ -43,6 +45,17 @@ const DEFAULT_REGISTRY = "registry.opentofu.org";
 /** A folder such as `modules/a/b` has the shape of a registry address, so only `?version=` tells them apart. */
 export function isRemote(source: string): boolean {
   return SCHEME.test(source) || SCP.test(source) || HOSTED.test(source) || /^[^./][^?]*\?(.*&)?version=/.test(source);
+}
+
+/**
+ * Whether an address, by its form, names content that never changes: a commit, one version, or a checksum. A tag may
+ * look like a short commit id, which only its server can tell.
+ */
+export function looksPinned(origin: Origin): boolean {
+  if (origin.kind === "git") return /^[\da-f]{7,40}$/i.test(origin.ref);
+  return origin.kind === "web"
+    ? origin.checksum !== undefined
+    : /^\s*=?\s*v?\d+\.\d+\.\d+[\w.+-]*\s*$/.test(origin.version);
 }
 
 /** An address fit for a message or a record: with no credentials, and only the parameters that say what it names. */

@@ -3,13 +3,13 @@ import { once } from "node:events";
 import { Failure, failure } from "../../core/diagnostics.ts";
 import { sha256 } from "../hashing.ts";
 import { shownAddress, type WebOrigin } from "./address.ts";
-import type { Cache } from "./cache.ts";
+import type { Cache, Checkout } from "./cache.ts";
 import { download, MAX_BYTES, tooLarge } from "./download.ts";
 
 /** `release` names content that never changes. Without it, only a new download tells whether the archive has. */
-export async function fetchArchive(origin: WebOrigin, cache: Cache, release?: string): Promise<string> {
+export async function fetchArchive(origin: WebOrigin, cache: Cache, release?: string): Promise<Checkout> {
   const cached = release && cache.find(release);
-  if (cached) return cached;
+  if (cached) return { tree: cached };
   const shown = shownAddress(origin.url);
   const { body } = await download(new URL(origin.url));
   if (origin.checksum !== undefined && !matches(body, origin.checksum)) {
@@ -25,7 +25,11 @@ export async function fetchArchive(origin: WebOrigin, cache: Cache, release?: st
     });
     return key;
   };
-  return cache.find(key) ?? cache.add(unpack);
+  const tree = cache.find(key) ?? (await cache.add(unpack));
+  return {
+    tree,
+    revision: release === undefined && origin.checksum === undefined ? `sha256:${sha256(body)}` : undefined,
+  };
 }
 
 function matches(body: Buffer, checksum: string): boolean {

@@ -1,8 +1,18 @@
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
+import { join, relative, sep } from "node:path";
 import { onError } from "../expected.ts";
+import { readIfThere } from "../files.ts";
 import { sha256 } from "../hashing.ts";
+
+const NOTE = "leads-to";
+
+/** One download. */
+export interface Checkout {
+  readonly tree: string;
+  /** What its address stands for today, where that may change: a commit, or the digest of an archive. */
+  readonly revision?: string;
+}
 
 /** Downloads, each in a folder that appears whole and never changes, so that runs can share them without a lock. */
 export class Cache {
@@ -23,6 +33,24 @@ export class Cache {
     } finally {
       await rm(draft, { recursive: true, force: true });
     }
+  }
+
+  /** The folder of a download that `name` has given before, and the version that it had. */
+  recall(name: string): { readonly dir: string; readonly tree: string; readonly version?: string } | undefined {
+    const [place = "", version] =
+      readIfThere(join(this.#path(`name ${name}`), NOTE))
+        ?.toString()
+        .split("\0") ?? [];
+    const [dir, tree] = [join(this.dir, place), join(this.dir, place.split(sep)[0] ?? "")];
+    return place !== "" && existsSync(dir) ? { dir, tree, version: version || undefined } : undefined;
+  }
+
+  /** Notes where an address that never moves has led, so that no later run has to ask. */
+  async name(name: string, { dir, version = "" }: { readonly dir: string; readonly version?: string }): Promise<void> {
+    await this.add(async (draft) => {
+      await writeFile(join(draft, NOTE), `${relative(this.dir, dir)}\0${version}`);
+      return `name ${name}`;
+    });
   }
 
   #path(key: string): string {

@@ -5,7 +5,7 @@ import { Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { cannotStart } from "../process-runner.ts";
 import type { Env } from "../runner.ts";
 import type { GitOrigin } from "./address.ts";
-import type { Cache } from "./cache.ts";
+import type { Cache, Checkout } from "./cache.ts";
 
 const TIMEOUT_MS = 10 * 60_000;
 const WHOLE_COMMIT = /^[\da-f]{40}$/i;
@@ -14,16 +14,17 @@ const COMMIT = /^[\da-f]{4,40}$/i;
 type Git = (cwd: string, ...args: string[]) => Promise<string>;
 
 /** The checkout of the commit that the ref names now. A cached commit, named in full, needs no network. */
-export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promise<string> {
+export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promise<Checkout> {
   const git = gitFor(origin, cache, env);
   const keyOf = (commit: string): string => `git ${origin.url} ${commit}`;
   const wanted = WHOLE_COMMIT.test(origin.ref)
     ? { name: origin.ref, commit: origin.ref.toLowerCase() }
     : await resolveRef(git, origin, cache.dir);
   const cached = wanted && cache.find(keyOf(wanted.commit));
-  if (cached) return cached;
+  let revision = WHOLE_COMMIT.test(origin.ref) ? undefined : wanted?.commit;
+  if (cached) return { tree: cached, revision };
 
-  return cache.add(async (draft) => {
+  const tree = await cache.add(async (draft) => {
     await git(draft, "init", "--quiet", "--template=");
     await git(draft, "remote", "add", "--", "origin", origin.url);
     // Not every server gives out one commit alone, and none finds a commit by the start of its name.
@@ -49,8 +50,10 @@ export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promi
     );
     for (const folder of submodules.split("\0"))
       await rm(join(draft, folder, ".git"), { recursive: true, force: true });
+    revision &&= commit;
     return keyOf(commit);
   });
+  return { tree, revision };
 }
 
 /** A tag goes before a branch of the same name, as in git. Undefined for what can only be the start of a commit. */

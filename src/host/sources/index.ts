@@ -5,8 +5,8 @@ import { failure, suggest } from "../../core/diagnostics.ts";
 import { kept } from "../../core/once.ts";
 import { onError } from "../expected.ts";
 import type { Env } from "../runner.ts";
-import { type Address, parseAddress, shownAddress } from "./address.ts";
-import { Cache } from "./cache.ts";
+import { looksPinned, type Origin, parseAddress, shownAddress } from "./address.ts";
+import { Cache, type Checkout } from "./cache.ts";
 
 export { isRemote, shownAddress } from "./address.ts";
 
@@ -15,10 +15,37 @@ export interface Fetched {
   readonly dir: string;
   /** The top of the download that holds it. */
   readonly tree: string;
+  /** The version that a registry gave. */
+  readonly version?: string;
+  /** What the address stands for in this run. Undefined where it can never stand for anything else. */
+  readonly revision?: string;
 }
 
 export interface Sources {
   fetch(address: string): Promise<Fetched>;
+  /**
+   * For a module that other code calls, in the environment of its stack. As under the bare tool, an address that never
+   * moves is not looked up again once its download is kept.
+   */
+  fetchCalled(address: string, env: Env): Promise<Fetched>;
+}
+
+/** Whether an address is one that can be fetched, and by its form never moves. */
+export function isPinned(address: string): boolean {
+  try {
+    return looksPinned(parseAddress(address).origin);
+  } catch {
+    return false;
+  }
+}
+
+/** One look-up, as it is handed from a registry or a page to the address that those name. */
+interface Lookup {
+  readonly env: Env;
+  readonly forwards: number;
+  readonly reusePinned?: boolean;
+  /** Names content that never changes. */
+  readonly release?: string;
 }
 
 const MAX_FORWARDS = 4;
@@ -26,37 +53,57 @@ const MAX_FORWARDS = 4;
 const PARALLEL_CLONES = 6;
 
 /** The remote sources of one run. Each is looked up once, so all its stacks get the same commit. */
-export function createSources({ cacheDir, env }: { cacheDir: string; env: Env }): Sources {
+export function createSources({ cacheDir, env: callerEnv }: { cacheDir: string; env: Env }): Sources {
   const cache = new Cache(cacheDir);
   const origins = new Map<string, Promise<Fetched>>();
   const limit = pLimit(PARALLEL_CLONES);
 
-  async function fetch(address: string, forwards: number, release?: string): Promise<Fetched> {
+  async function fetch(address: string, lookup: Lookup): Promise<Fetched> {
+    const { forwards, release } = lookup;
     if (forwards > MAX_FORWARDS) throw failure("source-unavailable", `${shownAddress(address)} forwards without end`);
     const { origin, subfolder } = parseAddress(address);
     // With `forwards` in the key, an address that forwards to itself can't wait for itself.
-    const key = JSON.stringify([origin, release, origin.kind === "git" || forwards]);
-    return descend(await kept(origins, key, () => fetchOrigin(origin, forwards, release)), subfolder, address);
+    const key = JSON.stringify(origin.kind === "git" ? origin : [origin, release, forwards]);
+    return descend(await kept(origins, key, () => fetchUnlessKept(origin, lookup)), subfolder, address);
   }
 
-  async function fetchOrigin(origin: Address["origin"], forwards: number, release?: string): Promise<Fetched> {
-    const whole = (tree: string): Fetched => ({ dir: tree, tree });
+  async function fetchUnlessKept(origin: Origin, lookup: Lookup): Promise<Fetched> {
+    if (!lookup.reusePinned || !looksPinned(origin)) return fetchOrigin(origin, lookup);
+    const name = JSON.stringify({ ...origin, login: undefined });
+    const known = cache.recall(name);
+    if (known) return known;
+    const fetched = await fetchOrigin(origin, lookup);
+    if (fetched.revision === undefined) await cache.name(name, fetched);
+    return fetched;
+  }
+
+  async function fetchOrigin(origin: Origin, { env, forwards, release }: Lookup): Promise<Fetched> {
+    const whole = (checkout: Checkout): Fetched => ({ ...checkout, dir: checkout.tree });
     if (origin.kind === "git") {
       const { fetchGit } = await import("./git.ts");
       return whole(await limit(() => fetchGit(origin, cache, env)));
     }
     const { locateRelease, locationIn } = await import("./registry.ts");
+    const next = { env, forwards: forwards + 1, release };
     if (origin.kind === "registry") {
       const { version, location } = await locateRelease(origin, env);
-      return fetch(location, forwards + 1, `registry ${origin.host}/${origin.module} ${version}`);
+      const found = await fetch(location, { ...next, release: `registry ${origin.host}/${origin.module} ${version}` });
+      // A registry may name a tag, and that can move under the version.
+      const revision = [looksPinned(origin) ? undefined : version, found.revision].filter(Boolean).join(" ");
+      return { ...found, version, revision: revision || undefined };
     }
     if (origin.format) return whole(await (await import("./archive.ts")).fetchArchive(origin, cache, release));
     const { download } = await import("./download.ts");
     const page = new URL(`${origin.url}${origin.url.includes("?") ? "&" : "?"}terraform-get=1`);
-    return fetch(locationIn(await download(page)), forwards + 1, release);
+    const location = locationIn(await download(page));
+    const found = await fetch(location, next);
+    return { ...found, revision: found.revision ?? (release === undefined ? shownAddress(location) : undefined) };
   }
 
-  return { fetch: (address) => fetch(address, 0) };
+  return {
+    fetch: (address) => fetch(address, { env: callerEnv, forwards: 0 }),
+    fetchCalled: (address, env) => fetch(address, { env, forwards: 0, reusePinned: true }),
+  };
 }
 
 /** A step of `*` stands for the only folder, which is how registries name the top of an archive. */
@@ -78,5 +125,5 @@ async function descend(from: Fetched, steps: readonly string[], address: string)
     }
     dir = join(tree, inside);
   }
-  return { dir, tree };
+  return { ...from, dir };
 }

@@ -6,6 +6,7 @@ import { failure } from "../../core/diagnostics.ts";
 import { field } from "../../core/values.ts";
 import type { Env } from "../runner.ts";
 import { type RegistryOrigin, shownAddress } from "./address.ts";
+import { cliConfiguration, settingOf } from "./cli-configuration.ts";
 import { type Download, download, isLoopback } from "./download.ts";
 import { newestMatch } from "./versions.ts";
 
@@ -17,12 +18,11 @@ const CREDENTIALS = z.object({ credentials: z.record(z.string(), z.object({ toke
 /** Follows the module registry protocol to a version, and the address of its files. */
 export async function locateRelease(origin: RegistryOrigin, env: Env): Promise<{ version: string; location: string }> {
   const { host, module } = origin;
-  const token = await tokenFor(host, env);
-  const discovery = await discover(host, token);
-  const base = new URL(
-    expect(SERVICES, discovery, "a module registry")["modules.v1"].replace(/\/?$/, "/"),
-    discovery.url,
-  );
+  const config = cliConfiguration(env);
+  const token = (await tokenFor(host, env)) ?? settingOf(config, "credentials", host, "token");
+  const named = settingOf(config, "host", host, "modules.v1");
+  const base = named !== undefined && URL.canParse(named) ? new URL(named) : await discoverModules(host, token);
+  base.pathname = base.pathname.replace(/\/?$/, "/");
 
   const listing = expect(VERSIONS, await download(new URL(`${module}/versions`, base), token), "a list of versions");
   const versions = listing.modules[0]?.versions.map(({ version }) => version) ?? [];
@@ -41,6 +41,11 @@ export function locationIn(answer: Download): string {
   const header = answer.headers["x-terraform-get"];
   const location = typeof header === "string" ? header : expect(LOCATION, answer, "the location of a module").location;
   return /^\.{0,2}\//.test(location) ? new URL(location, answer.url).href : location;
+}
+
+async function discoverModules(host: string, token: string | undefined): Promise<URL> {
+  const discovery = await discover(host, token);
+  return new URL(expect(SERVICES, discovery, "a module registry")["modules.v1"], discovery.url);
 }
 
 function discover(host: string, token: string | undefined): Promise<Download> {

@@ -115,6 +115,10 @@ it.each([
     'module "m" {\nsource = "a/lambda/aws"\nsource_path = [{ path = "../../app" }, "dist"]\n}',
     ["app", "modules/app/dist"],
   ],
+  [
+    'locals {\na = [local.a, "../../site"]\nb = concat(local.b, flatten(local.a))\n}\nresource "x" "y" { v = [local.a, local.b] }',
+    ["site"],
+  ],
   ['resource "x" "y" { user_data = "cd ../../site && ./run.sh" }', []],
   ['data "terraform_remote_state" "x" { config = { path = "../../stackctl.state/a/terraform.tfstate" } }', []],
   [

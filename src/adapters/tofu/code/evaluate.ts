@@ -8,6 +8,7 @@ import {
   concatenate,
   distinct,
   elementsAt,
+  elementsAtAny,
   exactly,
   type Guess,
   type Guesses,
@@ -66,6 +67,15 @@ export class Evaluator {
     return textsOf(this.guesses(expr));
   }
 
+  variable(name: string): Guesses {
+    return this.variables(name, () => this.guesses(attribute(this.body("variable", name), "default")));
+  }
+
+  /** The arguments of what an address such as `local.x` names. */
+  body(...address: string[]): readonly Entry[] {
+    return this.code.named.get(address.join("."))?.body ?? [];
+  }
+
   /** The variables of the module that a block calls. */
   argumentsOf(call: Block): Variables {
     return (name, fallback) => {
@@ -121,7 +131,8 @@ export class Evaluator {
     if (form.is === "directive") return form.branches.flatMap((branch) => this.texts(branch));
     if (form.is === "for") {
       const keys = form.key ? this.texts(form.key) : [HOLE];
-      return [{ entries: keys.map((key) => [key, () => this.guesses(form.value)]) }];
+      const value = (): Guesses => this.guesses(form.value);
+      return [{ entries: keys.map((key) => [key, value]) }];
     }
     const operands: { readonly start: Expr; readonly keys: (string | Expr)[] }[] = [];
     for (const part of parts) {
@@ -140,13 +151,12 @@ export class Evaluator {
   #step(start: Guesses, keys: readonly (string | Expr)[]): Guesses {
     return keys.reduce<Guesses>((guesses, key) => {
       const texts = typeof key === "string" ? [key === "*" ? HOLE : key] : this.texts(key);
-      return texts.flatMap((text) => elementsAt(guesses, text));
+      return elementsAtAny(guesses, texts);
     }, start);
   }
 
   #follow(reference: Expr & { readonly kind: "reference" }): Guesses {
     const [first = "", name = "", ...rest] = reference.steps;
-    const body = (...address: string[]): readonly Entry[] | undefined => this.code.named.get(address.join("."))?.body;
     switch (first) {
       case "path":
         if (name === "cwd") return [ANCHOR + ROOT];
@@ -155,23 +165,21 @@ export class Evaluator {
       case "tofu":
         return name === "workspace" ? ["default"] : ANYTHING;
       case "local":
-        return this.#step(this.guesses(valuesOf(body(first, name) ?? [])[0]), rest);
-      case "var": {
-        const fallback = (): Guesses => this.guesses(attribute(body("variable", name) ?? [], "default"));
-        return this.#step(this.variables(name, fallback), rest);
-      }
+        return this.#step(this.guesses(valuesOf(this.body(first, name))[0]), rest);
+      case "var":
+        return this.#step(this.variable(name), rest);
       case "module": {
         const [output = "", ...inside] = rest;
         const found = this.called(name).flatMap((child) =>
-          child.guesses(attribute(child.code.named.get(`output.${output}`)?.body ?? [], "value")),
+          child.guesses(attribute(child.body("output", output), "value")),
         );
         return found.length > 0 ? this.#step(found, inside) : ANYTHING;
       }
       case "data":
-        return this.#argument(body(first, name, rest[0] ?? "") ?? [], rest.slice(1));
+        return this.#argument(this.body(first, name, rest[0] ?? ""), rest.slice(1));
     }
-    const resource = body("resource", first, name);
-    if (resource) return this.#argument(resource, rest);
+    const resource = this.body("resource", first, name);
+    if (resource.length > 0) return this.#argument(resource, rest);
 
     const steps = reference.steps.slice(1);
     const binding = this.code.files.map(({ blocks }) => bindingsOf(blocks).get(reference)).find(Boolean);

@@ -6,11 +6,13 @@ import {
   type Collection,
   concatenate,
   elementsAt,
+  elementsAtAny,
   exactly,
   type Guess,
   type Guesses,
   HOLE,
   isCollection,
+  isIndex,
   keysOf,
   ROOT,
   textsOf,
@@ -20,6 +22,7 @@ import {
 
 type Implementation = (...args: Guesses[]) => Guesses;
 
+const MOST_NESTING = 8;
 const same: Implementation = (first = ANYTHING) => first;
 
 /** A function of one text, whose other arguments must be certain. */
@@ -40,13 +43,23 @@ function firstOf(usable: (guess: Guess) => boolean): Implementation {
 
 /** A list of unknown length and order. */
 function bagOf(elements: () => Guesses): Guesses {
-  return [{ entries: [[HOLE, elements]] }];
+  let known: Guesses | undefined;
+  const value = (): Guesses => {
+    if (known === undefined) {
+      // Stands while it is worked out, for code that refers to itself.
+      known = ANYTHING;
+      known = elements();
+    }
+    return known;
+  };
+  return [{ entries: [[HOLE, value]] }];
 }
 
-function flattened(guesses: Guesses): Guesses {
-  const isList = (guess: Guess): boolean =>
-    isCollection(guess) && guess.entries.every(([key]) => key === HOLE || /^\d+$/.test(key));
-  return guesses.flatMap((guess) => (isList(guess) ? flattened(elementsAt([guess], HOLE)) : [guess]));
+function flattened(guesses: Guesses, depth = MOST_NESTING): Guesses {
+  // Code that refers to itself makes a list that holds itself.
+  if (depth === 0) return ANYTHING;
+  const isList = (guess: Guess): boolean => isCollection(guess) && guess.entries.every(([key]) => isIndex(key));
+  return guesses.flatMap((guess) => (isList(guess) ? flattened(elementsAt([guess], HOLE), depth - 1) : [guess]));
 }
 
 /** The functions that paths, commands and module sources are commonly made with. */
@@ -83,7 +96,7 @@ const FUNCTIONS: Readonly<Record<string, Implementation>> = {
     { entries: textsOf(glob).map((text) => [wildcardsAsHoles(text), () => [wildcardsAsHoles(text)]]) },
   ],
   lookup: (map = ANYTHING, key = ANYTHING, fallback = []) => {
-    const found = textsOf(key).flatMap((text) => elementsAt(map, text));
+    const found = elementsAtAny(map, textsOf(key));
     return exactly(key) !== undefined && exactly(found) !== undefined ? found : [...found, ...fallback];
   },
   merge: (...maps) => {

@@ -1,3 +1,4 @@
+import { once } from "../../../core/once.ts";
 import { isList, isMap, Secret, textOf, type Value } from "../../../core/values.ts";
 
 /** In a text: a part that can't be worked out. */
@@ -28,7 +29,7 @@ export function isCollection(guess: Guess): guess is Collection {
 export function guessOf(value: Value): Guess {
   if (value instanceof Secret) return guessOf(value.reveal());
   if (!isList(value) && !isMap(value)) return value === null ? null : (textOf(value) ?? HOLE);
-  return { entries: Object.entries(value).map(([key, item]) => [key, () => [guessOf(item)]]) };
+  return { entries: Object.entries(value).map(([key, item]) => [key, once(() => [guessOf(item)])]) };
 }
 
 export function listOf(items: readonly (() => Guesses)[]): Collection {
@@ -45,9 +46,16 @@ export function elementsAt(guesses: Guesses, key: string): Guesses {
   const found = guesses.flatMap((guess) => {
     if (!isCollection(guess)) return guess === null ? [] : key === HOLE ? [guess] : ANYTHING;
     const fitting = guess.entries.filter(([own]) => own === key || own.includes(HOLE) || key.includes(HOLE));
-    return fitting.flatMap(([, value]) => value());
+    // The entries of a `for` expression share one value.
+    return [...new Set(fitting.map(([, value]) => value))].flatMap((value) => value());
   });
   return distinct(found);
+}
+
+/** The elements at any of some keys. */
+export function elementsAtAny(guesses: Guesses, keys: readonly string[]): Guesses {
+  const open = keys.find((key) => key.includes(HOLE));
+  return (open === undefined ? keys : [open]).flatMap((key) => elementsAt(guesses, key));
 }
 
 export function keysOf(guesses: Guesses): Guesses {
@@ -61,12 +69,18 @@ export function textsOf(guesses: Guesses): string[] {
 }
 
 /** Every text in the guesses, at any depth, with the key that it stands under. */
-export function leavesOf(guesses: Guesses, name: string, depth = 6): [name: string, text: string][] {
+export function leavesOf(guesses: Guesses, name: string, seen = new Set<Collection>()): [name: string, text: string][] {
   return guesses.flatMap((guess): [string, string][] => {
     if (!isCollection(guess)) return guess === null ? [] : [[name, guess]];
-    if (depth === 0) return [];
-    return guess.entries.flatMap(([key, value]) => leavesOf(value(), /^\d+$/.test(key) ? name : key, depth - 1));
+    if (seen.has(guess)) return [];
+    seen.add(guess);
+    return guess.entries.flatMap(([key, value]) => leavesOf(value(), isIndex(key) ? name : key, seen));
   });
+}
+
+/** Whether a key is, or may be, a place in a list. */
+export function isIndex(key: string): boolean {
+  return key === HOLE || /^\d+$/.test(key);
 }
 
 /** Each way to take one text from every list, joined. */

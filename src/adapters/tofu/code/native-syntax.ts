@@ -76,7 +76,7 @@ class Reader {
       }
       const { type, labels, body } = this.block(child);
       const key = this.#constant(name, type === "dynamic" ? (labels[0] ?? type) : type);
-      return { key, value: { ...this.#span(child), kind: "object", entries: body } };
+      return { key, value: { ...this.#span(child), kind: "object", entries: body, label: labels[0] } };
     });
   }
 

@@ -72,6 +72,7 @@ export async function locate(uses: readonly (Use | FileSet)[], around: Surroundi
     const base = baseOf(path);
     const found = await fitting(path);
     if (found !== undefined && !isFilled) writtenPatterns.push(patternOf(path, "one name"));
+    if (isFilled && !contains(base, dir)) filled.push(base);
     if (!contains(base, dir)) written.add(base);
     else for (const one of [path.replaceAll(HOLE, "_"), ...(found === undefined ? [] : expand(path))]) written.add(one);
   };

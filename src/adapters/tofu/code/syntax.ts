@@ -13,8 +13,8 @@ export type Expr = Span &
     /** `var.a[0].b` has the steps `var`, `a`, `0`, `b`. They stop at a computed index. It starts at its first step. */
     | { readonly kind: "reference"; readonly steps: readonly string[] }
     | { readonly kind: "call"; readonly name: string; readonly parts: readonly Expr[] }
-    /** A nested block is an object too, so keys may repeat. */
-    | { readonly kind: "object"; readonly entries: readonly Entry[] }
+    /** A nested block is an object too, so keys may repeat. Only the native syntax gives it a `label`. */
+    | { readonly kind: "object"; readonly entries: readonly Entry[]; readonly label?: string }
     /** A `choice` has a condition and two branches. `other` is anything else that is computed from its parts. */
     | { readonly kind: "template" | "tuple" | "choice"; readonly parts: readonly Expr[] }
     | { readonly kind: "other"; readonly parts: readonly Expr[]; readonly form?: Form }

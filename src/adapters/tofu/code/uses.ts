@@ -1,6 +1,7 @@
 import { embeddedPaths, from, type Role, type Shell, type Use, usesOfProgram, usesOfScript } from "./commands.ts";
 import type { Evaluator } from "./evaluate.ts";
 import { ANCHOR, HOLE, isCollection, leavesOf, textsOf } from "./guesses.ts";
+import { PathFlow } from "./path-flow.ts";
 import {
   attribute,
   type Block,
@@ -25,7 +26,7 @@ const WHOLE_ARGUMENT = /^(source_dir|(build_)?context)$/;
 const OUTPUT_ARGUMENT = /^(output_(path|file|filename)|kubeconfig_output_path)$/;
 const OUTPUT_FOLDER_ARGUMENT = /^(destination_dir|output_dir|artifacts_dir)$/;
 const WRITERS = new Set(["local_file", "local_sensitive_file"]);
-const NOT_FOR_A_PROVIDER = new Set(["depends_on", "lifecycle", "count", "for_each", "provider", "providers"]);
+const NOT_FOR_A_PROVIDER = new Set(["depends_on", "lifecycle", "count", "provider", "providers"]);
 
 /** Where a file's blocks may use paths. It depends on the text alone, and so is the same for every stack. */
 interface Sites {
@@ -38,7 +39,7 @@ interface Sites {
 const SITES = new WeakMap<readonly Block[], Sites>();
 
 /** What a module and those that it calls do with paths, as far as their text tells. */
-export function usesOf(module: Evaluator, top: string): (Use | FileSet)[] {
+export function usesOf(module: Evaluator, top: string, flow = new PathFlow(module)): (Use | FileSet)[] {
   const found: (Use | FileSet)[] = [];
   for (const { blocks } of module.code.files) {
     const { calls, commands, args } = sitesOf(blocks);
@@ -52,20 +53,25 @@ export function usesOf(module: Evaluator, top: string): (Use | FileSet)[] {
     for (const { block, name, value } of args) {
       // What a module does with an argument is seen in its own code, where that is at hand.
       if (block.type === "module" && module.called(block.labels[0] ?? "").length > 0) continue;
+      if (roleOf(block, name) === undefined && !flow.mayHoldPath(value)) continue;
       for (const [key, text] of leavesOf(module.guesses(value), name)) {
         found.push(...usesOfArgument(text, key, roleOf(block, key)));
       }
     }
   }
   const called = [...module.code.children.keys(), ...module.code.candidates.keys()];
-  return [...found, ...called.flatMap((name) => module.called(name)).flatMap((it) => usesOf(it, top))];
+  return [...found, ...called.flatMap((name) => flow.called(name)).flatMap((it) => usesOf(it.values, top, it))];
 }
 
 function roleOf({ type, labels: [kind = ""] }: Block, name: string): Role | undefined {
   if (name === "filename" && type === "resource" && WRITERS.has(kind)) return "written";
-  if (OUTPUT_ARGUMENT.test(name) || OUTPUT_FOLDER_ARGUMENT.test(name)) return "written";
+  if (isOutput(name)) return "written";
   if (/^working_dir(ectory)?$/.test(name)) return "workplace";
   return WHOLE_ARGUMENT.test(name) ? "whole" : PATH_ARGUMENT.test(name) ? "guess" : undefined;
+}
+
+function isOutput(name: string): boolean {
+  return OUTPUT_ARGUMENT.test(name) || OUTPUT_FOLDER_ARGUMENT.test(name);
 }
 
 function usesOfArgument(text: string, name: string, role: Role | undefined): Use[] {
@@ -91,10 +97,14 @@ function usesOfCommand(module: Evaluator, body: readonly Entry[], top: string): 
   const folders = leavesAt("working_dir").map(([, text]) => from(".", text));
   return (folders.length > 0 ? folders : ["."]).flatMap((cwd): Use[] => {
     const shell: Shell = { cwd, top, environment: new Map([...leavesAt("environment"), ...leavesAt("query")]) };
+    const outputs = [...shell.environment].flatMap(([name, text]) =>
+      isOutput(name.toLowerCase()) ? usesOfArgument(from(cwd, text), name.toLowerCase(), "written") : [],
+    );
     const scripts = leavesAt("command").map(([, text]) => text);
     const programs = ["program", "interpreter"].flatMap((name) => wordLists(module, attribute(body, name)));
     return [
       { role: "workplace", path: cwd },
+      ...outputs,
       ...(scripts.length > 0 ? scripts : [""]).flatMap((script) => usesOfScript(script, shell)),
       ...programs.flatMap((words) => usesOfProgram(words, shell)),
       // A function that is not known hides the words around its paths.
@@ -157,7 +167,6 @@ function argumentsOf(block: Block): Sites["args"] {
     attribute(body, "command") && provisionersOf(block).includes(body)
       ? []
       : body.flatMap(({ key, value }) => flatten(stringOf(key) ?? "", value));
-  const skipped = (name: string): boolean =>
-    NOT_FOR_A_PROVIDER.has(name) || (block.type === "module" && name === "source");
+  const skipped = (name: string): boolean => NOT_FOR_A_PROVIDER.has(name);
   return entries(block.body.filter(({ key }) => !skipped(stringOf(key) ?? "")));
 }

@@ -1,3 +1,4 @@
+// Release 0.1's reading of a module's paths. It must not change, because stored digests depend on its exact result.
 import { dirname, isAbsolute, relative, resolve } from "node:path";
 import picomatch from "picomatch";
 import { kept } from "../../../core/once.ts";
@@ -15,7 +16,7 @@ const FILE_FUNCTION = /^(templatefile|file(exists|md5|(base64)?(sha\d+)?))$/;
 const PATH_ARGUMENT = /^(source(_dir|_file|_path)?|filename|chart|context|program)$/;
 const WRITERS = new Set(["local_file", "local_sensitive_file"]);
 
-export interface Read {
+interface Read {
   /** A file or a folder. Absolute. */
   readonly path: string;
   /** Which files under that folder are read, by their paths from it. By default, all. */
@@ -23,7 +24,7 @@ export interface Read {
 }
 
 /** The paths that a module's code reads, as far as its text tells. */
-export function readsOf(root: Configuration): Read[] {
+function readsOf(root: Configuration): Read[] {
   const reads: Read[] = [];
   const written = new Set<string>();
   const pathOf = (text: string): string | undefined => {

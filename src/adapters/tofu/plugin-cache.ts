@@ -1,0 +1,141 @@
+import { lstatSync, mkdirSync, mkdtempSync, readdirSync, readlinkSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { cp } from "node:fs/promises";
+import { dirname, join, relative, resolve } from "node:path";
+import { kept } from "../../core/once.ts";
+import { contains, statOf } from "../../host/files.ts";
+import { hashFile, sha256 } from "../../host/hashing.ts";
+import type { Env } from "../../host/runner.ts";
+import { cliConfiguration } from "../../host/sources/cli-configuration.ts";
+
+/** Has the tool take a cached provider that no lock file vouches for. */
+export const MAY_BREAK_LOCK = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
+/** A package lies at HOST/NAMESPACE/TYPE/VERSION/PLATFORM. */
+const PACKAGE_DEPTH = 5;
+
+interface Installation {
+  /** The text of the lock file that the command starts with. */
+  readonly lock: string;
+  /** The folder in which the tool links the providers that it installs. */
+  readonly installed: string;
+}
+
+/** The folder that holds each provider once: the user's own if there is one, and else ours. */
+export class PluginCache {
+  readonly #checksums = new Map<string, Promise<string>>();
+
+  constructor(private readonly ours: string) {}
+
+  /** The variables that give a tool the cache itself. OpenTofu locks a package there, and leaves a good one alone. */
+  shared(env: Env): Env {
+    return usersCache(env) === undefined ? { TF_PLUGIN_CACHE_DIR: this.#made() } : {};
+  }
+
+  /**
+   * For Terraform, which unpacks a provider over the cached one unless the lock file has its checksum for this
+   * platform. That fails while another stack or run is running it. So Terraform gets a cache of its own, with links to
+   * the packages that it will accept as they are, and what it adds is then moved over whole.
+   */
+  async shield<T>({ lock, installed }: Installation, env: Env, use: (variables: Env) => Promise<T>): Promise<T> {
+    const cache = usersCache(env) ?? this.#made();
+    // The tool itself says what is wrong with a cache that is missing or read-only.
+    const draft = draftIn(cache);
+    if (draft === undefined) return use({});
+    try {
+      for (const name of packagesIn(cache)) {
+        if (await this.#accepted(cache, name, lock, env)) link(join(cache, name), join(draft, name));
+      }
+      return await use({ TF_PLUGIN_CACHE_DIR: draft });
+    } finally {
+      await this.#publish(draft, cache, installed);
+      rmSync(draft, { recursive: true, force: true });
+    }
+  }
+
+  async #accepted(cache: string, name: string, lock: string, env: Env): Promise<boolean> {
+    const [provider, version] = [name.split("/").slice(0, 3).join("/"), name.split("/")[3]];
+    const entry = [...lock.matchAll(/^provider\s+"([^"]+)"\s*\{([^}]*)/gm)].find(
+      ([, found]) => found === provider,
+    )?.[2];
+    if (entry === undefined) return !["", "0"].includes(env[MAY_BREAK_LOCK] ?? "");
+    if (/\bversion\s*=\s*"([^"]*)"/.exec(entry)?.[1] !== version || !entry.includes('"h1:')) return false;
+    return entry.includes(`"${await this.#checksum(join(cache, name))}"`);
+  }
+
+  /** Only what the tool has linked is whole, and has passed its checks. */
+  async #publish(draft: string, cache: string, installed: string): Promise<void> {
+    for (const name of packagesIn(installed)) {
+      const [own, drafted, cached] = [join(installed, name), join(draft, name), join(cache, name)];
+      if (!contains(draft, targetOf(own) ?? "")) continue;
+      const same =
+        targetOf(drafted) === cached ||
+        movedUnlessThere(drafted, cached) ||
+        (await this.#checksum(cached)) === (await this.#checksum(drafted));
+      rmSync(own);
+      // Another build of that version may be running, so this one stays with its stack.
+      if (same) symlinkSync(cached, own);
+      else await cp(drafted, own, { recursive: true, dereference: true });
+    }
+  }
+
+  /** A package's `h1:` checksum, as lock files have it. */
+  #checksum(folder: string): Promise<string> {
+    return kept(this.#checksums, folder, async () => {
+      const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).sort();
+      const lines: string[] = [];
+      for (const name of files.filter((file) => statOf(join(folder, file))?.isFile())) {
+        lines.push(`${await hashFile(join(folder, name))}  ${name}\n`);
+      }
+      return `h1:${Buffer.from(sha256(lines.join("")), "hex").toString("base64")}`;
+    });
+  }
+
+  #made(): string {
+    mkdirSync(this.ours, { recursive: true, mode: 0o700 });
+    return this.ours;
+  }
+}
+
+function usersCache(env: Env): string | undefined {
+  if (env.TF_PLUGIN_CACHE_DIR) return resolve(env.TF_PLUGIN_CACHE_DIR);
+  const named = /^\s*"?plugin_cache_dir"?\s*[=:]\s*"([^"]+)"/m.exec(cliConfiguration(env))?.[1];
+  return named && resolve(named.replace(/\$+\{?(\w+)\}?/g, (_, name: string) => env[name] ?? ""));
+}
+
+/** Inside the cache, so that a package can be moved in one step. */
+function draftIn(cache: string): string | undefined {
+  try {
+    return mkdtempSync(join(cache, ".stackctl-"));
+  } catch {
+    return undefined;
+  }
+}
+
+function packagesIn(top: string, folder = top, depth = PACKAGE_DEPTH): string[] {
+  if (!statOf(folder)?.isDirectory()) return [];
+  if (depth === 0) return [relative(top, folder)];
+  const names = readdirSync(folder).filter((name) => !name.startsWith("."));
+  return names.flatMap((name) => packagesIn(top, join(folder, name), depth - 1));
+}
+
+function targetOf(path: string): string | undefined {
+  const isLink = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
+  return isLink ? resolve(dirname(path), readlinkSync(path)) : undefined;
+}
+
+function link(target: string, path: string): void {
+  mkdirSync(dirname(path), { recursive: true });
+  symlinkSync(target, path);
+}
+
+function movedUnlessThere(from: string, to: string): boolean {
+  if (statOf(to)) return false;
+  mkdirSync(dirname(to), { recursive: true });
+  try {
+    renameSync(from, to);
+    return true;
+  } catch (thrown) {
+    // Another run may have been first.
+    if (statOf(to)) return false;
+    throw thrown;
+  }
+}

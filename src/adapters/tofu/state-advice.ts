@@ -1,0 +1,104 @@
+import { basename, relative, resolve } from "node:path";
+import { textOf } from "../../core/values.ts";
+import type { Module, StackSketch, StateAccess, StateElsewhere } from "../adapter.ts";
+import { shellWord } from "../push-hint.ts";
+import { modulesOf } from "./code/configuration.ts";
+import type { Evaluator } from "./code/evaluate.ts";
+import { HOLE } from "./code/guesses.ts";
+import { type OwnBackend, workspacePrefix } from "./code/own-backend.ts";
+
+/** The settings of a backend that say where its state is, and that hold no secret. */
+export const SHOWN = ["organization", "storage_account_name", "container_name", "bucket", "prefix", "key", "path"];
+
+export interface Search {
+  readonly module: Module;
+  readonly stack: StackSketch;
+  readonly place: StateAccess;
+  readonly values: Evaluator;
+}
+
+/** Describes each sign of other state, with the way to have stackctl use that state. */
+export class Advice {
+  readonly #program: string;
+
+  constructor(
+    private readonly search: Search,
+    private readonly projectRoot: string,
+  ) {
+    this.#program = basename(textOf(search.stack.settings.binary) ?? "tofu");
+  }
+
+  forFile(file: string, workspace: string | undefined): StateElsewhere {
+    const owner = workspace === undefined ? "its module has state" : `its module's workspace "${workspace}" has state`;
+    return {
+      finding: `${owner} in ${relative(this.projectRoot, file)}`,
+      remedy: `if that is this stack's, copy it with \`${this.#push(file)}\` and stop using that file${this.#caveat(workspace)}`,
+    };
+  }
+
+  forWorkspaceKey(key: string, workspace: string): StateElsewhere {
+    return {
+      finding: `the workspace "${workspace}" has state beside it, at ${this.search.place.store.uri(key)}`,
+      remedy: `if that is this stack's, set tofu.state_key to "${key}"${this.#caveat(workspace)}`,
+    };
+  }
+
+  forBackend(backend: OwnBackend, workspace: string | undefined): StateElsewhere {
+    const { module, place } = this.search;
+    const { type, settings, origin, line } = backend;
+    const shown = SHOWN.flatMap((name) => {
+      const value = settings.get(name);
+      return value === undefined ? [] : `${name} "${value.replaceAll(HOLE, "…")}"`;
+    });
+    const named = `${type === "cloud" ? "a cloud workspace" : `the ${type} backend`}${shown.length > 0 ? ` with ${shown.join(", ")}` : ""}`;
+    const isFile = !origin.startsWith("TF_CLI_ARGS") && !Object.hasOwn(module.generated, origin);
+    const file = isFile ? relative(this.projectRoot, resolve(module.dir, origin)) : origin;
+    const finding = `${Object.hasOwn(module.generated, origin) ? "the generated " : ""}${file} names ${named}`;
+    const at = isFile && line !== undefined ? { file, line, column: 1 } : undefined;
+
+    const [bucket, key] = [settings.get("bucket"), settings.get("key")];
+    if (type !== "s3" || !bucket || !key || (bucket + key).includes(HOLE)) {
+      return { finding, remedy: this.#pullAndPush(workspace), at };
+    }
+    const whole = workspace === undefined ? key : `${workspacePrefix(backend)}/${workspace}/${key}`;
+    const sameBucket = place.store.backend.kind === "s3" && place.store.backend.bucket === bucket;
+    const keep = `to go on with that state, set ${sameBucket ? "" : `state.bucket to "${bucket}" and `}tofu.state_key to "${whole}"`;
+    return {
+      finding,
+      remedy: sameBucket ? keep + this.#caveat(workspace) : `${keep}; or ${this.#pullAndPush(workspace)}`,
+      at,
+    };
+  }
+
+  forSelection({ name, origin }: Selection): StateElsewhere {
+    const where = origin === "TF_WORKSPACE" ? origin : relative(this.projectRoot, origin);
+    return { finding: `${where} selects the workspace "${name}" of its module`, remedy: this.#pullAndPush(name) };
+  }
+
+  #pullAndPush(workspace: string | undefined): string {
+    const pull = `${this.#program} -chdir=${shellWord(this.search.module.dir)} state pull`;
+    const copy = `copy its state with \`${pull} | ${this.#push("-")}\``;
+    return `once \`${this.#program} init\` has run in the module, ${copy} and stop using the old backend${this.#caveat(workspace)}`;
+  }
+
+  #push(file: string): string {
+    const { id } = this.search.stack;
+    return `stackctl exec ${id} --allow-new ${id} -- ${this.#program} state push ${shellWord(file)}`;
+  }
+
+  /** Names made from the workspace's would change, and their resources be replaced. */
+  #caveat(workspace: string | undefined): string {
+    const uses = modulesOf(this.search.values.code).some(({ files }) =>
+      files.some(({ text }) => /\b(terraform|tofu)\.workspace\b/.test(text)),
+    );
+    return workspace !== undefined && uses
+      ? ', after replacing terraform.workspace by a variable, as it is always "default" here'
+      : "";
+  }
+}
+
+/** A workspace that the bare tool would use, and the file or variable that says so. */
+export interface Selection {
+  readonly name: string;
+  readonly origin: string;
+}

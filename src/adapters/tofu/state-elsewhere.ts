@@ -1,0 +1,151 @@
+import { readFileSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { Failure } from "../../core/diagnostics.ts";
+import { kept } from "../../core/once.ts";
+import { field } from "../../core/values.ts";
+import { statOf } from "../../host/files.ts";
+import { hclParser } from "../../host/hcl.ts";
+import type { Env } from "../../host/runner.ts";
+import type { StateStore } from "../../state/store.ts";
+import type { StateAccess, StateElsewhere } from "../adapter.ts";
+import { keyOf } from "../own-state.ts";
+import { HOLE, patternOf } from "./code/guesses.ts";
+import { backendBlock, completions, type OwnBackend, recordedBackend, workspacePrefix } from "./code/own-backend.ts";
+import { expand } from "./code/paths.ts";
+import { DATA_DIR } from "./module-records.ts";
+import { parseState } from "./state.ts";
+import { Advice, type Search, type Selection, SHOWN } from "./state-advice.ts";
+
+const DEFAULT_STATE = "terraform.tfstate";
+/** Settings that say where state is, in any backend. Those that are not shown may hold a password. */
+const LOCATING = [...SHOWN, "address", "conn_str", "schema_name", "secret_suffix", "workspaces"];
+
+/** Looks for state that the bare tool keeps for a module, and that stackctl would not use. */
+export class SignsOfState {
+  readonly #listings = new Map<StateStore, Map<string, Promise<string[]>>>();
+
+  constructor(private readonly projectRoot: string) {}
+
+  async find(search: Search): Promise<StateElsewhere[]> {
+    const { module, stack, place, values } = search;
+    const env = await stack.env();
+    const block = withCloudVariables(backendBlock(values), env);
+    const recorded = recordedBackend(module.dir, env.TF_DATA_DIR || DATA_DIR);
+    const completed = block ? completions(block, module.dir, env, await hclParser()) : [];
+    const all = [recorded ?? [], completed, completed.length > 0 ? [] : (block ?? [])].flat();
+    // With a file of settings for each environment, the one that names this stack's location is this stack's.
+    const ours = all.filter((backend) => namesOurs(backend, search));
+    const backends = ours.length > 0 && completed.length > 0 ? ours : all;
+
+    const advice = new Advice(search, this.projectRoot);
+    const found = localStates(module.dir, backends)
+      .filter(({ file }) => file !== ownFile(place))
+      .map(({ file, workspace }) => ({ workspace, sign: advice.forFile(file, workspace) }));
+    for (const key of await this.#workspaceKeys(backends, search)) {
+      const workspace = key.split("/").at(-keyOf(place).split("/").length - 1);
+      found.push({ workspace, sign: advice.forWorkspaceKey(key, workspace ?? "") });
+    }
+    const selected = selectedWorkspace(module.dir, env);
+    for (const backend of backends) {
+      if (ours.includes(backend) || !locates(backend) || (await isOverridden(backend, search))) continue;
+      found.push({ workspace: selected?.name, sign: advice.forBackend(backend, selected?.name) });
+    }
+    // Any other workspace's state would have been found.
+    const unseen = backends.some((backend) => backend.type !== "local" && !ours.includes(backend));
+    if (selected && unseen) found.push({ workspace: selected.name, sign: advice.forSelection(selected) });
+
+    const isLikely = ({ workspace }: (typeof found)[number]): number =>
+      Number(stack.id.split("/").includes(workspace ?? ""));
+    return found.sort((a, b) => isLikely(b) - isLikely(a)).map(({ sign }) => sign);
+  }
+
+  /** The keys of workspaces that have state beside ours, which is the default workspace's. */
+  async #workspaceKeys(backends: readonly OwnBackend[], { stack, place }: Search): Promise<string[]> {
+    const { store } = place;
+    const s3 = backends.find(({ type }) => type === "s3");
+    if (store.backend.kind !== "s3" || (s3 === undefined && stack.settings.state_key === undefined)) return [];
+    const prefix = `${workspacePrefix(s3)}/`;
+    const listings = kept(this.#listings, store, () => new Map<string, Promise<string[]>>());
+    const keys = await kept(listings, prefix, () => store.list(prefix).catch(unlessDenied([])));
+    const pattern = patternOf(`${prefix}${HOLE}/${keyOf(place)}`, "one name");
+    const beside = keys.filter((key) => pattern.exec(key)?.[0] === key);
+    const states = await Promise.all(beside.map((key) => store.read(key).catch(unlessDenied(undefined))));
+    return beside.filter((_, at) => holdsSomething(states[at]));
+  }
+}
+
+function selectedWorkspace(dir: string, env: Env): Selection | undefined {
+  const file = resolve(dir, env.TF_DATA_DIR || DATA_DIR, "environment");
+  const name = env.TF_WORKSPACE || (statOf(file)?.isFile() ? readFileSync(file, "utf8").trim() : "");
+  return name === "" || name === "default" ? undefined : { name, origin: env.TF_WORKSPACE ? "TF_WORKSPACE" : file };
+}
+
+function withCloudVariables(block: OwnBackend | undefined, env: Env): OwnBackend | undefined {
+  const organization = field(env, "TF_CLOUD_ORGANIZATION");
+  if (block?.type !== "cloud" || !organization) return block;
+  return { ...block, settings: new Map([["organization", organization], ...block.settings]) };
+}
+
+/** Whether a backend says where state is. Where a local one has its usual path, only a file there is a sign. */
+function locates({ type, settings }: OwnBackend): boolean {
+  if (type === "local") return join(settings.get("path") ?? DEFAULT_STATE) !== DEFAULT_STATE;
+  return LOCATING.some((name) => settings.has(name));
+}
+
+/** Whether all that a backend says of the state's place is true of ours, which may be one of its workspaces. */
+function namesOurs(backend: OwnBackend, { module, place }: Search): boolean {
+  const { type, settings } = backend;
+  const ours = place.store.backend;
+  const fits = (pattern: string | undefined, text: string): boolean =>
+    pattern === undefined || patternOf(pattern, "any path").exec(text)?.[0] === text;
+  if (type !== ours.kind || !locates(backend)) return false;
+  if (ours.kind === "local") return fits(resolve(module.dir, settings.get("path") ?? ""), join(ours.dir, keyOf(place)));
+  const key = settings.get("key");
+  const inWorkspace = `${workspacePrefix(backend)}/${HOLE}/${key}`;
+  return fits(settings.get("bucket"), ours.bucket) && (fits(key, keyOf(place)) || fits(inWorkspace, keyOf(place)));
+}
+
+/** A key in the block may be a stand-in, over which Terragrunt laid the real one as `tofu.state_key` does now. */
+async function isOverridden({ type, settings }: OwnBackend, { stack, place: { store } }: Search): Promise<boolean> {
+  const key = settings.get("key");
+  if (type !== "s3" || store.backend.kind !== "s3" || stack.settings.state_key === undefined || !key) return false;
+  if ((settings.get("bucket") ?? store.backend.bucket) !== store.backend.bucket || key.includes(HOLE)) return false;
+  return store.read(key).then((state) => !holdsSomething(state), unlessDenied(false));
+}
+
+/** The files in which the local backend has something, whichever backend the module names today. */
+function localStates(dir: string, backends: readonly OwnBackend[]): { file: string; workspace?: string }[] {
+  const setting = (name: string): string[] =>
+    backends
+      .flatMap(({ type, settings }) => (type === "local" && settings.get(name)) || [])
+      .filter((path) => !path.includes(HOLE));
+  const plain = [DEFAULT_STATE, ...setting("path")].map((path) => ({ file: resolve(dir, path) }));
+  const inWorkspaces = ["terraform.tfstate.d", ...setting("workspace_dir")]
+    .flatMap((folder) => expand(resolve(dir, folder, HOLE)))
+    .map((folder) => ({ file: join(folder, DEFAULT_STATE), workspace: basename(folder) }));
+  return [...plain, ...inWorkspaces].filter(({ file }) => statOf(file)?.isFile() && holdsSomething(readFileSync(file)));
+}
+
+/** State that is encrypted, or in an older format, may hold anything. */
+function holdsSomething(state: Buffer | undefined): boolean {
+  if (state === undefined || state.toString().trim() === "") return false;
+  try {
+    const { content } = parseState(state.toString(), "");
+    return content === undefined || content.instances.length > 0 || Object.keys(content.outputs).length > 0;
+  } catch {
+    return true;
+  }
+}
+
+function ownFile(place: StateAccess): string | undefined {
+  const { backend } = place.store;
+  return backend.kind === "local" ? join(backend.dir, keyOf(place)) : undefined;
+}
+
+/** A search that is denied is no evidence. One that the service was too busy for must be tried again. */
+function unlessDenied<T>(fallback: T): (thrown: unknown) => T {
+  return (thrown) => {
+    if (thrown instanceof Failure && thrown.diagnostics[0]?.code !== "aws-unavailable") return fallback;
+    throw thrown;
+  };
+}

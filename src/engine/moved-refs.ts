@@ -1,0 +1,51 @@
+import { inTurn } from "../config/nodes.ts";
+import { Failure } from "../core/diagnostics.ts";
+import { isPinned, isRemote, shownAddress } from "../host/sources/index.ts";
+import { Ledger } from "../state/ledger.ts";
+import type { Receipt } from "../state/receipt.ts";
+import { sourceMatches } from "./digests.ts";
+import type { Stack } from "./stack.ts";
+
+/**
+ * The stacks whose remote code may have changed with no change in the repository, each with the reason. Git does not
+ * know where a tag or a branch of another repository stood at the merge base, so it is compared with the last apply.
+ */
+export async function movedStacks(stacks: readonly Stack[]): Promise<[id: string, reason: string][]> {
+  const reasons = await inTurn(stacks, async (stack): Promise<[string, string][]> => {
+    const reason = await howItMayHaveMoved(stack);
+    return reason === undefined ? [] : [[stack.id, reason]];
+  });
+  return reasons.flat();
+}
+
+async function howItMayHaveMoved(stack: Stack): Promise<string | undefined> {
+  const moving = await movingAddresses(stack).catch(asFailure);
+  if (!(moving instanceof Failure) && moving.length === 0) return undefined;
+  const receipt = await receiptOf(stack).catch(asFailure);
+  if (receipt === undefined || (!(receipt instanceof Failure) && ["destroy", "forget"].includes(receipt.operation))) {
+    return undefined;
+  }
+  if (moving instanceof Failure) return `its remote code may have moved: ${moving.message.split("\n")[0]}`;
+  const addresses = moving.join(" or ");
+  if (receipt instanceof Failure) return `${addresses} may have moved, and its last apply can't be read to tell`;
+  return (await sourceMatches(stack, receipt.digests)) ? undefined : `${addresses} is not as at its last apply`;
+}
+
+async function movingAddresses(stack: Stack): Promise<string[]> {
+  const { source } = await stack.outline();
+  if (!isRemote(source)) return Object.keys(await stack.revisions());
+  const fetched = await stack.workspace.sources().fetch(source).catch(asFailure);
+  if (fetched instanceof Failure && isPinned(source)) return [];
+  if (fetched instanceof Failure) throw fetched;
+  return [...(fetched.revision === undefined ? [] : [shownAddress(source)]), ...Object.keys(await stack.revisions())];
+}
+
+/** Not through `stack.state`, which would keep the store as it is reached now, before the run knows its environments. */
+async function receiptOf({ workspace, environment, id }: Stack): Promise<Receipt | undefined> {
+  return new Ledger(await workspace.backends.store(environment), workspace.project.name).receipt(id);
+}
+
+function asFailure(thrown: unknown): Failure {
+  if (thrown instanceof Failure) return thrown;
+  throw thrown;
+}

@@ -1,0 +1,27 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { statOf } from "../files.ts";
+import type { Env } from "../runner.ts";
+
+/** The text of the user's settings for OpenTofu and Terraform, without its lines of comment. */
+export function cliConfiguration(env: Env): string {
+  const home = env.HOME ?? "";
+  const usual = [
+    join(home, ".tofurc"),
+    join(home, ".terraformrc"),
+    join(env.XDG_CONFIG_HOME ?? home, "opentofu/tofurc"),
+  ];
+  return (env.TF_CLI_CONFIG_FILE ? [env.TF_CLI_CONFIG_FILE] : usual)
+    .map((file) => (statOf(file)?.isFile() ? readFileSync(file, "utf8") : ""))
+    .join("\n")
+    .replace(/^\s*(#|\/\/).*$/gm, "");
+}
+
+/** A string inside a block such as `credentials "HOST" { token = "…" }`. */
+export function settingOf(configuration: string, block: string, label: string, name: string): string | undefined {
+  for (const [, type, found = "", body = ""] of configuration.matchAll(/^\s*(\w+)\s+"([^"]+)"\s*\{([^}]*)/gm)) {
+    if (type !== block || found.toLowerCase() !== label) continue;
+    return [...body.matchAll(/([\w.]+)"?\s*[=:]\s*"([^"]*)"/g)].find(([, key]) => key === name)?.[2];
+  }
+  return undefined;
+}
