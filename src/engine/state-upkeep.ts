@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { StateAccess } from "../adapters/adapter.ts";
 import { asWarning, type Diagnostic, failure, suggest } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
-import { appliedInFull, heldState } from "../state/receipt.ts";
+import { appliedInFull, isLost } from "../state/receipt.ts";
 import { accessOf, askLedgers, type Filed, inFormerBackends, receiptOfFormerStack } from "./former-stacks.ts";
 import { guardMove } from "./guards/rescue.ts";
 import { describeHolder, lockedError, toolLockedBy, withLock } from "./locks.ts";
@@ -99,7 +99,8 @@ async function carry(old: Filed, from: StateAccess, stack: Stack, samePlace: boo
     complete: appliedInFull(old.receipt),
     location: to.location,
     state_version: untouched ? (await state.snapshot()).version : old.receipt.state_version,
-    state_applied: untouched && before.exists ? (await state.snapshot()).applied : heldState(old.receipt),
+    state_applied: (await state.snapshot()).applied || (!before.applied && isLost(old.receipt, before)),
+    creating: undefined,
     moved_from: from.id,
   });
 }

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { isRunning } from "../../../src/host/machine.ts";
 import { APPLY, followHints, ID, ordeal, until } from "../../support/ordeal.ts";
+import { verdict } from "./support.ts";
 
 test("a killed tool is not retried, and every checkout must acknowledge what it may have made", async () => {
   const trial = await ordeal({ lock: "s3", settings: "    retry: {errors: ['.'], attempts: 2}\n" });
@@ -41,6 +42,9 @@ test("where stackctl is killed along with its tool, the lock that the tool left 
   await until(() => !isRunning(tool));
 
   const other = trial.checkout();
+  other.edit("live/dev/env.yaml", "net:", "vpc:");
+  expect(await verdict(other, "dev/vpc")).toBe("duplicate-of-orphan");
+  other.edit("live/dev/env.yaml", "vpc:", "net:");
   expect((await other.run(["unlock", ID])).stdout).toMatch(/terraform_data\.first[\s\S]*--acknowledge/);
   expect(await other.json(APPLY)).toMatchObject({ exit_code: 1, codes: ["tool-killed"] });
   expect(trial.created()).toEqual(["first"]);

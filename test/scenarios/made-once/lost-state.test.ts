@@ -1,5 +1,6 @@
 import { cpSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { execa } from "execa";
 import { expect, test } from "vitest";
 import { project } from "../../support/cli.ts";
 import { labEnv, tempDir } from "../../support/lab.ts";
@@ -171,4 +172,19 @@ test("a destroyed encrypted stack is no orphan once it has left the files, and b
   await shop.ok("destroy dev/vault --yes");
   remove(shop, "live/dev/vault.yaml");
   expect(await shop.ok("destroy dev/net --yes")).toMatchObject({ orphans: [], statuses: { "dev/net": "destroyed" } });
+});
+
+test("a module that the bare tool has applied is refused, and an empty backend block is no evidence", async () => {
+  const shop = shopWith({ "modules/net/backend.tf": 'terraform {\n  backend "s3" {}\n}\n' });
+  expect(await verdict(shop)).toBe("new");
+  shop.write({ "modules/net/backend.tf": 'terraform {\n  backend "local" { path = "../../elsewhere.tfstate" }\n}\n' });
+  await execa("sh", ["-c", "tofu init && tofu apply -auto-approve"], {
+    cwd: join(shop.root, "modules/net"),
+    env: shop.env,
+    extendEnv: false,
+  });
+  expect((await shop.json("apply --yes")).diagnostics).toMatchObject([
+    { code: "state-elsewhere", file: "modules/net/backend.tf", hint: expect.stringContaining("--allow-new dev/net") },
+  ]);
+  expect(shop.made()).toBe(1);
 });
