@@ -159,18 +159,21 @@ test("the state folder of release 0.1 is protected by the first command, and Ans
 });
 
 test("a destroyed encrypted stack is no orphan once it has left the files, and blocks no destroy", async () => {
-  const shop = shopWith({
-    "live/dev/vault.yaml": `stacks:
-  vault: {source: modules/net, depends_on: [net], tofu: {encryption: {passphrase: "a passphrase of some length"}}}
-`,
-  });
+  const shop = shopWith({ "live/dev/vault.yaml": "stacks:\n  vault: {source: modules/net, depends_on: [net]}\n" });
+  const path = STATE.replace("net", "vault");
+  /** An orphan has no key, so this envelope is all that it sees of encrypted state. */
+  const seal = (change: number) => {
+    const { lineage, serial } = JSON.parse(shop.read(path));
+    shop.write({ [path]: JSON.stringify({ lineage, serial: serial + change, encrypted_data: "c2VhbGVk" }) });
+  };
   await shop.ok("apply --yes");
-  const settings = shop.read("live/dev/vault.yaml");
-  remove(shop, "live/dev/vault.yaml");
-  expect((await shop.json("destroy dev/net --yes")).codes).toContain("has-dependents");
-  shop.write({ "live/dev/vault.yaml": settings });
   await shop.ok("destroy dev/vault --yes");
   remove(shop, "live/dev/vault.yaml");
+
+  // State that has moved on since the destroy may hold anything.
+  seal(1);
+  expect((await shop.json("destroy dev/net --yes")).codes).toContain("has-dependents");
+  seal(-1);
   expect(await shop.ok("destroy dev/net --yes")).toMatchObject({ orphans: [], statuses: { "dev/net": "destroyed" } });
 });
 
