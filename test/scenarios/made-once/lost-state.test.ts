@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { expect, test } from "vitest";
 import { project } from "../../support/cli.ts";
 import { labEnv, tempDir } from "../../support/lab.ts";
-import { APPLY, ID, ordeal, STATE_KEY } from "../../support/ordeal.ts";
+import { APPLY, followHints, ID, ordeal, STATE_KEY } from "../../support/ordeal.ts";
 import { asFirstRelease, shopWith, verdict } from "./support.ts";
 
 const STATE = "stackctl.state/shop/dev/net/terraform.tfstate";
@@ -177,7 +177,7 @@ test("a destroyed encrypted stack is no orphan once it has left the files, and b
   expect(await shop.ok("destroy dev/net --yes")).toMatchObject({ orphans: [], statuses: { "dev/net": "destroyed" } });
 });
 
-test("a module that the bare tool has applied is refused, and an empty backend block is no evidence", async () => {
+test("a module that the bare tool has applied is refused until its state is copied, and an empty backend block is no evidence", async () => {
   const shop = shopWith({ "modules/net/backend.tf": 'terraform {\n  backend "s3" {}\n}\n' });
   expect(await verdict(shop)).toBe("new");
   shop.write({ "modules/net/backend.tf": 'terraform {\n  backend "local" { path = "../../elsewhere.tfstate" }\n}\n' });
@@ -186,8 +186,8 @@ test("a module that the bare tool has applied is refused, and an empty backend b
     env: shop.env,
     extendEnv: false,
   });
-  expect((await shop.json("apply --yes")).diagnostics).toMatchObject([
-    { code: "state-elsewhere", file: "modules/net/backend.tf", hint: expect.stringContaining("--allow-new dev/net") },
-  ]);
-  expect(shop.made()).toBe(1);
+  const refused = await shop.json("apply --yes");
+  expect(refused).toMatchObject({ exit_code: 1, codes: ["state-elsewhere"] });
+  await followHints(shop, refused.diagnostics);
+  expect([(await shop.ok("apply --yes")).statuses, shop.made()]).toEqual([{ "dev/net": "unchanged" }, 1]);
 });
