@@ -103,12 +103,14 @@ export class Search {
     await this.#name(found, [...paths.filter((one) => this.#exists(one)), ...roles]);
   }
 
-  #basesOf(file: string, { from, writes }: Reference): readonly string[] {
+  #basesOf(file: string, { path, from, writes }: Reference): readonly string[] {
     const role = dirname(dirname(file));
     if (from === "role_path") return [role];
     // An imported playbook has a `playbook_dir` of its own.
     if (from === "playbook_dir") return [...this.playbookDirs, dirname(file)];
-    return writes ? this.playbookDirs : [...this.playbookDirs, dirname(file)];
+    // A shared file may lie beside unrelated folders, whose names are ordinary words such as `docs` or `test`.
+    const isNear = contains(this.module.dir, file) || path.includes("/") || statOf(join(dirname(file), path))?.isFile();
+    return writes || !isNear ? this.playbookDirs : [...this.playbookDirs, dirname(file)];
   }
 
   async #name(found: Set<string>, paths: readonly string[]): Promise<void> {

@@ -1,11 +1,13 @@
 import { failure } from "../../core/diagnostics.ts";
 import { parseJson, toPlain } from "../../core/json.ts";
+import { shownAddress } from "../../host/sources/address.ts";
 import type { Driver, DriverHost } from "../adapter.ts";
 import { ownStateDriver } from "../own-state.ts";
 import { keepKubeconfigChanges, selectContext } from "./kubeconfig.ts";
 import { textAt } from "./objects.ts";
 import { inputsNamed } from "./placeholders.ts";
 import { runKubectl } from "./program.ts";
+import { commitsOf } from "./remote-bases.ts";
 import { KubectlSession } from "./session.ts";
 import { settingsSchema } from "./settings.ts";
 import { readSource, templatesOf } from "./source.ts";
@@ -22,6 +24,12 @@ export function kubectlDriver(host: DriverHost): Driver {
     async files(module) {
       const { files, folders, named } = await readSource(module, host.projectRoot);
       return { source: files, settings: [], folders, named };
+    },
+
+    async revisions(module, stack) {
+      const { remoteBases } = await readSource(module, host.projectRoot);
+      const commits = remoteBases.length > 0 ? await commitsOf(remoteBases, host, await stack.env()) : [];
+      return Object.fromEntries(commits.map(({ address, commit }) => [shownAddress(address), commit]));
     },
 
     async hookEnv(place) {

@@ -12,8 +12,9 @@ import { addressOf, stubOf, textAt, valueAt } from "./objects.ts";
 import { inStages } from "./order.ts";
 import { planOutputs, resolveObject, type Tap, tapsOf } from "./outputs.ts";
 import { otherStacks } from "./ownership.ts";
+import { withBlockers } from "./refusals.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
-import { content, heldBy, placeManifests, planSteps, type Step, withBlockers } from "./steps.ts";
+import { content, heldBy, placeManifests, planSteps, type Step } from "./steps.ts";
 import type { Watched } from "./wait.ts";
 
 const LISTED = 3;

@@ -21,6 +21,7 @@ import { connect, keepKubeconfigChanges } from "./kubeconfig.ts";
 import { loadManifests, type Manifest, withoutDuplicates } from "./manifests.ts";
 import { mapAt, typeOf } from "./objects.ts";
 import { planApply, planDestroy, present } from "./plan.ts";
+import { withPinnedBases } from "./remote-bases.ts";
 import { type Settings, settingsSchema } from "./settings.ts";
 import { readSource } from "./source.ts";
 import { UnknownKinds } from "./steps.ts";
@@ -100,7 +101,7 @@ export class KubectlSession implements Session {
   async #manifests(): Promise<Manifest[]> {
     const { job, copy, host } = this;
     const source = await readSource({ ...job.module, dir: copy.dir }, host.projectRoot, (path) => copy.original(path));
-    const manifests = await loadManifests(source, job);
+    const manifests = await loadManifests(await withPinnedBases(source, host, job.env), job);
     // The server's messages quote what it refuses.
     for (const { ref, body } of manifests) this.host.addSecret(typeOf(ref) === "Secret" ? mapAt(body, "data") : body);
     return manifests;

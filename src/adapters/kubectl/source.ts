@@ -7,6 +7,7 @@ import type { Module } from "../adapter.ts";
 import { listFiles } from "../source-files.ts";
 import { INPUT_MARK, parseDocuments, type Template, type YamlDocument } from "./documents.ts";
 import { listAt, textAt, valueAt } from "./objects.ts";
+import { type RemoteBase, remoteBase } from "./remote-bases.ts";
 
 const MAX_FILE_MB = 16;
 const KUSTOMIZATION_NAMES = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -43,6 +44,7 @@ export interface Source {
   readonly files: readonly string[];
   /** The folders of its kustomizations. */
   readonly folders: readonly string[];
+  readonly remoteBases: readonly RemoteBase[];
   /** The files that are applied, or that a kustomization names. */
   readonly named: readonly string[];
   readonly generated: ReadonlyMap<string, Value>;
@@ -88,13 +90,14 @@ export async function readSource(
     const manifests: SourceFile[] = [];
     for (const path of paths) manifests.push(await read(path));
     const named = paths.filter((path) => !generated.has(path));
-    return { kind: "folder", dir, manifests, files: own, folders: [], named, generated };
+    return { kind: "folder", dir, manifests, files: own, folders: [], remoteBases: [], named, generated };
   }
 
   const files = new Set(own);
   const manifests = new Map<string, SourceFile>();
   const folders = new Set<string>();
   const named = new Set<string>();
+  const remoteBases: RemoteBase[] = [];
   const follow = async (path: string, above: readonly string[]): Promise<void> => {
     if (manifests.has(path)) return;
     const file = await read(path);
@@ -115,6 +118,7 @@ export async function readSource(
       const target = resolve(folder, entry);
       const next = isFile(target) ? target : kustomizationIn(target);
       if (next !== undefined) await follow(next, [...above, real]);
+      else remoteBases.push(...[remoteBase(entry) ?? []].flat());
     }
     const plugins = documentsOf(file)
       .flatMap(({ value }) => PLUGIN_LISTS.flatMap((key) => listAt(value, key)))
@@ -132,6 +136,7 @@ export async function readSource(
     manifests: [...manifests.values()],
     files: [...files].sort(),
     folders: [...folders],
+    remoteBases,
     named: [...named],
     generated,
   };

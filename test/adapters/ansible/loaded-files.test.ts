@@ -50,7 +50,8 @@ test("the source takes in roles by their dependencies and by the config, and lea
       ...Object.fromEntries(own.map((name) => [name, ""])),
       "ansible.cfg":
         "[defaults]\nroles_path = modules:vendor\ninventory = hosts/all.ini\nvault_password_file = modules/web/.vault_pass\n",
-      "hosts/all.ini": "",
+      "hosts/all.ini": "web tier=prod",
+      "hosts/prod/hosts.ini": "",
       "hosts/group_vars/all": "",
       "modules/web/site.yml": "- roles: [sibling, ../../roles/app]",
       "modules/sibling/tasks/main.yml": "",
