@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { lstatSync, mkdirSync, readlinkSync, renameSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
-import { dirname, join, relative, sep } from "node:path";
+import { dirname, extname, join, relative, sep } from "node:path";
 import type { CopiedTree, Written } from "./copied-tree.ts";
 import { copyWithTimes, type FileVersion, inPlace, lstatOf } from "./file-store.ts";
 import { INSTALLED_PACKAGES } from "./footprint.ts";
@@ -177,7 +177,7 @@ export class Delivery {
     if (version === undefined) rmSync(path, { force: true });
     else {
       mkdirSync(dirname(path), { recursive: true });
-      const draft = join(dirname(path), `.stackctl-${randomUUID()}`);
+      const draft = join(dirname(path), `.stackctl-${randomUUID()}${extname(path)}`);
       try {
         copyWithTimes(version.stored(), draft);
         renameSync(draft, path);

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import {
   type BigIntStats,
   constants,
@@ -58,8 +59,13 @@ function versionOf(stats: BigIntStats, stored: () => string): FileVersion {
 /** Archives hold the times of their files, and `make` compares them. */
 export function copyWithTimes(from: string, to: string): void {
   copyFileSync(from, to, constants.COPYFILE_FICLONE);
-  const { atimeMs, mtimeMs } = lstatSync(from);
-  utimesSync(to, atimeMs / 1000, mtimeMs / 1000);
+  const { atimeNs, mtimeNs } = lstatSync(from, { bigint: true });
+  // Node cuts a time down to microseconds, and half of one more keeps rounding from taking the one before.
+  const seconds = (nanoseconds: bigint): number => (Number(nanoseconds / 1000n) + 0.5) / 1e6;
+  utimesSync(to, seconds(atimeNs), seconds(mtimeNs));
+  // The most used Lambda module stamps its zip in steps of 100 ns, and builds it again unless it reads that time back.
+  const stamped = mtimeNs % 1000n !== 0n && mtimeNs % 100n === 0n && [from, to].some((path) => path.endsWith(".zip"));
+  if (stamped) spawnSync("touch", ["-r", from, to]);
 }
 
 const ATTEMPTS = 3;

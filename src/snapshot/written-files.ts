@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
-import { basename, isAbsolute, join, relative, resolve } from "node:path";
+import { basename, extname, isAbsolute, join, relative, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { kept } from "../core/once.ts";
@@ -92,7 +92,7 @@ export class WrittenFiles {
   /** Files of one content differ in mode and time, so each path has its own. */
   storedAt({ id, path }: Owned, hash: string): string {
     const name = isAbsolute(path) ? relative(this.root, path) : path;
-    return join(this.#folderOf(id), `${sha256(name).slice(0, 12)}-${hash}`);
+    return join(this.#folderOf(id), `${sha256(name).slice(0, 12)}-${hash}${extname(name).slice(0, 16)}`);
   }
 
   /** Stores a content, for an entry to name. */
