@@ -1,12 +1,14 @@
 import { fromPlain } from "../core/json.ts";
 import { Masker } from "../core/masker.ts";
+import { once } from "../core/once.ts";
 import { hasUnknown, mapLeaves, Secret, type Value } from "../core/values.ts";
-import { digestMatches, digestValue } from "../host/hashing.ts";
+import { digestMatches, digestValue, newSalt } from "../host/hashing.ts";
 import type { SourceDigests } from "../state/digests.ts";
 import type { Receipt } from "../state/receipt.ts";
+import { sharedSalt } from "../state/salt.ts";
 import { hooksChangedSince, sourceChangedSince } from "./first-release.ts";
 import type { Resolved } from "./resolve.ts";
-import { digestFiles, Source, saltScope } from "./source-digest.ts";
+import { digestFiles, Source } from "./source-digest.ts";
 import type { Stack } from "./stack.ts";
 import { APPLY_HOOKS } from "./stack-files.ts";
 
@@ -14,6 +16,12 @@ export { stackFiles } from "./stack-files.ts";
 
 /** The source that each receipt's digests were opened with. */
 const planned = new WeakMap<SourceDigests, Source>();
+
+const approvalSalt = once(async () => newSalt());
+
+function receiptSalt({ state }: Stack): () => Promise<string> {
+  return async () => sharedSalt(await state.ledger());
+}
 
 /** The same for every stack and checkout that runs the same code. */
 export async function sourceDigest(stack: Stack): Promise<string> {
@@ -39,7 +47,7 @@ export async function ranThisSource(stack: Stack, receipt: Receipt): Promise<boo
 
 /** What an approval keeps of a stack's files. */
 export async function approvalDigests(stack: Stack): Promise<SourceDigests> {
-  return { ...(await (await Source.of(stack)).stored()), checks: await checksDigest(stack) };
+  return { ...(await (await Source.of(stack)).stored(approvalSalt)), checks: await checksDigest(stack) };
 }
 
 /** Whether the scripts of a stack's hooks, and its policy, are those that were approved. */
@@ -61,7 +69,10 @@ async function checksDigest(stack: Stack): Promise<string> {
 export async function digestsOf(stack: Stack, resolved: Resolved): Promise<Receipt["digests"]> {
   const source = await Source.of(stack);
   const inputs = stack.workspace.masker.conceal(await allInputs(stack, resolved, "current"));
-  const digests = { ...(await source.stored()), inputs: await digestValue(inputs, await saltScope(stack)) };
+  const digests = {
+    ...(await source.stored(receiptSalt(stack))),
+    inputs: await digestValue(inputs, receiptSalt(stack)),
+  };
   planned.set(digests, source);
   return digests;
 }
@@ -69,9 +80,9 @@ export async function digestsOf(stack: Stack, resolved: Resolved): Promise<Recei
 /** The digests that it closes with, once the apply and its hooks have written their files. */
 export async function digestsAfter(stack: Stack, before: Receipt["digests"]): Promise<Receipt["digests"]> {
   const now = await Source.of(stack);
-  const { with_written } = await (planned.get(before) ?? now).withWritten(now).stored();
+  const { with_written } = await (planned.get(before) ?? now).withWritten(now).stored(receiptSalt(stack));
   const files = await receivedFiles(stack, now);
-  const received = files ? await digestValue(new Secret(files), await saltScope(stack)) : undefined;
+  const received = files ? await digestValue(new Secret(files), receiptSalt(stack)) : undefined;
   return { ...before, with_written, received };
 }
 

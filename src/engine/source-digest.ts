@@ -12,7 +12,6 @@ type Reading = "source" | "beforeRuns" | "asItStands";
 /** A stack's source at one moment, from which each of its digests can be had. */
 export class Source {
   private constructor(
-    private readonly stack: Stack,
     readonly files: readonly Content[],
     private readonly base: (path: string) => string,
     private readonly revisions: readonly string[],
@@ -23,7 +22,6 @@ export class Source {
     const [files, revisions] = await Promise.all([stack.files.contents(listed.source), stack.revisions()]);
     const lines = Object.entries(revisions).map(([address, revision]) => `\0${address}\0${revision}`);
     return new Source(
-      stack,
       files.filter(({ ignored }) => !ignored),
       await baseOf(stack),
       lines,
@@ -34,7 +32,7 @@ export class Source {
   static async ofFirstRelease(stack: Stack): Promise<Source> {
     const { listed } = await stack.files.current();
     const files = await stack.files.contents((listed.firstRelease ?? listed).source);
-    return new Source(stack, files, await baseOf(stack), []);
+    return new Source(files, await baseOf(stack), []);
   }
 
   /** The same for every stack and checkout that runs the same code. */
@@ -56,13 +54,12 @@ export class Source {
     const written = later.files.filter(({ source, asItStands }) => source !== asItStands);
     const files = new Map(this.files.map((file) => [file.path, file]));
     for (const file of written) files.set(file.path, { ...file, source: files.get(file.path)?.source });
-    return new Source(this.stack, [...files.values()], this.base, this.revisions);
+    return new Source([...files.values()], this.base, this.revisions);
   }
 
-  async stored(): Promise<SourceDigests> {
+  async stored(salt: () => Promise<string>): Promise<SourceDigests> {
     const [source, whole] = [this.digest(), this.digest("asItStands")];
-    const withWritten =
-      whole === source ? undefined : await digestValue(new Secret(whole), await saltScope(this.stack));
+    const withWritten = whole === source ? undefined : await digestValue(new Secret(whole), salt);
     return { scheme: SCHEME, source, with_written: withWritten };
   }
 
@@ -77,12 +74,6 @@ export class Source {
     const whole = this.digest("asItStands");
     return with_written === undefined ? whole === source : digestMatches(new Secret(whole), with_written);
   }
-}
-
-/** Digests that hold secrets share a salt within this, so that equal secrets cost one slow hash. */
-export async function saltScope({ workspace, environment }: Stack): Promise<string> {
-  const { backend } = await environment.state();
-  return `${workspace.project.name} ${backend.kind === "s3" ? backend.bucket : ""}`;
 }
 
 export function digestFiles(

@@ -40,13 +40,13 @@ export function slowDigest(text: string, salt: string): Promise<string> {
  * key of a fast hash of the whole. So a guess must be right about every secret, and costs a slow hash, while values
  * that hold the same secrets share one slow hash however else they differ.
  *
- * That sharing needs one salt for all digests of a `scope`, such as a project in its bucket. A nonce keeps equal
+ * That sharing needs one salt for many digests. It is asked for only where there is a secret. A nonce keeps equal
  * values from having equal digests.
  */
-export async function digestValue(value: Value, scope: string): Promise<string> {
+export async function digestValue(value: Value, salt: () => Promise<string>): Promise<string> {
   const places = placesOf(value, (leaf) => leaf instanceof Secret);
   if (places.length === 0) return `sha256:${sha256(canonical(value))}`;
-  return keyedDigest(value, sha256(scope).slice(0, 32), newSalt(), places.join());
+  return keyedDigest(value, await salt(), newSalt(), places.join());
 }
 
 /** Whether a digest is of this value, whichever of its leaves are marked secret now. It also reads release 0.1's. */

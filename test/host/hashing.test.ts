@@ -17,14 +17,14 @@ const inputs = (name: string, password: string, pin = "1234") => ({
 
 test("hundreds of digests that hold the same secrets cost one slow hash, and are all different", async () => {
   const values = Array.from({ length: 300 }, (_, index) => inputs(`stack-${index % 150}`, "hunter2"));
-  const digests = await Promise.all(values.map((value) => digestValue(value, "shop")));
+  const digests = await Promise.all(values.map((value) => digestValue(value, async () => "shop")));
   expect(new Set(digests).size).toBe(300);
   for (const [index, value] of values.entries()) expect(await digestMatches(value, digests[index] ?? "")).toBe(true);
   expect(scrypt).toHaveBeenCalledTimes(1);
 });
 
 test("each guess at any secret costs a slow hash, even for someone who knows the other secrets", async () => {
-  const digest = await digestValue(inputs("a", "known"), "guesses");
+  const digest = await digestValue(inputs("a", "known"), async () => "guesses");
   for (const pin of ["0000", "0001", "0002"])
     expect(await digestMatches(inputs("a", "known", pin), digest)).toBe(false);
   expect(scrypt).toHaveBeenCalledTimes(4);
@@ -32,12 +32,12 @@ test("each guess at any secret costs a slow hash, even for someone who knows the
 });
 
 test("a digest tells any change of a value, and no change of its marks", async () => {
-  const digest = await digestValue(inputs("a", "one"), "marks");
+  const digest = await digestValue(inputs("a", "one"), async () => "marks");
   expect(await digestMatches(reveal(inputs("a", "one")), digest)).toBe(true);
   expect(await digestMatches(new Secret(reveal(inputs("a", "one"))), digest)).toBe(true);
   expect(await digestMatches(inputs("b", "one"), digest)).toBe(false);
   expect(await digestMatches(inputs("a", "1234", "one"), digest)).toBe(false);
-  expect(await digestValue({ name: "a" }, "marks")).toBe(`sha256:${sha256(canonical({ name: "a" }))}`);
+  expect(await digestValue({ name: "a" }, async () => "marks")).toBe(`sha256:${sha256(canonical({ name: "a" }))}`);
 });
 
 test("a digest of release 0.1 still verifies", async () => {

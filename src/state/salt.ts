@@ -1,0 +1,29 @@
+import { kept } from "../core/once.ts";
+import { newSalt } from "../host/hashing.ts";
+import type { Ledger } from "./ledger.ts";
+import type { StateStore } from "./store.ts";
+
+const salts = new WeakMap<StateStore, Map<string, Promise<string>>>();
+
+/**
+ * The random salt of a project's receipts, made by the first apply that has a secret. Each digest carries its salt, so
+ * losing this object only costs time: receipts with the same secrets then no longer share one slow hash.
+ */
+export function sharedSalt({ store, project }: Ledger): Promise<string> {
+  const key = `${project}/_stackctl/salt.json`;
+  const read = async (): Promise<string | undefined> =>
+    /"salt":"([0-9a-f]{32})"/.exec(String(await store.read(key)))?.[1];
+  const make = async (): Promise<string> => {
+    const salt = newSalt();
+    const first = await store.write(key, JSON.stringify({ version: 1, salt }), { ifAbsent: true });
+    return first ? salt : ((await read()) ?? salt);
+  };
+  const known = salts.get(store) ?? new Map<string, Promise<string>>();
+  salts.set(store, known);
+  // No apply should fail for want of it.
+  return kept(known, key, () =>
+    read()
+      .then((salt) => salt ?? make())
+      .catch(newSalt),
+  );
+}
