@@ -65,6 +65,14 @@ export interface Checkpoint {
   readonly outputs: Properties;
 }
 
+/** A checkpoint's JSON. Pulumi reads names in any case, and after an import 3.125 writes `Stack` and `Latest`. */
+export function parseStored<T>(text: string): T {
+  const json = JSON.parse(text);
+  if (typeof json?.checkpoint !== "object" || json.checkpoint === null) return json;
+  const entries = Object.entries(json.checkpoint).map(([name, value]) => [name.toLowerCase(), value]);
+  return { ...json, checkpoint: Object.fromEntries(entries) };
+}
+
 export function parseCheckpoint(bytes: Buffer, where: string): Checkpoint {
   const damaged = (cause: string): Error =>
     failure("bad-state", `${where} is not a Pulumi checkpoint: ${cause}`, {
@@ -74,7 +82,7 @@ export function parseCheckpoint(bytes: Buffer, where: string): Checkpoint {
   let json: { version?: unknown } | null;
   try {
     text = new TextDecoder().decode(bytes[0] === 0x1f ? gunzipSync(bytes) : bytes);
-    json = JSON.parse(text);
+    json = parseStored(text);
   } catch {
     throw damaged("it is not JSON");
   }
@@ -123,7 +131,7 @@ export function renameCheckpoint(text: string, from: StackName, to: StackName): 
     const isUrn = typeof data === "string" && data.startsWith(prefix(from));
     return isUrn ? prefix(to) + data.slice(prefix(from).length) : data;
   };
-  const renamed = renameUrns(JSON.parse(text)) as { checkpoint: { stack: string } };
+  const renamed = renameUrns(parseStored(text)) as { checkpoint: { stack: string } };
   renamed.checkpoint.stack = qualifiedName(to);
   return `${JSON.stringify(renamed, undefined, 4)}\n`;
 }

@@ -4,6 +4,7 @@ import { sharedFiles } from "../../host/aws/caller.ts";
 import { readIfThere } from "../../host/files.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Env } from "../../host/runner.ts";
+import { shellWord } from "../push-hint.ts";
 
 const FROM_CONTAINER = /^credential_source\s*=\s*EcsContainer\b/gm;
 const PROFILE = "stackctl-container";
@@ -18,7 +19,7 @@ export async function containerRoleEnv(env: Env, privateDir: string): Promise<En
   const rerouted = own.replace(FROM_CONTAINER, `source_profile = ${PROFILE}`);
   if (rerouted === own) return {};
   const words = [process.execPath, packageFile("assets/pulumi/container-credentials.mjs")];
-  const command = words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
+  const command = words.map(shellWord).join(" ");
   const file = join(privateDir, "aws-config-pulumi");
   await writeFile(file, `${rerouted}\n[profile ${PROFILE}]\ncredential_process = env -u NODE_OPTIONS ${command}\n`, {
     mode: 0o600,

@@ -4,7 +4,7 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import { failure } from "../../core/diagnostics.ts";
 import { field, mapEntries } from "../../core/values.ts";
-import { type Properties, SECRET, type SecretsProvider, SIGNATURE } from "./checkpoint.ts";
+import { type Properties, parseStored, SECRET, type SecretsProvider, SIGNATURE } from "./checkpoint.ts";
 import { decrypt, encrypt } from "./cipher.ts";
 import type { SecretTexts } from "./secret-texts.ts";
 
@@ -68,21 +68,32 @@ export function sealCheckpoint(text: string, secrets: SecretTexts, keys: DataKey
   });
 }
 
-/** The checkpoint as Pulumi wrote it, and the secret inputs that were sealed in it. */
-export function unsealCheckpoint(text: string, keys: DataKeys): { text: string; secrets: string[] } {
-  if (!hasSeals(text)) return { text, secrets: [] };
+export interface Unsealed {
+  /** The checkpoint as Pulumi wrote it. */
+  readonly text: string;
+  /** The secret inputs that were sealed in it. */
+  readonly secrets: readonly string[];
+  /** The sealed texts whose seals can't tell their secrets, because the stack has been given a new key since. */
+  readonly unlisted: readonly string[];
+}
+
+export function unsealCheckpoint(text: string, keys: DataKeys): Unsealed {
+  if (!hasSeals(text)) return { text, secrets: [], unlisted: [] };
   const secrets = new Set<string>();
+  const unlisted = new Set<string>();
   const unsealed = rewrite(text, keys, (resource, key) => {
     const unseal = (secret: Properties): unknown => {
       const seal = sealOf(secret);
       if (seal === undefined) return secret.plaintext === undefined ? secret : encrypted(secret, key());
-      // After a change of the secrets provider, the list is still under the old key.
-      for (const found of JSON.parse(decrypt(key(), seal.secrets) ?? "[]")) secrets.add(found);
-      return mapSecrets(JSON.parse(String(decrypted(secret, key()).plaintext)), unseal);
+      const content: unknown = JSON.parse(String(decrypted(secret, key()).plaintext));
+      const list = decrypt(key(), seal.secrets);
+      if (list !== undefined) for (const found of JSON.parse(list)) secrets.add(found);
+      else if (!isPlain(content)) for (const own of ownTexts(content)) unlisted.add(own);
+      return mapSecrets(content, unseal);
     };
     mapProperties(resource, (data) => mapSecrets(data, unseal));
   });
-  return { text: unsealed, secrets: [...secrets] };
+  return { text: unsealed, secrets: [...secrets], unlisted: [...unlisted] };
 }
 
 /**
@@ -119,7 +130,7 @@ export function withText(body: Buffer, change: (text: string) => string): Buffer
 
 /** Lets `change` alter each resource in place. The key is looked for only when it is needed. */
 function rewrite(text: string, keys: DataKeys, change: (resource: StoredResource, key: () => Buffer) => void): string {
-  const json: { checkpoint?: { latest?: Deployment } } = JSON.parse(text);
+  const json: { checkpoint?: { latest?: Deployment } } = parseStored(text);
   const { secrets_providers, resources, pending_operations } = json.checkpoint?.latest ?? {};
   const key = (): Buffer => {
     const found = keys.get(keyName(secrets_providers));

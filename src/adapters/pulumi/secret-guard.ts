@@ -7,7 +7,7 @@ import type { Place } from "./cli.ts";
 import { canOpen } from "./keys.ts";
 import { type Sealing, sealer } from "./relay/sealing-backend.ts";
 import { type RelayRequest, throughRelay } from "./relay/start.ts";
-import { hasSeals, keyName, unsealCheckpoint } from "./seal.ts";
+import { hasSeals, keyName, type Unsealed, unsealCheckpoint } from "./seal.ts";
 import { SecretTexts, secretTextsIn } from "./secret-texts.ts";
 import type { Encryption } from "./secrets-provider.ts";
 import { checkpointKey, type StoredStack } from "./stored-stack.ts";
@@ -26,10 +26,14 @@ export class SecretGuard {
     const credentials = (canOpen(encryption.provider) ? credentialsAmong(host.env) : [])
       .flatMap((credential) => textOf(credential) ?? [])
       .filter((credential) => plain.some((text) => text.includes(credential)));
+    const current = new SecretTexts([...secretTextsIn(inputs), ...credentials]);
     // State may still hold an input's last value, which a diff would show. One that is now a plain input is no secret.
-    const former = (await unsealed(checkpoint, encryption)).secrets.filter((secret) => !plain.includes(secret));
+    const { secrets, unlisted } = await unsealed(checkpoint, encryption);
+    const former = [...secrets, ...unlisted.filter((text) => !current.reveals(text))].filter(
+      (text) => !plain.includes(text),
+    );
     host.addSecret(new Secret(former));
-    return new SecretGuard(stack, new SecretTexts([...secretTextsIn(inputs), ...credentials, ...former]), encryption);
+    return new SecretGuard(stack, new SecretTexts([...current.all, ...former]), encryption);
   }
 
   private constructor(
@@ -84,12 +88,9 @@ export class SecretGuard {
   }
 }
 
-async function unsealed(
-  checkpoint: Checkpoint | undefined,
-  encryption: Encryption,
-): Promise<ReturnType<typeof unsealCheckpoint>> {
+async function unsealed(checkpoint: Checkpoint | undefined, encryption: Encryption): Promise<Unsealed> {
   const { text = "", provider } = checkpoint ?? {};
-  if (!hasSeals(text)) return { text, secrets: [] };
+  if (!hasSeals(text)) return { text, secrets: [], unlisted: [] };
   return unsealCheckpoint(text, new Map([[keyName(provider), await encryption.key(provider)]]));
 }
 

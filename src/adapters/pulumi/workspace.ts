@@ -14,7 +14,7 @@ import type { ResourceState, Step } from "./events.ts";
 import { canOpen, type Keys } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
-import { pipenvEnv, poetryEnv } from "./python-environment.ts";
+import { pipenvEnv, pythonEnv } from "./python-environment.ts";
 import { withoutSecrets } from "./seal.ts";
 import { SecretGuard } from "./secret-guard.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
@@ -158,6 +158,7 @@ export class Workspace {
 
   readonly #pythonEnv = once(async (): Promise<Env> => {
     if (!this.#isLocal) return {};
-    return { ...this.envFor([]), ...(await poetryEnv(this.project, this.#ownFolder, this.job)) };
+    const folders = { copy: programFolder(this.project), own: this.#ownFolder };
+    return { ...this.envFor([]), ...(await pythonEnv(this.project, folders, this.job)) };
   });
 }

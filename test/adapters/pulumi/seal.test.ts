@@ -68,6 +68,12 @@ test("seals remember their secrets, come back after Pulumi drops them, and leave
   expect(redact(outputs)).toEqual({ url: "(secret)", by: { [PASSWORD]: "x" }, n: Numeral.of(1) });
 });
 
+test("a checkpoint that an import saved, with its names in capitals, is read and sealed like any other", () => {
+  const imported = checkpoint({ PASSWORD }).replace('"latest"', '"Latest"');
+  expect(parseCheckpoint(Buffer.from(imported), "").outputs).toEqual({ PASSWORD });
+  expect(sealCheckpoint(imported, texts, keys)).not.toContain(PASSWORD);
+});
+
 test("a short secret counts only as a whole value, and a connection string's password by itself", () => {
   const inputs = [new Secret("ab"), new Secret({ count: Numeral.of(3), url: "pg://me:hunter2@db" }), "plain"];
   const { reveals } = new SecretTexts(secretTextsIn(inputs));

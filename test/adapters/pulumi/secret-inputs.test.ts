@@ -89,8 +89,17 @@ test("state that holds a secret in clear is sealed with no change, and stays sea
   expect(filesHolding(state, "-marker")).toEqual([]);
   expect((await bare("stack", "output", "url", "--show-secrets")).stdout).toBe("pg://first-marker@one");
 
-  const refreshed = await cli.run("exec dev/app -- pulumi refresh --yes --skip-preview");
-  expect(refreshed.exitCode, refreshed.all).toBe(0);
+  // This saves the state as an import does, under another key.
+  const rekeyed = await cli.run([
+    "exec",
+    "dev/app",
+    "--",
+    "sh",
+    "-c",
+    "echo new | pulumi stack change-secrets-provider passphrase",
+  ]);
+  cli.env.PULUMI_CONFIG_PASSPHRASE = "new";
+  expect(rekeyed.exitCode, rekeyed.all).toBe(0);
   expect(resourceChanges((await cli.ok("plan dev")).stack("dev/app"))).toEqual([]);
 
   const rotated = await cli.run("apply dev --yes", { env: { WORD: "second-marker" } });

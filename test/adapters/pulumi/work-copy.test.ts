@@ -1,5 +1,6 @@
 import { readFileSync, realpathSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { execaSync } from "execa";
 import { expect, test } from "vitest";
 import { unseenArguments } from "../../../src/adapters/pulumi/arguments.ts";
 import { pulumi } from "../../../src/adapters/pulumi/index.ts";
@@ -91,6 +92,7 @@ test("packages are installed in the user's own folder, and Poetry and pipenv are
     "module/Pulumi.yaml": "name: app\nruntime: {name: python, options: {toolchain: poetry, virtualenv: env}}\n",
     "module/env/pyvenv.cfg": "home = /usr/bin\n",
     ".venv/pyvenv.cfg": "home = /usr/bin\n",
+    "module/poetry.lock": "",
     Pipfile: "",
   };
   const rig = await adapterRig(pulumi, files, { env: labEnv({ PATH: bin + delimiter + labEnv().PATH }) });
@@ -100,6 +102,8 @@ test("packages are installed in the user's own folder, and Poetry and pipenv are
 
   const { cwd, env } = await placeOf("pipenv run pulumi preview");
   expect(env).toMatchObject({ VIRTUAL_ENV: `/environments${module}`, PIPENV_PIPFILE: join(rig.root, "Pipfile") });
+  const ranIn = (command: string) => execaSync("poetry", [command], { cwd, env, extendEnv: false }).stdout;
+  expect([ranIn("install"), ranIn("run")]).toEqual([`/environments${module}`, `/environments${cwd}`]);
   for (const name of ["env", "../.venv"]) expect(realpathSync(join(cwd, name))).toBe(join(module, name));
 
   expect((await placeOf("pulumi install")).cwd).toBe(module);
