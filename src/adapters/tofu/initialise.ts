@@ -77,7 +77,11 @@ export class Initialiser {
 
   async ensure(target: Staged): Promise<void> {
     const { dir, program, privateDir } = target;
-    const modules = await this.remote.resolve(target.code, program.path, program.env);
+    const modules = await this.remote.resolve(target.code, program.path, program.env).catch((thrown: unknown) => {
+      // A user's own command goes on after this, with the user's lock file.
+      placeLock(dir, target.lock);
+      throw thrown;
+    });
     // What only the tool can tell of a source may have moved, so no earlier run's result will do.
     const print = fingerprint(target, modules.uncertain ? this.#thisRun : modules.revisions);
     if (readIfThere(join(dir, STAMP))?.toString() !== print) {
