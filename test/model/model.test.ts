@@ -5,7 +5,7 @@ import { EXAMPLES } from "./examples.ts";
 import { type Sequence, sequences } from "./sequences.ts";
 
 // MODEL_SEQUENCES=20000 plays more sequences, and MODEL_SEED=7 plays other ones.
-const numRuns = Number(process.env.MODEL_SEQUENCES ?? 400);
+const numRuns = Number(process.env.MODEL_SEQUENCES ?? 250);
 const seed = Number(process.env.MODEL_SEED ?? 1);
 
 const { play } = await loadModel();

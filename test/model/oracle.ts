@@ -85,6 +85,8 @@ export class Oracle {
     const { facts, mishap } = this.world.process;
     const retried = stack.features.retry && mishap?.kind === "the tool is throttled";
     if (!retried && facts.some(({ kind, label }) => kind === "struck" && label === stack.label)) return true;
+    // Hooks run in the repository itself, so they are rightly stopped once that has changed under the run.
+    if (this.world.project !== project && (stack.features.before_apply ?? stack.features.after_apply)) return true;
     if (name !== "apply" || stack.env === "dev" || project.prod !== "gated") return false;
     const namesake = stacksOf(project).find(({ role }) => role === stack.role)!;
     if (this.#isInDoubt(namesake) || statuses[namesake.id] === "failed") return true;

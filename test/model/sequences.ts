@@ -70,7 +70,6 @@ const maybe = <T>(percent: number, arbitrary: fc.Arbitrary<T>): fc.Arbitrary<T |
 const role = fc.constantFrom(...ROLES);
 const env = fc.constantFrom<EnvName>("dev", "prod");
 const flag = maybe(30, fc.constant(true));
-const scope = { env: maybe(30, env), stack: maybe(20, role) };
 const atWrite = fc
   .tuple(fc.constantFrom("stackctl is killed", "the bucket fails"), fc.integer({ min: 1, max: 12 }))
   .map(([what, write]): Mishap => `${what} at write ${write}`);
@@ -81,6 +80,9 @@ const step = (name: Step["do"], fields: Record<string, fc.Arbitrary<unknown>> = 
 
 /** Sequences whose stacks mostly have one feature, and whose edits mostly change it. Faults need several steps to meet. */
 function sequencesAbout(focus: Feature): fc.Arbitrary<Sequence> {
+  // The gate judges these two, and has something to refuse only where prod is applied without dev.
+  const promoted = focus === "code" || focus === "image";
+  const scope = { env: promoted ? maybe(60, fc.constant("prod")) : maybe(30, env), stack: maybe(20, role) };
   const names = Object.keys(FEATURES) as Feature[];
   const form = (feature: Feature) => fc.constantFrom<string>(...FEATURES[feature]);
   const features = fc.record(
@@ -132,7 +134,7 @@ function sequencesAbout(focus: Feature): fc.Arbitrary<Sequence> {
   return fc
     .record({
       stacks: fc.tuple(features, maybe(65, features), maybe(15, features)),
-      prod: maybe(20, fc.constantFrom("gated", "open")),
+      prod: promoted ? maybe(80, fc.constant("gated")) : maybe(20, fc.constantFrom("gated", "open")),
       first: maybe(50, step("apply", trouble)),
       rounds: fc.array(round, { minLength: 1, maxLength: 3 }),
     })
