@@ -27,6 +27,14 @@ function rig() {
   return { dir, interrupt, kill, masker, lines, logFile, runner, shell, printed };
 }
 
+test("vital output still arrives, through its filter, when the log stops taking writes", async () => {
+  const { shell, lines } = rig();
+  const filter = { push: (text: string) => text.replace("hidden\n", ""), end: () => "end\n" };
+  const script = "rm stack.log; ln -s missing/folder stack.log; echo hidden; echo shown; exit 3";
+  expect(await shell(script, { filter, vitalBytes: 1024 })).toMatchObject({ exitCode: 3, tail: "shown\nend\n" });
+  expect(lines).toEqual(["shown", "end"]);
+});
+
 test("a secret split across two writes reaches neither the log nor the screen, nor any other file", async () => {
   const { dir, masker, shell, lines, logFile } = rig();
   masker.add(new Secret("open-sesame"));

@@ -139,8 +139,10 @@ cd "$(git rev-parse --show-toplevel)" && git ls-files site/index.html
       }
       resource "terraform_data" "publish" {
         triggers_replace = local.pages
+        depends_on       = [module.package]
         provisioner "local-exec" {
           command = <<-END
+            node -p "process.argv.slice(1).map((file) => fs.statSync(file, {bigint: true}).mtimeNs).join()" builds/*.pack > ../../out/built.txt
             find ../../site -type f | sort > ../../out/pages.txt
             \${path.module}/../../scripts/describe.sh > ../../out/git.txt
             \${local_file.script.filename} > ../../out/greeting.txt
@@ -170,7 +172,11 @@ cd "$(git rev-parse --show-toplevel)" && git ls-files site/index.html
         source_path = "\${path.module}/../../functions/hello"
       }`,
     // As modules that package functions do: a plan file and a package under builds/, named by a hash of the source.
-    "modules/package/build.sh": '#!/bin/sh\ncd "$(cat "$1")" && find -L . -type f | sort | xargs cat > "$PACKAGE"\n',
+    // The package's exact time of change is what tells their next plan that it need not be built again.
+    "modules/package/build.sh": `#!/bin/sh
+cd "$(cat "$1")" && find -L . -type f | sort | xargs cat > "$PACKAGE"
+touch -d 2024-01-02T03:04:05.1234567Z "$PACKAGE"
+`,
     "modules/package/main.tf": `
       variable "source_path" {}
       variable "artifacts_dir" { default = "builds" }

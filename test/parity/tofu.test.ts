@@ -84,6 +84,7 @@ describe.each(["tofu", "terraform"])("stackctl does what bare %s does", (binary)
     expect(ours.read("out/pages.txt")).toBe(
       "../../site/about/index.html\n../../site/index.html\n../../site/new.html\n",
     );
+    expect(ours.read("out/built.txt")).toBe("1704164645123456700,1704164645123456700\n");
     expect(ours.read("out/git.txt")).toBe("v2\nsecond\nmodules/app/\nmain\nsite/index.html\n");
     expect([ours.exists("out/kubeconfig"), ours.read("out/farewell.txt")]).toEqual([false, "bye\n"]);
   });
