@@ -29,9 +29,10 @@ const LEFT_BY_TOOLS = ADAPTERS.flatMap(({ unsavedStateFile }) => unsavedStateFil
 export function collectUnsaved(workspace: Workspace, id: string): string[] {
   const work = workspace.data.peek("work");
   const target = rescueFile({ id, workspace });
+  const name = id.replaceAll("/", ".");
   const paths = namesIn(work)
-    .filter((folder) => idOf(folder) === id)
-    .flatMap((folder) => LEFT_BY_TOOLS.map((name) => inLastFolder(join(work, folder), name)));
+    .filter((folder) => folder === name || folder.startsWith(`${name}~`))
+    .flatMap((folder) => LEFT_BY_TOOLS.map((file) => inLastFolder(join(work, folder), file)));
   return paths.flatMap((left) => {
     const state = readIfThere(left);
     if (state === undefined) return [];

@@ -76,14 +76,19 @@ export async function guardRescue(
 }
 
 /** A stack with no state may be one that was renamed after its first apply could not be saved. */
-async function guardFormerNames({ id, environment, state, workspace }: Stack): Promise<void> {
+async function guardFormerNames(stack: Stack): Promise<void> {
+  const { id, environment, state, workspace } = stack;
+  if ((await stack.adapter()).unsavedStateFile === undefined) return;
+  // State that can't be read is another guard's to report.
+  const snapshot = await state.snapshot().catch(() => undefined);
+  if (snapshot === undefined || snapshot.applied) return;
   const ledger = await state.ledger();
   for (const former of formerIds(workspace)) {
     const itsEnvironment = posix.dirname(former);
     const sameName = posix.basename(former) === posix.basename(id);
     const mayBeIt =
       itsEnvironment === environment.name || (sameName && !workspace.project.environments.has(itsEnvironment));
-    if (!mayBeIt || (await state.snapshot()).applied) continue;
+    if (!mayBeIt) continue;
     const receipt = await ledger.receipt(former);
     const [copy] = receipt?.complete ? [] : await rescueCopies(workspace, ledger, former, receipt);
     if (copy === undefined) continue;
