@@ -2,7 +2,8 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere } from "../../host/files.ts";
 import type { BackendBlock } from "./backend.ts";
-import { BACKEND_RECORD, DATA_DIR } from "./initialise.ts";
+import { BACKEND_RECORD } from "./initialise.ts";
+import { DATA_DIR } from "./module-records.ts";
 
 interface BackendRecord {
   readonly backend?: Partial<BackendBlock> & { readonly hash?: number };

@@ -1,7 +1,8 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere } from "../../host/files.ts";
-import { DATA_DIR, LOCK_FILE } from "./initialise.ts";
+import { LOCK_FILE } from "./initialise.ts";
+import { DATA_DIR } from "./module-records.ts";
 import { PREVIEW_MODULE } from "./preview.ts";
 
 const MODULES = "modules";

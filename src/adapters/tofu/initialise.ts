@@ -15,8 +15,6 @@ import { MAY_BREAK_LOCK, PluginCache } from "./plugin-cache.ts";
 import { failed, invoke, type Program } from "./program.ts";
 import type { RemoteModules, Revisions } from "./remote-modules.ts";
 
-export { DATA_DIR, installedModules, recordModule } from "./module-records.ts";
-
 export const LOCK_FILE = ".terraform.lock.hcl";
 export const BACKEND_RECORD = join(DATA_DIR, "terraform.tfstate");
 

@@ -1,8 +1,8 @@
 import { join, relative, resolve } from "node:path";
 import { contains } from "../../host/files.ts";
 import type { Job, WorkCopy } from "../adapter.ts";
-import { DATA_DIR } from "./initialise.ts";
 import type { Places } from "./messages.ts";
+import { DATA_DIR } from "./module-records.ts";
 import { OURS } from "./override.ts";
 import { PREVIEW_MODULE } from "./preview.ts";
 

@@ -130,7 +130,7 @@ export class TofuSession implements Session {
     const PATH = isAbsolute(program.path)
       ? `${dirname(program.path)}${delimiter}${program.env.PATH}`
       : program.env.PATH;
-    const env = { ...program.env, ...(await this.shared.initialiser.pluginCache(program.env)), PATH };
+    const env = { ...program.env, ...this.shared.initialiser.pluginCache(program.env), PATH };
     try {
       return await this.folder.lockFile.keepChanges(() => use({ cwd: dir, env }));
     } finally {

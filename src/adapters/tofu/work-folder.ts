@@ -14,16 +14,10 @@ import { type CodeReader, type Configuration, isJson } from "./code/configuratio
 import { typedFor } from "./code/variables.ts";
 import { dropChecksums, moveDataBack, moveDataOut } from "./data-folder.ts";
 import { refuseTwoKeys, withEncryption } from "./encryption.ts";
-import {
-  BACKEND_RECORD,
-  type Initialiser,
-  installedModules,
-  NEEDS_INIT,
-  recordModule,
-  type Staged,
-} from "./initialise.ts";
+import { BACKEND_RECORD, type Initialiser, NEEDS_INIT, type Staged } from "./initialise.ts";
 import { LockFile } from "./lock-file.ts";
 import { toolErrors } from "./messages.ts";
+import { installedModules, recordModule } from "./module-records.ts";
 import { backendSettings, JSON_OVERRIDE, jsonOverride, NATIVE_OVERRIDE, nativeOverride, OURS } from "./override.ts";
 import { type OwnFolder, ownFolderOf } from "./own-folder.ts";
 import { placesOf } from "./places.ts";
