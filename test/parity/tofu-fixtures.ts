@@ -19,7 +19,7 @@ export const REFACTORING = {
   create: {
     "modules/app/common.tf": COMMON,
     "modules/app/terraform.tfvars": 'size = "small"\n',
-    "modules/app/main.tf": `
+    "modules/app/refactored.tf": `
       resource "terraform_data" "counted" {
         count = 2
         input = count.index
@@ -40,7 +40,7 @@ export const REFACTORING = {
   },
   change: {
     "modules/app/later.auto.tfvars": 'size = "large"\n',
-    "modules/app/main.tf": `
+    "modules/app/refactored.tf": `
       resource "terraform_data" "keyed" {
         for_each = { first = 0 }
         input    = each.value
@@ -92,6 +92,12 @@ export const PROVIDER_FOR_EACH = {
     }`,
 };
 
+/** This would list an override file in JSON, so stackctl lays out its folder in another way. */
+export const OWN_LISTING = {
+  "modules/app/read.json": "{}",
+  "modules/app/policies.tf": 'output "policies" { value = fileset(path.module, "*.json") }\n',
+};
+
 /** By their paths, with their targets. */
 export const LINKS = {
   "modules/app/shared.tf": "../../shared/locals.tf",
@@ -120,12 +126,10 @@ git rev-parse --show-prefix
 git branch --show-current
 cd "$(git rev-parse --show-toplevel)" && git ls-files site/index.html
 `,
-    "modules/app/read.json": "{}",
     "modules/app/main.tf": `
       locals {
         pages = { for name in fileset("\${path.module}/../../site", "**") : name => filemd5("../../site/\${name}") }
       }
-      output "policies" { value = fileset(path.module, "*.json") }
       output "optional" { value = fileexists("\${path.module}/../../site/new.html") }
 
       resource "local_sensitive_file" "kubeconfig" {

@@ -1,10 +1,10 @@
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { project, type TestProject } from "../support/cli.ts";
 import { filesOf } from "./files.ts";
-import { FILES, LINKS, PROVIDER_FOR_EACH, REFACTORING } from "./tofu-fixtures.ts";
+import { FILES, LINKS, OWN_LISTING, PROVIDER_FOR_EACH, REFACTORING } from "./tofu-fixtures.ts";
 
 const MODULE = "modules/app";
 /** What the bare tool keeps in the module's folder, and stackctl elsewhere. */
@@ -67,25 +67,23 @@ async function compare(binary: string, { create, change, links = {} }: Fixture) 
 const addresses = (state: any) =>
   state.resources.map(({ module, type, name }: any) => [module, type, name].join(" ").trim());
 
-describe.each(["tofu", "terraform"])("stackctl does what bare %s does", (binary) => {
-  test("with import, moved and removed blocks", async () => {
-    const more = binary === "tofu" ? PROVIDER_FOR_EACH : {};
-    const { changed } = await compare(binary, { ...REFACTORING, create: { ...REFACTORING.create, ...more } });
-    expect(addresses(changed)).toEqual(
-      expect.arrayContaining(["random_integer adopted", "terraform_data keyed", "module.inner terraform_data moved"]),
-    );
-    expect(addresses(changed)).not.toContain("terraform_data forgotten");
+test.each([
+  ["tofu", PROVIDER_FOR_EACH],
+  ["terraform", OWN_LISTING],
+])("stackctl does what bare %s does, with refactoring blocks, scripts, links and archives", async (binary, more) => {
+  const { created, changed, ours } = await compare(binary, {
+    create: { ...REFACTORING.create, ...FILES.create, ...more },
+    change: { ...REFACTORING.change, ...FILES.change },
+    links: LINKS,
   });
-
-  test("with scripts, links, archives and files outside the module", async () => {
-    const { created, changed, ours } = await compare(binary, { ...FILES, links: LINKS });
-    expect(created.outputs.policies.value).toEqual(["read.json"]);
-    expect(changed.outputs.zip.value).not.toEqual(created.outputs.zip.value);
-    expect(ours.read("out/pages.txt")).toBe(
-      "../../site/about/index.html\n../../site/index.html\n../../site/new.html\n",
-    );
-    expect(ours.read("out/built.txt")).toBe("1704164645123456700,1704164645123456700\n");
-    expect(ours.read("out/git.txt")).toBe("v2\nsecond\nmodules/app/\nmain\nsite/index.html\n");
-    expect([ours.exists("out/kubeconfig"), ours.read("out/farewell.txt")]).toEqual([false, "bye\n"]);
-  });
+  // The two are equal by now. These show that both did the work.
+  expect(addresses(changed)).toEqual(
+    expect.arrayContaining(["random_integer adopted", "terraform_data keyed", "module.inner terraform_data moved"]),
+  );
+  expect(addresses(changed)).not.toContain("terraform_data forgotten");
+  expect(changed.outputs.zip.value).not.toEqual(created.outputs.zip.value);
+  expect(ours.read("out/pages.txt")).toBe("../../site/about/index.html\n../../site/index.html\n../../site/new.html\n");
+  expect(ours.read("out/built.txt")).toBe("1704164645123456700,1704164645123456700\n");
+  expect(ours.read("out/git.txt")).toBe("v2\nsecond\nmodules/app/\nmain\nsite/index.html\n");
+  expect([ours.exists("out/kubeconfig"), ours.read("out/farewell.txt")]).toEqual([false, "bye\n"]);
 });
