@@ -146,7 +146,7 @@ cd "$(git rev-parse --show-toplevel)" && git ls-files site/index.html
         depends_on       = [module.package]
         provisioner "local-exec" {
           command = <<-END
-            node -p "process.argv.slice(1).map((file) => fs.statSync(file, {bigint: true}).mtimeNs).join()" builds/*.pack > ../../out/built.txt
+            node -p "process.argv.slice(1).map((file) => fs.statSync(file, {bigint: true}).mtimeNs).join()" builds/*.zip > ../../out/built.txt
             find ../../site -type f | sort > ../../out/pages.txt
             \${path.module}/../../scripts/describe.sh > ../../out/git.txt
             \${local_file.script.filename} > ../../out/greeting.txt
@@ -186,7 +186,7 @@ touch -d 2024-01-02T03:04:05.1234567Z "$PACKAGE"
       variable "artifacts_dir" { default = "builds" }
       locals {
         hash    = sha1(join("", [for name in fileset(var.source_path, "*") : filesha1("\${var.source_path}/\${name}")]))
-        package = "\${var.artifacts_dir}/\${local.hash}.pack"
+        package = "\${var.artifacts_dir}/\${local.hash}.zip"
       }
       resource "local_file" "plan" {
         filename = "\${var.artifacts_dir}/\${local.hash}.plan"
