@@ -55,6 +55,8 @@ if [ -n "$role" ]; then
   export AWS_WEB_IDENTITY_TOKEN_FILE AWS_ROLE_ARN="$role"
 fi`;
 
+const idTokens = (): object => ({ STACKCTL_ID_TOKEN: { aud: "sts.amazonaws.com" } });
+
 /** GitLab expands `$NAME` in a variable's value. */
 const text = (value: string): string => value.split("$").join("$$");
 
@@ -108,7 +110,7 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   const tools = ['bin=$(mktemp -d)\nexport PATH="$bin:$PATH"', ...installers(estate).map(({ script }) => script)];
   add(worker, {
     extends: base,
-    id_tokens: { STACKCTL_ID_TOKEN: { aud: "sts.amazonaws.com" } },
+    id_tokens: idTokens(),
     // The stacks are words for stackctl to match, and not the shell.
     before_script: [...start, ...tools, ...(settings.setup ?? []), "set -f"],
   });
@@ -122,7 +124,11 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
     script: ['stackctl ci generate gitlab --check --out "$STACKCTL_PIPELINE"'],
   });
   const planning = { stage: "test", rules: ON_MERGE_REQUEST, artifacts: { paths: [KEPT], when: "always" } };
-  add(select, { extends: base, ...planning, needs: [check], script: [SELECT] });
+  // Receipts tell whether a tag or branch has moved.
+  const planRoles = [...new Set(all.map((job) => job.plan_role))];
+  const variables = { STACKCTL_ROLE: text((planRoles.length === 1 && planRoles[0]) || "") };
+  const script = [login("STACKCTL_PLAN_ROLE"), SELECT];
+  add(select, { extends: base, ...planning, needs: [check], id_tokens: idTokens(), variables, script });
   addEach("plan", planning, select, () => ({ script: [login("STACKCTL_PLAN_ROLE"), PLAN] }));
   add(`${project} report`, {
     extends: base,

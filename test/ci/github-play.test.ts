@@ -46,7 +46,8 @@ test("the workflows plan, apply, promote and apply in prod, and end where one ru
   const planned = await github.run(workflow("plan"), { branch, pullRequest: true });
   expectJobs(planned, ["matrix", "plan shared", "plan dev", "plan prod", "report"]);
   expect(planned.map((job) => job.role)).toEqual([
-    undefined,
+    // No one role can read all environments yet, and the first job goes on without.
+    "",
     role("shared", "read-only"),
     role("dev", "read-only"),
     role("prod", "read-only"),

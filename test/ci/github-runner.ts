@@ -114,7 +114,7 @@ export class GithubRunner {
         if (step.uses.startsWith("aws-actions/")) {
           if (job.permissions?.["id-token"] !== "write") throw new Error(`${id} may not ask for a token`);
           run.role = inputs["role-to-assume"];
-          Object.assign(env, await this.#login(inputs));
+          if (run.role || !step["continue-on-error"]) Object.assign(env, await this.#login(inputs));
         } else {
           await this.#action(step.uses.split("@")[0], inputs, stepEnv, trigger).catch((thrown) => {
             if (!step.uses.startsWith("actions/github-script")) throw thrown;

@@ -56,12 +56,15 @@ class Workflows {
       return [`plan_${wave}`, { ...job, steps: work }] as const;
     });
     const list = this.#list(`--affected --json > "${OUT}/matrix.json"`);
+    // Receipts tell whether a tag or branch has moved. A job that can't log in selects every stack that has one.
+    const login = steps.login("read-all").map((step) => ({ ...step, "continue-on-error": true }));
+    const listing = [...steps.start(), ...login, { run: `mkdir -p "${OUT}"` }, list, steps.upload("matrix")];
     const concurrency = {
       group: `stackctl-${this.estate.project}-plan-${expression("github.event.number")}`,
       "cancel-in-progress": true,
     };
     return this.#workflow("plan", { pull_request: {} }, concurrency, {
-      matrix: this.#matrix([...steps.start(), { run: `mkdir -p "${OUT}"` }, list, steps.upload("matrix")]),
+      matrix: { permissions: WITH_LOGIN, ...this.#matrix(listing) },
       ...Object.fromEntries(jobs),
       report: this.#report(["matrix", ...jobs.map(([id]) => id)]),
     });
