@@ -55,6 +55,8 @@ export interface Driver {
   readonly toolFiles?: RegExp;
   /** Signs, in a module's code and folder, that the bare tool keeps this stack's state somewhere else than `location`. */
   stateElsewhere?(module: Module, stack: StackSketch, place: StateAccess): Promise<readonly StateElsewhere[]>;
+  /** Whether a module declares most of the resources in a state, so that it may be a later version of what wrote it. */
+  declaresMostOf?(module: Module, stack: StackSketch, state: StateAccess): Promise<boolean>;
   /** What a stack's hooks need in their environment to reach what its tool reaches, such as its cluster. */
   hookEnv?(place: Workplace & Pick<Job, "id" | "settings" | "positionOf">): Promise<Env>;
   /** Called when a command that was given `hookEnv` has ended, well or not, to keep what it wrote there. */
