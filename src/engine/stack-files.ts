@@ -204,9 +204,13 @@ export class FilesOfStack {
       named,
       written,
       mayBeSecret: files.settings.length > MOST_SETTINGS_FILES ? [] : files.settings,
-      texts: textsOf([settings.inputs ?? null, settings.env_vars ?? null]).filter((text) => text.includes("..")),
+      texts: textsOf([settings.inputs ?? null, settings.env_vars ?? null]).filter(mayNamePath),
     };
   }
+}
+
+function mayNamePath(text: string): boolean {
+  return text.includes("..") || /^[^\s/]\S{0,254}$/.test(text);
 }
 
 export function textsOf(value: Value): string[] {

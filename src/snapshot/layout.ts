@@ -1,4 +1,4 @@
-import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { groupBy } from "../core/group-by.ts";
 import { contains } from "../host/files.ts";
 import type { FileVersion } from "./file-store.ts";
@@ -32,21 +32,24 @@ export interface LayoutOptions {
   readonly versions: ReadonlyMap<string, FileVersion | undefined>;
   /** Files and folders that the stack is known to write. */
   readonly written: ReadonlySet<string>;
+  readonly namesInCode: () => ReadonlySet<string>;
 }
 
 /** Past either, copying for each stack and run would be felt. */
 const MOST_FILES_COPIED = 200;
 const LARGEST_FILE_COPIED = 4 * 2 ** 20;
 
-export function layOut(snapshot: Snapshot, footprint: Footprint, { dir, versions, written }: LayoutOptions): Layout {
-  const { top } = footprint;
-  const many = footprint.files.size > MOST_FILES_COPIED;
+export function layOut(snapshot: Snapshot, footprint: Footprint, options: LayoutOptions): Layout {
+  const { dir, versions, written } = options;
+  const { top, files } = footprint;
+  const copied = files.size > MOST_FILES_COPIED ? likeliestWritten([...files], options.namesInCode()) : files;
   const versionsIn = groupBy([...versions], ([path]) => dirname(path));
   const foldersIn = groupBy([...footprint.folders], (path) => dirname(path));
 
   const fileAt = (path: string, version: FileVersion | undefined, writable: boolean): Item | undefined => {
     const mayChange = writable || written.has(path) || dirname(path) === dir;
-    return version && { kind: "file", version, shared: !mayChange && (many || version.size > LARGEST_FILE_COPIED) };
+    if (version === undefined) return undefined;
+    return { kind: "file", version, shared: !mayChange && (!copied.has(path) || version.size > LARGEST_FILE_COPIED) };
   };
 
   const linkAt = (path: string): Item => {
@@ -80,4 +83,24 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, { dir, versions
     return { kind: "folder", entries };
   };
   return { top, root: folderAt(top, false) };
+}
+
+/**
+ * The files to copy where there are too many to copy all. A write to a shared file reaches the stacks that run beside
+ * this one, so these are the ones whose names the code has, and those of the small folders nearest the top.
+ */
+function likeliestWritten(files: readonly string[], names: ReadonlySet<string>): Set<string> {
+  const folders = [...groupBy(files, (path) => dirname(path))]
+    .map(([folder, inside]) => ({ depth: folder.split(sep).length, inside }))
+    .sort((a, b) => a.depth - b.depth)
+    .map(({ inside }) => inside);
+  const named = folders.flat().filter((path) => names.has(basename(path)));
+  const chosen = new Set(named.slice(0, MOST_FILES_COPIED));
+  let room = MOST_FILES_COPIED;
+  for (const inside of folders) {
+    if (inside.length > room) continue;
+    room -= inside.length;
+    for (const path of inside) chosen.add(path);
+  }
+  return chosen;
 }

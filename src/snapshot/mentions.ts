@@ -1,41 +1,158 @@
 import { readFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { contains } from "../host/files.ts";
 import type { FileVersion } from "./file-store.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const PROSE_OR_DATA = /\.(md|markdown|rst|adoc|txt|html?|css|svg|map|lock|sum|csv)$|lock\.(json|yaml)$/i;
 const LARGEST_FILE_READ = 256 * 1024;
+/** A longer line is minified code or data. Only this much around a path is looked at. */
+const LONGEST_LINE = 300;
 const COMMENT = /^[ \t]*(#|\/\/|\*).*/gm;
 const PATH_UPWARDS = /(?<![\w.])\.\.(?:\/[\p{L}\p{N}_@+.-]+)*(?![\w.])/gu;
-const CHANGES_FOLDER = /\b(cd|pushd|chdir|cwd|working_dir)\b|\s-C\s/;
 const RELATIVE_PATH = /[\p{L}\p{N}_@+][\p{L}\p{N}_@+./-]*/gu;
+const CHANGES_FOLDER = /\b(cd|pushd|chdir|cwd|working_dir)\b|\s-C\s/;
+/** Ansible's other way to write `..`. */
+const DIRNAME_FILTERS = /(?<=\b(?:playbook_dir|role_path))(?: *\| *dirname\b)+/g;
+/** What follows the fixed start of a name, as in `site-$1`, `site*` or `"site-" + env`. */
+const COMPUTED = /^(["']? *[+~] |["']?[$*?{%])/;
+/** What follows a folder, as in `/site`, `}}/site` or `) + '/site'`. The group is empty where the rest is computed. */
+const BELOW = /^["')} +~]{0,8}\/([\p{L}\p{N}_@+./-]*)/u;
+const ASSIGNED = /^\W*(?:(?:export|readonly|local|const|let|var) +)?(\w+)["']? *(?::?=|:)/;
+/** Programs that take a folder whole and don't follow the links in it. */
+const TAKES_FOLDER =
+  /\b(tar|zip|find|rsync|cp|s3 +sync|(?:docker|podman|buildah) +(?:image +|buildx +)?build)\s[^;&|]*$/;
 
 const texts = new WeakMap<FileVersion, string>();
 
-/** The text of a script or other code, if it may name a path upwards. */
+/** The text of a script or other code. */
 export function codeOf(path: string, version: FileVersion | undefined): string {
   if (version === undefined || version.size > LARGEST_FILE_READ || PROSE_OR_DATA.test(path)) return "";
   if (!texts.has(version)) {
     const bytes = readFileSync(version.stored());
-    texts.set(version, bytes.includes("..") && !bytes.includes(0) ? bytes.toString().replace(COMMENT, "") : "");
+    const text = bytes.includes(0) ? "" : bytes.toString().replace(COMMENT, "");
+    texts.set(
+      version,
+      text.replace(DIRNAME_FILTERS, (filters) => "/..".repeat(filters.split("|").length - 1)),
+    );
   }
   return texts.get(version) ?? "";
 }
 
 /**
- * The paths that a text names from one of `folders`, as `../../site` does, or `site` after `cd ../..`. No adapter can
- * read every script that its code starts, and a program such as `find` passes over a link without a word. A path that
- * holds the module is left out, since it is mostly a base for others.
+ * Finds the paths outside a module that its code and inputs name. No adapter can read every script that its code
+ * starts, and a program such as `find` passes over a link without a word. A folder that holds the module is mostly a base
+ * for other paths, so it counts only where a program takes it whole.
  */
-export function mentionedPaths(snapshot: Snapshot, text: string, folders: readonly string[], module: string): string[] {
-  const upwards = new Set(text.match(PATH_UPWARDS));
-  const paths = [...upwards].flatMap((path) => folders.map((folder) => resolve(folder, path)));
-  const bases = CHANGES_FOLDER.test(text) ? paths.filter((path) => path !== module && contains(path, module)) : [];
-  const words = bases.length > 0 ? [...new Set(text.match(RELATIVE_PATH))] : [];
-  const below = bases.flatMap((base) => words.map((word) => resolve(join(base, word))));
-  const exists = (path: string): boolean => snapshot.kindOf(snapshot.real(path).path) !== undefined;
-  return [...paths.filter((path) => exists(dirname(path))), ...below.filter(exists)].filter(
-    (path) => !contains(path, module),
+export class Mentions {
+  readonly #texts: string[] = [];
+  /** Variables that hold a base, as after `ROOT=../..`. */
+  readonly #variables = new Map<string, Set<string>>();
+
+  constructor(
+    private readonly snapshot: Snapshot,
+    private readonly module: string,
+    private readonly inputs: readonly string[],
+  ) {}
+
+  /** What a text names from one of `folders`, as `../../site` does, or `site` after `cd ../..`. */
+  in(text: string, folders: readonly string[]): string[] {
+    this.#texts.push(text);
+    if (!text.includes("..")) return [];
+    const found = new Set<string>();
+    const entered = new Set<string>();
+    const changesFolder = CHANGES_FOLDER.test(text);
+    for (const { 0: written, index } of text.matchAll(PATH_UPWARDS)) {
+      const [before, after] = around(text, index, written.length);
+      for (const path of folders.map((folder) => resolve(folder, written))) {
+        if (!contains(path, this.module)) {
+          for (const one of this.#completed(path, after)) found.add(one);
+        } else if (path !== this.module) {
+          const variable = ASSIGNED.exec(before)?.[1];
+          if (variable) this.#variables.set(variable, (this.#variables.get(variable) ?? new Set()).add(path));
+          if (changesFolder || BELOW.exec(after)?.[1] === "") entered.add(path);
+          for (const one of this.#from(path, before, after)) found.add(one);
+          if (CHANGES_FOLDER.test(before) && !BELOW.exec(after)?.[1] && takesWorkingFolder(text)) found.add(path);
+        }
+      }
+    }
+    return [...found, ...[...entered].flatMap((base) => this.#entries(base, [text]))];
+  }
+
+  /** What all the texts so far name through a variable, which one file may set and another use. */
+  throughVariables(): string[] {
+    return [...this.#variables].flatMap(([name, bases]) => {
+      const use = new RegExp(String.raw`(?<![\w/-])${name}\b`, "g");
+      return this.#texts.flatMap((text) =>
+        [...text.matchAll(use)].flatMap(({ index }) => {
+          const [before, after] = around(text, index, name.length);
+          return [...bases].flatMap((base) => this.#from(base, before, after));
+        }),
+      );
+    });
+  }
+
+  /** The file names in the texts that reach outside the module. */
+  names(): Set<string> {
+    const reaching = this.#texts.filter((text) => text.includes(".."));
+    return new Set(reaching.flatMap((text) => text.match(RELATIVE_PATH) ?? []).map((word) => basename(word)));
+  }
+
+  /** What is named where a base stands between these two parts of a line. */
+  #from(base: string, before: string, after: string): string[] {
+    const below = BELOW.exec(after);
+    if (below?.[1]) {
+      const path = resolve(join(base, below[1]));
+      const rest = below[1].endsWith("/") ? "" : after.slice(below[0].length);
+      return contains(path, this.module) ? [] : this.#completed(path, rest);
+    }
+    const rest = after.slice(below?.[0].length ?? 0);
+    if (below && COMPUTED.test(rest)) return this.#entries(base, this.inputs);
+    return takesWhole(before, rest) ? [base] : [];
+  }
+
+  /** The path, and those that it is the start of, where the name goes on with a space or a computed part. */
+  #completed(path: string, after: string): string[] {
+    const { snapshot } = this;
+    const [folder, start] = [dirname(path), basename(path)];
+    if (!this.#exists(folder)) return [];
+    const computed = COMPUTED.test(after);
+    if (!computed && !/^\\? /.test(after)) return [path];
+    const goesOn = (name: string): boolean => computed || `${start}${after.replaceAll("\\ ", " ")}`.startsWith(name);
+    const names = [...snapshot.list(snapshot.real(folder).path).keys()];
+    const longer = names.filter((name) => name.startsWith(start) && goesOn(name)).map((name) => join(folder, name));
+    return [path, ...longer.filter((one) => !contains(one, this.module))];
+  }
+
+  /** The words of these texts that are paths from a base. */
+  #entries(base: string, among: readonly string[]): string[] {
+    const words = new Set(among.flatMap((text) => text.match(RELATIVE_PATH) ?? []));
+    const paths = [...words].map((word) => resolve(join(base, word)));
+    return paths.filter((path) => this.#exists(path) && !contains(path, this.module));
+  }
+
+  #exists(path: string): boolean {
+    return this.snapshot.kindOf(this.snapshot.real(path).path) !== undefined;
+  }
+}
+
+/** What its line has before and after a part of a text. */
+function around(text: string, index: number, length: number): [string, string] {
+  const before = text.slice(Math.max(0, index - LONGEST_LINE), index);
+  const after = text.slice(index + length, index + length + LONGEST_LINE);
+  return [before.slice(before.lastIndexOf("\n") + 1), after.split("\n", 1)[0] ?? ""];
+}
+
+/** Whether a command reads all of the folder that stands between these two parts of it. */
+function takesWhole(before: string, after: string): boolean {
+  const program = TAKES_FOLDER.exec(before)?.[1];
+  if (program === undefined || /-C\s+\S*$/.test(before) || !/^["'} ]*($|[\s;&|)])/.test(after)) return false;
+  const isDestination = /^(cp|rsync|s3)/.test(program) && /^["'} ]*($|[;&|)])/.test(after);
+  return !isDestination;
+}
+
+function takesWorkingFolder(text: string): boolean {
+  return [...text.matchAll(/(?<= )\.\/?(?![\w.])/g)].some(({ 0: dot, index }) =>
+    takesWhole(...around(text, index, dot.length)),
   );
 }

@@ -2,7 +2,7 @@ import { dirname, join } from "node:path";
 import { contains } from "../host/files.ts";
 import { commonFolder, Footprint } from "./footprint.ts";
 import type { Standings } from "./git-status.ts";
-import { codeOf, mentionedPaths } from "./mentions.ts";
+import { codeOf, Mentions } from "./mentions.ts";
 import type { Repository } from "./repository.ts";
 
 /** The files that one stack needs. Paths are absolute, and may pass through symlinks. */
@@ -28,6 +28,7 @@ export interface Footprints {
   readonly module: Footprint;
   /** The same as `module`, unless that is a download. */
   readonly project: Footprint;
+  readonly mentions: Mentions;
 }
 
 /** Reading every file of a large folder for the paths in it would cost more than the run. */
@@ -57,7 +58,7 @@ export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs:
   for (const path of needs.counted) holder(path).add(path, { packages: false });
   for (const path of needs.written) holder(path).add(path, { packages: false });
 
-  const mentioned = needs.texts.flatMap((text) => mentionedPaths(snapshot, text, [dir], dir));
+  const mentions = new Mentions(snapshot, dir, needs.texts);
   const searched = new Set([...module.files].slice(0, MOST_FILES_SEARCHED));
   const addMentioned = (paths: readonly string[]): void => {
     for (const path of paths.map(real).filter((one) => contains(module.top, one))) {
@@ -65,13 +66,14 @@ export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs:
       if (module.files.has(path)) searched.add(path);
     }
   };
-  addMentioned(mentioned);
+  addMentioned(needs.texts.flatMap((text) => mentions.in(text, [dir])));
   // A set's iterator also visits what is added on the way, so a script that a script starts is searched too.
+  let done = 0;
   for (const file of searched) {
-    const code = codeOf(file, snapshot.file(file));
-    if (code !== "") addMentioned(mentionedPaths(snapshot, code, [dirname(file), dir], dir));
+    addMentioned(mentions.in(codeOf(file, snapshot.file(file)), [dirname(file), dir]));
+    if (++done === searched.size) addMentioned(mentions.throughVariables());
   }
-  return { dir, module, project };
+  return { dir, module, project, mentions };
 }
 
 /** What git says of the files in a stack's folders. A download is in no repository of the user's. */

@@ -133,7 +133,7 @@ async function planOf(
   repository: Repository,
   needs: Needs,
   reader: Reader,
-  { dir, module, project }: Footprints,
+  { dir, module, project, mentions }: Footprints,
   sights: ReadonlyMap<string, Sight>,
 ): Promise<CopyPlan> {
   const { snapshot, root } = repository;
@@ -153,6 +153,7 @@ async function planOf(
     versions.set(path, stored.content({ id: reader.id, path: file.path }, file.content));
   }
   const written = new Set([...versions.keys(), ...needs.written.map((path) => snapshot.real(path).path)]);
-  const layout = (footprint: Footprint): Layout => layOut(snapshot, footprint, { dir, versions, written });
+  const options = { dir, versions, written, namesInCode: () => mentions.names() };
+  const layout = (footprint: Footprint): Layout => layOut(snapshot, footprint, options);
   return { dir, root, module: layout(module), project: module === project ? undefined : layout(project) };
 }
