@@ -15,6 +15,8 @@ export interface Written {
   readonly kind: Kind | undefined;
   /** The file that the copy had there. */
   readonly before?: FileVersion;
+  /** Whether the copy had a link to the repository there. */
+  readonly linked: boolean;
 }
 
 /**
@@ -76,7 +78,8 @@ export class CopiedTree {
   *#compare(copy: string, item: Item | undefined, kind: Kind | undefined): Generator<Written> {
     if (item?.kind === "text" || (item?.kind === "link" && item.role === "secret")) return;
     const before = item?.kind === "file" ? item.version : undefined;
-    const change = (): Written => ({ path: this.original(copy), copy, kind, before });
+    const linked = item?.kind === "link" && item.role === "repository";
+    const change = (): Written => ({ path: this.original(copy), copy, kind, before, linked });
     if (kind === "folder" && item?.kind !== "folder") yield change();
     if (kind === "folder" || item?.kind === "folder") {
       const present = kind === "folder" ? listNow(copy) : new Map<string, Kind>();
@@ -89,7 +92,7 @@ export class CopiedTree {
     if (kind === "file" && !(before && this.#placed.get(copy) === looks(lstatOf(copy)))) yield change();
     if (kind === "link" && !(item?.kind === "link" && item.to === readlinkSync(copy))) yield change();
     // What a link to the repository stood for was never in the copy, so it was not removed.
-    if (kind === undefined && !(item?.kind === "link" && item.role === "repository")) yield change();
+    if (kind === undefined && !linked) yield change();
   }
 
   /** Follows no link, so nothing outside the copy is touched. */

@@ -84,13 +84,16 @@ export class Delivery {
     const packaged = relative(tree.top, path)
       .split(sep)
       .some((name) => name === ".git" || INSTALLED_PACKAGES.test(name));
-    const edit = this.options.byHand && before !== undefined && sight.sees === "repository";
+    // A tool that replaces a link to a file of the user's, as `sed -i` does, has changed that file.
+    const original = before ?? (change.linked && this.#versionsOf(path).length === 0 ? inPlace(path) : undefined);
+    const edit = this.options.byHand && original !== undefined && sight.sees === "repository";
     if (free && (packaged || edit)) {
       this.#dropped.push(path);
       return this.#put(path, version);
     }
 
-    const entry = { path, content: await this.#keep(path, version), replaced: await this.#replacedBy(change, sight) };
+    const replaced = await this.#replacedBy({ ...change, before: original }, sight);
+    const entry = { path, content: await this.#keep(path, version), replaced };
     if (free) {
       if (there === undefined && version) this.#created.push(path);
       this.#put(path, version);

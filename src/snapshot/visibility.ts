@@ -48,6 +48,9 @@ export function sightOf(reader: Reader, versions: readonly WrittenFile[], now: I
   if (visible && current.includes(visible)) {
     return visible === shown && now.committed ? REPOSITORY : { sees: "written", file: visible };
   }
+  // A password that a person has changed is still that of the stack which wrote it.
+  const editedForAnother = !untouched && !now.committed && last?.content !== undefined && last.replaced === undefined;
+  if (editedForAnother && last !== visible && isTwin(reader, last.writer)) return { sees: "replaced", file: last };
   if (!untouched || !current.includes(shown) || (now.committed && !isTwin(reader, shown.writer))) return REPOSITORY;
   return { sees: "replaced", file: shown };
 }

@@ -144,3 +144,27 @@ it("keeps each file's mode, and what another run has written for the stack meanw
   const { dir } = await waiting.copy();
   expect(["key", "public"].map((name) => statSync(join(dir, name)).mode & 0o777)).toEqual([0o600, 0o644]);
 });
+
+it("takes a file that replaced a link to the repository for a change of the user's file", async () => {
+  const repo = shop({ VERSION: "1", NOTES: "1" });
+  for (const [name, byHand] of [
+    ["VERSION", false],
+    ["NOTES", true],
+  ] as const) {
+    const copy = await repo.copy();
+    rmSync(join(copy.projectDir, name));
+    writeFiles(copy.projectDir, { [name]: "2" });
+    await copy.deliver(byHand);
+  }
+  expect([repo.read("VERSION"), repo.read("NOTES")]).toEqual(["2", "2"]);
+  expect([await repo.sees(PROD, "../../VERSION"), await repo.sees(PROD, "../../NOTES")]).toEqual(["1", "2"]);
+});
+
+it("keeps a password that a person changed for dev from prod's first apply", async () => {
+  const repo = shop();
+  await repo.apply({}, { password: "dev" });
+  repo.write({ "modules/app/password": "rotated" });
+  expect(await repo.sees(PROD, "password")).toBeUndefined();
+  await repo.apply(PROD, { password: "prod" });
+  expect([await repo.sees({}, "password"), await repo.sees(PROD, "password")]).toEqual(["rotated", "prod"]);
+});
