@@ -27,14 +27,10 @@ async function checkUnchanged({ id, files, workspace, definition }: Stack, name:
   const { listed } = await files.current();
   const { repository } = workspace.checkout;
   const real = (path: string): string => repository.snapshot.real(path).path;
-  const byGit = await repository.changedByGit();
   const used = [...(listed.hookPaths[name] ?? []), ...(name.startsWith("before_") ? listed.source : listed.reads)];
   const changed =
     listed.hookScripts[name]?.find((path) => repository.snapshot.differs(real(path))) ??
-    used.find(
-      (path) =>
-        byGit.has(real(path)) && (!repository.snapshot.holds(real(path)) || repository.snapshot.differs(real(path))),
-    );
+    (await repository.firstCheckedOut(used));
   if (changed === undefined) return;
   const path = relative(workspace.options.root, changed);
   throw failure(

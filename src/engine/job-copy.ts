@@ -1,7 +1,7 @@
 import { existsSync, realpathSync, rmSync } from "node:fs";
-import { delimiter, join, relative } from "node:path";
+import { delimiter, join, relative, resolve } from "node:path";
 import type { Session, Workplace } from "../adapters/adapter.ts";
-import { type Diagnostic, diagnosticsOf, warning } from "../core/diagnostics.ts";
+import { type Diagnostic, diagnosticsOf, failure, warning } from "../core/diagnostics.ts";
 import { once } from "../core/once.ts";
 import { hasSecret, mapEntries, markSecret, type Value, type ValueMap } from "../core/values.ts";
 import { contains } from "../host/files.ts";
@@ -9,7 +9,7 @@ import { repositoryRoot } from "../host/git.ts";
 import { packageFile } from "../host/package.ts";
 import type { Env } from "../host/runner.ts";
 import type { Delivered } from "../snapshot/delivery.ts";
-import { hasLeftovers, keepLeftovers, markUndelivered } from "../snapshot/leftovers.ts";
+import { hasLeftovers, keepLeftovers, markUndelivered, workFolders } from "../snapshot/leftovers.ts";
 import type { StackView } from "../snapshot/stack-view.ts";
 import { type CopyPlan, StackCopy, TREE } from "../snapshot/work-copy.ts";
 import type { Stack } from "./stack.ts";
@@ -83,7 +83,8 @@ export class JobCopy {
   /** The session, with the files that its apply or `exec` writes delivered afterwards, however it ends. */
   delivering(session: Session, given: Value, remarks: Remarks): Session {
     const { id, workspace } = this.stack;
-    const anywhere = textsOf(given).some((text) => text.includes(workspace.tree()));
+    const absolute = textsOf(given).flatMap((text) => pathsInto(workspace.tree(), text));
+    const anywhere = absolute.length > 0;
     const writing = async <T>(byHand: boolean, work: () => Promise<T>): Promise<T> => {
       const unmark = this.#made && markUndelivered(this.#made.copy);
       try {
@@ -102,9 +103,36 @@ export class JobCopy {
       plan: (mode) => session.plan(mode),
       drift: () => session.drift(),
       validate: () => session.validate(),
-      apply: (plan) => writing(false, () => session.apply(plan)),
+      apply: async (plan) => {
+        const { source } = (await this.stack.files.current()).listed;
+        await this.#checkReadInPlace(source, absolute);
+        const applied = await writing(false, () => session.apply(plan));
+        await this.#checkReadInPlace(source, absolute);
+        return applied;
+      },
       exec: (use, command) => writing(true, () => session.exec(use, command)),
     };
+  }
+
+  /** By an absolute path the tool reads the repository itself, so a checkout there makes the receipt's digests untrue. */
+  async #checkReadInPlace(source: readonly string[], absolute: readonly string[]): Promise<void> {
+    if (absolute.length === 0) return;
+    const { id, workspace } = this.stack;
+    const { dir } = await this.stack.folder();
+    // A path that holds the module is a base for others, and the tool reads the module in its copy.
+    const reaches = (path: string, file: string): boolean =>
+      contains(path, file) && !(contains(path, dir) && contains(dir, file));
+    const read = source.filter((file) => absolute.some((path) => reaches(path, file)));
+    const changed = read.length > 0 ? await workspace.checkout.repository.firstCheckedOut(read) : undefined;
+    if (changed === undefined) return;
+    const path = relative(workspace.options.root, changed);
+    throw failure(
+      "source-changed",
+      `${path} has changed since this run began, and ${id} reads it by its absolute path`,
+      {
+        hint: "run the command again, and leave the checkout as it is until it ends",
+      },
+    );
   }
 
   async #deliver(byHand: boolean, remarks: Remarks): Promise<void> {
@@ -141,10 +169,7 @@ export class JobCopy {
   /** Looks also in the folders that runs which overlapped have used. */
   async #keepLeftovers(toolFiles: RegExp | undefined): Promise<void> {
     const { id, workspace, files } = this.stack;
-    const first = this.place.workDir.replace(/~\d+$/, "");
-    const folders = [first];
-    while (existsSync(`${first}~${folders.length + 1}`)) folders.push(`${first}~${folders.length + 1}`);
-    for (const folder of folders.filter(hasLeftovers)) {
+    for (const folder of workFolders(this.place.workDir.replace(/~\d+$/, "")).filter(hasLeftovers)) {
       if (folder !== this.place.workDir && workspace.data.isClaimed(id)) continue;
       const writer = { id, source: (await files.reader()).source };
       const { plan } = await this.#current();
@@ -158,4 +183,10 @@ export class JobCopy {
     if (view.plan === undefined) throw new TypeError("a job needs the snapshot of a run");
     return { view, plan: view.plan };
   }
+}
+
+/** The absolute paths in a text that lead into a folder. */
+function pathsInto(folder: string, text: string): string[] {
+  const rests = text.split(folder).slice(1);
+  return rests.map((rest) => resolve(folder + (/^[^\s"';:*]*/.exec(rest)?.[0] ?? "")));
 }

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { StateAccess } from "../adapters/adapter.ts";
 import { asWarning, type Diagnostic, failure, suggest } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
+import { moveLeftovers } from "../snapshot/leftovers.ts";
 import { appliedInFull, isLost } from "../state/receipt.ts";
 import { accessOf, askLedgers, type Filed, inFormerBackends, receiptOfFormerStack } from "./former-stacks.ts";
 import { guardMove } from "./guards/rescue.ts";
@@ -46,7 +47,7 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
     }
     await guardMove(workspace, old, from);
     await carry(old, from, stack, samePlace);
-    if (oldId !== stack.id) workspace.checkout.repository.written().rename(oldId, stack.id);
+    if (oldId !== stack.id) moveWrittenFiles(workspace, oldId, stack.id);
     if (!samePlace) await retire(workspace, old, "move");
   };
   await withLock(
@@ -54,6 +55,12 @@ export async function moveState(oldId: string, stack: Stack, io: Io): Promise<{ 
     samePlace ? move : () => withLock({ ...lock, ledger, id: stack.id, toolHolder: () => toolLockedBy(stack) }, move),
   );
   return { from: from.location.uri, to: to.location.uri };
+}
+
+function moveWrittenFiles({ checkout, data }: Workspace, from: string, to: string): void {
+  const workFolder = (id: string): string => data.peek("work", id.replaceAll("/", "."));
+  checkout.repository.written().rename(from, to);
+  moveLeftovers(workFolder(from), workFolder(to));
 }
 
 /** A move that was cut off at its very end has left only its locks. */

@@ -1,4 +1,4 @@
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { readIfThere } from "../host/files.ts";
 import { inPlace, lstatOf } from "./file-store.ts";
@@ -23,6 +23,24 @@ export function markUndelivered({ module }: StackCopy): () => void {
 
 export function hasLeftovers(workDir: string): boolean {
   return [UNDELIVERED, FIRST_RELEASE].some((name) => existsSync(join(workDir, name)));
+}
+
+/** A stack's first work folder, and those that runs which overlapped have used. */
+export function workFolders(first: string): string[] {
+  const folders = [first];
+  while (existsSync(`${first}~${folders.length + 1}`)) folders.push(`${first}~${folders.length + 1}`);
+  return folders;
+}
+
+/** Puts a renamed stack's leftovers where its next run looks for them. Both paths are first work folders. */
+export function moveLeftovers(from: string, to: string): void {
+  for (const folder of workFolders(from).filter(hasLeftovers)) {
+    const target = `${to}~${workFolders(to).length + 1}`;
+    mkdirSync(target, { mode: 0o700 });
+    for (const name of [TREE, UNDELIVERED, FIRST_RELEASE]) {
+      if (existsSync(join(folder, name))) renameSync(join(folder, name), join(target, name));
+    }
+  }
 }
 
 /** Keeps, as the stack's own versions, the files that a killed run or release 0.1 left in a work folder. */

@@ -58,4 +58,14 @@ export class Repository {
     for (const path of paths) paths.add(dirname(path));
     return paths;
   }
+
+  /** The first of these paths where git has put something else than the snapshot holds. */
+  async firstCheckedOut(paths: readonly string[]): Promise<string | undefined> {
+    const { snapshot } = this;
+    const byGit = await this.changedByGit();
+    return paths.find((given) => {
+      const { path } = snapshot.real(given);
+      return byGit.has(path) && (!snapshot.holds(path) || snapshot.differs(path));
+    });
+  }
 }

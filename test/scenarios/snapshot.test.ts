@@ -252,3 +252,42 @@ test("a retry runs with the env_vars that its receipt records", async () => {
   expect(readFileSync(seen, "utf8")).toBe("red\nblue\n");
   expect((await shop.ok("status")).statuses).toEqual({ "dev/app": "applied" });
 });
+
+test("a checkout of a file that the tool reads by its absolute path leaves no complete receipt", async () => {
+  const wait = pause();
+  const shop = project({
+    ...BASE,
+    "live/stacks.yaml": 'stacks: {a: {source: modules/a, inputs: {script: "${project.dir}/x.sh"}, reads: [x.sh]}}',
+    "modules/a/main.tf": `variable "script" {}\n${running("run", `${wait.command}; sh \${var.script}`)}`,
+    "x.sh": "echo main",
+  });
+  shop.commit();
+  shop.git("checkout", "-qb", "wip");
+  shop.write({ "x.sh": "echo wip" });
+  shop.commit();
+  shop.git("checkout", "-q", "main");
+  const [result] = await Promise.all([
+    shop.run(["apply", "--yes"]),
+    wait.meanwhile(() => shop.git("checkout", "-q", "wip")),
+  ]);
+  shop.git("checkout", "-q", "main");
+  expect(result.stderr + result.stdout).toContain("x.sh has changed since this run began");
+  expect((await shop.run(["status"])).stdout).toContain("its last apply failed");
+});
+
+test("a stack that is renamed keeps what release 0.1 left in its work copy", async () => {
+  const shop = project({
+    ...BASE,
+    "live/stacks.yaml": "stacks: {a: {source: modules/a}}",
+    "modules/a/main.tf": 'output "password" { value = try(file("password"), "none") }',
+  });
+  await shop.ok(["apply", "--yes"]);
+  shop.write({
+    ".stackctl/work/dev.a/tree/modules/a/password": "old",
+    ".stackctl/work/dev.a/tree.list": "modules/a/main.tf",
+    "live/stacks.yaml": "stacks: {b: {source: modules/a}}",
+  });
+  await shop.ok(["state", "move", "dev/a", "dev/b"]);
+  await shop.ok(["apply", "--yes"]);
+  expect(shop.read("modules/a/password")).toBe("old");
+});
