@@ -54,6 +54,25 @@ test.each([
   await expect(check({ "live/stacks.yaml": reading(expression), "live/dev/env.yaml": own })).resolves.toBeUndefined();
 });
 
+test("a path that is written as one key is refused, unless it is read as one", async () => {
+  const own = { "live/dev/env.yaml": "vars: {db.size: large, example.com: a}" };
+  expect(await errorsOf(check({ ...own, "live/stacks.yaml": reading("vars.db.size") }))).toEqual([
+    expect.stringContaining("did you mean db: {size: …}?"),
+  ]);
+  const both = reading("[vars.db.size, vars['db.size']]", "{db: {size: small}}");
+  await expect(check({ ...own, "live/stacks.yaml": both })).resolves.toBeUndefined();
+});
+
+test("a template that nothing extends is refused if it is a slip for one that is extended", async () => {
+  const shared = "templates: {service: {source: m}, services: {}, spare: {}}\nstacks: {api: {extends: service}}";
+  const withOwn = (own: string) => check({ "live/stacks.yaml": shared, "live/dev/env.yaml": own });
+  expect(await errorsOf(withOwn("templates: {servcie: {protect: true}}"))).toEqual([
+    expect.stringContaining('nothing extends the template "servcie", so it has no effect [did you mean "service"?'),
+  ]);
+  await expect(withOwn("templates: {service: {protect: true}, worker: {}}")).resolves.toBeUndefined();
+  await expect(withOwn("templates: {servcie: {source: m}}\ndefaults: {extends: servcie}")).resolves.toBeUndefined();
+});
+
 test("a name passes if another environment reads it, or if it overrides one that was meant", async () => {
   const files = {
     "live/stacks.yaml": reading("vars.zones", "{zones: [a], zone: a}"),
