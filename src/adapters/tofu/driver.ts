@@ -61,6 +61,10 @@ export function createDriver(host: DriverHost): Driver {
       const variables = await reader.variableFiles.valuesFor(module, code.origin.given);
       return signs.find({ module, stack, place, values: new Evaluator(code, code.dir, variables) });
     },
+    async declaresMostOf(module, stack, state) {
+      const [{ named }, blocks] = await Promise.all([codeOf(module, stack), states.blocks(state)]);
+      return blocks.filter((block) => named.has(block)).length > blocks.length / 2;
+    },
     toolFiles: TOOL_FILES,
     locate: async ({ project, id, locator, store }) => {
       const key = textOf(locator.state_key) ?? `${project}/${id}/terraform.tfstate`;

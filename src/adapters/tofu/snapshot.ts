@@ -37,6 +37,12 @@ export class StateReader {
     };
   }
 
+  /** The root module's blocks that the state has resources of. There are none where it can't be decrypted. */
+  async blocks(access: StateAccess): Promise<string[]> {
+    const bytes = await readStateBytes(access);
+    return [...((bytes && (await this.#open(access, bytes, access.location.uri)))?.content?.blocks ?? [])];
+  }
+
   /**
    * A push raises the serial or keeps it, but where there was no state it starts a new lineage. An apply from the older
    * state does the same, and lacks what was rescued.

@@ -41,6 +41,8 @@ export interface StateContent {
   readonly outputs: ValueMap;
   /** One key for each instance of a resource: its address and its id. */
   readonly instances: readonly string[];
+  /** The root module's blocks that have instances, as `resource.TYPE.NAME` and `module.NAME`. */
+  readonly blocks: ReadonlySet<string>;
 }
 
 export interface StateFile {
@@ -86,7 +88,15 @@ export function parseState(text: string, uri: string): StateFile {
   const instances = (state.resources ?? []).flatMap(({ instances, ...resource }) =>
     instances.map((instance) => JSON.stringify([resource, instance])),
   );
-  return { lineage: state.lineage, serial: state.serial, content: { outputs: Object.fromEntries(outputs), instances } };
+  const managed = (state.resources ?? []).filter(({ mode, instances }) => mode === "managed" && instances.length > 0);
+  const blocks = new Set(
+    managed.map(({ module, type, name }) => module?.match(/^module\.[^.[]+/)?.[0] ?? `resource.${type}.${name}`),
+  );
+  return {
+    lineage: state.lineage,
+    serial: state.serial,
+    content: { outputs: Object.fromEntries(outputs), instances, blocks },
+  };
 }
 
 /** The name of the tool's row in the lock table. */

@@ -1,6 +1,12 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { shellWord } from "../../adapters/push-hint.ts";
 import { type Diagnostic, diagnosticsOf, error, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { kept } from "../../core/once.ts";
+import { isRemote } from "../../host/sources/index.ts";
+import { STATE_FOLDER } from "../../host/state-folder.ts";
+import { Ledger } from "../../state/ledger.ts";
 import { isLost, type Receipt } from "../../state/receipt.ts";
 import { sourceMatches } from "../digests.ts";
 import type { Former } from "../former-backends.ts";
@@ -9,6 +15,7 @@ import { unlessDenied } from "../ledger-search.ts";
 import { orphansOf, type Remnant, remnantOf } from "../orphans.ts";
 import { recordedSource } from "../receipting.ts";
 import type { Stack } from "../stack.ts";
+import { foldersLeftBehind } from "./left-behind.ts";
 import { belongsToOtherBranch } from "./other-branch.ts";
 
 /** The orphans of the stack's environment. They are asked for only where it has no state. */
@@ -17,7 +24,14 @@ export type Orphans = () => Promise<readonly Remnant[]>;
 type Finder = (stack: Stack, orphans: Orphans) => Promise<Diagnostic | undefined>;
 
 /** Each looks in one place. The first error is reported, so those with the most exact remedy come first. */
-const FINDERS: readonly Finder[] = [lostHere, inFormerBackend, underFormerId, outsideStackctl, besideFormerBackend];
+const FINDERS: readonly Finder[] = [
+  lostHere,
+  inFormerBackend,
+  inFormerFolder,
+  underFormerId,
+  outsideStackctl,
+  besideFormerBackend,
+];
 
 /** A verdict holds until the state is read again. */
 const verdicts = new WeakMap<object, Promise<Diagnostic | undefined>>();
@@ -118,6 +132,25 @@ async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
   return undefined;
 }
 
+/** Its project was moved within the repository, and its local state stayed behind. */
+async function inFormerFolder(stack: Stack): Promise<Diagnostic | undefined> {
+  const { id, environment, workspace } = stack;
+  const { backends, project } = workspace;
+  for (const dir of await foldersLeftBehind(workspace)) {
+    const ledger = new Ledger(
+      backends.open({ kind: "local", dir }, await backends.identity(environment)),
+      project.name,
+    );
+    const receipt = await ledger.receipt(id);
+    if (!receipt || !(await isNews(stack, receipt)) || !(await remnantOf(workspace, ledger, receipt))) continue;
+    // Moving the folder would nest it in one that a refused run has made.
+    const copy = ["cp", "-Rpn", `${dir}/.`, join(project.root, STATE_FOLDER)].map(shellWord).join(" ");
+    const fix = `if the project was moved, run \`${copy}\` and delete the old folder`;
+    return evidence(stack, "state-moved", `${id} has no state here, but has some in ${dir}`, fix);
+  }
+  return undefined;
+}
+
 /** It was renamed, or its environment was. */
 async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
   const { id, environment, workspace } = stack;
@@ -125,8 +158,9 @@ async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic
     kept(formerOrphans, former, () => unlessDenied(() => orphansOf(workspace, former.ledger, [environment]))),
   );
   let sign: Diagnostic | undefined;
-  for (const { receipt } of (await Promise.all([orphans(), ...elsewhere])).flat()) {
-    if (!(await isTwin(stack, receipt)) || !(await isNews(stack, receipt))) continue;
+  for (const orphan of (await Promise.all([orphans(), ...elsewhere])).flat()) {
+    const { receipt } = orphan;
+    if (!(await isTwin(stack, orphan)) || !(await isNews(stack, receipt))) continue;
     const old = receipt.id;
     if (!(await belongsToOtherBranch(workspace, receipt))) {
       const message = `${id} is new, and has the source of the orphan ${old}: it would make everything a second time`;
@@ -177,14 +211,23 @@ async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined
 }
 
 /** Whether an orphan of the stack's environment, or its namesake in one that is gone, ran the same module. */
-async function isTwin(stack: Stack, receipt: Receipt): Promise<boolean> {
+async function isTwin(stack: Stack, orphan: Remnant): Promise<boolean> {
+  const { receipt } = orphan;
   const environment = environmentOf(receipt.id);
   const renamedWithEnvironment =
     !stack.workspace.project.environments.has(environment) && receipt.id === `${environment}/${stack.name}`;
   if (environment !== stack.environment.name && !renamedWithEnvironment) return false;
   if (moduleName(stack.workspace.masker.mask(receipt.source)) === moduleName(await recordedSource(stack))) return true;
   // The module's folder is often renamed along with its stack.
-  return (await sourceMatches(stack, receipt.digests).catch(unlessBroken)) ?? false;
+  if (await sourceMatches(stack, receipt.digests).catch(unlessBroken)) return true;
+  return (await succeedsModuleOf(stack, orphan).catch(unlessBroken)) ?? false;
+}
+
+/** Whether the orphan's module is gone, and the stack's declares what it made: it was both moved and edited. */
+async function succeedsModuleOf(stack: Stack, { receipt: { tool, source }, access }: Remnant): Promise<boolean> {
+  if (tool !== (await stack.outline()).tool || isRemote(source)) return false;
+  if (existsSync(resolve(stack.workspace.project.root, source))) return false;
+  return (await (await stack.driver()).declaresMostOf?.(await stack.module(), await stack.sketch(), access)) ?? false;
 }
 
 /** Another version of a module, or another spelling of its path, is the same source. */
@@ -217,7 +260,8 @@ function evidence({ id, definition }: Stack, code: string, message: string, fix:
 
 function lost(stack: Stack, { location, caller, started }: Receipt): Diagnostic {
   const message = `the state of ${stack.id} at ${location.uri} is missing or empty, though no destroy is on record since ${caller} left state there at ${started}`;
-  return evidence(stack, "state-missing", message, "restore it from the bucket's earlier versions or a backup");
+  const copies = location.uri.startsWith("s3://") ? "the bucket's earlier versions or a backup" : "a backup";
+  return evidence(stack, "state-missing", message, `restore it from ${copies}`);
 }
 
 function wiped(stack: Stack, uri: string): Diagnostic {

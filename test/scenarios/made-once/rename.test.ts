@@ -1,9 +1,10 @@
-import { cpSync } from "node:fs";
+import { execSync } from "node:child_process";
+import { cpSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { once } from "../../../src/core/once.ts";
 import type { TestProject } from "../../support/cli.ts";
-import { cloneOf, shopWith, verdict } from "./support.ts";
+import { cloneOf, refusalOf, shopWith, verdict } from "./support.ts";
 
 const ENV = "live/dev/env.yaml";
 const RECEIPT = "stackctl.state/shop/_stackctl/receipts/dev/net.json";
@@ -52,6 +53,40 @@ test("a rename whose commit is amended is refused, also when the module's folder
   expect(await verdictsOf(shop, commit)).toEqual([REFUSED, REFUSED, REFUSED]);
   expect(await shop.json("apply --yes")).toMatchObject({ exit_code: 1, codes: ["orphan", REFUSED] });
   expect(shop.made()).toBe(0);
+});
+
+test("a rename is refused though its module was moved and edited, and a module of other resources passes", async () => {
+  const shop = shopWith();
+  await plant(shop, shop.commit());
+  const code = shop.read("modules/net/main.tf");
+  shop.git("mv", "modules/net", "modules/vpc");
+  shop.write({
+    [ENV]: "stacks:\n  vpc: {source: modules/vpc}\n  dns: {source: modules/dns}\n",
+    "modules/vpc/main.tf": `${code}resource "terraform_data" "more" {}\n`,
+    "modules/dns/main.tf": 'resource "terraform_data" "zone" {}\n',
+  });
+  expect([await verdict(shop, "dev/vpc"), await verdict(shop, "dev/dns")]).toEqual([REFUSED, "new"]);
+  // While the orphan's own module is there, another that uses the same names is another.
+  shop.write({ "modules/net/main.tf": code });
+  expect(await verdict(shop, "dev/vpc")).toBe("new");
+});
+
+test("a project that is moved within its repository is refused until its local state follows", async () => {
+  const shop = shopWith();
+  await plant(shop, shop.commit());
+  const moved = { root: join(shop.root, "my infra"), env: shop.env };
+  mkdirSync(moved.root);
+  for (const path of ["stackctl.yaml", "live", "modules"]) {
+    cpSync(join(shop.root, path), join(moved.root, path), { recursive: true });
+  }
+  // So far it is a second project beside the first.
+  expect(await verdict(moved)).toBe("new");
+
+  shop.git("rm", "-qr", "stackctl.yaml", "live", "modules");
+  const refusal = await refusalOf(moved);
+  expect(refusal?.code).toBe("state-moved");
+  execSync(/`(.+)`/.exec(refusal?.hint ?? "")?.[1] ?? "false", { env: shop.env });
+  expect(await refusalOf(moved)).toBeUndefined();
 });
 
 test("an amended rename is refused though a backup branch still has the old name", async () => {

@@ -28,12 +28,19 @@ export function cloneOf(origin: TestProject, ...flags: string[]): TestProject {
   return clone;
 }
 
-/** The code that the rule refuses a stack with, or `new`. It runs no tool. */
-export async function verdict({ root, env }: Pick<TestProject, "root" | "env">, id = "dev/net"): Promise<string> {
+type Checkout = Pick<TestProject, "root" | "env">;
+
+/** What the rule refuses a stack with, if anything. It runs no tool. */
+export async function refusalOf({ root, env }: Checkout, id = "dev/net") {
   const workspace = await openWorkspace(root, { env, access: "read" });
   const stack = workspace.stack(id);
   workspace.backends.workOn([stack.environment]);
-  return (await stateAstray(stack))?.code ?? "new";
+  return stateAstray(stack);
+}
+
+/** The code of that refusal, or `new`. */
+export async function verdict(checkout: Checkout, id?: string): Promise<string> {
+  return (await refusalOf(checkout, id))?.code ?? "new";
 }
 
 /** A receipt as release 0.1 would have written it. */
