@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import type { Node } from "web-tree-sitter";
 import { once } from "../core/once.ts";
 import { packageFile } from "./package.ts";
@@ -5,14 +6,24 @@ import { packageFile } from "./package.ts";
 /** A node of tree-sitter's HCL grammar. Its indexes count UTF-16 units, as `String.slice` does. */
 export type HclNode = Node;
 
+/**
+ * How much of the parser V8 runs before it optimises it. With Node 20's own budget it does so for the smallest module,
+ * which takes a quarter of a short command's CPU. The flag is set back because V8 refuses saved bytecode under others.
+ */
+const TIERING_BUDGET = { parser: 1_000_000_000, usual: 1_800_000 };
+
 /** Loads the parser on first use. It gives the root of a file's syntax tree, also for bad syntax: ask `syntaxError`. */
 export const hclParser = once(async (): Promise<(text: string) => HclNode> => {
   const { Language, Parser } = await import("web-tree-sitter");
   // With nothing else in its event loop, Node would stall all I/O until V8 has finished optimising the parser.
   const awake = setInterval(() => {}, 1000);
+  setFlagsFromString(`--wasm-tiering-budget=${TIERING_BUDGET.parser}`);
   const language = await Parser.init({ locateFile: () => packageFile("dist/wasm/web-tree-sitter.wasm") })
     .then(() => Language.load(packageFile("dist/wasm/tree-sitter-hcl.wasm")))
-    .finally(() => clearInterval(awake));
+    .finally(() => {
+      clearInterval(awake);
+      setFlagsFromString(`--wasm-tiering-budget=${TIERING_BUDGET.usual}`);
+    });
   const parser = new Parser().setLanguage(language);
   return (text) => {
     const tree = parser.parse(text);
