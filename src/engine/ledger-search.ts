@@ -13,7 +13,9 @@ import type { Receipt } from "../state/receipt.ts";
 import { sourceMatches } from "./digests.ts";
 import { type FormerProjects, unlessBroken } from "./former-projects.ts";
 import { isMisspeltBucket, isMisspeltProject, nearestFirst } from "./misspelling.ts";
+import { recordedSource } from "./receipting.ts";
 import { type Site, samePlace } from "./sightings.ts";
+import type { Stack } from "./stack.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The bounds of a search. Buckets and folders are taken in the order of how near their names are. */
@@ -119,7 +121,7 @@ export class LedgerSearch {
 
   /**
    * Unrelated projects share names, ids and even modules. So a ledger is this project's only if this repository wrote
-   * to it, or if it has this very code under a name that today's looks like a misspelling of.
+   * to it, or if it has this very module under a name that today's looks like a misspelling of.
    */
   async #isOurs(ledger: Ledger, ids: readonly string[], present: Site, identity: Identity): Promise<boolean> {
     const { stacks } = this.workspace.project;
@@ -133,7 +135,7 @@ export class LedgerSearch {
       // Where each caller names a bucket, one repository rightly has many.
       if (writer === "this project" && !(await this.#callerNamesBucket(present))) return true;
       if (!receipt || inUse || !stacks.has(id) || !looksMisspelt(present, ledger, receipt)) continue;
-      if (await sourceMatches(this.workspace.stack(id), receipt.digests).catch(unlessBroken)) return true;
+      if (await ranModuleOf(this.workspace.stack(id), receipt).catch(unlessBroken)) return true;
     }
     return false;
   }
@@ -187,17 +189,26 @@ class Buckets {
   }
 }
 
+/** Release 0.1 recorded no repository, and the commit that it did record may be amended since, or not fetched. */
+function isUntraceable({ repository, commit }: Receipt): boolean {
+  return repository === undefined && commit !== undefined;
+}
+
+/** Where the repository can't be traced, the module's path has to do, as its code may have been edited since. */
+async function ranModuleOf(stack: Stack, receipt: Receipt): Promise<boolean> {
+  if (isUntraceable(receipt) && receipt.source === (await recordedSource(stack))) return true;
+  return sourceMatches(stack, receipt.digests);
+}
+
 function looksMisspelt(present: Site, { project, store: { backend } }: Ledger, receipt: Receipt): boolean {
   if (backend.kind !== "s3" || present.backend.kind !== "s3") return false;
   if (project !== present.project && !isMisspeltProject(project, present.project)) return false;
   // A bucket is often named after its project.
   const buckets = [backend.bucket, backend.bucket.replace(project, present.project)];
   const { bucket } = present.backend;
-  // Release 0.1 recorded no repository, and the commit that it did record may have been amended since.
-  const untraceable = receipt.repository === undefined && receipt.commit !== undefined;
   return (
     buckets.some((name) => name === bucket || isMisspeltBucket(name, bucket)) ||
-    (untraceable && extendsName(backend, present.backend))
+    (isUntraceable(receipt) && extendsName(backend, present.backend))
   );
 }
 

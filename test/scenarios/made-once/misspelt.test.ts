@@ -156,6 +156,8 @@ test("what release 0.1 left is found too, and state move brings it along from a 
   for (const files of [root("shpo", Bucket), root("shop", `${Bucket}x`), root("shop", `${Bucket}-old`)]) {
     expect(await verdict(amended(shop, files)), files["stackctl.yaml"]).toBe(MOVED);
   }
+  const edited = { ...root("shpo", Bucket), "modules/net/more.tf": "locals {}\n" };
+  expect(await verdict(amended(shop, edited))).toBe(MOVED);
 
   // A shallow clone lacks the commit that was applied, but names it as a parent.
   shop.write(root("shop", newName()));
