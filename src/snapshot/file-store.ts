@@ -6,6 +6,7 @@ import {
   lstatSync,
   mkdirSync,
   readdirSync,
+  readFileSync,
   renameSync,
   rmSync,
   utimesSync,
@@ -52,8 +53,19 @@ function versionOf(stats: BigIntStats, stored: () => string): FileVersion {
     size: Number(stats.size),
     mode: Number(stats.mode),
     stored,
-    hash: once(() => hashFile(stored())),
+    hash: once(async () => (stats.size > LARGEST_READ_AT_ONCE ? hashFile(stored()) : hashSmallFile(stored()))),
   };
+}
+
+/** For a small file, a stream costs many times what the reading does. */
+const LARGEST_READ_AT_ONCE = 2 ** 18;
+
+function hashSmallFile(path: string): string | undefined {
+  try {
+    return sha256(readFileSync(path));
+  } catch (thrown) {
+    return onError(["ENOENT", "ENOTDIR", "EISDIR"], undefined)(thrown);
+  }
 }
 
 /** Archives hold the times of their files, and `make` compares them. */
