@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { lstatSync, mkdirSync, readlinkSync, renameSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
-import { dirname, extname, join, relative, sep } from "node:path";
+import { basename, dirname, extname, join, relative, sep } from "node:path";
+import { contains } from "../host/files.ts";
 import type { CopiedTree, Written } from "./copied-tree.ts";
 import { copyWithTimes, type FileVersion, inPlace, lstatOf } from "./file-store.ts";
 import { INSTALLED_PACKAGES } from "./footprint.ts";
@@ -35,6 +36,7 @@ export class Delivery {
   readonly #created: string[] = [];
   readonly #withheld: { path: string; keptAt?: string }[] = [];
   readonly #links = new Map<string, MadeFile>();
+  readonly #newFolders = new Set<string>();
   readonly #own: ReadonlyMap<string, WrittenFile>;
   /** Whether the repository has changed. */
   changed = false;
@@ -50,8 +52,11 @@ export class Delivery {
   async from(copy: StackCopy): Promise<Delivered> {
     const written = new Set<string>();
     for (const tree of copy.trees) {
+      let usersGit: string | undefined;
       for (const change of tree.written()) {
-        if (await isUnchanged(change)) continue;
+        if (this.#isUsersGit(change)) usersGit = change.path;
+        if ((usersGit && contains(usersGit, change.path)) || (await isUnchanged(change))) continue;
+        if (change.kind === "folder") this.#newFolders.add(change.path);
         written.add(change.path);
         if (tree === copy.module && copy.trees.length > 1) await this.#keepDownloaded(change, copy.dir);
         else await this.#deliver(change, tree);
@@ -64,6 +69,19 @@ export class Delivery {
     this.repository.written().record(this.options.writer, this.#entries, this.#dropped);
     this.repository.made.add(this.#links);
     return { created: this.#created, withheld: this.#withheld };
+  }
+
+  /** The copy lacks the user's `.git`, so `git init` makes another there, where the bare command would change nothing. */
+  #isUsersGit({ path, before }: Written): boolean {
+    if (basename(path) !== ".git" || lstatOf(path) === undefined) return false;
+    return [path, join(path, "HEAD")].every((file) => this.#versionsOf(file).length === 0) && before === undefined;
+  }
+
+  /** How many of the folders above a path this apply, or an earlier one of the stack, has made. */
+  #newFoldersAbove(path: string): number | undefined {
+    let made = 0;
+    for (let up = dirname(path); this.#newFolders.has(up); up = dirname(up)) made++;
+    return made || this.#own.get(path)?.new_folders;
   }
 
   /** The bare tool would have written in its download, which is not the user's. */
@@ -83,7 +101,7 @@ export class Delivery {
     const free = there === (await version?.hash()) || this.#mayReplace(path, there, sight);
     const packaged = relative(tree.top, path)
       .split(sep)
-      .some((name) => name === ".git" || INSTALLED_PACKAGES.test(name));
+      .some((name) => INSTALLED_PACKAGES.test(name));
     // A tool that replaces a link to a file of the user's, as `sed -i` does, has changed that file.
     const original = before ?? (change.linked && this.#versionsOf(path).length === 0 ? inPlace(path) : undefined);
     const edit = this.options.byHand && original !== undefined && sight.sees === "repository";
@@ -93,7 +111,12 @@ export class Delivery {
     }
 
     const replaced = await this.#replacedBy({ ...change, before: original }, sight);
-    const entry = { path, content: await this.#keep(path, version), replaced };
+    const entry = {
+      path,
+      content: await this.#keep(path, version),
+      replaced,
+      new_folders: this.#newFoldersAbove(path),
+    };
     if (free) {
       if (there === undefined && version) this.#created.push(path);
       this.#put(path, version);

@@ -32,6 +32,8 @@ export interface LayoutOptions {
   readonly versions: ReadonlyMap<string, FileVersion | undefined>;
   /** Files and folders that the stack is known to write. */
   readonly written: ReadonlySet<string>;
+  /** Folders that are left out, with those in them, where they hold nothing. */
+  readonly hidden: ReadonlySet<string>;
   readonly namesInCode: () => ReadonlySet<string>;
 }
 
@@ -40,7 +42,7 @@ const MOST_FILES_COPIED = 200;
 const LARGEST_FILE_COPIED = 4 * 2 ** 20;
 
 export function layOut(snapshot: Snapshot, footprint: Footprint, options: LayoutOptions): Layout {
-  const { dir, versions, written } = options;
+  const { dir, versions, written, hidden } = options;
   const { top, files } = footprint;
   const copied = files.size > MOST_FILES_COPIED ? likeliestWritten([...files], options.namesInCode()) : files;
   const versionsIn = groupBy([...versions], ([path]) => dirname(path));
@@ -59,7 +61,7 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, options: Layout
     return { kind: "link", to: isAbsolute(text) ? relative(dirname(path), target) || "." : text, role: "own" };
   };
 
-  const folderAt = (folder: string, writable: boolean): Folder => {
+  const folderAt = (folder: string, writable: boolean, inHidden: boolean): Folder => {
     const entries = new Map<string, Item>();
     const set = (name: string, item: Item | undefined): unknown =>
       item ? entries.set(name, item) : entries.delete(name);
@@ -77,12 +79,14 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, options: Layout
     }
     for (const path of foldersIn.get(folder) ?? []) {
       if (path === folder) continue;
-      const inner = folderAt(path, writable || written.has(path));
-      if (inner.entries.size > 0 || snapshot.kindOf(path) === "folder") set(basename(path), inner);
+      const hide = inHidden || hidden.has(path);
+      const inner = folderAt(path, writable || written.has(path), hide);
+      if (hide && inner.entries.size === 0) set(basename(path), undefined);
+      else if (inner.entries.size > 0 || snapshot.kindOf(path) === "folder") set(basename(path), inner);
     }
     return { kind: "folder", entries };
   };
-  return { top, root: folderAt(top, false) };
+  return { top, root: folderAt(top, false, false) };
 }
 
 /**

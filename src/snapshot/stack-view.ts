@@ -141,6 +141,8 @@ async function planOf(
   const versions = new Map<string, FileVersion | undefined>();
   for (const [path, sight] of sights) {
     project.add(path, { packages: false });
+    // A clone that a stack made needs its empty folders too.
+    if (path.endsWith("/.git/HEAD")) project.add(dirname(path), { packages: false });
     if (sight.sees === "repository") continue;
     const { writer, content, replaced } = sight.file;
     versions.set(path, stored.content({ id: writer.id, path }, sight.sees === "written" ? content : replaced));
@@ -153,7 +155,18 @@ async function planOf(
     versions.set(path, stored.content({ id: reader.id, path: file.path }, file.content));
   }
   const written = new Set([...versions.keys(), ...needs.written.map((path) => snapshot.real(path).path)]);
-  const options = { dir, versions, written, namesInCode: () => mentions.names() };
+  const options = { dir, versions, written, hidden: hiddenFolders(sights), namesInCode: () => mentions.names() };
   const layout = (footprint: Footprint): Layout => layOut(snapshot, footprint, options);
   return { dir, root, module: layout(module), project: module === project ? undefined : layout(project) };
+}
+
+/** The folders that other stacks made for files which this one does not see. A script may take one for a sign of work done. */
+function hiddenFolders(sights: ReadonlyMap<string, Sight>): Set<string> {
+  const folders = new Set<string>();
+  for (const [path, sight] of sights) {
+    const depth = sight.sees === "replaced" ? sight.file.new_folders : undefined;
+    if (depth) folders.add(join(path, "../".repeat(depth - 1), ".."));
+  }
+  const seen = [...sights].flatMap(([path, { sees }]) => (sees === "replaced" ? [] : [path]));
+  return new Set([...folders].filter((folder) => !seen.some((path) => contains(folder, path))));
 }

@@ -20,6 +20,8 @@ const entry = z.object({
   content: z.string().optional(),
   /** The same of the user's file that it changed or removed. Absent where it made a new one. */
   replaced: z.string().optional(),
+  /** How many of the folders above it the stack made too. */
+  new_folders: count.optional(),
   /** What last reached the repository, and when, in milliseconds since the epoch. */
   delivered: z.object({ content: z.string().optional(), at: count }).optional(),
 });

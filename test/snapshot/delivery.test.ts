@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readlinkSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { keepLeftovers, markUndelivered } from "../../src/snapshot/leftovers.ts";
@@ -167,4 +167,27 @@ it("keeps a password that a person changed for dev from prod's first apply", asy
   expect(await repo.sees(PROD, "password")).toBeUndefined();
   await repo.apply(PROD, { password: "prod" });
   expect([await repo.sees({}, "password"), await repo.sees(PROD, "password")]).toEqual(["rotated", "prod"]);
+});
+
+it("hides from prod the folders that dev made, but not an empty one of the user's", async () => {
+  const repo = shop();
+  mkdirSync(join(repo.root, "modules/app/out"));
+  await repo.apply({}, { "certs/private/ca": "dev", "out/log": "dev" });
+  await repo.apply({}, { "certs/private/ca": "dev 2" });
+  expect(readdirSync((await repo.copy(PROD)).dir).sort()).toEqual(["main.tf", "out"]);
+});
+
+it("keeps a clone that a tool made whole, and writes nothing into the user's own .git", async () => {
+  const repo = shop();
+  repo.commit();
+  const head = repo.read(".git/HEAD");
+  await repo.apply(
+    {},
+    { "clone/.git/HEAD": "cloned", "clone/file": "", "../../.git/HEAD": "other", "../../.git/new": "" },
+  );
+  expect([repo.read(".git/HEAD"), repo.exists(".git/new")]).toEqual([head, false]);
+  expect([await repo.sees({}, "clone/.git/HEAD"), await repo.sees(PROD, "clone/.git/HEAD")]).toEqual([
+    "cloned",
+    undefined,
+  ]);
 });
