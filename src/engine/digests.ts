@@ -144,6 +144,7 @@ async function allInputs(
   const files = await stack.files.contents([
     ...new Set([...named, ...hooks.flatMap((name) => listed.hookScripts[name] ?? [])]),
   ]);
+  const ofSettings = new Set(named);
   const commands = Object.fromEntries(hooks.map((name) => [name, settings.hooks[name] ?? []]));
   return fromPlain({
     tool,
@@ -155,7 +156,8 @@ async function allInputs(
     release: view.used().release,
     files: digestFiles(
       files,
-      ({ seen, source, writtenBy }) => (writtenBy?.inCopy && writtenBy.id === stack.id ? source : seen),
+      ({ path, seen, source, writtenBy }) =>
+        (writtenBy?.inCopy && writtenBy.id === stack.id) || !ofSettings.has(path) ? source : seen,
       () => root,
     ),
     hooks: hooks.length > 0 ? portable(stack, commands) : undefined,

@@ -54,11 +54,17 @@ export async function stackFiles(stack: Stack, module?: Module): Promise<Listed>
   const hookPaths = Object.entries(isMap(hooks) ? hooks : {}).map(([name, commands]) => {
     const words = textsOf(commands).flatMap((text) => [text, ...text.split(/[\s"'`;&|()<>=]+/)]);
     const paths = new Set(words.filter((word) => /^[^\0\n]{1,255}$/.test(word)).map((word) => resolve(root, word)));
-    return [name, [...paths].filter((path) => path !== root && contains(root, path) && statOf(path))] as const;
+    return [name, [...paths].filter((path) => path !== root && contains(root, path))] as const;
   });
+  const programs = Object.values(isMap(hooks) ? hooks : {})
+    .flatMap((commands) => (Array.isArray(commands) ? commands : []))
+    .flatMap((command) => textsOf(command).slice(0, 1))
+    .flatMap((program) => (program.includes("/") ? resolve(root, program) : []));
   const isScript = (path: string): boolean => {
     const stats = statOf(path);
-    return stats?.isFile() === true && (SCRIPT.test(path) || (stats.mode & 0o100) !== 0);
+    // An earlier hook may build it, and the run must see that happen to know that it is no file of the user's.
+    if (stats === undefined) return SCRIPT.test(path) || programs.includes(path);
+    return stats.isFile() && (SCRIPT.test(path) || (stats.mode & 0o100) !== 0);
   };
   return {
     ...files,
@@ -67,7 +73,7 @@ export async function stackFiles(stack: Stack, module?: Module): Promise<Listed>
     firstRelease: files.firstRelease && { ...files.firstRelease, source: withReads(files.firstRelease) },
     reads,
     policy: hasPolicy ? (hasPolicy.isDirectory() ? await listFiles(policyDir) : [policyDir]) : [],
-    hookPaths: Object.fromEntries(hookPaths),
+    hookPaths: Object.fromEntries(hookPaths.map(([name, paths]) => [name, paths.filter((path) => statOf(path))])),
     hookScripts: Object.fromEntries(hookPaths.map(([name, paths]) => [name, paths.filter(isScript)])),
   };
 }

@@ -291,3 +291,22 @@ test("a stack that is renamed keeps what release 0.1 left in its work copy", asy
   await shop.ok(["apply", "--yes"]);
   expect(shop.read("modules/a/password")).toBe("old");
 });
+
+test("a script that one hook builds for another leaves the stack applied, with that script or without", async () => {
+  const shop = project({
+    ...BASE,
+    "live/stacks.yaml": `stacks:
+  a: {source: modules/a, hooks: {before_plan: [[sh, build.sh]], before_apply: [[sh, out/made.sh], [out/tool]]}}
+`,
+    "modules/a/main.tf": 'output "a" { value = 1 }',
+    "build.sh": "mkdir -p out; echo '#!/bin/sh' | tee out/made.sh out/tool; chmod +x out/tool",
+    ".gitignore": "out\n",
+  });
+  shop.commit();
+  const plans = tempDir();
+  await shop.ok(["plan", "--out-dir", plans]);
+  rmSync(join(shop.root, "out"), { recursive: true });
+  await shop.ok(["apply", "--plans", plans]);
+  for (const checkout of [shop, clone(shop)])
+    expect((await checkout.run(["status"])).stdout).toMatch(/dev\/a +applied/);
+});
