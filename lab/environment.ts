@@ -20,6 +20,17 @@ export const SAFE_AWS: Environment = {
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
 };
 
+/** Keeps the clients of Google Cloud and Azure away from their metadata services, and from the caller's logins. */
+const SAFE_OTHER_CLOUDS: Environment = {
+  GCE_METADATA_HOST: "127.0.0.1:1",
+  GCE_METADATA_IP: "127.0.0.1:1",
+  METADATA_SERVER_DETECTION: "none",
+  ARM_USE_MSI: "false",
+  ARM_USE_CLI: "false",
+  ARM_MSI_ENDPOINT: CLOSED_PORT,
+  AZURE_POD_IDENTITY_AUTHORITY_HOST: CLOSED_PORT,
+};
+
 /**
  * The whole environment of a process in the lab, with `home` set up as its home folder.
  * Only PATH comes from the caller, so no credentials, proxy, cluster or CI setting can leak in.
@@ -36,6 +47,7 @@ export function labEnvironment(home: string): Environment {
     TMPDIR: temporary,
     LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
     ...SAFE_AWS,
+    ...SAFE_OTHER_CLOUDS,
     // A tool that ignores AWS_ENDPOINT_URL, or looks for an update, meets a closed port and not the internet.
     HTTPS_PROXY: CLOSED_PORT,
     NO_PROXY: "127.0.0.1,localhost",

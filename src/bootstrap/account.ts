@@ -1,5 +1,5 @@
 import type { S3Backend } from "../core/backend.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { type BackendServices, backendServices } from "../host/aws/backend-services.ts";
 import type { Identity } from "../host/aws/identity.ts";
 import { onError } from "../host/expected.ts";
@@ -48,7 +48,7 @@ export class Account {
 
   /** One client serves all the buckets of a region. */
   #in(backend: S3Backend): BackendServices {
-    const shared = kept(this.#services, backend.region, () => backendServices(backend, this.identity, this.env));
+    const shared = cached(this.#services, backend.region, () => backendServices(backend, this.identity, this.env));
     return { ...shared, backend };
   }
 }

@@ -1,5 +1,5 @@
 import type { Position } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { isList, Unknown } from "../core/values.ts";
 import { type Cell, type Entry, MergedMap } from "./merge.ts";
 import type { Accepts, Dependency } from "./model.ts";
@@ -13,7 +13,7 @@ export async function findDependencies(stack: MergedStack, accepts: Accepts): Pr
   const { environment } = stack;
   const edges = new Map<string, { outputs: Set<string>; at: Position }>();
   const edgeTo = (id: string, at: Position): Set<string> =>
-    kept(edges, id, () => ({ outputs: new Set<string>(), at })).outputs;
+    cached(edges, id, () => ({ outputs: new Set<string>(), at })).outputs;
   const session = stack.session({
     kind: "edges",
     outputs: async ({ stack: id, key = "*", at }) => {

@@ -2,7 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import * as z from "zod";
 import { type Diagnostic, error, failure, type Position } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { formatPath, Numeral } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { bare, checkPart, partOf, shapeOf } from "./conform.ts";
@@ -122,7 +122,7 @@ export class Documents {
   /** A file that can't be understood is reported, and stands as an empty one. */
   get(file: string, kind: FileKind, importedAt?: Position): MapNode {
     const parse = (): MapNode | undefined => this.parse(file, kind, importedAt);
-    return kept(
+    return cached(
       this.read,
       file,
       () => this.problems.attempt(parse) ?? { kind: "map", entries: new Map(), at: topOf(file) },

@@ -3,7 +3,7 @@ import type { z } from "zod";
 import type { AwsSettings } from "../core/backend.ts";
 import { failure, nearest, type Position, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
-import { kept, once } from "../core/once.ts";
+import { cached, once } from "../core/once.ts";
 import { mapLeaves, type Value, type ValueMap } from "../core/values.ts";
 import { ENVIRONMENT_FILE } from "./document.ts";
 import type { Estate } from "./estate.ts";
@@ -62,7 +62,7 @@ export class MergedEnvironment implements Environment {
     for (const section of standingNodes(this.nodes(key))) {
       for (const [name, node] of section.kind === "map" ? section.entries : []) {
         if (node.tag === "unset") named.delete(name);
-        else kept(named, name, () => []).push(node);
+        else cached(named, name, () => []).push(node);
       }
     }
     return named;
@@ -70,7 +70,7 @@ export class MergedEnvironment implements Environment {
 
   /** What each layer says under a top-level key. */
   pile(key: string): readonly Entry[] {
-    return kept(this.piles, key, () => this.nodes(key).map((node) => ({ node, role: key })));
+    return cached(this.piles, key, () => this.nodes(key).map((node) => ({ node, role: key })));
   }
 
   /** By its name here, or by its id. */

@@ -2,7 +2,7 @@ import { isAbsolute, relative } from "node:path";
 import pLimit from "p-limit";
 import { Credential } from "../core/credentials.ts";
 import { Masker } from "../core/masker.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { SHORTEST } from "../core/printed-forms.ts";
 import type { Fulfil } from "../core/requests.ts";
 import { leaves, textOf, type Value } from "../core/values.ts";
@@ -63,6 +63,6 @@ export class Estate {
 
   /** A data file that every stack reads is parsed once. */
   parseYaml(text: string): Value {
-    return kept(this.parsed, text, () => parseYamlValue(text));
+    return cached(this.parsed, text, () => parseYamlValue(text));
   }
 }

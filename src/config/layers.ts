@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { isAbsolute, posix, resolve } from "node:path";
 import { globSync, isDynamicPattern } from "tinyglobby";
 import { error, failure, type Position } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { formatPath, textOf } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { type Documents, ENVIRONMENT_FILE, PROJECT_FILE } from "./document.ts";
@@ -21,7 +21,7 @@ function checkPeers(nodes: readonly Node[], path: readonly string[], problems: P
   if (nodes.every(merges)) {
     const byKey = new Map<string, Node[]>();
     for (const { entries } of nodes) {
-      for (const [key, child] of entries) kept(byKey, key, () => []).push(child);
+      for (const [key, child] of entries) cached(byKey, key, () => []).push(child);
     }
     if (path.length === 0) byKey.delete("import");
     for (const [key, children] of byKey) checkPeers(children, [...path, key], problems);
@@ -57,7 +57,7 @@ export class Layers {
   }
 
   private layer(files: readonly string[]): readonly MapNode[] {
-    return kept(this.expanded, files, () => {
+    return cached(this.expanded, files, () => {
       const peers = files.map((file) => this.documents.get(file, kindOf(file)));
       const below = new Set<MapNode>();
       for (const peer of peers) this.addImports(peer, [peer.at.file], below);
@@ -99,7 +99,7 @@ export class Layers {
     const { root } = this.documents;
     const pattern = posix.normalize(written);
     if (existsSync(resolve(root, pattern))) return [pattern];
-    const files = kept(this.matches, pattern, () =>
+    const files = cached(this.matches, pattern, () =>
       isDynamicPattern(pattern) ? globSync(pattern, { cwd: root, expandDirectories: false }).sort() : [],
     );
     if (files.length === 0) throw failure("missing-import", `no file matches the import "${written}"`, { at, hint });

@@ -1,5 +1,5 @@
 import { failure, type Position } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import {
   field,
   formatPath,
@@ -273,7 +273,7 @@ export class MergedMap extends Namespace {
 
   cell(key: string): Cell {
     const pile = (): Entry[] => this.layers.map((layer) => entryIn(layer, key)).filter((entry) => entry !== undefined);
-    return kept(this.cells, key, () => new Cell(this.evaluation, [...this.path, key], pile()));
+    return cached(this.cells, key, () => new Cell(this.evaluation, [...this.path, key], pile()));
   }
 
   /** Those that are known so far. */

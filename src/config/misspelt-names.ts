@@ -1,6 +1,6 @@
 import { type Diagnostic, error } from "../core/diagnostics.ts";
 import { meantInstead } from "../core/misspelling.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { formatPath, textOf } from "../core/values.ts";
 import type { WrittenKey } from "./model.ts";
 import { childOf, childrenOf, type MapNode, type Node } from "./nodes.ts";
@@ -10,7 +10,7 @@ import { type Reads, readsIn } from "./reads.ts";
 export function writtenKeys(nodes: readonly Node[]): (WrittenKey & { readonly nodes: readonly Node[] })[] {
   const maps = new Map<string, MapNode[]>();
   for (const node of new Set(nodes)) {
-    if (node.kind === "map") for (const name of node.entries.keys()) kept(maps, name, () => []).push(node);
+    if (node.kind === "map") for (const name of node.entries.keys()) cached(maps, name, () => []).push(node);
   }
   return Array.from(maps, ([name, owners]) => {
     const own = owners.map((map) => map.entries.get(name) as Node);

@@ -1,4 +1,4 @@
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { childrenOf, type Node } from "./nodes.ts";
 
 const OUTPUTS = Symbol("outputs");
@@ -34,7 +34,7 @@ export class OutputUsers {
     const users = new Map<Mention, Set<string>>();
     for (const layer of varLayers) {
       for (const [name, node] of layer.kind === "map" ? layer.entries : []) {
-        for (const mention of mentionsOf(node)) kept(users, mention, () => new Set()).add(name);
+        for (const mention of mentionsOf(node)) cached(users, mention, () => new Set()).add(name);
       }
     }
     // A set's iterator also visits what is added on the way.

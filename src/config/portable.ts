@@ -1,5 +1,5 @@
 import { Failure } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { field, type Value, type ValueMap } from "../core/values.ts";
 import { derive } from "../expr/datum.ts";
 import { residual } from "../expr/residual.ts";
@@ -57,7 +57,7 @@ export async function portableSettings(
   for (const name of ["hooks", "env_vars", "generate", "aws", tool, "inputs"]) {
     const cells = new Map<Session, Cell>();
     const sectionIn = (session: Session): Promise<MergedMap> =>
-      kept(cells, session, () => session.cell([name], stack.pile(name))).section();
+      cached(cells, session, () => session.cell([name], stack.pile(name))).section();
     const section = await evaluate(sectionIn);
     if (section?.unknowns.length !== 0) add([name, "*"], section && derive("merge", section.unknowns));
     for (const key of section?.keys() ?? []) {

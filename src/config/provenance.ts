@@ -1,4 +1,4 @@
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { formatPath, Unknown, type ValuePath } from "../core/values.ts";
 import type { Cell, Entry } from "./merge.ts";
 import type { Provenance, Step } from "./model.ts";
@@ -64,13 +64,13 @@ export class Trace {
       reach: {
         kind: "edges",
         outputs: async ({ stack: id, key = "*", at }) => {
-          kept(this.outputs, this.reader(this.session.active), () => []).push({ stack: id, key, at });
+          cached(this.outputs, this.reader(this.session.active), () => []).push({ stack: id, key, at });
           return new Unknown();
         },
       },
       onTouch: (cell, waiting) => {
         const reader = this.reader(waiting);
-        kept(this.read, formatPath(cell.path), () => ({ cell, readers: new Set() })).readers.add(reader);
+        cached(this.read, formatPath(cell.path), () => ({ cell, readers: new Set() })).readers.add(reader);
       },
     });
   }
@@ -96,7 +96,7 @@ export class Trace {
       isOwn(cell) || (parents.has(name) && cell.live.every(({ node, via }) => node.kind === "map" && !via));
     const readBy = new Map<string, string[]>();
     for (const [name, { readers }] of this.read)
-      for (const reader of readers) kept(readBy, reader, () => []).push(name);
+      for (const reader of readers) cached(readBy, reader, () => []).push(name);
 
     const hides = (cell: Cell): boolean => cell.pile.some(({ node }) => callsSecret(node));
     const secret = new Set(

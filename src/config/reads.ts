@@ -1,4 +1,4 @@
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { textOf, type Value } from "../core/values.ts";
 import type { Term } from "../expr/compile.ts";
 import { childrenOf, type Node } from "./nodes.ts";
@@ -64,7 +64,7 @@ function partsOf(term: Term): readonly (Term | undefined)[] {
 /** What all the expressions in some files read. The first key is a root's name, such as `vars`. */
 export function readsIn(documents: Iterable<Node>): Reads {
   const top = new Reads();
-  const entry = (map: Map<string, Reads>, key: string): Reads => kept(map, key, () => new Reads());
+  const entry = (map: Map<string, Reads>, key: string): Reads => cached(map, key, () => new Reads());
 
   /** The place that a term stands for, if it is a root or an entry of one. */
   function placeOf(term: Term): Reads | undefined {

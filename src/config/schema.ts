@@ -1,7 +1,7 @@
 import ms from "ms";
 import validRange from "semver/ranges/valid.js";
 import * as z from "zod";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import type { ToolSchema } from "./model.ts";
 
 export const FORMAT_VERSION = 1;
@@ -146,7 +146,7 @@ const built = new Map<readonly ToolSchema[], Schemas>();
 
 /** Built once, as a run may load a second commit of the project. */
 export function schemasFor(tools: readonly ToolSchema[]): Schemas {
-  return kept(built, tools, () => buildSchemas(tools));
+  return cached(built, tools, () => buildSchemas(tools));
 }
 
 function buildSchemas(tools: readonly ToolSchema[]): Schemas {

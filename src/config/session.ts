@@ -3,7 +3,7 @@ import { isAbsolute } from "node:path";
 import type { z } from "zod";
 import { type Credential, credentialRead, credentialsAmong } from "../core/credentials.ts";
 import { failure, type Position } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import type { Request, SecretRequest } from "../core/requests.ts";
 import {
   formatPath,
@@ -201,7 +201,7 @@ export class Session implements Evaluation {
 
   /** One of the environment's top-level maps. */
   section(name: "vars" | "release" | "aws"): Promise<MergedMap> {
-    return kept(this.sections, name, () => new Cell(this, [name], this.options.environment.pile(name))).section();
+    return cached(this.sections, name, () => new Cell(this, [name], this.options.environment.pile(name))).section();
   }
 
   private async root(name: Root, at: Position): Promise<Datum> {

@@ -2,7 +2,7 @@ import pLimit from "p-limit";
 import type { z } from "zod";
 import { failure, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import type { Fulfil } from "../core/requests.ts";
 import {
   field,
@@ -51,7 +51,7 @@ export class View implements StackView {
     const { stack, key, optional } = reference;
     const single = key !== undefined && !optional;
     const answer = await this.fulfil(requestFor(reference));
-    const used = kept(this.outputs, stack, () => new Map<string, Value>());
+    const used = cached(this.outputs, stack, () => new Map<string, Value>());
     const all = single ? { [key]: answer } : unwrap(answer);
     for (const [name, value] of isMap(all) ? Object.entries(all) : []) {
       if (key === undefined || name === key) used.set(name, answer instanceof Secret ? markSecret(value) : value);

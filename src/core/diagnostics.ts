@@ -1,5 +1,5 @@
 import { distance } from "fastest-levenshtein";
-import { kept } from "./once.ts";
+import { cached } from "./once.ts";
 
 /** A place in a file. The path is relative to the project's root; lines and columns count from 1. */
 export interface Position {
@@ -71,7 +71,7 @@ export function diagnosticsOf(thrown: unknown): readonly Diagnostic[] {
     return [error("system-error", message, { hint: "check the path, its permissions and the free disk space" })];
   }
   const log = (): string | undefined => (thrown instanceof Cancelled ? undefined : crashLog?.(thrown));
-  const file = thrown instanceof Error ? kept(logged, thrown, log) : log();
+  const file = thrown instanceof Error ? cached(logged, thrown, log) : log();
   const where = file === undefined ? "" : `\nIts stack trace is in ${file}`;
   return [error("internal-error", message + where, { hint: "this is a bug in stackctl: please report it" })];
 }

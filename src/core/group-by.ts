@@ -1,8 +1,8 @@
-import { kept } from "./once.ts";
+import { cached } from "./once.ts";
 
 /** `Map.groupBy`, which Node 20 lacks. */
 export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();
-  for (const item of items) kept(groups, keyOf(item), () => []).push(item);
+  for (const item of items) cached(groups, keyOf(item), () => []).push(item);
   return groups;
 }

@@ -8,7 +8,7 @@ export function once<T>(make: () => T): () => T {
 }
 
 /** The entry of a map, made on first use. */
-export function kept<K, V>(
+export function cached<K, V>(
   map: Pick<Map<K, V>, "has" | "get"> & { set(key: K, value: V): unknown },
   key: K,
   make: () => V,

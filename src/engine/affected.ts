@@ -3,7 +3,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import type { Environment } from "../config/model.ts";
 import { inTurn } from "../config/nodes.ts";
 import { type Diagnostic, Failure, warning } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { formatPath, type ValueMap } from "../core/values.ts";
 import { type Divergence, divergence, exportCommit } from "../host/merge-base.ts";
 import { isRemote } from "../host/sources/index.ts";
@@ -112,7 +112,7 @@ function changeFinder(since: Divergence, top: string): ChangeFinder {
   const above = (path: string): string | undefined =>
     changed.has(path) ? path : path.length > top.length ? above(dirname(path)) : undefined;
   const verdicts = new Map<string, string | undefined>();
-  return (path) => kept(verdicts, path, () => above(path) ?? above(resolved(path)));
+  return (path) => cached(verdicts, path, () => above(path) ?? above(resolved(path)));
 }
 
 /** The changed files among those of a stack, by their path in the repository. */

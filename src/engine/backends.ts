@@ -1,6 +1,6 @@
 import type { Environment } from "../config/model.ts";
 import type { Backend } from "../core/backend.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { createIdentities } from "../host/aws/identities.ts";
 import type { Identities, Identity } from "../host/aws/identity.ts";
 import type { Env } from "../host/runner.ts";
@@ -38,7 +38,7 @@ export class Backends {
 
   /** Any store, also one that the files no longer name. */
   open(backend: Backend, identity: Identity): StateStore {
-    const stores = kept(this.#stores, identity, () => new Map<string, StateStore>());
-    return kept(stores, JSON.stringify(backend), () => openStore(backend, identity, this.env));
+    const stores = cached(this.#stores, identity, () => new Map<string, StateStore>());
+    return cached(stores, JSON.stringify(backend), () => openStore(backend, identity, this.env));
   }
 }

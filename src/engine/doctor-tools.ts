@@ -8,7 +8,7 @@ import { type Check, check, type Finding, judged, skipped } from "../core/checks
 import { asWarning, diagnosticsOf, failure, warning } from "../core/diagnostics.ts";
 import { stringifyJson } from "../core/json.ts";
 import { Masker } from "../core/masker.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { field, reveal, textOf } from "../core/values.ts";
 import { ProcessRunner } from "../host/process-runner.ts";
 import type { Env, Runner } from "../host/runner.ts";
@@ -58,7 +58,7 @@ export async function checkTools(workspace: Workspace, stacks: readonly Stack[],
 
 async function noteNeeds(stack: Stack, users: Map<string, Stack>, helpers: Set<string>): Promise<void> {
   const binary = textOf(field(await stack.toolSettings(), "binary"));
-  kept(users, binary ?? (await stack.outline()).tool, () => stack);
+  cached(users, binary ?? (await stack.outline()).tool, () => stack);
   if ((await stack.blind().setting("policy")) !== undefined) helpers.add("conftest");
   const written = await stack.definition.symbolic((input) => stack.accepts(input));
   if (/\bsops\(/.test(stringifyJson(reveal(written)))) helpers.add("sops");

@@ -5,7 +5,7 @@ import type { Environment } from "../config/model.ts";
 import type { AwsSettings } from "../core/backend.ts";
 import { type Check, check, type Finding, judged, skipped } from "../core/checks.ts";
 import { type Diagnostic, diagnosticsOf, error, gather } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import type { Identity } from "../host/aws/identity.ts";
 import { endpointOf } from "../host/aws/service.ts";
 import { isRunning } from "../host/machine.ts";
@@ -136,7 +136,7 @@ class Examination {
         if (!named && settings.profile === undefined && backend.kind === "local") return;
         const identity = backends.identities.get(settings, access);
         const region = backend.kind === "s3" ? backend.region : undefined;
-        kept(looks, identity, () =>
+        cached(looks, identity, () =>
           check(section, name, () => (named || !foreign ? who(identity) : keys(identity, region))),
         );
       };
@@ -158,7 +158,7 @@ class Examination {
     const store = await backends.store(environment);
     const { backend, identity } = store;
     if (backend.kind === "local") return { detail: "local files, in stackctl.state/" };
-    const lacks = await kept(this.#inspections, store, () => inspectBackend(backend, identity, options.env));
+    const lacks = await cached(this.#inspections, store, () => inspectBackend(backend, identity, options.env));
     const { mustExist } = await environment.state();
     const astray = (lack: Diagnostic): Diagnostic =>
       error(lack.code, lack.message, { hint: "state.must_exist is set: check the name, the region and the account" });

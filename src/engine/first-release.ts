@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { Failure } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { canonical } from "../core/stored-value.ts";
 import { field, isMap, type Value } from "../core/values.ts";
 import type { Receipt } from "../state/receipt.ts";
@@ -60,7 +60,7 @@ async function anyChanged(
 function pastOf(workspace: Workspace, { commit, dirty }: Receipt): Promise<Past> | undefined {
   if (commit === undefined || dirty || !/^[0-9a-f]+$/.test(commit)) return undefined;
   if (!pasts.has(workspace)) pasts.set(workspace, new Map());
-  return kept(pasts.get(workspace) as Map<string, Promise<Past>>, commit, async () => {
+  return cached(pasts.get(workspace) as Map<string, Promise<Past>>, commit, async () => {
     const names = await workspace.git.ask("diff", "--name-only", "--no-renames", "--no-relative", "-z", commit, "--");
     const paths = (names ?? "").split("\0").filter(Boolean);
     return { changed: new Set(paths.map((path) => relative(workspace.options.root, join(workspace.tree(), path)))) };

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Environment } from "../config/model.ts";
 import type { LocalBackend } from "../core/backend.ts";
 import { environmentOf, nameOf } from "../core/ids.ts";
-import { kept, once } from "../core/once.ts";
+import { cached, once } from "../core/once.ts";
 import { endpointOf } from "../host/aws/service.ts";
 import { STATE_FOLDER } from "../host/state-folder.ts";
 import { Ledger } from "../state/ledger.ts";
@@ -76,7 +76,7 @@ export class FormerBackends {
 
   /** Both of those, and what a search finds. That costs processes and requests, so it is for stacks with no state. */
   all(environment: Environment): Promise<Former[]> {
-    return kept(this.#searches, environment, async () => {
+    return cached(this.#searches, environment, async () => {
       const { backends } = this.workspace;
       const [present, identity] = await Promise.all([this.present(environment), backends.identity(environment)]);
       const found = (await this.#search().find(environment, present)).map((site) => ({

@@ -5,7 +5,7 @@ import { PROJECT_FILE } from "../config/document.ts";
 import { loadProject } from "../config/load.ts";
 import type { Project } from "../config/model.ts";
 import { Failure } from "../core/diagnostics.ts";
-import { kept, once } from "../core/once.ts";
+import { cached, once } from "../core/once.ts";
 import type { Request } from "../core/requests.ts";
 import { field, Unknown, type Value } from "../core/values.ts";
 import { readIfThere } from "../host/files.ts";
@@ -37,7 +37,7 @@ export class FormerProjects {
         release();
       }
     };
-    return kept(this.#loaded, commit, () => this.#oneAtATime(load));
+    return cached(this.#loaded, commit, () => this.#oneAtATime(load));
   }
 
   /** This branch before its latest changes, and before those that deleted a file or touched a line that matches. */

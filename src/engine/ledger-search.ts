@@ -5,7 +5,7 @@ import type { Environment, Project } from "../config/model.ts";
 import type { Backend, LocalBackend, S3Backend } from "../core/backend.ts";
 import { diagnosticsOf, Failure } from "../core/diagnostics.ts";
 import { environmentOf } from "../core/ids.ts";
-import { kept, once } from "../core/once.ts";
+import { cached, once } from "../core/once.ts";
 import type { Identity } from "../host/aws/identity.ts";
 import { knowsCommit, repositoryOf } from "../host/repository.ts";
 import { Ledger } from "../state/ledger.ts";
@@ -96,8 +96,8 @@ export class LedgerSearch {
     const { backend, project } = present;
     if (backend.kind === "local") return [];
     const repository = await repositoryOf(this.workspace.git);
-    const buckets = kept(
-      kept(this.#accounts, identity, () => new Map()),
+    const buckets = cached(
+      cached(this.#accounts, identity, () => new Map()),
       backend.endpoint,
       () => new Buckets(new Account(backend, identity, this.workspace.options.env)),
     ) as Buckets;
@@ -152,7 +152,7 @@ export class LedgerSearch {
   }
 
   #callerNamesBucket({ environment }: Site): Promise<boolean> {
-    return kept(this.#namedByCaller, environment, () => this.past.takesBucketFromCaller(environment));
+    return cached(this.#namedByCaller, environment, () => this.past.takesBucketFromCaller(environment));
   }
 
   readonly #siblingPlaces = once(async () => this.#placesOf(await this.past.siblings(), () => true));
@@ -166,7 +166,7 @@ export class LedgerSearch {
   }
 
   #idsIn(ledger: Ledger): Promise<string[]> {
-    return kept(this.#ids, ledger.uri, () => ledger.ids());
+    return cached(this.#ids, ledger.uri, () => ledger.ids());
   }
 }
 
@@ -180,12 +180,12 @@ class Buckets {
   readonly all = once(() => unlessDenied(() => this.account.buckets()));
 
   folders(backend: S3Backend): Promise<string[]> {
-    return kept(this.#folders, backend.bucket, () => unlessDenied(() => this.account.folders(backend)));
+    return cached(this.#folders, backend.bucket, () => unlessDenied(() => this.account.folders(backend)));
   }
 
   async mayBeMadeFor(backend: S3Backend, repositories: readonly string[]): Promise<boolean> {
     const ask = async (): Promise<true[]> => ((await this.account.mayBeMadeFor(backend, repositories)) ? [true] : []);
-    return (await kept(this.#tagged, backend.bucket, () => unlessDenied(ask))).length > 0;
+    return (await cached(this.#tagged, backend.bucket, () => unlessDenied(ask))).length > 0;
   }
 }
 

@@ -3,7 +3,7 @@ import type { Environment } from "../config/model.ts";
 import type { BackendPart } from "../core/backend.ts";
 import { gather } from "../core/diagnostics.ts";
 import type { Io } from "../core/events.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { repositoryOf } from "../host/repository.ts";
 import type { StateStore } from "../state/store.ts";
 import type { Workspace } from "./workspace.ts";
@@ -24,7 +24,7 @@ export class MissingBackends {
         if (backend.kind === "local") return [environment, []] as const;
         return [
           environment,
-          await kept(asked, store, () => missingParts(backend, identity, workspace.options.env)),
+          await cached(asked, store, () => missingParts(backend, identity, workspace.options.env)),
         ] as const;
       }),
     );

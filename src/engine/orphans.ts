@@ -2,7 +2,7 @@ import type { StateAccess } from "../adapters/adapter.ts";
 import type { Environment } from "../config/model.ts";
 import { type Diagnostic, gather, warning } from "../core/diagnostics.ts";
 import { environmentOf } from "../core/ids.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import type { Orphan } from "../core/results.ts";
 import { Ledger } from "../state/ledger.ts";
 import { heldState, isLost, type Receipt } from "../state/receipt.ts";
@@ -55,7 +55,7 @@ const ofEnvironments = new WeakMap<Environment, Promise<Remnant[]>>();
 
 /** The same for one environment, looked for once in a command. */
 export function knownOrphans(workspace: Workspace, environment: Environment): Promise<Remnant[]> {
-  return kept(ofEnvironments, environment, () => findOrphans(workspace, [environment]));
+  return cached(ofEnvironments, environment, () => findOrphans(workspace, [environment]));
 }
 
 /** The orphans in one ledger. */

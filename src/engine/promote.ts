@@ -6,7 +6,7 @@ import { setRelease } from "../config/release-edit.ts";
 import type { PromotedValue, Promotion } from "../core/answers.ts";
 import { type Diagnostic, error, Failure, failure, gather, suggest, warning } from "../core/diagnostics.ts";
 import { stringifyJson } from "../core/json.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { canonical } from "../core/stored-value.ts";
 import { field, SECRET_TEXT } from "../core/values.ts";
 import { type AppliedRelease, appliedReleases } from "./applied-release.ts";
@@ -80,7 +80,7 @@ async function usersByKey(workspace: Workspace, environment: Environment): Promi
   const users = new Map<string, AppliedRelease[]>();
   for (const applied of await appliedReleases(workspace, environment)) {
     for (const key of new Set([...Object.keys(applied.values), ...(await keysInFiles(applied.stack))])) {
-      kept(users, key, () => []).push(applied);
+      cached(users, key, () => []).push(applied);
     }
   }
   return users;

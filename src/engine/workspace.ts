@@ -6,7 +6,7 @@ import { loadProject } from "../config/load.ts";
 import type { Environment, Project } from "../config/model.ts";
 import { failure, suggest } from "../core/diagnostics.ts";
 import { Masker } from "../core/masker.ts";
-import { kept, once } from "../core/once.ts";
+import { cached, once } from "../core/once.ts";
 import type { Request } from "../core/requests.ts";
 import { field, Unknown, type Value } from "../core/values.ts";
 import { DataDir } from "../host/data-dir.ts";
@@ -94,7 +94,7 @@ export class Workspace {
 
   /** Enabled or not. */
   stack(id: string): Stack {
-    return kept(this.#stacks, id, () => {
+    return cached(this.#stacks, id, () => {
       const definition = this.project.stacks.get(id);
       if (definition) return new Stack(this, definition);
       throw failure("unknown-stack", `there is no stack "${id}"`, { hint: suggest(id, this.project.stacks.keys()) });
@@ -117,7 +117,7 @@ export class Workspace {
   }
 
   driver(tool: string): Promise<Driver> {
-    return kept(this.#drivers, tool, async () => {
+    return cached(this.#drivers, tool, async () => {
       const driver = await this.adapter(tool).load({
         projectRoot: this.options.root,
         cacheDir: this.data.path("cache", tool),
@@ -151,7 +151,7 @@ export class Workspace {
     const readsFile = request.kind === "file" || request.kind === "sops";
     const path = readsFile && resolve(this.options.root, request.kind === "file" ? request.path : request.name);
     const version = path ? await this.checkout.file(path) : undefined;
-    return kept(this.#answers, JSON.stringify([request, version?.signature]), () => this.#answer(request, version));
+    return cached(this.#answers, JSON.stringify([request, version?.signature]), () => this.#answer(request, version));
   }
 
   async #answer(request: Request, version: FileVersion | undefined): Promise<Value> {

@@ -1,6 +1,6 @@
 import { type ASTNode, ParseError } from "@marcbachmann/cel-js";
 import { failure, suggest } from "../core/diagnostics.ts";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { field, Numeral, type Value } from "../core/values.ts";
 import { Double, type Native } from "./datum.ts";
 import { BUILTINS } from "./functions.ts";
@@ -242,7 +242,7 @@ const compiled = new Map<string, Expression>();
 
 /** Parses what stands between `${` and `}`, and checks its names. A `Failure` from here has no position yet. */
 export function compile(source: string): Expression {
-  return kept(compiled, source, () => {
+  return cached(compiled, source, () => {
     const compiler = new Compiler(source);
     const term = compiler.term(parse(source), { locals: [], depth: 0, naming: false });
     const { usesOutputs, vars, callsSecret, literals } = compiler;

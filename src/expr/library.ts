@@ -1,7 +1,7 @@
 import { Script } from "node:vm";
 import { Environment, EvaluationError, type ParseResult } from "@marcbachmann/cel-js";
 import { failure } from "../core/diagnostics.ts";
-import { kept, once } from "../core/once.ts";
+import { cached, once } from "../core/once.ts";
 import { isList, isMap, Numeral, type Value } from "../core/values.ts";
 import { Double, isInteger, Native, typeOf } from "./datum.ts";
 import { LIMITS, pastLimit } from "./limits.ts";
@@ -46,7 +46,7 @@ function programFor(form: Form, name: string, variables: readonly string[]): Par
     function: `${name}(${variables.join()})`,
     method: `${first}.${name}(${rest.join()})`,
   }[form];
-  return kept(programs, source, () => cel.parse(source));
+  return cached(programs, source, () => cel.parse(source));
 }
 
 /** A regular expression can backtrack for years, and only a script's timeout can stop one. */

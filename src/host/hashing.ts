@@ -2,7 +2,7 @@ import { createHash, createHmac, randomBytes, scrypt } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import pLimit from "p-limit";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { placesOf, takeOut } from "../core/places.ts";
 import { canonical } from "../core/stored-value.ts";
 import { Secret, type Value } from "../core/values.ts";
@@ -32,7 +32,7 @@ export function slowDigest(text: string, salt: string): Promise<string> {
     new Promise((resolve, reject) => {
       scrypt(digest, salt, 32, SCRYPT, (problem, key) => (problem ? reject(problem) : resolve(key.toString("hex"))));
     });
-  return kept(slowDigests, salt + digest, () => onAThread(stretch));
+  return cached(slowDigests, salt + digest, () => onAThread(stretch));
 }
 
 /**
@@ -69,7 +69,7 @@ const fileHashes = new Map<string, Promise<string>>();
 export async function hashFile(path: string): Promise<string | undefined> {
   const stats = await stat(path, { bigint: true }).catch(onError(["ENOENT", "ENOTDIR"], undefined));
   if (!stats?.isFile()) return undefined;
-  return kept(fileHashes, `${path}\0${stats.size}\0${stats.ctimeNs}`, async () => {
+  return cached(fileHashes, `${path}\0${stats.size}\0${stats.ctimeNs}`, async () => {
     const hash = createHash("sha256");
     for await (const chunk of createReadStream(path)) hash.update(chunk);
     return hash.digest("hex");

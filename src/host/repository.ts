@@ -1,5 +1,5 @@
 import { relative, resolve } from "node:path";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { type Git, isCommitId, repositoryRoot } from "./git.ts";
 import { sha256 } from "./hashing.ts";
 
@@ -18,7 +18,7 @@ export interface Repository {
 const known = new WeakMap<Git, Promise<Repository | undefined>>();
 
 export function repositoryOf(git: Git): Promise<Repository | undefined> {
-  return kept(known, git, () => identify(git));
+  return cached(known, git, () => identify(git));
 }
 
 async function identify(git: Git): Promise<Repository | undefined> {

@@ -13,7 +13,7 @@ import {
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { failure } from "../core/diagnostics.ts";
-import { kept, once } from "../core/once.ts";
+import { cached, once } from "../core/once.ts";
 import { onError } from "../host/expected.ts";
 import { hashFile, sha256 } from "../host/hashing.ts";
 
@@ -95,7 +95,7 @@ export class FileStore {
     for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
       const stats = lstatOf(path);
       if (!stats?.isFile()) return undefined;
-      const folder = kept(this.#folders, dirname(path), () => this.#open(dirname(path)));
+      const folder = cached(this.#folders, dirname(path), () => this.#open(dirname(path)));
       const copy = join(folder.dir, signatureOf(stats));
       folder.used.add(basename(copy));
       if (!ensureCopy(path, stats, copy)) continue;

@@ -1,5 +1,5 @@
 import { dirname, join, resolve } from "node:path";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { contains } from "../host/files.ts";
 import { Git, repositoryRoot } from "../host/git.ts";
 import type { Env } from "../host/runner.ts";
@@ -26,7 +26,7 @@ export class GitStatus {
     for (const path of paths) {
       const top = this.#topOf(path);
       if (top === undefined) continue;
-      const batch = kept(this.#waiting, top, () => ({ paths: new Set<string>(), answer: this.#askSoon(top) }));
+      const batch = cached(this.#waiting, top, () => ({ paths: new Set<string>(), answer: this.#askSoon(top) }));
       batch.paths.add(path);
       answers.set(top, batch.answer);
     }
@@ -43,7 +43,7 @@ export class GitStatus {
   }
 
   #topOf(path: string): string | undefined {
-    return kept(this.#tops, path, () => repositoryRoot(path));
+    return cached(this.#tops, path, () => repositoryRoot(path));
   }
 
   async #askSoon(top: string): Promise<Standings> {

@@ -1,6 +1,6 @@
 import { type Dirent, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { onError } from "../host/expected.ts";
 import { type FileVersion, lstatOf, signatureOf } from "./file-store.ts";
 
@@ -30,20 +30,20 @@ export class Snapshot {
 
   kindOf(path: string): Kind | undefined {
     const listing = this.#listings.get(dirname(path));
-    return listing ? listing.get(basename(path)) : kept(this.#kinds, path, () => kindOf(lstatOf(path)));
+    return listing ? listing.get(basename(path)) : cached(this.#kinds, path, () => kindOf(lstatOf(path)));
   }
 
   list(folder: string): ReadonlyMap<string, Kind> {
-    return kept(this.#listings, folder, () => (this.kindOf(folder) === "folder" ? listNow(folder) : new Map()));
+    return cached(this.#listings, folder, () => (this.kindOf(folder) === "folder" ? listNow(folder) : new Map()));
   }
 
   /** A link's own text. */
   target(link: string): string {
-    return kept(this.#targets, link, () => readlinkSync(link));
+    return cached(this.#targets, link, () => readlinkSync(link));
   }
 
   file(path: string): FileVersion | undefined {
-    return kept(this.#files, path, () => (this.kindOf(path) === "file" ? this.keep(path) : undefined));
+    return cached(this.#files, path, () => (this.kindOf(path) === "file" ? this.keep(path) : undefined));
   }
 
   /** Whether it has read this file. */
@@ -55,7 +55,7 @@ export class Snapshot {
   real(path: string, followed = 0): RealPath {
     const parent = dirname(path);
     if (parent === path || followed > MOST_LINKS) return { path, links: [] };
-    const above = kept(this.#realFolders, parent, () => this.real(parent, followed));
+    const above = cached(this.#realFolders, parent, () => this.real(parent, followed));
     const own = join(above.path, basename(path));
     if (this.kindOf(own) !== "link") return { path: own, links: above.links };
     const beyond = this.real(resolve(above.path, this.target(own)), followed + 1);

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs"
 import { basename, extname, isAbsolute, join, relative, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { makePrivateFolder } from "../host/data-dir.ts";
 import { readIfThere } from "../host/files.ts";
 import { sha256 } from "../host/hashing.ts";
@@ -79,7 +79,7 @@ export class WrittenFiles {
     if (this.#byPath) return this.#byPath;
     this.#byPath = new Map();
     for (const file of [...this.#byStack.values()].flat()) {
-      if (!file.downloaded) kept(this.#byPath, file.path, () => []).push(file);
+      if (!file.downloaded) cached(this.#byPath, file.path, () => []).push(file);
     }
     return this.#byPath;
   }
@@ -88,7 +88,7 @@ export class WrittenFiles {
   content({ id, path }: Owned, hash: string | undefined): FileVersion | undefined {
     if (hash === undefined) return undefined;
     const stored = this.storedAt({ id, path }, hash);
-    return kept(this.#contents, stored, () => inPlace(stored));
+    return cached(this.#contents, stored, () => inPlace(stored));
   }
 
   /** Files of one content differ in mode and time, so each path has its own. */

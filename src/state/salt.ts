@@ -1,4 +1,4 @@
-import { kept } from "../core/once.ts";
+import { cached } from "../core/once.ts";
 import { newSalt } from "../host/hashing.ts";
 import type { Ledger } from "./ledger.ts";
 import type { StateStore } from "./store.ts";
@@ -21,7 +21,7 @@ export function sharedSalt({ store, project }: Ledger): Promise<string> {
   const known = salts.get(store) ?? new Map<string, Promise<string>>();
   salts.set(store, known);
   // No apply should fail for want of it.
-  return kept(known, key, () =>
+  return cached(known, key, () =>
     read()
       .then((salt) => salt ?? make())
       .catch(newSalt),

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { contains, statOf } from "../../host/files.ts";
 import type { Module } from "../adapter.ts";
 import { listFiles } from "../source-files.ts";
@@ -148,11 +148,11 @@ export class Search {
   }
 
   #exists(path: string): boolean {
-    return kept(this.#existing, path, () => existsSync(path));
+    return cached(this.#existing, path, () => existsSync(path));
   }
 
   #textOf(file: string): string {
-    return kept(this.#texts, file, () => withoutComments(readFileSync(file, "utf8")));
+    return cached(this.#texts, file, () => withoutComments(readFileSync(file, "utf8")));
   }
 }
 

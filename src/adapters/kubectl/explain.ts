@@ -1,5 +1,5 @@
 import { Failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import type { Value } from "../../core/values.ts";
 import type { Cluster } from "./cluster.ts";
 import { addressOf, groupOf, listAt, mapAt, type Ref, refOf, textAt, uidOf, valueAt } from "./objects.ts";
@@ -19,7 +19,7 @@ export interface Problem {
 export async function explain(cluster: Cluster, problems: readonly Problem[]): Promise<string> {
   const lists = new Map<string, Promise<readonly Value[]>>();
   const list = (resource: string, namespace: string): Promise<readonly Value[]> =>
-    kept(lists, `${resource}/${namespace}`, () => cluster.list(resource, namespace));
+    cached(lists, `${resource}/${namespace}`, () => cluster.list(resource, namespace));
 
   const partsOf = async (object: Value): Promise<{ ref: Ref; part?: Value }[]> => {
     const { namespace } = refOf(object);

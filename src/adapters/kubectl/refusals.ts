@@ -1,5 +1,5 @@
 import { type Failure, failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import type { Value } from "../../core/values.ts";
 import { blockersOf, type Changing, type Refused } from "./blockers.ts";
 import type { Context } from "./context.ts";
@@ -27,7 +27,7 @@ export async function withBlockers(
   for (const step of steps.filter(({ blockers }) => blockers)) {
     const { ref, body, refusal: message = "" } = step;
     const name = /ValidatingAdmissionPolicy '([^']+)'/.exec(message)?.[1];
-    const policy = name && (await kept(policies, name, () => cluster.read(`${POLICIES}/${name}`)));
+    const policy = name && (await cached(policies, name, () => cluster.read(`${POLICIES}/${name}`)));
     open.set(step, { ref, body, message, parameterKind: textAt(policy, "spec", "paramKind", "kind") });
   }
 

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import ms, { type StringValue } from "ms";
 import { pause } from "../../core/abort.ts";
 import { type Failure, failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { formatPath, type ValueMap } from "../../core/values.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
@@ -61,7 +61,7 @@ export async function untilReported(
     if (object === undefined) continue;
     if (fresh.has(addressOf(ref))) {
       const type = `${textAt(object, "apiVersion")} ${ref.kind}`;
-      const declared = await kept(declarations, type, () => declaredStatus(context.cluster, object));
+      const declared = await cached(declarations, type, () => declaredStatus(context.cluster, object));
       if (declared && missingStatus(object, declared)) awaited.push({ ref, declared });
     } else if (live && isUndated(live, object)) awaited.push({ ref, before: object });
   }

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { type Details, failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import type { Identity } from "../../host/aws/identity.ts";
 import { regionOf, type Service, service } from "../../host/aws/service.ts";
 import type { Env } from "../../host/runner.ts";
@@ -31,7 +31,7 @@ export class Keys {
     if (state?.salt) return this.#fromPassphrase(state.salt, holder);
     const { url, encryptedkey } = state ?? {};
     if (url?.startsWith("awskms:") && encryptedkey) {
-      return kept(this.#opened, encryptedkey, async () => {
+      return cached(this.#opened, encryptedkey, async () => {
         const { kms, KeyId, EncryptionContext } = this.#kms(url, holder);
         const { Plaintext = [] } = await kms.call({ permission: "kms:Decrypt", resource: KeyId }, (client) =>
           client.decrypt({ CiphertextBlob: Buffer.from(encryptedkey, "base64"), EncryptionContext }),
@@ -81,7 +81,7 @@ export class Keys {
         hint: "set pulumi.passphrase or PULUMI_CONFIG_PASSPHRASE; a new stack can use state.kms_key instead",
       });
     }
-    return kept(this.#opened, `${salt}:${passphrase}`, () => deriveKey(passphrase, salt));
+    return cached(this.#opened, `${salt}:${passphrase}`, () => deriveKey(passphrase, salt));
   }
 
   #kms(

@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { Failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { field, isMap, leaves, type Value, type ValueMap } from "../../core/values.ts";
 import { statOf } from "../../host/files.ts";
 import type { Module, StackFiles, StackSketch } from "../adapter.ts";
@@ -46,7 +46,7 @@ export class ProgramFiles {
     if (!hasProject(module.dir)) return { source: [], settings: [] };
     const project = readProject(module.dir);
     const searchPath = project.runtime === "python" ? ((await stack.env()).PYTHONPATH ?? "") : "";
-    const { reading, ...first } = await kept(this.#programs, `${module.dir}\0${searchPath}`, () =>
+    const { reading, ...first } = await cached(this.#programs, `${module.dir}\0${searchPath}`, () =>
       this.#read(module, project, searchPath),
     );
     const name = stackName(stack.id, stack.settings);

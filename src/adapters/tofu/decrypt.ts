@@ -11,7 +11,7 @@ import {
 import { dirname, join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson, toPlain } from "../../core/json.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { hasUnknown, mapEntries, reveal, textOf, type ValueMap } from "../../core/values.ts";
 import { contains } from "../../host/files.ts";
 import { sha256 } from "../../host/hashing.ts";
@@ -57,7 +57,7 @@ export class Decrypter {
     const key = await this.#keyOf(access);
     if (key === undefined) return undefined;
     const digest = sha256(JSON.stringify([key, bytes.toString()]));
-    return kept(this.#texts, digest, () => this.#pull(access, bytes, name, key));
+    return cached(this.#texts, digest, () => this.#pull(access, bytes, name, key));
   }
 
   async #keyOf(access: StateAccess): Promise<Key | undefined> {

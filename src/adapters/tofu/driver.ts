@@ -1,7 +1,7 @@
 import { basename, join, relative, resolve } from "node:path";
 import { error, Failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { textOf } from "../../core/values.ts";
 import { hclParser } from "../../host/hcl.ts";
 import type { Driver, DriverHost, Module, ModuleInterface, StackSketch } from "../adapter.ts";
@@ -44,7 +44,7 @@ export function createDriver(host: DriverHost): Driver {
   return {
     async describe(module) {
       const readings = await finder.readings(module);
-      return kept(interfaces, readings, () => describe(module, readings, host.projectRoot));
+      return cached(interfaces, readings, () => describe(module, readings, host.projectRoot));
     },
     files: (module, stack) => finder.files(module, stack),
     filesChanged() {

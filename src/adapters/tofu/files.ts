@@ -2,7 +2,7 @@ import { realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { Failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { isList, mapLeaves, reveal, textOf, Unknown, type Value } from "../../core/values.ts";
 import { contains, statOf } from "../../host/files.ts";
 import type { Module, StackFiles, StackSketch } from "../adapter.ts";
@@ -21,7 +21,7 @@ export class FileFinder {
   readonly #ofStack = new Map<string, Promise<StackFiles>>();
   readonly #firstRelease = new Map<string, Promise<string[]>>();
   readonly #listings = new Map<string, Promise<string[]>>();
-  readonly #list = (folder: string): Promise<string[]> => kept(this.#listings, folder, () => listFiles(folder));
+  readonly #list = (folder: string): Promise<string[]> => cached(this.#listings, folder, () => listFiles(folder));
 
   constructor(
     private readonly reader: CodeReader,
@@ -30,7 +30,7 @@ export class FileFinder {
 
   /** A module's code as Terraform and as OpenTofu would read it, because no tool is chosen yet. */
   readings(module: Module): Promise<Configuration[]> {
-    return kept(this.#readings, keyOf(module), () => this.#read(module));
+    return cached(this.#readings, keyOf(module), () => this.#read(module));
   }
 
   /** What a stack gives to its module. A stack whose inputs have errors is refused, in better words, when it runs. */
@@ -49,8 +49,8 @@ export class FileFinder {
     const settings = [...given.varFiles, ...this.#paths([stack.settings.lock_file ?? null])];
     const values = mapLeaves(reveal(given.inputs), (leaf) => (leaf instanceof Unknown ? [null] : leaf));
     const key = stringifyJson([keyOf(module), values, given.varFiles]);
-    const own = await kept(this.#ofStack, key, () => this.#stackFiles(module, given));
-    const source = await kept(this.#firstRelease, keyOf(module), async () =>
+    const own = await cached(this.#ofStack, key, () => this.#stackFiles(module, given));
+    const source = await cached(this.#firstRelease, keyOf(module), async () =>
       inTree(module, await firstReleaseSource(await this.readings(module), this.#list)),
     );
     return { ...own, settings: [...new Set([...settings, ...own.settings])], firstRelease: { source, settings } };
@@ -63,7 +63,7 @@ export class FileFinder {
   async #stackFiles(module: Module, given: Given): Promise<StackFiles> {
     const plain = await this.readings(module);
     const readings = plain.some(hasComputedSource) ? await this.#read(module, given) : plain;
-    const common = await kept(this.#ofCode, readings, () => this.#codeFiles(module, readings));
+    const common = await cached(this.#ofCode, readings, () => this.#codeFiles(module, readings));
     if (Object.keys(given.inputs).length === 0 && given.varFiles.length === 0) return common;
 
     const own = await this.#locate(module, readings, given);

@@ -3,7 +3,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { cp, mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import pLimit, { type LimitFunction } from "p-limit";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { readIfThere, statOf } from "../../host/files.ts";
 import { sha256 } from "../../host/hashing.ts";
 import type { Env, Finished } from "../../host/runner.ts";
@@ -129,7 +129,7 @@ export class Initialiser {
   }
 
   #inTurn<T>(name: string, work: () => Promise<T>): Promise<T> {
-    return kept(this.#turns, name, () => pLimit(1))(work);
+    return cached(this.#turns, name, () => pLimit(1))(work);
   }
 }
 

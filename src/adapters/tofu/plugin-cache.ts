@@ -1,7 +1,7 @@
 import { lstatSync, mkdirSync, mkdtempSync, readdirSync, readlinkSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { cp } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { contains, statOf } from "../../host/files.ts";
 import { hashFile, sha256 } from "../../host/hashing.ts";
 import type { Env } from "../../host/runner.ts";
@@ -79,7 +79,7 @@ export class PluginCache {
 
   /** A package's `h1:` checksum, as lock files have it. */
   #checksum(folder: string): Promise<string> {
-    return kept(this.#checksums, folder, async () => {
+    return cached(this.#checksums, folder, async () => {
       const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).sort();
       const lines: string[] = [];
       for (const name of files.filter((file) => statOf(join(folder, file))?.isFile())) {

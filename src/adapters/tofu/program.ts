@@ -1,6 +1,6 @@
 import { basename, resolve } from "node:path";
 import { Cancelled, Failure, failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import type { Env, Finished, Runner, RunOptions } from "../../host/runner.ts";
 import type { DriverHost, Workplace } from "../adapter.ts";
 import type { Flavour } from "./code/configuration.ts";
@@ -33,7 +33,7 @@ export class Programs {
   /** Asks each binary once. */
   version(binary: string | undefined, runner: Runner): Promise<Version> {
     const path = this.#path(binary);
-    return kept(this.#versions, path, async (): Promise<Version> => {
+    return cached(this.#versions, path, async (): Promise<Version> => {
       const env = { ...cleaned(this.host.env), CHECKPOINT_DISABLE: "1" };
       const { stdout } = await runner.run(path, ["version"], { cwd: this.host.projectRoot, env, capture: true });
       const [, name, version] = /^(OpenTofu|Terraform) v(\S+)/m.exec(stdout) ?? [];

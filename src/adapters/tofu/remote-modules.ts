@@ -1,6 +1,6 @@
 import { join, relative } from "node:path";
 import { Failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { sortedEntries } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
 import { type Fetched, isPinned, type Sources, shownAddress } from "../../host/sources/index.ts";
@@ -64,7 +64,7 @@ export class RemoteModules {
 
   async resolve(code: Configuration, program: string, env: Env): Promise<Resolution> {
     if (!mayCallRemote(code)) return { calls: [], revisions: {}, uncertain: false };
-    return kept(this.#resolutions, code, () => this.#resolve(code, program, env));
+    return cached(this.#resolutions, code, () => this.#resolve(code, program, env));
   }
 
   async #resolve({ origin }: Configuration, program: string, env: Env): Promise<Resolution> {
@@ -108,7 +108,7 @@ export class RemoteModules {
     const isGit = module === undefined && GIT_SOURCE.test(address);
     if (module === undefined && !isGit && !WEB_SOURCE.test(address)) return Promise.resolve(undefined);
 
-    return kept(this.#downloads, address, async () => {
+    return cached(this.#downloads, address, async () => {
       const own = await this.sources().fetchCalled(address, env).catch(asFailure);
       if (!(own instanceof Failure)) return own;
       // The tool knows more ways to log in, and more forms of address. With git itself it would fare no better.

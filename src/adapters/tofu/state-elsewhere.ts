@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { Failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { field } from "../../core/values.ts";
 import { statOf } from "../../host/files.ts";
 import { hclParser } from "../../host/hcl.ts";
@@ -65,8 +65,8 @@ export class SignsOfState {
     const s3 = backends.find(({ type }) => type === "s3");
     if (store.backend.kind !== "s3" || (s3 === undefined && stack.settings.state_key === undefined)) return [];
     const prefix = `${workspacePrefix(s3)}/`;
-    const listings = kept(this.#listings, store, () => new Map<string, Promise<string[]>>());
-    const keys = await kept(listings, prefix, () => store.list(prefix).catch(unlessDenied([])));
+    const listings = cached(this.#listings, store, () => new Map<string, Promise<string[]>>());
+    const keys = await cached(listings, prefix, () => store.list(prefix).catch(unlessDenied([])));
     const pattern = patternOf(`${prefix}${HOLE}/${keyOf(place)}`, "one name");
     const beside = keys.filter((key) => pattern.exec(key)?.[0] === key);
     const states = await Promise.all(beside.map((key) => store.read(key).catch(unlessDenied(undefined))));

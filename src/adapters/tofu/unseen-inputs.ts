@@ -1,4 +1,4 @@
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import type { ChangePath } from "../../core/results.ts";
 import { blocksOf } from "./code/configuration.ts";
 import type { Scope } from "./code/flow.ts";
@@ -62,7 +62,7 @@ function origins(start: readonly Lead[]): string[] {
   };
   for (let lead = pending.pop(); lead !== undefined; lead = pending.pop()) {
     const [scope, body, exprs] = lead;
-    const visited = kept(seen, scope, () => new Set<Expr>());
+    const visited = cached(seen, scope, () => new Set<Expr>());
     for (const expr of descend(exprs)) {
       if (expr.kind !== "reference" || visited.has(expr)) continue;
       visited.add(expr);

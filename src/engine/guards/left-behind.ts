@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { PROJECT_FILE } from "../../config/document.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import type { Workspace } from "../workspace.ts";
 
@@ -12,7 +12,7 @@ const found = new WeakMap<object, Promise<string[]>>();
  * a commit moves its project.
  */
 export function foldersLeftBehind({ git }: Pick<Workspace, "git">): Promise<string[]> {
-  return kept(found, git, async () => {
+  return cached(found, git, async () => {
     const listed = await git.ask("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", ":/");
     const paths = (listed ?? "").split("\0").map((entry) => resolve(git.dir, entry));
     return paths.filter((path) => basename(path) === STATE_FOLDER && !existsSync(join(dirname(path), PROJECT_FILE)));

@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { shellWord } from "../../adapters/push-hint.ts";
 import { type Diagnostic, diagnosticsOf, error, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { isRemote } from "../../host/sources/index.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
@@ -42,7 +42,7 @@ const formerOrphans = new WeakMap<Former, Promise<Remnant[]>>();
  * followed is an error. A warning is a sign that falls short of evidence.
  */
 export function pastApply(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
-  return kept(verdicts, stack.state.snapshot(), () => judge(stack, orphans));
+  return cached(verdicts, stack.state.snapshot(), () => judge(stack, orphans));
 }
 
 async function judge(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
@@ -155,7 +155,7 @@ async function inFormerFolder(stack: Stack): Promise<Diagnostic | undefined> {
 async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
   const { id, environment, workspace } = stack;
   const elsewhere = (await workspace.formerBackends.all(environment)).map((former) =>
-    kept(formerOrphans, former, () => unlessDenied(() => orphansOf(workspace, former.ledger, [environment]))),
+    cached(formerOrphans, former, () => unlessDenied(() => orphansOf(workspace, former.ledger, [environment]))),
   );
   let sign: Diagnostic | undefined;
   for (const orphan of (await Promise.all([orphans(), ...elsewhere])).flat()) {

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import { type Diagnostic, error, Failure } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Finished, Runner } from "../../host/runner.ts";
 import { knownEntries, type Stack } from "../stack.ts";
@@ -44,7 +44,7 @@ export async function toolVersions(workspace: Workspace, stacks: readonly Stack[
     write: (text) => real.write(text),
     activity: () => {},
     run: (program, args, options) =>
-      kept(answers, [program, ...args].join(" "), () => real.run(program, args, options)),
+      cached(answers, [program, ...args].join(" "), () => real.run(program, args, options)),
   };
   const versions = new Map<string, ToolVersion>();
   for (const stack of stacks) {

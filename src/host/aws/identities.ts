@@ -1,5 +1,5 @@
 import { failure } from "../../core/diagnostics.ts";
-import { kept, once } from "../../core/once.ts";
+import { cached, once } from "../../core/once.ts";
 import type { Env } from "../runner.ts";
 import { type Caller, callerCredentials, findCaller } from "./caller.ts";
 import type { AwsCredentials, Identities, Identity } from "./identity.ts";
@@ -33,7 +33,7 @@ export function createIdentities(env: Env): Identities {
   const callerKeys = new Map<string, () => Promise<AwsCredentials>>();
   const principals = new Map<string, Principal>();
 
-  const callerOf = ({ profile }: Choice): Promise<Caller> => kept(callers, profile, () => findCaller(profile, env));
+  const callerOf = ({ profile }: Choice): Promise<Caller> => cached(callers, profile, () => findCaller(profile, env));
 
   async function principalOf(choice: Choice, fallbackRegion?: string): Promise<Principal> {
     const caller = await callerOf(choice);
@@ -42,16 +42,16 @@ export function createIdentities(env: Env): Identities {
     // STS is called in each identity's own region, because one account need not have another's turned on. Credentials
     // that don't come from STS are fetched once for all regions.
     const fromSts = caller.source.kind === "web-identity" || caller.profile.role_arn !== undefined;
-    const credentials = kept(callerKeys, JSON.stringify([choice.profile, fromSts && region]), () =>
+    const credentials = cached(callerKeys, JSON.stringify([choice.profile, fromSts && region]), () =>
       renewing(() => callerCredentials(caller.source, region, env)),
     );
-    const own = kept(principals, JSON.stringify([choice.profile, region]), () => principal(credentials, place, env));
+    const own = cached(principals, JSON.stringify([choice.profile, region]), () => principal(credentials, place, env));
     if (choice.role === undefined) return own;
     const callerArn = await own.arn();
     const arn = roleArn(choice.role, choice.account, callerArn);
     if (holds(callerArn, arn)) return own;
     const role = { arn, externalId: choice.externalId, session: sessionName(callerArn) };
-    return kept(principals, JSON.stringify([choice.profile, role]), () => ({
+    return cached(principals, JSON.stringify([choice.profile, role]), () => ({
       ...principal(
         renewing(() => assume(own, role)),
         place,
@@ -101,7 +101,7 @@ export function createIdentities(env: Env): Identities {
   return {
     get({ region, profile, account, role, planRole, externalId }, access) {
       const choice = { region, profile, account, role: (access === "read" && planRole) || role, externalId };
-      return kept(identities, JSON.stringify(choice), () => identityOf(choice));
+      return cached(identities, JSON.stringify(choice), () => identityOf(choice));
     },
     async forTool(deploy, state, privateDir) {
       await Promise.all([deploy.confirmAccount(), state?.confirmAccount()]);

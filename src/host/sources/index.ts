@@ -2,7 +2,7 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { join, relative, sep } from "node:path";
 import pLimit from "p-limit";
 import { failure, suggest } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { onError } from "../expected.ts";
 import type { Env } from "../runner.ts";
 import { looksPinned, type Origin, parseAddress, shownAddress } from "./address.ts";
@@ -64,7 +64,7 @@ export function createSources({ cacheDir, env: callerEnv }: { cacheDir: string; 
     const { origin, subfolder } = parseAddress(address);
     // With `forwards` in the key, an address that forwards to itself can't wait for itself.
     const key = JSON.stringify(origin.kind === "git" ? origin : [origin, release, forwards]);
-    return descend(await kept(origins, key, () => fetchUnlessKept(origin, lookup)), subfolder, address);
+    return descend(await cached(origins, key, () => fetchUnlessKept(origin, lookup)), subfolder, address);
   }
 
   async function fetchUnlessKept(origin: Origin, lookup: Lookup): Promise<Fetched> {

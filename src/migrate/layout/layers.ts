@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { groupBy } from "../../core/group-by.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { Formula, fingerprint, isTermMap, residuals, type Term, type TermMap, typeOf } from "../hcl/term.ts";
 import { commonFolder, descend, pathsOf, Subject, sharedForm, sharedForms } from "./hoist.ts";
 import { identifier, unique } from "./names.ts";
@@ -190,7 +190,7 @@ class LayerWriter {
   }
 
   private add(folder: readonly string[], entry: Entry): void {
-    kept(this.layers, folder.join("/"), () => []).push(entry);
+    cached(this.layers, folder.join("/"), () => []).push(entry);
   }
 }
 

@@ -1,6 +1,6 @@
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import { groupBy } from "../../core/group-by.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { contains } from "../../host/files.ts";
 import { cel, Formula, Gap, map, Outputs, residuals, type Term, type TermMap } from "../hcl/term.ts";
 import { AWS_ACCOUNT } from "../terragrunt/functions.ts";
@@ -26,7 +26,7 @@ export function link(stacks: readonly Placed[]): Linked {
 
   const problems = new Map<string, Diagnostic[]>();
   const printFor = (stack: Placed, settings: TermMap): TermMap => {
-    const found = kept(problems, idOf(stack), () => []);
+    const found = cached(problems, idOf(stack), () => []);
     const printed = print(settings, {
       ...stack.unit.repository.options,
       generated: generatedFolder(stack.unit),
@@ -110,7 +110,7 @@ function homeOf({ home, unit }: Placed, group: readonly Placed[]): TermMap {
 function agreedLocals(group: readonly Placed[]): Map<string, string> {
   const values = new Map<string, Set<string>>();
   for (const [name, value] of group.flatMap(({ unit }) => [...unit.locals]))
-    kept(values, name, () => new Set()).add(value);
+    cached(values, name, () => new Set()).add(value);
   return new Map(
     [...values].flatMap(([name, [value = "", other]]) =>
       other === undefined && /^[a-z]\w*$/i.test(name) && /^[^/\n][^\n]*$/.test(value) ? [[name, value] as const] : [],

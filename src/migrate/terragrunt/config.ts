@@ -1,6 +1,6 @@
 import { dirname, join, resolve } from "node:path";
 import type { Position } from "../../core/diagnostics.ts";
-import { kept, once } from "../../core/once.ts";
+import { cached, once } from "../../core/once.ts";
 import { mapEntries } from "../../core/values.ts";
 import { attempt, evaluate, needed, type Scope } from "../hcl/evaluate.ts";
 import { access } from "../hcl/operators.ts";
@@ -141,7 +141,7 @@ export class Config {
   read(file: string): TermMap {
     if (this.depth >= MAX_READ_DEPTH) throw new Stuck("these files read each other in a loop", "error");
     if (file.endsWith(".values.hcl")) return readVariableFile(this.unit.repository, file);
-    return kept(this.#read, file, () => new Config(file, this.unit, undefined, this.depth + 1).exposed());
+    return cached(this.#read, file, () => new Config(file, this.unit, undefined, this.depth + 1).exposed());
   }
 
   private merging(): Include[] {

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import type { Position } from "../../core/diagnostics.ts";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { contains, statOf } from "../../host/files.ts";
 import type { HclParser } from "../hcl/parse.ts";
 import type { Body } from "../hcl/syntax.ts";
@@ -89,11 +89,11 @@ export class Repository {
 
   parse(path: string): Body {
     const file = this.relative(path);
-    return kept(this.#bodies, file, () => this.options.parser.body(this.read(path), file));
+    return cached(this.#bodies, file, () => this.options.parser.body(this.read(path), file));
   }
 
   /** For generated code, which many units share. */
   parseText(text: string, file: string): Body {
-    return kept(this.#bodies, `${file}\0${text}`, () => this.options.parser.body(text, file));
+    return cached(this.#bodies, `${file}\0${text}`, () => this.options.parser.body(text, file));
   }
 }

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { kept } from "../../core/once.ts";
+import { cached } from "../../core/once.ts";
 import { needed } from "../hcl/evaluate.ts";
 import { concatenate, list, Stuck, Template, type Term, type TermMap, text, truth } from "../hcl/term.ts";
 import type { Config, Section } from "../terragrunt/config.ts";
@@ -16,7 +16,7 @@ export function translateHooks(unit: Unit, config: Config): TermMap {
     for (const hook of config.sections("terraform", `${when}_hook`)) {
       unit.part(hook.at, () => {
         if (!truth(needed(hook.value.if ?? true))) return;
-        for (const name of namesOf(unit, when, hook)) kept(hooks, name, () => []).push(commandOf(unit, hook));
+        for (const name of namesOf(unit, when, hook)) cached(hooks, name, () => []).push(commandOf(unit, hook));
       });
     }
   }

@@ -3,7 +3,7 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { glob } from "tinyglobby";
 import { parse } from "yaml";
 import * as z from "zod";
-import { kept } from "../../../core/once.ts";
+import { cached } from "../../../core/once.ts";
 import { contains, statOf } from "../../../host/files.ts";
 import type { PulumiProject } from "../project.ts";
 import { mentionsIn } from "./mentions.ts";
@@ -150,7 +150,7 @@ export class NodeProgram {
 
   /** The packages of the workspace that has its root in this folder, by name. */
   #membersOf(root: string): Promise<Map<string, string>> {
-    return kept(this.#members, root, async () => {
+    return cached(this.#members, root, async () => {
       const pnpm = z
         .object({ packages: texts })
         .safeParse(leniently(this.reading.text(join(root, "pnpm-workspace.yaml"))));
@@ -172,7 +172,7 @@ export class NodeProgram {
 
   /** One that is missing or malformed says nothing here. Node reports it when the program runs. */
   #manifest(folder: string): z.infer<typeof manifestSchema> {
-    return kept(this.#manifests, folder, () => {
+    return cached(this.#manifests, folder, () => {
       const parsed = manifestSchema.safeParse(fromJson(this.reading.text(join(folder, "package.json"))));
       return parsed.data ?? manifestSchema.parse({});
     });

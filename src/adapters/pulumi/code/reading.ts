@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { kept } from "../../../core/once.ts";
+import { cached } from "../../../core/once.ts";
 import { contains, statOf } from "../../../host/files.ts";
 import { listFiles } from "../../source-files.ts";
 import type { Mention } from "./mentions.ts";
@@ -37,11 +37,11 @@ export class Reading {
 
   /** Empty where there is no such file. */
   text(file: string): string {
-    return kept(this.#texts, file, () => (isFile(file) ? readFileSync(file, "utf8") : ""));
+    return cached(this.#texts, file, () => (isFile(file) ? readFileSync(file, "utf8") : ""));
   }
 
   listAll(folder: string): Promise<string[]> {
-    return kept(this.#listings, folder, () => listFiles(folder));
+    return cached(this.#listings, folder, () => listFiles(folder));
   }
 
   /** The files of a folder, but for those of a Python environment in it. */

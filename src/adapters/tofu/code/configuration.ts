@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { kept } from "../../../core/once.ts";
+import { cached } from "../../../core/once.ts";
 import { textOf, type ValueMap } from "../../../core/values.ts";
 import { statOf } from "../../../host/files.ts";
 import { hclParser } from "../../../host/hcl.ts";
@@ -76,7 +76,7 @@ export class CodeReader {
 
     const load = async (folder: string, place: Place, variables: Variables): Promise<Configuration> => {
       const wanted = callsOnly && place.downloaded ? MAY_CALL : undefined;
-      const files = await kept(folders, folder, () => this.#folder(folder, overlay, flavour, wanted));
+      const files = await cached(folders, folder, () => this.#folder(folder, overlay, flavour, wanted));
       const [children, candidates, calls] = [new Map(), new Map(), new Map()];
       const code: Configuration = { dir: folder, files, named: merge(files), children, candidates, calls, origin };
       const values = new Evaluator(code, root, variables);
@@ -143,7 +143,7 @@ export class CodeReader {
   }
 
   #parse(text: string, json: boolean): Promise<Syntax> {
-    return kept(this.#parsed, `${json}${text}`, async () => {
+    return cached(this.#parsed, `${json}${text}`, async () => {
       const read = json ? (await import("./json-syntax.ts")).readJson : readNative;
       return read(text, await hclParser());
     });

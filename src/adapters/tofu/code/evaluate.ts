@@ -1,5 +1,5 @@
 import { relative } from "node:path";
-import { kept } from "../../../core/once.ts";
+import { cached } from "../../../core/once.ts";
 import type { Configuration } from "./configuration.ts";
 import { callFunction } from "./functions.ts";
 import {
@@ -93,7 +93,7 @@ export class Evaluator {
     const child = children.get(name);
     if (call === undefined) return [];
     return (child ? [child] : (candidates.get(name) ?? [])).map((code) =>
-      kept(this.#called, code, () => new Evaluator(code, this.rootDir, this.argumentsOf(call))),
+      cached(this.#called, code, () => new Evaluator(code, this.rootDir, this.argumentsOf(call))),
     );
   }
 

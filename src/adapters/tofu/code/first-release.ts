@@ -1,7 +1,7 @@
 // Release 0.1's reading of a module's paths. It must not change, because stored digests depend on its exact result.
 import { dirname, isAbsolute, relative, resolve } from "node:path";
 import picomatch from "picomatch";
-import { kept } from "../../../core/once.ts";
+import { cached } from "../../../core/once.ts";
 import { contains, statOf } from "../../../host/files.ts";
 import { type Configuration, modulesOf } from "./configuration.ts";
 import { Scope } from "./flow.ts";
@@ -144,7 +144,7 @@ function evaluator(rootDir: string): (scope: Scope, expr: Expr | undefined) => s
 
   const evaluate = (scope: Scope, expr: Expr | undefined): string[] => {
     if (expr === undefined) return [HOLE];
-    const results = kept(known, scope, () => new Map<Expr, string[]>());
+    const results = cached(known, scope, () => new Map<Expr, string[]>());
     if (!results.has(expr)) {
       // Stands while it is worked out, for code that refers to itself.
       results.set(expr, [HOLE]);

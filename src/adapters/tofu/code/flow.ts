@@ -1,4 +1,4 @@
-import { kept } from "../../../core/once.ts";
+import { cached } from "../../../core/once.ts";
 import { blocksOf, type Configuration } from "./configuration.ts";
 import { attribute, type Block, type Entry, type Expr, partsOf, stringOf, valuesAt, valuesOf } from "./syntax.ts";
 
@@ -109,8 +109,8 @@ function trace(start: readonly Lead[], contentOnly: boolean, rule: Rule): Set<st
   const pending = [...start];
   for (let lead = pending.pop(); lead !== undefined; lead = pending.pop()) {
     const [scope, expr, steps = []] = lead;
-    const visits = kept(
-      kept(seen, scope, () => new Map()),
+    const visits = cached(
+      cached(seen, scope, () => new Map()),
       expr,
       () => new Set<string>(),
     );

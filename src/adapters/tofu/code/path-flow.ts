@@ -1,4 +1,4 @@
-import { kept } from "../../../core/once.ts";
+import { cached } from "../../../core/once.ts";
 import type { Evaluator } from "./evaluate.ts";
 import { leavesOf } from "./guesses.ts";
 import { attribute, descend, type Expr, stringOf, valuesOf } from "./syntax.ts";
@@ -22,7 +22,9 @@ export class PathFlow {
   ) {}
 
   called(name: string): PathFlow[] {
-    return kept(this.#called, name, () => this.values.called(name).map((it) => new PathFlow(it, { flow: this, name })));
+    return cached(this.#called, name, () =>
+      this.values.called(name).map((it) => new PathFlow(it, { flow: this, name })),
+    );
   }
 
   mayHoldPath(expr: Expr | undefined): boolean {

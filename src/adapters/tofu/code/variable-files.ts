@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseJson } from "../../../core/json.ts";
-import { kept, once } from "../../../core/once.ts";
+import { cached, once } from "../../../core/once.ts";
 import { field, isMap, textOf, Unknown, type ValueMap } from "../../../core/values.ts";
 import { statOf } from "../../../host/files.ts";
 import { hclParser } from "../../../host/hcl.ts";
@@ -49,7 +49,7 @@ export class VariableFiles {
       .sort((a, b) => Number(a.includes(".auto.")) - Number(b.includes(".auto.")));
     const read = (path: string, text = statOf(path)?.isFile() ? readFileSync(path, "utf8") : ""): ValueMap => {
       const json = path.endsWith(".json");
-      return kept(this.#parsed, `${json}${text}`, () => (json ? jsonValues(text) : nativeValues(text, parse)));
+      return cached(this.#parsed, `${json}${text}`, () => (json ? jsonValues(text) : nativeValues(text, parse)));
     };
     return [
       ...automatic.map((name) => read(join(dir, name), textOf(field(generated, name)))),
