@@ -11,3 +11,10 @@ export function outputChanges(before: ValueMap, after: ValueMap): Change[] {
     return sameValue(old, now) ? [] : [{ address, action: "update", after: now }];
   });
 }
+
+/** Numbers a name from its second use on, as `name #2`. `counts` holds how often each name has been used. */
+export function numbered(name: string, counts: Map<string, number>): string {
+  const count = (counts.get(name) ?? 0) + 1;
+  counts.set(name, count);
+  return count > 1 ? `${name} #${count}` : name;
+}

@@ -6,27 +6,30 @@ import {
   isList,
   isMap,
   mapEntries,
-  mapLeaves,
   markSecret,
   reveal,
-  Secret,
+  secretPaths,
   type Value,
   type ValueMap,
   type ValuePath,
 } from "../core/values.ts";
 import { sha256 } from "../host/hashing.ts";
 import { readDocument, writeDocument } from "../state/document.ts";
-import type { Driver, StateAccess, StateSnapshot } from "./adapter.ts";
+import type { StateStore } from "../state/store.ts";
+import {
+  NO_STATE,
+  type StateContents,
+  type StateDriver,
+  type StateLocation,
+  type StoredState,
+} from "./contract/index.ts";
 
 /** What stackctl keeps for a tool that has no state of its own. Leaves may be secret, but not unknown. */
-export interface OwnState {
+interface OwnState {
   readonly outputs: ValueMap;
   /** Whatever else the adapter must remember. */
   readonly data: ValueMap;
 }
-
-/** A `Job` or a `StateAccess`. */
-export type OwnStatePlace = Pick<StateAccess, "store" | "location">;
 
 const valueMap = z.custom<ValueMap>((value) => isMap(value as Value));
 const FORMAT = {
@@ -37,48 +40,47 @@ const FORMAT = {
   remedy: "restore it from an earlier version or a backup",
 };
 
-/** The part of a driver that is the same for every such tool. None has a lock besides stackctl's. */
-export function ownStateDriver(
-  tool: string,
-): Pick<Driver, "locate" | "readState" | "lockHolder" | "unlock" | "moveState"> {
+/** The state driver for every such tool. These tools have no lock besides stackctl's. */
+export function ownStateDriver(tool: string): StateDriver {
   return {
-    locate: async ({ project, id, store }) => {
-      const key = `${project}/${id}/${tool}.state.json`;
-      return { uri: store.uri(key), details: { key } };
-    },
-    readState: snapshot,
+    locate: async ({ project, id, store }) => locationIn(store, `${project}/${id}/${tool}.state.json`),
+    read: readContents,
     lockHolder: async () => undefined,
     unlock: async () => {},
-    moveState: move,
+    move,
   };
 }
 
-export async function readOwnState(place: OwnStatePlace): Promise<OwnState | undefined> {
+export function locationIn(store: StateStore, key: string): StateLocation {
+  return { uri: store.uri(key), details: { key } };
+}
+
+export async function readOwnState(place: StoredState): Promise<OwnState | undefined> {
   const body = await place.store.read(keyOf(place));
   return body && decode(body, place);
 }
 
 /** Writes nothing if the content is the same, so that the version stays too. */
-export async function writeOwnState(place: OwnStatePlace, state: OwnState): Promise<void> {
+export async function writeOwnState(place: StoredState, state: OwnState): Promise<void> {
   const stored = await readOwnState(place);
   const content = unmark(state);
   if (stored !== undefined && canonical(unmark(stored)) === canonical(content)) return;
   await place.store.write(keyOf(place), writeDocument(FORMAT, { salt: randomUUID(), ...content }));
 }
 
-export function clearOwnState(place: OwnStatePlace): Promise<void> {
+export function clearOwnState(place: StoredState): Promise<void> {
   return place.store.remove(keyOf(place));
 }
 
-async function snapshot(place: OwnStatePlace): Promise<StateSnapshot> {
+async function readContents(place: StoredState): Promise<StateContents> {
   const body = await place.store.read(keyOf(place));
-  if (body === undefined) return { exists: false, applied: false, outputs: async () => ({}) };
+  if (body === undefined) return NO_STATE;
   const { outputs } = decode(body, place);
   const version = sha256(body).slice(0, 32);
   return { exists: true, applied: true, version, outputs: async () => outputs };
 }
 
-async function move(from: OwnStatePlace, to: OwnStatePlace): Promise<void> {
+async function move(from: StoredState, to: StoredState): Promise<void> {
   const body = await from.store.read(keyOf(from));
   if (body === undefined || from.location.uri === to.location.uri) return;
   await to.store.write(keyOf(to), body, { ifAbsent: true });
@@ -90,33 +92,25 @@ async function move(from: OwnStatePlace, to: OwnStatePlace): Promise<void> {
   await clearOwnState(from);
 }
 
-export function keyOf({ location }: OwnStatePlace): string {
+export function keyOf({ location }: StoredState): string {
   const { key } = location.details;
   if (key === undefined) throw failure("bad-state", `the record of ${location.uri} does not say where that state is`);
   return key;
 }
 
-/** Plain values, with the paths of the secret ones beside them. */
+/** The values without their marks, and the paths of the secret ones. */
 function unmark({ outputs, data }: OwnState): { secret: string[]; outputs: ValueMap; data: ValueMap } {
-  const secret: string[] = [];
-  const plain = (map: ValueMap, name: string): ValueMap =>
-    mapLeaves(map, (leaf, path) => {
-      if (leaf instanceof Secret) secret.push(JSON.stringify([name, ...path]));
-      return reveal(leaf);
-    }) as ValueMap;
-  const content = { outputs: plain(outputs, "outputs"), data: plain(data, "data") };
-  return { secret: secret.sort(), ...content };
+  const secret = secretPaths({ outputs, data }).map((path) => JSON.stringify(path));
+  return { secret: secret.sort(), outputs: reveal(outputs) as ValueMap, data: reveal(data) as ValueMap };
 }
 
-function decode(body: Buffer, { location }: OwnStatePlace): OwnState {
-  const document = readDocument(FORMAT, body, location.uri);
-  const secret = new Set(document.secret);
+function decode(body: Buffer, { location }: StoredState): OwnState {
+  const { secret, outputs, data } = readDocument(FORMAT, body, location.uri);
+  const paths = new Set(secret);
   const mark = (value: Value, path: ValuePath): Value => {
-    if (secret.has(JSON.stringify(path))) return markSecret(value);
+    if (paths.has(JSON.stringify(path))) return markSecret(value);
     if (isList(value)) return value.map((item, index) => mark(item, [...path, index]));
-    return isMap(value) ? markEntries(value, path) : value;
+    return isMap(value) ? mapEntries(value, (item, key) => mark(item, [...path, key])) : value;
   };
-  const markEntries = (map: ValueMap, path: ValuePath): ValueMap =>
-    mapEntries(map, (item, key) => mark(item, [...path, key]));
-  return { outputs: markEntries(document.outputs, ["outputs"]), data: markEntries(document.data, ["data"]) };
+  return { outputs: mark(outputs, ["outputs"]) as ValueMap, data: mark(data, ["data"]) as ValueMap };
 }

@@ -2,11 +2,12 @@ import { randomUUID } from "node:crypto";
 import { existsSync, lstatSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { makePrivateFolder } from "../host/data-dir.ts";
+import { attempt } from "../host/expected.ts";
 import { readIfThere, writeIfChanged } from "../host/files.ts";
 import { sha256 } from "../host/hashing.ts";
 import { foldersOffDisk, spareFolders } from "../host/other-disks.ts";
 
-/** Names the folder that the tool last ran in, which moves when the stack's source does. */
+/** This file names the folder that the tool last ran in, which changes with the stack's source. */
 const LAST_FOLDER = "last-folder";
 const SPARE_FILE = "rescued.state";
 
@@ -21,14 +22,10 @@ export function inLastFolder(workDir: string, name: string): string {
 
 /** A full disk leaves a state file empty or cut off. */
 export function isWhole(state: Buffer | undefined): state is Buffer {
-  try {
-    return typeof JSON.parse(String(state)) === "object";
-  } catch {
-    return false;
-  }
+  return typeof attempt(() => JSON.parse(String(state))) === "object";
 }
 
-/** A stack's rescue file, and those that were put beside it because it was taken. */
+/** A stack's rescue file, and the later ones that were written beside it so as not to overwrite it. */
 export function filesBeside(rescueFile: string): string[] {
   const folder = dirname(rescueFile);
   const names = namesIn(folder).filter((name) => `${name}.`.startsWith(`${basename(rescueFile)}.`));
@@ -78,7 +75,7 @@ export function removeRescued(file: string): void {
   rmSync(offDisk ? dirname(file) : file, { recursive: true, force: true });
 }
 
-/** Takes state out of a work folder, which may be deleted at any time. Says where it is now, if there was any. */
+/** Moves state out of a work folder, which may be deleted at any time. Returns where the state now is. */
 export function moveToRescue(left: string, rescueFile: string): string | undefined {
   const state = readIfThere(left);
   const file = state && keepRescued(rescueFile, state);
@@ -92,9 +89,5 @@ function sparePrefix(rescueFile: string): string {
 
 /** Empty for a folder that is missing or closed to us. */
 export function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder);
-  } catch {
-    return [];
-  }
+  return attempt(() => readdirSync(folder)) ?? [];
 }

@@ -1,10 +1,10 @@
 import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { statOf } from "../host/files.ts";
+import { isFile, isFolder, statOf } from "../host/files.ts";
 import { INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "../snapshot/footprint.ts";
 
-const EDITOR_DROPPINGS = /^(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.#.*|#.*#|.*~|\..*\.sw[a-p])$/;
-const NO_SOURCE = [/^(\.git|__pycache__)$/, NEVER_COPIED, LOCAL_STATE, INSTALLED_PACKAGES, EDITOR_DROPPINGS];
+const EDITOR_FILES = /^(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.#.*|#.*#|.*~|\..*\.sw[a-p])$/;
+const NO_SOURCE = [/^(\.git|__pycache__)$/, NEVER_COPIED, LOCAL_STATE, INSTALLED_PACKAGES, EDITOR_FILES];
 
 /** The files under a folder that count as source: absolute and sorted. Links are followed, but not in circles. */
 export async function listFiles(dir: string): Promise<string[]> {
@@ -22,4 +22,11 @@ export async function listFiles(dir: string): Promise<string[]> {
     return (await Promise.all(lists)).flat();
   };
   return (await walk(dir, [])).sort();
+}
+
+export type Lister = (folder: string) => Promise<readonly string[]>;
+
+/** The file at a path, or the source files under it if it is a folder. */
+export async function filesAt(path: string, list: Lister = listFiles): Promise<readonly string[]> {
+  return isFolder(path) ? list(path) : [path].filter(isFile);
 }

@@ -102,6 +102,17 @@ export function leaves(value: Value): Leaf[] {
   return found;
 }
 
+/** The path of each leaf that passes a test. */
+export function pathsWhere(value: Value, test: (leaf: Leaf) => boolean): ValuePath[] {
+  const paths: ValuePath[] = [];
+  mapLeaves(value, (leaf, path) => test(leaf) && paths.push(path) > 0);
+  return paths;
+}
+
+export function secretPaths(value: Value): ValuePath[] {
+  return pathsWhere(value, (leaf) => leaf instanceof Secret);
+}
+
 export function hasUnknown(value: Value): boolean {
   return someLeaf(value, (leaf) => leaf instanceof Unknown);
 }

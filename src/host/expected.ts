@@ -1,3 +1,4 @@
+import { Failure } from "../core/diagnostics.ts";
 /** What an error is called: the code of a system error, else its name. */
 export function errorName(thrown: unknown): string {
   if (!(thrown instanceof Error)) return "";
@@ -20,5 +21,22 @@ export function ifWritable(write: () => void): boolean {
   } catch (thrown) {
     if (thrown instanceof Error && "syscall" in thrown) return false;
     throw thrown;
+  }
+}
+
+/** A `catch` handler that turns any `Failure` into an answer, and lets bugs and system errors through. */
+export function onFailure<const T>(answer: T): (thrown: unknown) => T {
+  return (thrown) => {
+    if (thrown instanceof Failure) return answer;
+    throw thrown;
+  };
+}
+
+/** The result of some work, or undefined if it throws. Use it where the cause doesn't matter, or must not be shown. */
+export function attempt<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
   }
 }

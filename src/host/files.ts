@@ -7,6 +7,14 @@ export function statOf(path: string): Stats | undefined {
   return existsSync(path) ? statSync(path, { throwIfNoEntry: false }) : undefined;
 }
 
+export function isFile(path: string): boolean {
+  return statOf(path)?.isFile() ?? false;
+}
+
+export function isFolder(path: string): boolean {
+  return statOf(path)?.isDirectory() ?? false;
+}
+
 /** Undefined only where there is no such file: one that can't be read is an error. */
 export function readIfThere(path: string): Buffer | undefined {
   try {

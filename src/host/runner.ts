@@ -3,6 +3,10 @@ import type { LogSpan } from "../core/results.ts";
 /** A whole environment for a process. An undefined entry is not set. */
 export type Env = Readonly<Record<string, string | undefined>>;
 
+export function withoutVariables(env: Env, names: RegExp): Env {
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !names.test(name)));
+}
+
 export interface RunOptions {
   readonly cwd: string;
   readonly env: Env;

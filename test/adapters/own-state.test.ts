@@ -27,7 +27,7 @@ test("numbers stay exact and secrets stay marked", async () => {
 
 test("the version moves with the content or its marks, and can't be computed from them", async () => {
   const version = async (id: string, content = state) =>
-    (await rig.driver.readState(await written(id, content))).version;
+    (await rig.driver.state.read(await written(id, content))).version;
   const first = await version("dev/a");
   expect(
     await version("dev/a", { data: state.data, outputs: Object.fromEntries(Object.entries(outputs).reverse()) }),
@@ -38,17 +38,17 @@ test("the version moves with the content or its marks, and can't be computed fro
 
 test("a move that was cut off finishes, and a different state is never overwritten", async () => {
   const [from, to] = [await written("dev/from"), await rig.access({ id: "dev/to" })];
-  const before = await rig.driver.readState(from);
-  await expect(rig.driver.moveState(from, await written("dev/taken"))).rejects.toThrow(/holds a different state/);
-  await rig.driver.moveState(from, from);
+  const before = await rig.driver.state.read(from);
+  await expect(rig.driver.state.move(from, await written("dev/taken"))).rejects.toThrow(/holds a different state/);
+  await rig.driver.state.move(from, from);
   const cut = Object.assign(Object.create(null), {
     read: (key: string) => rig.store.read(key),
     remove: () => Promise.reject(new Error("cut off")),
   });
-  await expect(rig.driver.moveState({ ...from, store: cut }, to)).rejects.toThrow("cut off");
-  for (let again = 0; again < 2; again++) await rig.driver.moveState(from, to);
-  expect((await rig.driver.readState(from)).exists).toBe(false);
-  expect((await rig.driver.readState(to)).version).toBe(before.version);
+  await expect(rig.driver.state.move({ ...from, store: cut }, to)).rejects.toThrow("cut off");
+  for (let again = 0; again < 2; again++) await rig.driver.state.move(from, to);
+  expect((await rig.driver.state.read(from)).exists).toBe(false);
+  expect((await rig.driver.state.read(to)).version).toBe(before.version);
 });
 
 test.each([
@@ -57,6 +57,6 @@ test.each([
 ])("%s is refused, and not overwritten", async (text, message) => {
   const place = await rig.access({ id: "dev/bad" });
   await rig.store.write(place.location.details.key!, text);
-  await expect(rig.driver.readState(place)).rejects.toThrow(message);
+  await expect(rig.driver.state.read(place)).rejects.toThrow(message);
   await expect(writeOwnState(place, state)).rejects.toThrow(message);
 });

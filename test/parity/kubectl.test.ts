@@ -6,7 +6,7 @@ import { parse, stringify } from "yaml";
 import { TOOLS } from "../../lab/environment.ts";
 import { kubeconfigText } from "../../lab/kubernetes/cluster.ts";
 import { freePort } from "../../lab/server.ts";
-import type { ApplicablePlan } from "../../src/adapters/adapter.ts";
+import type { ApplicablePlan } from "../../src/adapters/contract/index.ts";
 import { kubectl as adapter } from "../../src/adapters/kubectl/index.ts";
 import { project } from "../support/cli.ts";
 import { cluster } from "../support/cluster.ts";

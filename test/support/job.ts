@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { Adapter, Job, Module, StackSketch, StateAccess } from "../../src/adapters/adapter.ts";
+import type { Adapter, Job, Module, StateAccess, UnresolvedStack } from "../../src/adapters/contract/index.ts";
 import type { Backend } from "../../src/core/backend.ts";
 import { fromPlain } from "../../src/core/json.ts";
 import { Masker } from "../../src/core/masker.ts";
@@ -19,7 +19,8 @@ import { StackCopy } from "../../src/snapshot/work-copy.ts";
 import { openStore } from "../../src/state/open.ts";
 import { labEnv, tempDir, writeFiles } from "./lab.ts";
 
-interface StackOptions extends Partial<Omit<Job, "inputs" | "settings">> {
+interface StackOptions
+  extends Partial<Omit<ResolvedStack, "inputs" | "settings"> & JobState & Workplace & Pick<Job, "args">> {
   /** Relative to the project's root. */
   source?: string;
   /** Plain data, which may hold `Secret`, `Unknown` and `Numeral`. So are `settings` and `generated`. */
@@ -83,16 +84,16 @@ export async function adapterRig(
     return {
       id,
       store,
-      location: await driver.locate({ project: "shop", id, locator, store, moduleDir }),
+      location: await driver.state.locate({ project: "shop", id, locator, store, moduleDir }),
       setting: async (key) => field(block, key),
       workplace: async () => workplace(`${id.replaceAll("/", ".")}~state`),
     };
   }
 
   /** A copy as the engine makes it. Nothing is delivered from it. */
-  async function copyOf(module: Module, place: { workDir: string; privateDir: string }, stack: StackSketch) {
-    driver.filesChanged?.();
-    const files = await driver.files(module, stack);
+  async function copyOf(module: Module, place: { workDir: string; privateDir: string }, stack: UnresolvedStack) {
+    driver.source.filesChanged?.();
+    const files = await driver.source.files(module, stack);
     const needs = {
       ...{ dir: module.dir, tree: module.tree, projectTree: root, counted: [...files.source, ...files.settings] },
       ...{
@@ -105,7 +106,7 @@ export async function adapterRig(
     };
     await checkout.freeze(async (keep) => keep(needs));
     const { plan } = await checkout.view(needs, { id: stack.id, source: module.dir, dependencies: new Set() });
-    return new StackCopy(plan!, { ...place, generated: module.generated, toolFiles: driver.toolFiles });
+    return new StackCopy(plan!, { ...place, generated: module.generated, toolFiles: driver.run.toolFiles });
   }
 
   /** A `write` job for `dev/app` in the folder `module`, unless told otherwise. Reads the state afresh. */
@@ -115,26 +116,27 @@ export async function adapterRig(
     masker.add(fromPlain([inputs, settings, generated]));
     const folders = workplace(id.replaceAll("/", "."));
     const module = { dir: join(root, source), tree: root, generated: fromPlain(generated) as ValueMap };
-    return {
+    const flat = {
       ...folders,
-      copy: once(() => copyOf(rest.module ?? module, folders, sketch(settings, inputs, id, env))),
       project: "shop",
       id,
       module,
       settings: fromPlain(settings) as ValueMap,
       inputs: fromPlain(inputs) as ValueMap,
       args: [],
-      access: "write",
+      access: "write" as const,
       store,
       backendReady: true,
       location: place.location,
-      state: await driver.readState(place),
+      contents: await driver.state.read(place),
       pendingDependencies: [],
       receiptMatches: async () => false,
       positionOf: () => ({ file: "live/stacks.yaml", line: 1, column: 1 }),
       rescueFile: join(root, "stackctl.state/_rescue", `${id}.state`),
       ...rest,
     };
+    const copy = once(() => copyOf(flat.module, folders, sketch(settings, inputs, id, env)));
+    return { stack: flat, state: flat, work: flat, args: flat.args, copy };
   }
 
   return {
@@ -146,8 +148,10 @@ export async function adapterRig(
     lines,
     access,
     job,
-    session: async (options?: StackOptions) => driver.prepare(await job(options)),
-    state: async (options?: StackOptions) => driver.readState(await access(options)),
+    version: async (settings: ValueMap = {}) =>
+      askVersion(commandOf(adapter, settings), adapter.programs, workplace("version").runner, { cwd: root, env }),
+    session: async (options?: StackOptions) => driver.run.prepare(await job(options)),
+    state: async (options?: StackOptions) => driver.state.read(await access(options)),
     /** Interrupts the jobs made so far. Later ones run as usual. */
     interrupt() {
       interrupt.abort();

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { parse } from "ini";
-import { contains, statOf } from "../../host/files.ts";
+import { contains, isFile } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
 
 const CODE_KEY = /^(roles_path|collections_paths?|library|module_utils|\w+_plugins)$/;
@@ -22,7 +22,7 @@ export class AnsibleConfig {
       join(cwd, "ansible.cfg"),
       ...(env.HOME ? [join(env.HOME, ".ansible.cfg")] : []),
       "/etc/ansible/ansible.cfg",
-    ].find((file) => statOf(file)?.isFile());
+    ].find((file) => isFile(file));
     // Python also takes a colon between a key and its value.
     const text = this.file === undefined ? "" : readFileSync(this.file, "utf8").replace(/^(\w+)\s*:/gm, "$1=");
     this.#defaults = parse(text).defaults ?? {};
@@ -55,7 +55,7 @@ export class AnsibleConfig {
     return [...this.paths("vault_password_file"), ...files.map((file) => resolve(this.cwd, file))];
   }
 
-  /** The variable through which our callback plugin is added replaces the user's own folders, so it must repeat them. */
+  /** The user's folders of callback plugins. We add ours through a variable that would otherwise replace them. */
   callbackFolders(): string[] {
     const named = this.paths("callback_plugins");
     if (named.length > 0) return named;
@@ -63,7 +63,7 @@ export class AnsibleConfig {
   }
 }
 
-/** The environment with each path to code or hosts that lies in the project turned into the same path in its copy. */
+/** Rewrites Ansible's variables that point into the project, so that they point into its work copy. */
 export function intoCopy(env: Env, projectRoot: string, projectCopy: string): Env {
   const move = (path: string): string =>
     contains(projectRoot, path) ? join(projectCopy, relative(projectRoot, path)) : path;

@@ -4,16 +4,17 @@ import type { Masker } from "../../core/masker.ts";
 import type { Action, Change } from "../../core/results.ts";
 import { sameValue } from "../../core/stored-value.ts";
 import { field, markSecret, Unknown, type Value, type ValueMap } from "../../core/values.ts";
-import type { DriftFindings } from "../adapter.ts";
+import type { DriftFindings } from "../contract/index.ts";
+import { numbered } from "../output-changes.ts";
 import type { Report } from "./run.ts";
-import type { Workspace } from "./workspace.ts";
+import type { WorkFolder } from "./work-folder.ts";
 
 const LISTED = 10;
 const MAKE_JUDGEABLE =
   "Give a command `creates` or `removes`, and a read-only probe `check_mode: false` and `changed_when: false`";
 
 type Task = Report["tasks"][number];
-type Secrets = Pick<Workspace, "host" | "masker">;
+type Secrets = Pick<WorkFolder, "host" | "masker">;
 
 /** `web1: Install nginx`. A name that comes again on a host is numbered, counting tasks that changed nothing too. */
 export function taskAddresses(report: Report, which: (task: Task) => boolean, masker: Masker): string[] {
@@ -21,10 +22,8 @@ export function taskAddresses(report: Report, which: (task: Task) => boolean, ma
   // Hosts answer in any order. The sort is stable, so each one's tasks keep theirs.
   const tasks = report.tasks.toSorted((a, b) => Number(a.host > b.host) - Number(a.host < b.host));
   return tasks.flatMap((task) => {
-    const address = masker.mask(`${task.host}: ${task.name}`);
-    const count = (counts.get(address) ?? 0) + 1;
-    counts.set(address, count);
-    return which(task) ? [count > 1 ? `${address} #${count}` : address] : [];
+    const address = numbered(masker.mask(`${task.host}: ${task.name}`), counts);
+    return which(task) ? [address] : [];
   });
 }
 
@@ -51,12 +50,9 @@ export function driftOf(report: Report, masker: Masker): Pick<DriftFindings, "ch
 export function notesOf(report: Report, masker: Masker): string[] {
   const unjudged = taskAddresses(report, (task) => task.unjudged, masker);
   const stopped = masker.mask(listOf(report.unplanned));
+  const unplanned = `the playbook can't be planned past ${stopped}. Check mode stops there, perhaps only because it did not do the earlier tasks' work. An apply runs the whole playbook`;
   return [
-    ...(stopped
-      ? [
-          `the playbook can't be planned past ${stopped}. Check mode stops there, perhaps only because it did not do the earlier tasks' work. An apply runs the whole playbook`,
-        ]
-      : []),
+    ...(stopped ? [unplanned] : []),
     ...(unjudged.length > 0 ? [`check mode could not judge ${listOf(unjudged)}`] : []),
     ...report.empty_plays.map((hosts) => masker.mask(`the limit leaves no host for the play on "${hosts}"`)),
   ];
@@ -72,21 +68,18 @@ export function outputsOf(report: Report, secrets: Secrets): ValueMap {
 }
 
 /**
- * What a real run will give. A value that is more than its inputs is trusted only where the playbook has nothing to
- * do, and check mode gives what the last apply gave.
+ * The outputs that a real run will give. One that depends on the hosts is known only if the playbook has nothing to do,
+ * and check mode gives the same value as the last apply.
  */
 export function plannedOutputs(report: Report, applied: ValueMap, secrets: Secrets): ValueMap {
   const settled = report.unplanned.length === 0 && !report.tasks.some((task) => task.changed || task.unjudged);
-  const entries = report.outputs.map((output): [string, Value] => {
-    const unknown = new Unknown([], output.secret);
-    if (output.volatile && !settled) return [output.name, unknown];
-    const value = outputValue(output, secrets);
-    return [
-      output.name,
-      !output.volatile || sameValue(value, field(applied, output.name) ?? new Unknown()) ? value : unknown,
-    ];
-  });
-  return Object.fromEntries(entries);
+  const predict = (output: Report["outputs"][number]): Value => {
+    const value = output.volatile && !settled ? undefined : outputValue(output, secrets);
+    const isSure =
+      value !== undefined && (!output.volatile || sameValue(value, field(applied, output.name) ?? new Unknown()));
+    return isSure ? value : new Unknown([], output.secret);
+  };
+  return Object.fromEntries(report.outputs.map((output) => [output.name, predict(output)]));
 }
 
 function outputValue({ name, json, secret, problem }: Report["outputs"][number], { host, masker }: Secrets): Value {

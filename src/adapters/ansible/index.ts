@@ -1,8 +1,10 @@
-import type { Adapter } from "../adapter.ts";
-import { settingsSchema } from "./settings.ts";
+import type { Adapter } from "../contract/index.ts";
+import { ANSIBLE_PLAYBOOK, settingsSchema } from "./spec.ts";
 
 export const ansible: Adapter = {
   name: "ansible",
+  programs: [ANSIBLE_PLAYBOOK],
+  colour: "#c53030",
   settings: settingsSchema,
   locating: [],
   previewsUnknowns: false,

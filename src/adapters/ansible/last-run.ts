@@ -4,51 +4,47 @@ import { relative } from "node:path";
 import { canonical } from "../../core/stored-value.ts";
 import { hasSecret, isMap, type Value, type ValueMap } from "../../core/values.ts";
 import { keepText } from "./variables.ts";
-import type { Given, Workspace } from "./workspace.ts";
+import type { PlaybookInputs, WorkFolder } from "./work-folder.ts";
 
 /**
  * What an apply ran with, so that `drift` can run the same again after the stack's inputs have moved on. Files and
  * secrets are not kept: they count through a digest.
  */
-export async function recordOf(
-  workspace: Workspace,
-  given: Given,
-  lists: "current" | "firstRelease" = "current",
-): Promise<ValueMap> {
-  const { copy, job } = workspace;
+export async function recordOf(folder: WorkFolder, given: PlaybookInputs, asFirstRelease = false): Promise<ValueMap> {
+  const { copy, job } = folder;
   const { private_key: _key, verify_idempotent: _verify, destroy_playbook: _destroy, ...settings } = given.settings;
-  const files = (await workspace.files(settings))[lists];
+  const files = (await folder.files(settings))[asFirstRelease ? "firstRelease" : "current"];
   const rest = canonical([
     await digestFiles(files.source, copy.dir),
     await digestFiles(files.settings, copy.projectDir),
-    job.module.generated,
+    job.stack.module.generated,
     part(given.inputs, "secret"),
     part(settings, "secret"),
   ]);
   return {
     inputs: keepText(part(given.inputs, "plain")),
     settings: keepText(part(settings, "plain")),
-    digest: scryptSync(rest, job.project, 16).toString("hex"),
+    digest: scryptSync(rest, job.stack.project, 16).toString("hex"),
   };
 }
 
 /** What the last apply ran with, unless files or secrets have changed since. */
-export async function replay(workspace: Workspace, record: Value | undefined): Promise<Given | undefined> {
+export async function replay(folder: WorkFolder, record: Value | undefined): Promise<PlaybookInputs | undefined> {
   if (!isMap(record) || !isMap(record.inputs) || !isMap(record.settings)) return undefined;
-  const { inputs, settings } = workspace.job;
+  const { inputs, settings } = folder.job.stack;
   const key = settings.private_key;
   const given = {
     inputs: { ...record.inputs, ...part(inputs, "secret") },
     settings: { ...record.settings, ...part(settings, "secret"), ...(key === undefined ? {} : { private_key: key }) },
   };
   if (record.settings.playbook !== settings.playbook) return undefined;
-  for (const lists of ["current", "firstRelease"] as const) {
-    if ((await recordOf(workspace, given, lists)).digest === record.digest) return given;
+  for (const asFirstRelease of [false, true]) {
+    if ((await recordOf(folder, given, asFirstRelease)).digest === record.digest) return given;
   }
   return undefined;
 }
 
-/** The same in every checkout. State and approvals hold it, so it can't change. */
+/** The digest is the same in every checkout. State and approvals store it, so its recipe must not change. */
 export async function digestFiles(files: readonly string[], base: string): Promise<string> {
   const hash = createHash("sha256");
   for (const file of files) {

@@ -5,9 +5,9 @@ import { type Failure, failure } from "../../core/diagnostics.ts";
 import type { LogSpan } from "../../core/results.ts";
 import { readIfThere } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
-import type { Given, Workspace } from "./workspace.ts";
+import { ANSIBLE_PLAYBOOK } from "./spec.ts";
+import type { PlaybookInputs, WorkFolder } from "./work-folder.ts";
 
-export const PROGRAM = "ansible-playbook";
 const MESSAGE_LINES = 40;
 /** The exit codes for failed hosts, unreachable ones, and both. */
 const HOSTS_FAILED = [2, 4, 6];
@@ -30,7 +30,7 @@ const reportSchema = z.object({
   failed: z.array(z.string()),
   /** Whether each of those failures depends on what is on the host, and is not a mistake in the playbook. */
   may_pass: z.boolean(),
-  /** Where check mode stopped for want of work that a real run would have done. These count as no failure. */
+  /** Where check mode stopped because it had skipped earlier tasks' work. These are not failures. */
   unplanned: z.array(z.string()),
   unreachable: z.array(z.string()),
   /** Whether check mode skipped something that may set outputs, with their names unknown. */
@@ -54,7 +54,7 @@ export interface Run extends Report {
   readonly display: LogSpan;
 }
 
-/** Nothing went wrong but that hosts, or things on them, are not there, which a dependency may yet mend. */
+/** The only problem is that hosts, or things on them, are missing. A dependency may yet create them. */
 export interface MissingHosts {
   readonly kind: "missing-hosts";
   readonly reason: string;
@@ -64,41 +64,37 @@ export interface MissingHosts {
 export interface RunRequest {
   readonly playbook: "playbook" | "destroy_playbook";
   readonly check: boolean;
-  readonly given: Given;
+  readonly given: PlaybookInputs;
 }
 
-export async function runPlaybook(workspace: Workspace, request: RunRequest): Promise<Run | MissingHosts> {
-  const { job, cwd } = workspace;
+export async function runPlaybook(folder: WorkFolder, request: RunRequest): Promise<Run | MissingHosts> {
+  const { job, cwd } = folder;
   const { inputs, settings } = request.given;
-  const reportFile = join(job.privateDir, "report.json");
+  const reportFile = join(job.work.privateDir, "report.json");
   await rm(reportFile, { force: true });
-  const selection = workspace.selection(settings, request.playbook === "playbook" ? ["limit", "tags"] : ["limit"]);
+  const selection = folder.selection(settings, request.playbook === "playbook" ? ["limit", "tags"] : ["limit"]);
   const args = [
-    await workspace.playbook(request.playbook),
-    `--extra-vars=@${await workspace.inputsFile(inputs)}`,
+    await folder.playbook(request.playbook),
+    `--extra-vars=@${await folder.inputsFile(inputs)}`,
     ...(request.check ? ["--check"] : []),
     ...selection,
     ...job.args,
   ];
-  const env = { ...(await workspace.environment(settings)), ...(await workspace.reporting(inputs, reportFile)) };
-  const finished = await job.runner.run(PROGRAM, args, { cwd, env, live: !request.check });
+  const env = { ...(await folder.environment(settings)), ...(await folder.reporting(inputs, reportFile)) };
+  const finished = await job.work.runner.run(ANSIBLE_PLAYBOOK.name, args, { cwd, env, live: !request.check });
   const text = readIfThere(reportFile)?.toString();
   if (text === undefined) {
-    const stopped = toolFailure(`${PROGRAM} stopped before the end of the playbook`, finished);
+    const stopped = toolFailure(`${ANSIBLE_PLAYBOOK.name} stopped before the end of the playbook`, finished);
     if (!finished.tail.includes("leaves us with no hosts to target")) throw stopped;
     return { kind: "missing-hosts", reason: "no host matches its limit", failure: stopped };
   }
   const report = reportSchema.parse(JSON.parse(text));
-  return findProblem(workspace, report, finished, args) ?? { kind: "finished", ...report, display: finished.output };
+  return findProblem(folder, report, finished, args) ?? { kind: "finished", ...report, display: finished.output };
 }
 
-/** Ansible exits 0 after doing nothing, where no host or no task was chosen. */
-function findProblem(
-  { job, masker }: Workspace,
-  report: Report,
-  finished: Finished,
-  args: readonly string[],
-): MissingHosts | undefined {
+/** Looks beyond the exit code, because Ansible exits with 0 if no host or no task was selected. */
+function findProblem(folder: WorkFolder, report: Report, finished: Finished, args: string[]): MissingHosts | undefined {
+  const { job, masker } = folder;
   const list = (names: readonly string[]): string => masker.mask(names.join(", "));
   if (report.unreachable.length > 0 && report.failed.length === 0) {
     const reason = `${list(report.unreachable)} can't be reached`;
@@ -120,23 +116,20 @@ function findProblem(
   const limited = args.some((arg) => /^(-l|--limit)/.test(arg));
   if (report.empty_plays.length > 0 && (!limited || report.tasks.length === 0)) {
     const reason = `no host matches "${list(report.empty_plays)}"`;
-    const details = {
-      at: job.positionOf(["ansible", "inventory"]),
-      hint: "add the hosts to ansible.inventory, or set ansible.limit to run only some of the plays",
-    };
-    return { kind: "missing-hosts", reason, failure: failure("no-hosts", reason, details) };
+    const at = job.stack.positionOf(["ansible", "inventory"]);
+    const hint = "add the hosts to ansible.inventory, or set ansible.limit to run only some of the plays";
+    return { kind: "missing-hosts", reason, failure: failure("no-hosts", reason, { at, hint }) };
   }
-  if (
-    args.some((arg) => arg.startsWith("--tags=")) &&
-    report.unplanned.length === 0 &&
-    report.tasks.every((task) => task.gathers_facts)
-  ) {
-    throw failure("no-tasks", "no task of the playbook has these tags", { at: job.positionOf(["ansible", "tags"]) });
+  const ranNothing = report.unplanned.length === 0 && report.tasks.every((task) => task.gathers_facts);
+  if (ranNothing && args.some((arg) => arg.startsWith("--tags="))) {
+    throw failure("no-tasks", "no task of the playbook has these tags", {
+      at: job.stack.positionOf(["ansible", "tags"]),
+    });
   }
   return undefined;
 }
 
-/** With Ansible's own words: the tasks that failed, or else how its output ends. */
+/** A failure that quotes Ansible: the tasks that failed, or else the end of its output. */
 export function toolFailure(summary: string, { tail }: Finished, hint?: string): Failure {
   const failed = tail
     .split(/^(?=TASK \[|RUNNING HANDLER \[|PLAY |NO MORE HOSTS)/m)

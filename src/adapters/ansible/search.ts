@@ -1,10 +1,9 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { cached } from "../../core/once.ts";
-import { contains, statOf } from "../../host/files.ts";
-import type { Module } from "../adapter.ts";
-import { listFiles } from "../source-files.ts";
-import { pathsUpwards, type Reference, referencesIn, withoutComments } from "./references.ts";
+import { contains, isFolder, statOf } from "../../host/files.ts";
+import type { Module } from "../contract/index.ts";
+import { filesAt } from "../source-files.ts";
 
 const MAY_NAME_PATHS = /\.(ya?ml|cfg)$/;
 const VARIABLES_OR_HOSTS = /\/(group|host)_vars\/|\.ini$/;
@@ -12,36 +11,19 @@ export const VARIABLE_FOLDERS = ["group_vars", "host_vars"];
 /** Where Ansible looks for a file that a task names. */
 const SEARCHED = ["tasks", "handlers", "vars", "templates", "files"];
 const BESIDE_A_PLAYBOOK = [...VARIABLE_FOLDERS, ...SEARCHED, "roles", "library"];
-const PLUGINS = [
-  "action",
-  "become",
-  "cache",
-  "callback",
-  "connection",
-  "filter",
-  "inventory",
-  "lookup",
-  "shell",
-  "strategy",
-  "test",
-  "vars",
-];
-const LOADED_BESIDE_A_PLAYBOOK = [
-  ...BESIDE_A_PLAYBOOK,
-  "collections",
-  "module_utils",
-  ...PLUGINS.map((kind) => `${kind}_plugins`),
-];
+const PLUGINS = "action become cache callback connection filter inventory lookup shell strategy test vars";
+const PLUGIN_FOLDERS = PLUGINS.split(" ").map((kind) => `${kind}_plugins`);
+const LOADED_BESIDE_A_PLAYBOOK = [...BESIDE_A_PLAYBOOK, "collections", "module_utils", ...PLUGIN_FOLDERS];
 
 /** Reads a stack's files for the paths that they name, and so on through the files at those paths. */
-export class Search {
+export class ReferenceFinder {
   readonly folders = new Set<string>();
   readonly named = new Set<string>();
   readonly written = new Set<string>();
   readonly #texts = new Map<string, string>();
   readonly #existing = new Map<string, boolean>();
   readonly #fromInventory: Reference[] = [];
-  /** Folders of roles that hold more than roles, so that only the roles which are used count. */
+  /** Folders that hold roles among other things. Only the roles that are used count as source. */
   readonly #roleHomes = new Set<string>();
 
   constructor(
@@ -50,7 +32,7 @@ export class Search {
     private readonly playbookDirs: readonly string[],
   ) {}
 
-  /** A folder that holds the module is only ever a base for other paths. */
+  /** Whether a path is in the project, and is not one of the folders around the module. */
   isInReach(path: string): boolean {
     const { dir, tree } = this.module;
     return (contains(tree, path) || contains(this.projectRoot, path)) && !contains(path, dir);
@@ -62,7 +44,7 @@ export class Search {
     for (const file of this.#eachOnce(found, (one) => MAY_NAME_PATHS.test(one))) {
       const paths = this.#upwardsFrom(file, [dir], BESIDE_A_PLAYBOOK);
       const outside = paths.filter((path) => contains(tree, path) && !contains(path, dir) && !contains(dir, path));
-      for (const more of await filesAt([...new Set(outside)])) found.add(more);
+      for (const more of await filesAtAll([...new Set(outside)])) found.add(more);
     }
   }
 
@@ -117,10 +99,10 @@ export class Search {
     for (const path of paths.filter((one) => !this.named.has(one) && this.isInReach(one))) {
       this.named.add(path);
       if (contains(this.module.dir, path)) continue;
-      if (statOf(path)?.isDirectory()) this.folders.add(path);
+      if (isFolder(path)) this.folders.add(path);
       // A role's dependencies are also looked for beside it.
       if (this.#isRole(path)) this.#roleHomes.add(dirname(path));
-      for (const more of await filesAt([path])) found.add(more);
+      for (const more of await filesAtAll([path])) found.add(more);
     }
   }
 
@@ -156,11 +138,48 @@ export class Search {
   }
 }
 
-export async function filesAt(paths: readonly string[]): Promise<string[]> {
-  const lists = paths.map(async (path) => {
-    const kind = statOf(path);
-    if (kind?.isDirectory()) return listFiles(path);
-    return kind?.isFile() ? [path] : [];
+export async function filesAtAll(paths: readonly string[]): Promise<string[]> {
+  return (await Promise.all(paths.map((path) => filesAt(path)))).flat().sort();
+}
+
+/** A path that a playbook, a template or a file of variables may name. */
+interface Reference {
+  /** Up to the first part that is computed or has a wildcard. */
+  readonly path: string;
+  /** The variable that it starts from, if it says. */
+  readonly from?: "playbook_dir" | "role_path" | "inventory_dir";
+  readonly writes: boolean;
+}
+
+const PATH_UPWARDS = /(import_playbook:\s*["']?)?((?:\.\.\/)+[\p{L}\p{N}_@+./-]*)/gu;
+const COMMENT = /^[ \t]*[#;].*/gm;
+
+/** `{{ playbook_dir }}/a`, or `playbook_dir ~ '/a'` inside a template. */
+const BASE = String.raw`(?:(?:\{\{\s*)?(?<from>playbook_dir|role_path|inventory_dir)\s*(?:\}\}|[~+]\s*["'])/)?`;
+const PATH = String.raw`(?<path>[\p{L}\p{N}_@+./-]+)(?![\p{L}\p{N}_@+./:=-])(?<open>[{*?[]|["']\s*[~+])?`;
+const VALUE = new RegExp(String.raw`(?:\b(?<key>\w+)(?::[ \t]+|=)|-[ \t]+|[[,(]\s*)(?=["']?${BASE}${PATH})`, "gu");
+const LOOKUP = new RegExp(
+  String.raw`\b(?:lookup|query|q)\(\s*["'](?:\w+\.)*(?<key>\w+)["']\s*,\s*["']?${BASE}${PATH}`,
+  "gu",
+);
+const WRITING_KEY = /^(dest|password|with_password)$/;
+
+function withoutComments(text: string): string {
+  return text.replace(COMMENT, "");
+}
+
+/** The paths that start with `../`, wherever in the text they stand. */
+function pathsUpwards(text: string): { path: string; isPlaybook: boolean }[] {
+  return [...text.matchAll(PATH_UPWARDS)].map(([, imports, path = ""]) => ({ path, isPlaybook: !!imports }));
+}
+
+/** Most of these name nothing: only a look at the files tells. Of a template, only the lookups count. */
+function referencesIn(text: string, { isTemplate }: { readonly isTemplate: boolean }): Reference[] {
+  return [...text.matchAll(LOOKUP), ...(isTemplate ? [] : text.matchAll(VALUE))].flatMap(({ groups = {} }) => {
+    const { key = "", from, path: given = "", open } = groups;
+    const path = open ? given.slice(0, given.lastIndexOf("/") + 1) : given;
+    if (path === "" || path.startsWith("/")) return [];
+    const writes = WRITING_KEY.test(key) && (key !== "password" || path.includes("/") || from !== undefined);
+    return [{ path, from: from as Reference["from"], writes }];
   });
-  return (await Promise.all(lists)).flat().sort();
 }

@@ -51,12 +51,3 @@ export function variablesFile(
   };
   return stringifyJson(literal(keepText(variables), setting), " ");
 }
-
-export function secretPaths(value: Value): string[][] {
-  const paths: string[][] = [];
-  mapLeaves(value, (leaf, path) => {
-    if (leaf instanceof Secret) paths.push(path.map(String));
-    return leaf;
-  });
-  return paths;
-}

@@ -1,44 +1,46 @@
 import { Failure } from "../../core/diagnostics.ts";
 import type { Change } from "../../core/results.ts";
-import type { ValueMap } from "../../core/values.ts";
-import type { Applied } from "../adapter.ts";
+import { sortedEntries, type ValueMap } from "../../core/values.ts";
+import type { Applied } from "../contract/index.ts";
 import { clearOwnState } from "../own-state.ts";
-import { applyBatch } from "./batch.ts";
+import { mapAt } from "../value-at.ts";
+import type { PlannedObject } from "./blockers.ts";
+import { failed, type Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
 import { entryFor } from "./drift.ts";
-import { type Entry, writeStored } from "./inventory.ts";
-import { isBuiltIn, isInside, kindsDefinedBy } from "./kinds.ts";
+import { handoverFor } from "./handover.ts";
+import { type InventoryEntry, writeStored } from "./inventory.ts";
+import { inStages, isBuiltIn, isInside, kindsDefinedBy } from "./kinds.ts";
 import { secretPlaces } from "./masking.ts";
-import { addressOf, mapAt, type Ref, stubOf, textAt, typeOf, uidOf } from "./objects.ts";
-import { inStages } from "./order.ts";
-import type { Work } from "./plan.ts";
+import { addressOf, type Ref, stubOfObject, typeOf, uidOf, versionedRef } from "./objects.ts";
+import type { ClusterPlan } from "./plan.ts";
+import { isWebhookDown } from "./program.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
-import type { Step } from "./steps.ts";
-import { readOutputs, untilGone, untilReady, untilReported, untilServed } from "./wait.ts";
+import { graceMs, readOutputs, repeat, untilGone, untilReady, untilReported, untilServed } from "./wait.ts";
 
 const DONE = { create: "created", update: "updated", replace: "replaced", import: "imported" } as const;
 
 /** Applies, waits, and only then prunes, since pods of the old version may still need what is to go. */
-export async function carryOut(context: Context, work: Work, planned: readonly Change[]): Promise<Applied> {
+export async function applyPlan(context: Context, work: ClusterPlan, planned: readonly Change[]): Promise<Applied> {
   const { job, inventory, settings, args } = context;
   const entries = new Map(inventory.objects.map((entry) => [addressOf(entry.ref), entry]));
   const save = (outputs: ValueMap): Promise<void> => {
-    const objects = [...entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
-    return writeStored(job, { inventory: { ...inventory, objects }, outputs });
+    const objects = sortedEntries(Object.fromEntries(entries)).map(([, entry]) => entry);
+    return writeStored(job.state, { inventory: { ...inventory, objects }, outputs });
   };
 
   const silent: string[] = [];
   if (work.mode === "normal") {
-    const isNew = ({ ref, action }: Step): boolean =>
+    const isNew = ({ ref, action }: PlannedObject): boolean =>
       !isBuiltIn(ref) && (action === "create" || entries.get(addressOf(ref))?.new === true);
     const fresh = new Set(work.steps.filter(isNew).map(({ ref }) => addressOf(ref)));
-    const note = (entry: Entry): void => {
+    const note = (entry: InventoryEntry): void => {
       const address = addressOf(entry.ref);
       entries.set(address, { ...entry, new: fresh.has(address) || undefined });
     };
-    // Written ahead, so that whatever stops the apply, no object is in the cluster and missing from the inventory.
+    // The inventory is saved first, so that a failed apply can't leave an object that the inventory lacks.
     for (const step of work.steps.filter(({ action }) => action !== "none")) {
-      note(intention(step, entries.get(addressOf(step.ref))));
+      note(entryAhead(step, entries.get(addressOf(step.ref))));
     }
     await save(context.outputs);
     const objects = await applySteps(context, work);
@@ -61,8 +63,8 @@ export async function carryOut(context: Context, work: Work, planned: readonly C
   const { spared, notes } = await remove(context, work);
   const staying = new Set([...work.steps, ...work.untouched].map(({ ref }) => addressOf(ref)));
   for (const address of entries.keys()) if (!staying.has(address)) entries.delete(address);
-  if (work.mode === "destroy" && entries.size === 0) await clearOwnState(job);
-  else await save(args.selects ? work.outputs : await readOutputs(context, work.taps));
+  if (work.mode === "destroy" && entries.size === 0) await clearOwnState(job.state);
+  else await save(args.selects ? work.outputs : await readOutputs(context, work.outputSources));
 
   const changes = planned.map(
     (change): Change => (spared.has(change.address) ? { ...change, action: "forget" } : change),
@@ -70,13 +72,13 @@ export async function carryOut(context: Context, work: Work, planned: readonly C
   return { complete: args.selects === undefined, changes, notes: [...silent, ...notes] };
 }
 
-function intention({ ref, action, live, body }: Step, before: Entry | undefined): Entry {
+function entryAhead({ ref, action, live, body }: PlannedObject, before: InventoryEntry | undefined): InventoryEntry {
   const secrets = [...new Set([...(before?.secrets ?? []), ...secretPlaces(body)])];
   return { ref, secrets, uid: action === "create" || action === "replace" ? undefined : uidOf(live) };
 }
 
-/** Gives every step's object as it now is. What waits for other changes goes last, with all that needs it. */
-async function applySteps(context: Context, work: Work): Promise<Map<string, ValueMap>> {
+/** Applies the objects and returns them as they now are. Blocked objects, and those inside them, go last. */
+async function applySteps(context: Context, work: ClusterPlan): Promise<Map<string, ValueMap>> {
   const { steps } = work;
   const objects = new Map(steps.flatMap(({ ref, live }) => (live ? [[addressOf(ref), live] as const] : [])));
   const blocked = steps.filter(({ blockers }) => blockers);
@@ -95,17 +97,16 @@ async function applySteps(context: Context, work: Work): Promise<Map<string, Val
 
 async function applyStage(
   context: Context,
-  stage: readonly Step[],
-  steps: readonly Step[],
+  stage: readonly PlannedObject[],
+  steps: readonly PlannedObject[],
   objects: Map<string, ValueMap>,
 ): Promise<void> {
   const changed = stage.filter(({ action }) => action !== "none");
-  await deleteAll(
-    context,
-    changed.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : [])),
-  );
+  const replaced = changed.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : []));
+  await deleteAll(context, replaced);
   for (const [address, object] of await applyBatch(context, changed)) objects.set(address, object);
-  for (const { ref, action } of changed) if (action !== "none" && action !== "claim") tell(context, ref, DONE[action]);
+  for (const { ref, action } of changed)
+    if (action !== "none" && action !== "claim") reportDone(context, ref, DONE[action]);
 
   const definitions = stage.filter(({ body }) => kindsDefinedBy(body).length > 0);
   await untilReady(context, definitions, objects);
@@ -115,7 +116,7 @@ async function applyStage(
 }
 
 /** Looks again before it deletes: since the plan, another stack may have taken an object over. */
-async function remove(context: Context, work: Work): Promise<{ spared: Set<string>; notes: string[] }> {
+async function remove(context: Context, work: ClusterPlan): Promise<{ spared: Set<string>; notes: string[] }> {
   const toDelete = (removals: readonly Removal[]): Removal[] => removals.filter(({ action }) => action === "delete");
   const approved = new Set(toDelete(work.removals).map(({ ref }) => addressOf(ref)));
   const entries = work.removals.map(({ entry }) => entry);
@@ -123,29 +124,30 @@ async function remove(context: Context, work: Work): Promise<{ spared: Set<strin
 
   for (const stage of inStages(toDelete(removals).filter(({ ref }) => approved.has(addressOf(ref)))).reverse()) {
     await deleteAll(context, stage.reverse());
-    for (const { ref } of stage) tell(context, ref, "deleted");
+    for (const { ref } of stage) reportDone(context, ref, "deleted");
   }
   const forgotten = removals.filter(({ action }) => action === "forget");
   const notes = [...forgotten.flatMap(removalNotes), ...(await release(context, forgotten))];
   return { spared: new Set(forgotten.map(({ ref }) => addressOf(ref))), notes };
 }
 
-async function deleteAll(context: Context, doomed: readonly { ref: Ref; live: ValueMap }[]): Promise<void> {
-  if (doomed.length === 0) return;
-  await context.cluster.delete(doomed.map(({ live }) => live));
-  await untilGone(context, doomed);
+async function deleteAll(context: Context, deleted: readonly { ref: Ref; live: ValueMap }[]): Promise<void> {
+  if (deleted.length === 0) return;
+  await context.cluster.delete(deleted.map(({ live }) => live));
+  await untilGone(context, deleted);
 }
 
-/** Applying no fields gives them all up. With the uid in it, that can't make anew an object that has just gone. */
+/** Gives up the stack's fields by applying none. The uid keeps this from recreating a deleted object. */
 async function release({ cluster, inventory }: Context, removals: readonly Removal[]): Promise<string[]> {
   const stubs = removals
     .filter((removal) => removal.action === "forget" && removal.shared)
-    .map(({ ref, live }) => {
-      const stub = stubOf(ref, textAt(live, "apiVersion"));
+    .map(({ live }) => {
+      const stub = stubOfObject(live);
       return { ...stub, metadata: { ...mapAt(stub, "metadata"), uid: uidOf(live) } };
     });
   try {
-    await cluster.apply(stubs, inventory.manager);
+    const outcome = await cluster.apply(stubs, inventory.manager);
+    if (!outcome.ok) throw failed("apply", outcome.message);
     return [];
   } catch (thrown) {
     if (!(thrown instanceof Failure)) throw thrown;
@@ -153,6 +155,56 @@ async function release({ cluster, inventory }: Context, removals: readonly Remov
   }
 }
 
-function tell({ job }: Context, ref: Ref, done: string): void {
-  job.runner.write(`${addressOf(ref)} ${done}`, { live: true });
+function reportDone({ job }: Context, ref: Ref, done: string): void {
+  job.work.runner.write(`${addressOf(ref)} ${done}`, { live: true });
+}
+
+/** Errors about an object that the server has not noticed yet, or that a controller has yet to make. */
+const NOT_SEEN_YET = /serviceaccount "default" not found|no PriorityClass with name|no matches for kind/;
+
+/**
+ * Applies objects together, and tries again after a refusal that may pass. The server takes a moment to act on a new
+ * quota, policy or schema, and an operator's webhook takes longer to start.
+ */
+async function applyBatch(context: Context, steps: readonly PlannedObject[]): Promise<Objects> {
+  const { cluster, inventory, job } = context;
+  const bodies = steps.map(({ body }) => body);
+  const deadline = Date.now() + graceMs(context);
+  const isForeseen = steps.some(({ refusal }) => refusal !== undefined);
+  let objects: Objects = new Map();
+  let told: string | undefined;
+  await repeat(context, async (isLast) => {
+    let outcome = await cluster.apply(bodies, inventory.manager);
+    if (!outcome.ok && (await handOver(context, steps))) outcome = await cluster.apply(bodies, inventory.manager);
+    if (outcome.ok) {
+      objects = outcome.objects;
+      return true;
+    }
+    const { message } = outcome;
+    const mayPass = isWebhookDown(message) || (Date.now() < deadline && (isForeseen || NOT_SEEN_YET.test(message)));
+    if (isLast || !mayPass) throw failed("apply", message);
+    if (message !== told) job.work.runner.write(`trying again after: ${message}`, { live: true });
+    told = message;
+    return false;
+  });
+  return objects;
+}
+
+/** Hands over the fields that block objects whose dry run failed. Returns whether it changed any. */
+async function handOver(
+  { cluster, inventory: { manager } }: Context,
+  steps: readonly PlannedObject[],
+): Promise<boolean> {
+  const doubtful = steps.filter(({ live, predicted, action }) => live && !predicted && action !== "replace");
+  const objects = await cluster.get(doubtful.map(versionedRef));
+  let any = false;
+  for (const { ref, body } of doubtful) {
+    const live = objects.get(addressOf(ref));
+    const outcome = await cluster.apply([body], manager, { dryRun: true });
+    const handover = live && !outcome.ok && handoverFor(outcome.message, body, live, manager);
+    if (!handover) continue;
+    await cluster.setManagedFields(live, handover.managedFields);
+    any = true;
+  }
+  return any;
 }

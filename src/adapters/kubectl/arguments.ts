@@ -1,7 +1,7 @@
 import { parseArgs } from "node:util";
 import { failure } from "../../core/diagnostics.ts";
 import { field, type Value } from "../../core/values.ts";
-import { mapAt } from "./objects.ts";
+import { mapAt } from "../value-at.ts";
 
 /** Any other flag could change the cluster, the objects or the output behind the plan's back. */
 const OPTIONS = {

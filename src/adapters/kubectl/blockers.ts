@@ -1,19 +1,23 @@
-import { leaves, reveal, textOf, type ValueMap } from "../../core/values.ts";
+import { type Failure, failure } from "../../core/diagnostics.ts";
+import { cached } from "../../core/once.ts";
+import { leaves, reveal, textOf, type Value, type ValueMap } from "../../core/values.ts";
+import { listAt, textAt, valueAt } from "../value-at.ts";
+import type { Context } from "./context.ts";
 import { CRD, isBuiltIn } from "./kinds.ts";
-import { listAt, type Ref, textAt, typeOf, valueAt } from "./objects.ts";
-import { isWebhookDown } from "./transient.ts";
+import { addressOf, type Manifest, type Ref, typeOf } from "./objects.ts";
+import { isWebhookDown } from "./program.ts";
 
 const ADMISSION = "admissionregistration.k8s.io";
 
 /** An object that the apply will change. With no `body` it will be deleted, and with no `live` it is new. */
-export interface Changing {
+interface Changing {
   readonly ref: Ref;
   readonly body?: ValueMap;
   readonly live?: ValueMap;
 }
 
 /** An object whose dry run the server refused. */
-export interface Refused {
+interface Refused {
   readonly ref: Ref;
   readonly body: ValueMap;
   readonly message: string;
@@ -132,4 +136,70 @@ function allocations(service: ValueMap | undefined): string[] {
   const ports = listAt(service, "spec", "ports").map((port) => valueAt(port, "nodePort"));
   const others = ["healthCheckNodePort", "clusterIP"].map((key) => valueAt(service, "spec", key));
   return [...ports, ...others, ...listAt(service, "spec", "clusterIPs")].flatMap((value) => textOf(value) || []);
+}
+
+/** What the apply will do with one manifest. */
+export interface PlannedObject extends Manifest {
+  /** `claim` changes no value, only which fields the stack holds. */
+  readonly action: "create" | "update" | "replace" | "import" | "claim" | "none";
+  readonly live?: ValueMap;
+  /** The result of its dry run. It is absent if the server can't check it until other changes are made. */
+  readonly predicted?: ValueMap;
+  /** The server's refusal of its dry run, if the apply may still succeed. */
+  readonly refusal?: string;
+  /** Fields that conflict with the manifest. The apply removes them, though the stack never set them. */
+  readonly removes?: readonly string[];
+  /** The other changes that must be made first. */
+  readonly blockers?: readonly Changing[];
+}
+
+const POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
+
+/**
+ * Finds which of the stack's other changes each refused object waits for. If there is none, and no dependency has
+ * pending changes, the apply would be refused too, so the plan fails.
+ */
+export async function withBlockers(
+  { cluster, job }: Context,
+  steps: readonly PlannedObject[],
+  deleted: readonly Changing[],
+): Promise<PlannedObject[]> {
+  const changing: Changing[] = [
+    ...steps.filter(({ action, blockers }) => !blockers && action !== "none" && action !== "claim"),
+    ...deleted,
+  ];
+  const open = new Map<PlannedObject, Refused>();
+  const policies = new Map<string, Promise<Value | undefined>>();
+  for (const step of steps.filter(({ blockers }) => blockers)) {
+    const { ref, body, refusal: message = "" } = step;
+    const name = /ValidatingAdmissionPolicy '([^']+)'/.exec(message)?.[1];
+    const policy = name && (await cached(policies, name, () => cluster.read(`${POLICIES}/${name}`)));
+    open.set(step, { ref, body, message, parameterKind: textAt(policy, "spec", "paramKind", "kind") });
+  }
+
+  // Repeat, because an object that can be unblocked may in turn unblock another.
+  const found = new Map<PlannedObject, Changing[]>();
+  for (let before = -1; found.size > before; ) {
+    before = found.size;
+    for (const [step, refused] of open) {
+      const blockers = blockersOf(refused, changing);
+      if (blockers.length === 0) continue;
+      found.set(step, blockers);
+      open.delete(step);
+      changing.push(step);
+    }
+  }
+  const [hopeless] = open.keys();
+  if (hopeless && job.stack.pendingDependencies.length === 0)
+    throw refusal(hopeless, hopeless.refusal ?? "", undefined);
+  return steps.map((step) => ({ ...step, blockers: found.get(step) ?? step.blockers }));
+}
+
+export function refusal({ ref, at }: Manifest, message: string, missingNamespace: string | undefined): Failure {
+  let hint: string | undefined;
+  if (missingNamespace !== undefined) hint = "add the Namespace to this stack, or to one that it depends on";
+  else if (/immutable|cannot change roleRef|updates to statefulset spec/.test(message)) {
+    hint = "only Jobs are replaced: give the object a new name, or delete it with stackctl exec";
+  } else if (message.includes("cannot patch")) hint = "a dry run changes nothing, but needs the right to patch";
+  return failure("kubectl-failed", `the cluster refuses ${addressOf(ref)}\n${message}`, { at, hint });
 }

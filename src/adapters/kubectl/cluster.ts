@@ -4,22 +4,22 @@ import { pause } from "../../core/abort.ts";
 import { error, type Failure, failure } from "../../core/diagnostics.ts";
 import { parseJson, stringifyJson } from "../../core/json.ts";
 import { reveal, type Value, type ValueMap } from "../../core/values.ts";
-import type { Job } from "../adapter.ts";
+import type { Workplace } from "../contract/index.ts";
+import { listAt, mapAt, textAt } from "../value-at.ts";
 import type { Arguments } from "./arguments.ts";
 import { Kinds } from "./kinds.ts";
 import { CONTEXT, type Connection } from "./kubeconfig.ts";
-import { addressOf, listAt, mapAt, type Ref, refOf, stubOf, textAt, uidOf } from "./objects.ts";
-import { type Answer, runKubectl } from "./program.ts";
-import { NoCluster, passingCause, Unavailable } from "./transient.ts";
+import { addressOf, type Ref, refOf, stubOf, stubOfObject, uidOf } from "./objects.ts";
+import { type Answer, NoCluster, runKubectl, transientCause, Unavailable } from "./program.ts";
 
-/** The pauses before each further try of a command that failed for a passing cause. */
+/** The pauses between retries of a command that failed with a transient error. */
 const PAUSES_MS = [250, 1000, 2000, 4000, 8000];
 const AS_JSON = ["-o", "json", "--show-managed-fields"];
 
 /** Objects from the cluster, by address. */
 export type Objects = ReadonlyMap<string, ValueMap>;
 
-export type Outcome =
+type Outcome =
   | { readonly ok: true; readonly objects: Objects; readonly warnings: readonly string[] }
   | { readonly ok: false; readonly message: string };
 
@@ -30,7 +30,7 @@ export class Cluster {
   readonly #checkedGroups = new Set<string>();
 
   constructor(
-    private readonly job: Pick<Job, "runner" | "workDir" | "privateDir">,
+    private readonly work: Workplace,
     readonly connection: Connection,
     private readonly args: Arguments,
   ) {}
@@ -51,16 +51,15 @@ export class Cluster {
 
   async kinds({ fresh = false } = {}): Promise<Kinds> {
     if (this.#kinds && !fresh) return this.#kinds;
-    const { ok, stdout, message } = await this.#run(["api-resources", "-o", "wide", "--no-headers"], {
-      isFinal: isPartialList,
-    });
+    const args = ["api-resources", "-o", "wide", "--no-headers"];
+    const { ok, stdout, message } = await this.#run(args, { isFinal: isPartialList });
     // One broken extension, often the metrics server, can fail the command but leaves the rest of the list good.
     if (!ok && !isPartialList(message)) throw failed("api-resources", message);
     this.#kinds = new Kinds(stdout);
     return this.#kinds;
   }
 
-  /** The kinds of an API that is down aren't listed, and its objects would pass for gone. */
+  /** Refuses to go on while an object's API is down. Its kinds aren't listed then, so the object would seem gone. */
   async refuseDownApis(refs: readonly Ref[]): Promise<void> {
     const kinds = await this.kinds();
     const doubtful = new Set(refs.filter((ref) => !kinds.find(ref)).map(({ group }) => group));
@@ -99,36 +98,21 @@ export class Cluster {
     return this.get(wanted.map((ref) => (unserved(ref) ? { ...ref, apiVersion: undefined } : ref)));
   }
 
-  /** For explaining a failure, so what can't be listed counts as nothing. */
+  /** Only used to explain a failure, so a list that can't be read counts as empty. */
   async list(resource: string, namespace: string): Promise<readonly Value[]> {
-    const answer = await this.#run(["get", resource, `--namespace=${namespace}`, "-o", "json"], {
-      isFinal: () => true,
-    });
+    const args = ["get", resource, `--namespace=${namespace}`, "-o", "json"];
+    const answer = await this.#run(args, { isFinal: () => true });
     return answer.ok ? listAt(parseJson(answer.stdout), "items") : [];
-  }
-
-  dryRun(objects: readonly Value[], manager: string): Promise<Outcome> {
-    return this.#apply(objects, manager, ["--dry-run=server"]);
-  }
-
-  async apply(objects: readonly Value[], manager: string): Promise<Objects> {
-    const outcome = await this.#apply(objects, manager, []);
-    if (!outcome.ok) throw failed("apply", outcome.message);
-    return outcome.objects;
-  }
-
-  tryApply(objects: readonly Value[], manager: string): Promise<Outcome> {
-    return this.#apply(objects, manager, []);
   }
 
   /** Does nothing if the object has changed since it was read. */
   async setManagedFields(live: ValueMap, managedFields: readonly Value[]): Promise<void> {
     const patch = { metadata: { resourceVersion: textAt(live, "metadata", "resourceVersion"), managedFields } };
     // The record can be longer than an argument may be.
-    const file = join(this.job.privateDir, "patch.json");
+    const file = join(this.work.privateDir, "patch.json");
     await writeFile(file, stringifyJson(patch), { mode: 0o600 });
     const args = ["patch", "-f", "-", "--type=merge", `--patch-file=${file}`];
-    const objects = [stubOf(refOf(live), textAt(live, "apiVersion"))];
+    const objects = [stubOfObject(live)];
     const isConflict = (message: string): boolean => message.includes("the object has been modified");
     const { ok, message } = await this.#run(args, { objects, isFinal: isConflict });
     if (!ok && !isConflict(message)) throw failed("patch", message);
@@ -136,36 +120,36 @@ export class Cluster {
 
   /** Only starts the deletions. */
   async delete(objects: readonly Value[]): Promise<void> {
-    const stubs = objects.map((object) => stubOf(refOf(object), textAt(object, "apiVersion")));
+    const stubs = objects.map(stubOfObject);
     const flags = ["--ignore-not-found", "--wait=false", ...this.args.delete];
     const answer = await this.#run(["delete", "-f", "-", ...flags], { objects: stubs });
     if (!answer.ok) throw failed("delete", answer.message);
   }
 
-  async #apply(objects: readonly Value[], manager: string, flags: readonly string[]): Promise<Outcome> {
+  async apply(objects: readonly Value[], manager: string, { dryRun = false } = {}): Promise<Outcome> {
     if (objects.length === 0) return { ok: true, objects: new Map(), warnings: [] };
     // A server-side apply refuses unknown fields anyway, and kubectl's own check would download the schemas.
     const how = ["--server-side", "--force-conflicts", "--validate=false", `--field-manager=${manager}`];
+    const flags = dryRun ? ["--dry-run=server"] : [];
     const args = ["apply", "-f", "-", ...how, ...AS_JSON, ...flags, ...this.args.apply];
     const { ok, stdout, message } = await this.#run(args, { objects });
     return ok ? { ok, objects: byAddress(stdout), warnings: message.match(/^Warning: .*/gm) ?? [] } : { ok, message };
   }
 
   /**
-   * Tries again after an error that passes by itself, unless the caller says that it `isFinal`. That is safe, since
-   * every command here has the same effect when it is run twice.
+   * Retries after a transient error, unless the caller says that it `isFinal`. Every command here is safe to repeat.
    */
   async #run(
     args: readonly string[],
     { objects, isFinal }: { objects?: readonly Value[]; isFinal?: (message: string) => boolean } = {},
   ): Promise<Answer> {
-    const { runner, workDir } = this.job;
+    const { runner, workDir } = this.work;
     const input = objects?.map((object) => stringifyJson(reveal(object))).join("\n");
     const command = [...args, `--context=${CONTEXT}`, ...this.args.always];
     for (let attempt = 0; ; attempt++) {
       const answer = await runKubectl(runner, command, { cwd: workDir, env: this.connection.env, input });
       const { ok, message } = answer;
-      const cause = ok || isFinal?.(message) ? undefined : passingCause(message);
+      const cause = ok || isFinal?.(message) ? undefined : transientCause(message);
       if (cause === undefined) {
         this.#hasAnswered = true;
         return answer;

@@ -1,15 +1,15 @@
 import { failure } from "../../core/diagnostics.ts";
-import type { DriverHost, Job } from "../adapter.ts";
+import type { DriverHost, Job } from "../contract/index.ts";
 import { type Arguments, parseArguments } from "./arguments.ts";
 import { Cluster } from "./cluster.ts";
-import type { Inventory, Stored } from "./inventory.ts";
+import type { Inventory, StoredInventory } from "./inventory.ts";
 import { connect } from "./kubeconfig.ts";
 import { addressOf, uidOf } from "./objects.ts";
 import { managerFor } from "./ownership.ts";
-import type { Settings } from "./settings.ts";
+import { type Settings, settingsOf } from "./spec.ts";
 
-/** A stack, face to face with its cluster. */
-export interface Context extends Stored {
+/** A stack with an open connection to its cluster. */
+export interface Context extends StoredInventory {
   readonly host: DriverHost;
   readonly job: Job;
   readonly settings: Settings;
@@ -19,15 +19,11 @@ export interface Context extends Stored {
   readonly abandoned: Inventory["objects"];
 }
 
-/** Reaches the stack's cluster, and refuses to go on in another than the one that it was applied to. */
-export async function openContext(
-  job: Job,
-  settings: Settings,
-  stored: Stored | undefined,
-  host: DriverHost,
-): Promise<Context> {
+/** Connects to the stack's cluster. It refuses any other cluster than the one that the stack was applied to. */
+export async function openContext(job: Job, host: DriverHost, stored: StoredInventory | undefined): Promise<Context> {
+  const settings = settingsOf(job.stack);
   const args = parseArguments(job.args);
-  const cluster = new Cluster(job, await connect(job, settings, host), args);
+  const cluster = new Cluster(job.work, await connect(job.stack, job.work, host), args);
   const here = { uid: await cluster.uid(), server: cluster.connection.server };
   const before = stored?.inventory;
   const moved = before !== undefined && before.objects.length > 0 && !(await isSameCluster(before, here, cluster));
@@ -35,26 +31,19 @@ export async function openContext(
   if (moved && settings.accept_cluster !== id) {
     const describe = ({ server, uid }: Inventory["cluster"]): string => (uid ? `${server} (${uid})` : server);
     const places = `  applied to: ${describe(before.cluster)}\n  now:        ${describe(here)}`;
-    throw failure("cluster-changed", `this is not the cluster that ${job.id} was applied to\n${places}`, {
-      at: job.positionOf(["kubectl", settings.kubeconfig === undefined ? "context" : "kubeconfig"]),
+    throw failure("cluster-changed", `this is not the cluster that ${job.stack.id} was applied to\n${places}`, {
+      at: job.stack.positionOf(["kubectl", settings.kubeconfig === undefined ? "context" : "kubeconfig"]),
       hint: `check the kubeconfig. If the cluster was replaced, set kubectl.accept_cluster to "${id}": what is in the old one is then left there`,
     });
   }
   const known = before?.objects ?? [];
-  return {
-    host,
-    job,
-    settings,
-    args,
-    cluster,
-    inventory: {
-      cluster: { ...here, uid: here.uid ?? (moved ? undefined : before?.cluster.uid) },
-      manager: before?.manager ?? managerFor(job.project, job.id),
-      objects: moved ? [] : known,
-    },
-    outputs: stored?.outputs ?? {},
-    abandoned: moved ? known : [],
+  const inventory = {
+    cluster: { ...here, uid: here.uid ?? (moved ? undefined : before?.cluster.uid) },
+    manager: before?.manager ?? managerFor(job.stack.project, job.stack.id),
+    objects: moved ? [] : known,
   };
+  const outputs = stored?.outputs ?? {};
+  return { host, job, settings, args, cluster, inventory, outputs, abandoned: moved ? known : [] };
 }
 
 async function isSameCluster(before: Inventory, here: Inventory["cluster"], cluster: Cluster): Promise<boolean> {

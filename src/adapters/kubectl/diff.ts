@@ -5,7 +5,7 @@ import type { Change } from "../../core/results.ts";
 import { Numeral, redact, SECRET_TEXT, Secret, type Value } from "../../core/values.ts";
 import { mapPlaces } from "./masking.ts";
 
-/** Comparing takes the square of this in time, so past it the two sides are shown whole. */
+/** The time of a diff grows with the square of the edited lines. Past this many, both sides are shown whole. */
 const MAX_EDITED_LINES = 2000;
 
 const SIGNS = {
@@ -36,11 +36,7 @@ export function diffLines(before: Value | undefined, after: Value | undefined): 
   });
 
   const [old, now] = [before === undefined ? "" : toYaml(before), after === undefined ? "" : toYaml(shown)];
-  const whole = (sign: string, text: string): string[] =>
-    text
-      .split("\n")
-      .slice(0, -1)
-      .map((line) => sign + line);
+  const whole = (sign: string, text: string): string[] => [...text.matchAll(/([^\n]*)\n/g)].map(([, it]) => sign + it);
   const rows = now.split("\n");
   const patch =
     old && now && structuredPatch("", "", old, now, "", "", { context: 3, maxEditLength: MAX_EDITED_LINES });
@@ -51,7 +47,7 @@ export function diffLines(before: Value | undefined, after: Value | undefined): 
   return lines.map((line) => `    ${line[0] === " " ? "|" : line[0]} ${line.slice(1)}`);
 }
 
-/** Names the keys above a stretch's first change that the stretch doesn't show, as `@ spec.template.spec`. */
+/** Names the YAML keys that lead to a hunk but are not in it, as `@ spec.template.spec`. */
 function keysAbove(rows: readonly string[], { lines, newStart }: StructuredPatchHunk): string[] {
   const indentOf = (row: string): number => row.search(/[^ -]|$/);
   const lead = lines.slice(0, lines.findIndex((line) => line[0] !== " ") + 1);

@@ -1,8 +1,16 @@
-import type { Scalar, YAMLMap } from "yaml";
-import { isAlias, isMap as isMapNode, isScalar, isSeq, LineCounter, type ParsedNode, parseAllDocuments } from "yaml";
+import {
+  isAlias,
+  isMap as isMapNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type ParsedNode,
+  parseAllDocuments,
+  type Scalar,
+  type YAMLMap,
+} from "yaml";
 import { type Failure, failure, type Position } from "../../core/diagnostics.ts";
-import { isList, isMap, textOf, type Value, type ValuePath } from "../../core/values.ts";
-import { resolveScalar } from "./scalars.ts";
+import { isList, isMap, Numeral, textOf, type Value, type ValuePath } from "../../core/values.ts";
 
 const MAX_DEPTH = 200;
 const MAX_ALIASED_VALUES = 1_000_000;
@@ -87,7 +95,7 @@ export function parseDocuments(text: string, file: string): YamlDocument[] {
         const [start] = pair.key.range;
         if (isScalar(pair.key) && pair.key.type === "PLAIN" && pair.key.source === "<<") {
           const merged = convert(pair.value, path);
-          // In kubectl a merge goes over the keys above it, which the YAML specification has the other way round.
+          // In kubectl a merge overrides the keys above it, although the YAML specification says the opposite.
           for (const map of isList(merged) ? merged.toReversed() : [merged]) {
             if (!isMap(map)) throw refuse(start, "<< merges only maps");
             for (const [key, value] of Object.entries(map)) entries.set(key, value);
@@ -119,4 +127,31 @@ export function parseDocuments(text: string, file: string): YamlDocument[] {
     const document = contents && convertDocument(contents);
     return document === null || document.value === null ? [] : [document];
   });
+}
+
+const NULL = /^(~|null|Null|NULL|)$/;
+const TRUE = /^(y|Y|yes|Yes|YES|on|On|ON|true|True|TRUE)$/;
+const FALSE = /^(n|N|no|No|NO|off|Off|OFF|false|False|FALSE)$/;
+const INTEGER = /^([-+]?)(0[xX][\da-fA-F]+|0[bB][01]+|0[oO][0-7]+|0[0-7]*|[1-9]\d*)$/;
+const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?$/;
+const NOT_FINITE = /^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/;
+
+/**
+ * What kubectl makes of an unquoted scalar. Its parser, go-yaml 2, follows neither YAML 1.1 nor 1.2 exactly: `0644`
+ * and `0o644` are octal and `yes` is true, but `1:30` and dates are strings. Undefined for what JSON can't hold.
+ */
+function resolveScalar(text: string): null | boolean | string | Numeral | undefined {
+  if (NULL.test(text)) return null;
+  if (TRUE.test(text)) return true;
+  if (FALSE.test(text)) return false;
+  if (NOT_FINITE.test(text)) return undefined;
+  if (!/^[-+.\d]/.test(text)) return text;
+
+  const digits = text.startsWith(".") ? text.replace(/(?<=\d)_(?=\d)/g, "") : text.replaceAll("_", "");
+  const [, sign, magnitude] = INTEGER.exec(digits) ?? [];
+  if (magnitude !== undefined) {
+    const integer = BigInt(magnitude.replace(/^0(?=\d)/, "0o")) * (sign === "-" ? -1n : 1n);
+    if (integer >= -(2n ** 63n) && integer < 2n ** (sign === "" ? 64n : 63n)) return Numeral.of(integer);
+  }
+  return FLOAT.test(digits) && Number.isFinite(Number(digits)) ? Numeral.of(Number(digits)) : text;
 }

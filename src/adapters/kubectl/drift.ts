@@ -2,16 +2,17 @@ import { createHmac } from "node:crypto";
 import { parseJson, stringifyJson } from "../../core/json.ts";
 import type { Change } from "../../core/results.ts";
 import { mapLeaves, Secret, type Value, type ValueMap } from "../../core/values.ts";
-import type { DriftFindings } from "../adapter.ts";
+import type { DriftFindings } from "../contract/index.ts";
+import { mapAt, textAt, valueAt } from "../value-at.ts";
 import type { Context } from "./context.ts";
 import { diffLines, heading } from "./diff.ts";
-import type { Entry } from "./inventory.ts";
+import type { InventoryEntry } from "./inventory.ts";
 import { maskObject } from "./masking.ts";
-import { addressOf, mapAt, type Ref, textAt, uidOf, valueAt } from "./objects.ts";
+import { addressOf, type Ref, uidOf } from "./objects.ts";
 import { covered, fieldsOf } from "./ownership.ts";
 
 /** An object's entry in the inventory, just after it was applied. */
-export function entryFor(ref: Ref, object: ValueMap, secrets: string[], manager: string): Entry {
+export function entryFor(ref: Ref, object: ValueMap, secrets: string[], manager: string): InventoryEntry {
   const fields = fieldsOf(object, manager);
   const baseline = fields && {
     apiVersion: textAt(object, "apiVersion"),
@@ -30,7 +31,7 @@ function fingerprint(object: ValueMap, fields: Value, secrets: readonly string[]
   return stringifyJson(hashed);
 }
 
-/** Compares the cluster with what the last apply left there. The files play no part, so what they change is no drift. */
+/** Compares the cluster with what the last apply left there. It ignores the files, so an edit is not drift. */
 export async function findDrift({ cluster, inventory, job, args }: Context): Promise<DriftFindings> {
   const applied = inventory.objects.flatMap(({ baseline, ...entry }) => (baseline ? [{ ...entry, ...baseline }] : []));
   const objects = await cluster.get(applied.map(({ ref, apiVersion }) => ({ ...ref, apiVersion })));
@@ -59,7 +60,7 @@ export async function findDrift({ cluster, inventory, job, args }: Context): Pro
   const unsure = inventory.objects.filter(({ baseline }) => !baseline).map(({ ref }) => addressOf(ref));
   return {
     changes,
-    display: lines.length > 0 ? [job.runner.write(lines.join("\n"))] : [],
+    display: lines.length > 0 ? [job.work.runner.write(lines.join("\n"))] : [],
     notes: [],
     unjudged: unsure.length > 0 ? `the last apply did not finish for ${unsure.join(", ")}` : undefined,
   };

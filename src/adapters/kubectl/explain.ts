@@ -1,8 +1,9 @@
 import { Failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import type { Value } from "../../core/values.ts";
+import { listAt, mapAt, textAt, valueAt } from "../value-at.ts";
 import type { Cluster } from "./cluster.ts";
-import { addressOf, groupOf, listAt, mapAt, type Ref, refOf, textAt, uidOf, valueAt } from "./objects.ts";
+import { addressOf, groupOf, type Ref, refOf, uidOf } from "./objects.ts";
 import { describeCondition } from "./readiness.ts";
 
 const MAX_EXPLAINED = 10;
@@ -10,12 +11,12 @@ const MAX_DEPTH = 5;
 const MAX_EVENTS = 4;
 const MAX_PODS = 3;
 
-export interface Problem {
+interface Problem {
   readonly line: string;
   readonly object?: Value;
 }
 
-/** Each problem with its object's failing conditions and last events, and so on down through what it is made of. */
+/** Describes each problem with its object's failing conditions and last events, and those of its parts. */
 export async function explain(cluster: Cluster, problems: readonly Problem[]): Promise<string> {
   const lists = new Map<string, Promise<readonly Value[]>>();
   const list = (resource: string, namespace: string): Promise<readonly Value[]> =>

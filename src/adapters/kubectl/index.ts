@@ -1,11 +1,13 @@
-import type { Adapter } from "../adapter.ts";
-import { settingsSchema } from "./settings.ts";
+import type { Adapter } from "../contract/index.ts";
+import { KUBECTL, settingsSchema } from "./spec.ts";
 
 export const kubectl: Adapter = {
   name: "kubectl",
+  programs: [KUBECTL],
+  colour: "#2b6cb0",
   settings: settingsSchema,
   locating: [],
   previewsUnknowns: false,
   savesPlans: false,
-  load: async (host) => (await import("./driver.ts")).kubectlDriver(host),
+  load: async (host) => (await import("./driver.ts")).createDriver(host),
 };

@@ -1,5 +1,6 @@
 import type { Value } from "../../core/values.ts";
-import { groupOf, type Ref, refOf, textAt, typeOf } from "./objects.ts";
+import { textAt } from "../value-at.ts";
+import { groupOf, type Ref, refOf, typeOf } from "./objects.ts";
 
 export interface Kind {
   readonly group: string;
@@ -7,7 +8,7 @@ export interface Kind {
   readonly namespaced: boolean;
 }
 
-export interface ServedKind extends Kind {
+interface ServedKind extends Kind {
   /** The version that the server prefers. */
   readonly apiVersion: string;
   readonly plural: string;
@@ -66,4 +67,38 @@ export function kindsDefinedBy(object: Value): Kind[] {
 export function isInside(ref: Ref, outer: Ref, outerObject: Value): boolean {
   if (typeOf(outer) === "Namespace") return ref.namespace === outer.name;
   return kindsDefinedBy(outerObject).some((kind) => typeOf(kind) === typeOf(ref));
+}
+
+/** What a workload needs in place when its pods start. */
+const GROUNDWORK =
+  /^(ResourceQuota|LimitRange|ServiceAccount|Secret|ConfigMap|PersistentVolume(Claim)?|Service|(Cluster)?Role\.rbac\..*|\w+Class\..*k8s\.io|NetworkPolicy\.networking\.k8s\.io)$/;
+
+/** The order in which kinds are applied. Each stage is finished before the next begins. */
+const STAGES: readonly (readonly ((ref: Ref) => boolean)[])[] = [
+  [(ref) => ["Namespace", CRD].includes(typeOf(ref))],
+  [(ref) => typeOf(ref) === XRD],
+  [
+    (ref) => GROUNDWORK.test(typeOf(ref)),
+    (ref) => ref.group === "rbac.authorization.k8s.io",
+    (ref) => isBuiltIn(ref) && !intercepts(ref),
+  ],
+  // Custom resources go after their operators, and so are deleted while those still run to clear their finalizers.
+  [(ref) => typeOf(ref) === "Composition.apiextensions.crossplane.io", (ref) => !intercepts(ref), intercepts],
+];
+
+/** Whether it is of a kind that several workloads use. */
+export function isShareable(ref: Ref): boolean {
+  return ["Namespace", CRD].includes(typeOf(ref)) || GROUNDWORK.test(typeOf(ref)) || ref.group.startsWith("rbac.");
+}
+
+/** A webhook whose pods aren't up yet would refuse whatever came after it. */
+function intercepts({ group }: Ref): boolean {
+  return group === "admissionregistration.k8s.io" || group === "apiregistration.k8s.io";
+}
+
+export function inStages<T extends { readonly ref: Ref }>(items: readonly T[]): T[][] {
+  const left = new Set(items);
+  const take = (belongs: (ref: Ref) => boolean): T[] =>
+    [...left].filter((item) => belongs(item.ref) && left.delete(item));
+  return STAGES.map((stage) => stage.flatMap(take)).filter((stage) => stage.length > 0);
 }

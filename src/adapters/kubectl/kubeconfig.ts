@@ -1,19 +1,23 @@
+import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { delimiter, join } from "node:path";
+import { homedir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { parse, stringify } from "yaml";
+import * as z from "zod";
 import { error, Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import { hasSecret } from "../../core/values.ts";
+import { readIfThere } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
-import type { DriverHost, Job, Workplace } from "../adapter.ts";
-import { callersFiles, keepAdditions } from "./callers-kubeconfig.ts";
-import { textAt, valueAt } from "./objects.ts";
-import { runKubectl } from "./program.ts";
-import type { Settings } from "./settings.ts";
-import { NoCluster } from "./transient.ts";
+import type { DriverHost, ResolvedStack, Workplace } from "../contract/index.ts";
+import { textAt, valueAt } from "../value-at.ts";
+import { NoCluster, runKubectl } from "./program.ts";
+import { type Settings, settingsOf } from "./spec.ts";
 
 export const CONTEXT = "stackctl";
 
-/** Helm lets these go over the kubeconfig. */
+/** In Helm, these variables override the kubeconfig. */
 const HELM_OVERRIDES = /^HELM_(NAMESPACE|KUBE(CONTEXT|APISERVER|TOKEN|CAFILE|TLS_SERVER_NAME))$/;
 
 export interface Connection {
@@ -24,32 +28,30 @@ export interface Connection {
   readonly namespace: string;
 }
 
-type Place = Workplace & Pick<Job, "settings" | "positionOf">;
-type Host = Pick<DriverHost, "cacheDir" | "env">;
-
 /** Refuses settings that lead to no cluster. */
-export async function connect(place: Place, settings: Settings, host: Host): Promise<Connection> {
+export async function connect(stack: ResolvedStack, work: Workplace, host: DriverHost): Promise<Connection> {
+  const settings = settingsOf(stack);
   const { kubeconfig, context } = settings;
   if (kubeconfig === undefined && context === undefined) {
     throw failure("no-cluster-named", "a kubectl stack must name its cluster", {
-      at: place.positionOf(["kubectl"]),
+      at: stack.positionOf(["kubectl"]),
       hint: "set kubectl.context or kubectl.kubeconfig: the current context is never used",
     });
   }
-  if (hasSecret(place.settings.namespace ?? null)) {
+  if (hasSecret(stack.settings.namespace ?? null)) {
     throw failure("secret-namespace", "a namespace is shown in every plan, so it can't be secret", {
-      at: place.positionOf(["kubectl", "namespace"]),
+      at: stack.positionOf(["kubectl", "namespace"]),
       hint: "pass it through reveal()",
     });
   }
-  const connection = await selectContext(place, settings, host);
+  const connection = await selectContext(work, settings, host);
   if (connection.server !== "") return connection;
 
   // With no server, kubectl would try localhost, or the cluster that it runs in.
-  const at = place.positionOf(["kubectl", context === undefined ? "kubeconfig" : "context"]);
-  const where = kubeconfig === undefined ? callersFiles(place.env).join(", ") : "kubectl.kubeconfig";
-  const options = { cwd: place.workDir, env: connection.env };
-  const names = await runKubectl(place.runner, ["config", "get-contexts", "-o", "name"], options);
+  const at = stack.positionOf(["kubectl", context === undefined ? "kubeconfig" : "context"]);
+  const where = kubeconfig === undefined ? callersFiles(work.env).join(", ") : "kubectl.kubeconfig";
+  const options = { cwd: work.workDir, env: connection.env };
+  const names = await runKubectl(work.runner, ["config", "get-contexts", "-o", "name"], options);
   if (!names.ok) throw failure("bad-kubeconfig", `${where} can't be read\n${names.message}`, { at });
   const what = context === undefined ? "current context" : `context "${context}"`;
   const others = names.stdout.split("\n").filter((name) => name !== "" && name !== context);
@@ -60,28 +62,28 @@ export async function connect(place: Place, settings: Settings, host: Host): Pro
 }
 
 /**
- * Puts a small kubeconfig of our own in front of the real one. Credentials stay where they are, so plugins, relative
- * paths and refreshed tokens work as ever, and the caller's current context plays no part. A context that doesn't
- * exist is still made the current one: a hook may be about to add it, and until then programs refuse to run.
+ * Selects the context with a small kubeconfig of our own, listed before the real one. The credentials stay in the real
+ * file, so plugins, relative paths and token refresh still work. A missing context is selected too, because a hook may
+ * be about to add it. Until then, programs refuse to run.
  */
-export async function selectContext(place: Place, settings: Settings, host: Host): Promise<Connection> {
+export async function selectContext(work: Workplace, settings: Settings, host: DriverHost): Promise<Connection> {
   const { kubeconfig, context } = settings;
-  if (place.privateDir.includes(delimiter)) {
-    throw failure("bad-path", `KUBECONFIG can't name a file in ${place.privateDir}, since it has a "${delimiter}"`, {
+  if (work.privateDir.includes(delimiter)) {
+    throw failure("bad-path", `KUBECONFIG can't name a file in ${work.privateDir}, since it has a "${delimiter}"`, {
       hint: "move the project to a folder without one",
     });
   }
-  const [front, given] = [frontFile(place), join(place.privateDir, "kubeconfig")];
+  const [front, given] = [frontFile(work), join(work.privateDir, "kubeconfig")];
   const writeFront = (config: object): Promise<void> =>
     writeFile(front, JSON.stringify({ apiVersion: "v1", kind: "Config", ...config }), { mode: 0o600 });
   if (kubeconfig !== undefined) await writeFile(given, kubeconfig, { mode: 0o600 });
-  const files = kubeconfig === undefined ? callersFiles(place.env) : [given];
-  // What the stack's own `env_vars` set stays.
-  const inherited = Object.keys(place.env).filter(
-    (name) => HELM_OVERRIDES.test(name) && place.env[name] === host.env[name],
+  const files = kubeconfig === undefined ? callersFiles(work.env) : [given];
+  // Only the caller's variables are dropped. Those that the stack's `env_vars` set stay.
+  const inherited = Object.keys(work.env).filter(
+    (name) => HELM_OVERRIDES.test(name) && work.env[name] === host.env[name],
   );
   const env: Env = {
-    ...place.env,
+    ...work.env,
     ...Object.fromEntries(inherited.map((name) => [name, undefined])),
     KUBECONFIG: [front, ...files].join(delimiter),
     KUBECACHEDIR: host.cacheDir,
@@ -89,8 +91,8 @@ export async function selectContext(place: Place, settings: Settings, host: Host
   };
 
   await writeFront({ "current-context": context ?? (kubeconfig === undefined ? CONTEXT : undefined) });
-  const view = await runKubectl(place.runner, ["config", "view", "--minify", "-o", "json"], {
-    cwd: place.workDir,
+  const view = await runKubectl(work.runner, ["config", "view", "--minify", "-o", "json"], {
+    cwd: work.workDir,
     env,
   });
   const config = view.ok ? parseJson(view.stdout) : null;
@@ -107,11 +109,53 @@ export async function selectContext(place: Place, settings: Settings, host: Host
   return { env: { ...env, HELM_NAMESPACE: env.HELM_NAMESPACE ?? namespace }, server, namespace };
 }
 
-/** Programs add new entries to the first file of `KUBECONFIG`, which is ours, and is gone when the run ends. */
-export function keepKubeconfigChanges(place: Workplace): void {
-  keepAdditions(frontFile(place), CONTEXT, place.env);
-}
-
 function frontFile({ privateDir }: Workplace): string {
   return join(privateDir, "context.json");
+}
+
+const SECTIONS = ["clusters", "users", "contexts"] as const;
+
+const entries = z.array(z.looseObject({ name: z.string() })).nullish();
+const kubeconfigSchema = z.looseObject({ clusters: entries, users: entries, contexts: entries });
+
+function callersFiles(env: Env): string[] {
+  const listed = (env.KUBECONFIG ?? "").split(delimiter).filter(Boolean);
+  return listed.length > 0 ? listed.map((file) => resolve(file)) : [join(env.HOME ?? homedir(), ".kube", "config")];
+}
+
+/**
+ * Programs add entries to the first file in `KUBECONFIG`, which is ours and temporary. This copies them to the caller's
+ * kubeconfig. It is synchronous so that two stacks can't overwrite each other's entries.
+ */
+export function keepKubeconfigChanges(work: Workplace): void {
+  const added = read(frontFile(work));
+  added.contexts = added.contexts?.filter(({ name }) => name !== CONTEXT);
+  if (SECTIONS.every((section) => !added[section]?.length)) return;
+
+  const files = callersFiles(work.env);
+  const existing = files.find(existsSync);
+  const file = existing === undefined ? (files.at(-1) as string) : realpathSync(existing);
+  const config = read(file);
+  for (const section of SECTIONS) {
+    const all = [...(config[section] ?? []), ...(added[section] ?? [])];
+    config[section] = [...new Map(all.map((entry) => [entry.name, entry])).values()];
+  }
+  try {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    const text = stringify({ apiVersion: "v1", kind: "Config", ...config }, { version: "1.1" });
+    writeFileAtomic.sync(file, text, { mode: 0o600 });
+  } catch (thrown) {
+    throw failure("bad-kubeconfig", `a command added to the kubeconfig, but ${file} can't be written`, {
+      hint: `set KUBECONFIG to a file that you may write (${(thrown as NodeJS.ErrnoException).code})`,
+    });
+  }
+}
+
+function read(file: string): z.infer<typeof kubeconfigSchema> {
+  try {
+    return kubeconfigSchema.parse(parse(readIfThere(file)?.toString() ?? "", { logLevel: "error" }) ?? {});
+  } catch {
+    // The parser's own message would quote credentials.
+    throw failure("bad-kubeconfig", `${file} is not a kubeconfig`, { hint: "`kubectl config view` says why" });
+  }
 }

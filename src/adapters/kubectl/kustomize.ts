@@ -3,10 +3,12 @@ import { dirname, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { leaves, mapLeaves, markSecret, reveal, Secret, textOf, type Value, type ValueMap } from "../../core/values.ts";
-import type { Job } from "../adapter.ts";
+import type { Env } from "../../host/runner.ts";
+import type { DriverHost, Job } from "../contract/index.ts";
 import { INPUT_MARK, parseDocuments } from "./documents.ts";
 import { fill } from "./placeholders.ts";
 import { runKubectl } from "./program.ts";
+import { commitsOf } from "./remote-bases.ts";
 import { isKustomization, type Source, type SourceFile } from "./source.ts";
 
 /** kustomize reads its own JSON as YAML, which forbids these or takes them for line breaks. */
@@ -17,18 +19,21 @@ const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufffe\uffff]/;
  * The copy that it runs on therefore holds secrets.
  */
 export async function buildKustomization(source: Source, job: Job): Promise<Value[]> {
-  const root = join(job.privateDir, "kustomization");
+  const root = join(job.work.privateDir, "kustomization");
   const texts = new Map([...source.generated].map(([path, text]) => [path, textOf(text) ?? ""]));
-  for (const file of source.manifests) texts.set(file.path, withInputs(file, job.inputs));
+  for (const file of source.manifests) texts.set(file.path, withInputs(file, job.stack.inputs));
   try {
     for (const path of new Set([...source.files, ...texts.keys()])) {
       const [copy, text] = [join(root, path), texts.get(path)];
       await mkdir(dirname(copy), { recursive: true, mode: 0o700 });
       await (text === undefined ? copyFile(path, copy) : writeFile(copy, text));
     }
-    const built = await runKubectl(job.runner, ["kustomize", "."], { cwd: join(root, source.dir), env: job.env });
+    const built = await runKubectl(job.work.runner, ["kustomize", "."], {
+      cwd: join(root, source.dir),
+      env: job.work.env,
+    });
     if (!built.ok) throw failure("kustomize-failed", `kustomize failed\n${built.message.replaceAll(root, "")}`);
-    return parseDocuments(built.stdout, "kustomize's output").map(({ value }) => markInputs(value, job.inputs));
+    return parseDocuments(built.stdout, "kustomize's output").map(({ value }) => markInputs(value, job.stack.inputs));
   } finally {
     await rm(root, { recursive: true, force: true });
   }
@@ -61,7 +66,7 @@ function withInputs(file: SourceFile, inputs: ValueMap): string {
   return text + file.text.slice(done);
 }
 
-/** Marks don't survive kustomize, so whatever holds the text of a secret input gets one. */
+/** kustomize drops secret marks, so this marks every value that contains the text of a secret input. */
 function markInputs(object: Value, inputs: ValueMap): Value {
   const secrets = leaves(inputs)
     .flatMap((leaf) => (leaf instanceof Secret ? leaves(leaf.reveal()) : []))
@@ -70,4 +75,26 @@ function markInputs(object: Value, inputs: ValueMap): Value {
     const identifies = /^(apiVersion|kind|metadata\.(name|namespace|generateName))$/.test(path.join("."));
     return !identifies && secrets.some((secret) => textOf(leaf)?.includes(secret)) ? markSecret(leaf) : leaf;
   });
+}
+
+/** The same entry with the commit in place of its ref. */
+function pinned(entry: string, commit: string): string {
+  const [path, query = ""] = entry.split("?");
+  const others = query.split("&").filter((parameter) => !/^(ref=|version=|$)/.test(parameter));
+  return `${path}?${[`ref=${commit}`, ...others].join("&")}`;
+}
+
+/** Makes kustomize fetch the commits that this run has resolved, wherever their refs point by then. */
+export async function withPinnedBases(source: Source, host: Pick<DriverHost, "sources">, env: Env): Promise<Source> {
+  const commits = new Map((await commitsOf(source.remoteBases, host, env)).map(({ entry, commit }) => [entry, commit]));
+  const pin = (word: string): string => {
+    const commit = commits.get(word);
+    return commit === undefined ? word : pinned(word, commit);
+  };
+  const manifests = source.manifests.map((file) =>
+    commits.size > 0 && /[kK]ustomization(\.ya?ml)?$/.test(file.path)
+      ? { ...file, text: file.text.replace(/[^\s"',[\]]+/g, pin) }
+      : file,
+  );
+  return { ...source, manifests };
 }

@@ -1,5 +1,5 @@
 import { error, Failure, failure, type Position } from "../../core/diagnostics.ts";
-import { sameValue } from "../../core/stored-value.ts";
+import { canonical, sameValue } from "../../core/stored-value.ts";
 import {
   field,
   hasSecret,
@@ -14,53 +14,41 @@ import {
   type Value,
   type ValueMap,
 } from "../../core/values.ts";
-import type { Job } from "../adapter.ts";
+import { sha256, slowDigest } from "../../host/hashing.ts";
+import type { Job } from "../contract/index.ts";
+import { listAt, mapAt, textAt, valueAt, without } from "../value-at.ts";
+import { isShareable } from "./kinds.ts";
 import { buildKustomization } from "./kustomize.ts";
-import { addressOf, listAt, mapAt, type Ref, refOf, textAt, typeOf, valueAt, without } from "./objects.ts";
-import { isShareable } from "./order.ts";
+import { addressOf, type Manifest, refOf, typeOf } from "./objects.ts";
 import { inputsNamed, substitute } from "./placeholders.ts";
 import { documentsOf, isKustomization, type Source, templatesOf } from "./source.ts";
 
-/** Gives each stack that applies an object a field of it, and so a place among its managers, even in a bare Namespace. */
-export const MARK = "stackctl/managed";
+/** An annotation that makes each stack a manager of the objects that it applies, even of an empty Namespace. */
+const MARK = "stackctl/managed";
 
-/** One object as the files want it. */
-export interface Manifest {
-  readonly ref: Ref;
-  /** With secrets marked. */
-  readonly body: ValueMap;
-  readonly at?: Position;
-}
+const IDENTITY = [["apiVersion"], ["kind"], ...["name", "namespace", "generateName"].map((key) => ["metadata", key])];
 
-const IDENTITY = [
-  ["apiVersion"],
-  ["kind"],
-  ["metadata", "name"],
-  ["metadata", "namespace"],
-  ["metadata", "generateName"],
-];
-
-/** Left in manifests that were saved from a cluster. Applied, they would tie the object to that moment. */
+/** The server sets these. A manifest saved from a cluster has them, but they must not be applied. */
 export const SERVER_METADATA = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
-/** With unknown inputs, which only `validate` has, it leaves out what can't be told yet. */
+/** `validate` may have unknown inputs. The objects that depend on them are then left out. */
 export async function loadManifests(source: Source, job: Job): Promise<Manifest[]> {
   if (source.manifests.length === 0) {
     throw failure("no-manifests", "the stack's source has no .yaml, .yml or .json file", {
-      at: job.positionOf(["source"]),
+      at: job.stack.positionOf(["source"]),
       hint: "to remove all of a stack's objects, destroy it",
     });
   }
   const uses = templatesOf(source).flatMap((template) => inputsNamed(template).map((name) => ({ name, ...template })));
   const missing = uses
-    .filter(({ name }) => field(job.inputs, name) === undefined)
+    .filter(({ name }) => field(job.stack.inputs, name) === undefined)
     .map(({ name, at }) =>
       error("missing-input", `inputs.${name} has no value`, { at, hint: `set "${name}" in the stack's inputs` }),
     );
   if (missing.length > 0) throw new Failure(missing);
 
   if (source.kind === "kustomization") {
-    if (hasUnknown(job.inputs)) return [];
+    if (hasUnknown(job.stack.inputs)) return [];
     const secret = hasSecret([...source.generated.values()]);
     return (await buildKustomization(source, job)).flatMap((value) => manifestsIn(value, secret));
   }
@@ -71,7 +59,9 @@ export async function loadManifests(source: Source, job: Job): Promise<Manifest[
     });
   }
   return source.manifests.flatMap((file) =>
-    documentsOf(file).flatMap((document) => manifestsIn(substitute(document, job.inputs), file.secret, document.at)),
+    documentsOf(file).flatMap((document) =>
+      manifestsIn(substitute(document, job.stack.inputs), file.secret, document.at),
+    ),
   );
 }
 
@@ -149,7 +139,7 @@ export function inNamespace(manifest: Manifest, namespace: string): Manifest {
   return { ...manifest, ref: { ...manifest.ref, namespace }, body: { ...manifest.body, metadata } };
 }
 
-/** Bundles often repeat what they share, such as a Namespace. A repeated workload is a copy that was never renamed. */
+/** Drops identical copies of shared objects, such as a Namespace. Any other duplicate is a mistake. */
 export function withoutDuplicates(manifests: readonly Manifest[]): Manifest[] {
   const seen = new Map<string, Manifest>();
   return manifests.filter((manifest) => {
@@ -167,4 +157,27 @@ export function withoutDuplicates(manifests: readonly Manifest[]): Manifest[] {
       related: first.at && [{ note: "it is also defined here", at: first.at }],
     });
   });
+}
+
+const LONGEST_NAME = 63;
+const SUFFIX_LENGTH = 8;
+
+/**
+ * Names each object that has only a `generateName`. The server would pick a new name every time, so each apply would
+ * make the object again. This name follows from the content: a change makes a new object, and the old one is pruned.
+ */
+export function withGeneratedNames(manifests: readonly Manifest[], manager: string): Promise<Manifest[]> {
+  const copies = new Map<string, number>();
+  const named = manifests.map(async (manifest) => {
+    const { ref, body } = manifest;
+    if (ref.name !== "") return manifest;
+    const content = canonical(body);
+    const copy = copies.get(content) ?? 0;
+    copies.set(content, copy + 1);
+    // The name is shown, and the content may hold a password.
+    const suffix = sha256(`${await slowDigest(content, manager)} ${copy}`).slice(0, SUFFIX_LENGTH);
+    const name = textAt(body, "metadata", "generateName").slice(0, LONGEST_NAME - SUFFIX_LENGTH) + suffix;
+    return { ...manifest, ref: { ...ref, name }, body: { ...body, metadata: { ...mapAt(body, "metadata"), name } } };
+  });
+  return Promise.all(named);
 }

@@ -1,9 +1,10 @@
 import { isList, isMap, mapEntries, markSecret, Secret, type Value } from "../../core/values.ts";
-import { refOf, textAt, typeOf } from "./objects.ts";
+import { textAt } from "../value-at.ts";
+import { refOf, typeOf } from "./objects.ts";
 
 /**
- * Rebuilds a value from the top, until `change` returns a replacement. A place is a path that holds across versions
- * of an object: an item of a list is told by its name, and one with no name stands for all of them.
+ * Rebuilds a value from the top down, taking any replacement that `change` returns. A place is a path that is the same
+ * in every version of an object: list items go by name, and all unnamed items share one place.
  */
 export function mapPlaces(value: Value, change: (part: Value, place: string) => Value | undefined, place = ""): Value {
   const changed = change(value, place);

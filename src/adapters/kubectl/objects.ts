@@ -1,6 +1,8 @@
-import { field, isList, isMap, textOf, type Value, type ValueMap, type ValuePath } from "../../core/values.ts";
+import type { Position } from "../../core/diagnostics.ts";
+import type { Value, ValueMap } from "../../core/values.ts";
+import { textAt } from "../value-at.ts";
 
-/** What tells one object from another. Its API version doesn't: all versions of a kind show the same objects. */
+/** An object's identity. It has no API version, because all versions of a kind show the same objects. */
 export interface Ref {
   /** Empty for the core group. */
   readonly group: string;
@@ -8,31 +10,6 @@ export interface Ref {
   /** Empty for a cluster-scoped object. */
   readonly namespace: string;
   readonly name: string;
-}
-
-export function valueAt(value: Value | undefined, ...path: ValuePath): Value | undefined {
-  return path.reduce<Value | undefined>((parent, step) => {
-    if (typeof step === "number") return isList(parent) ? parent[step] : undefined;
-    return isMap(parent) ? field(parent, step) : undefined;
-  }, value);
-}
-
-export function textAt(value: Value | undefined, ...path: ValuePath): string {
-  return textOf(valueAt(value, ...path)) ?? "";
-}
-
-export function listAt(value: Value | undefined, ...path: ValuePath): readonly Value[] {
-  const found = valueAt(value, ...path);
-  return isList(found) ? found : [];
-}
-
-export function mapAt(value: Value | undefined, ...path: ValuePath): ValueMap {
-  const found = valueAt(value, ...path);
-  return isMap(found) ? found : {};
-}
-
-export function without(map: ValueMap, ...keys: string[]): ValueMap {
-  return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
 }
 
 export function groupOf(apiVersion: string): string {
@@ -62,7 +39,24 @@ export function addressOf(ref: Ref): string {
   return [typeOf(ref), ref.namespace, ref.name].filter(Boolean).join("/");
 }
 
-/** The least that names an object to kubectl. */
+/** The smallest manifest that identifies an object to kubectl. */
 export function stubOf({ kind, namespace, name }: Ref, apiVersion: string): ValueMap {
   return { apiVersion, kind, metadata: namespace === "" ? { name } : { name, namespace } };
+}
+
+export function stubOfObject(object: Value): ValueMap {
+  return stubOf(refOf(object), textAt(object, "apiVersion"));
+}
+
+/** One object as the files want it. */
+export interface Manifest {
+  readonly ref: Ref;
+  /** With secrets marked. */
+  readonly body: ValueMap;
+  readonly at?: Position;
+}
+
+/** An object's identity, with the API version that its manifest is written in. */
+export function versionedRef({ ref, body }: Manifest): Ref & { readonly apiVersion: string } {
+  return { ...ref, apiVersion: textAt(body, "apiVersion") };
 }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { parseJson } from "../../core/json.ts";
 import { isList, isMap, type Value, type ValueMap } from "../../core/values.ts";
 import { sha256 } from "../../host/hashing.ts";
-import { listAt, mapAt, textAt, valueAt } from "./objects.ts";
+import { listAt, mapAt, textAt, valueAt } from "../value-at.ts";
 
 const PREFIX = "stackctl:";
 const LONGEST_MANAGER = 128;

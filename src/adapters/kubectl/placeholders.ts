@@ -3,6 +3,7 @@ import {
   field,
   hasSecret,
   isMap,
+  type Leaf,
   mapLeaves,
   markSecret,
   Secret,
@@ -12,8 +13,8 @@ import {
   type ValueMap,
   type ValuePath,
 } from "../../core/values.ts";
+import { textAt } from "../value-at.ts";
 import { INPUT_MARK, type Template, type YamlDocument } from "./documents.ts";
-import { textAt } from "./objects.ts";
 
 /** An escape, a well-formed placeholder, or the start of a malformed one. */
 const PLACEHOLDER = /(\$\$\{inputs\.|\$\{inputs(?:\.[\w-]+)+\}|\$\{inputs\.)/;
@@ -89,14 +90,11 @@ function lookUp(steps: readonly string[], inputs: ValueMap, at: Position): Value
 
 /** Turns numbers and booleans into their text, as it was typed, where Kubernetes takes nothing but text. */
 function fit(value: Value, path: ValuePath, kind: string): Value {
-  return mapLeaves(
-    value,
-    (leaf, place) => {
-      if (leaf instanceof Secret) return markSecret(fit(leaf.reveal(), place, kind));
-      return wantsText(place, kind) ? (textOf(leaf) ?? leaf) : leaf;
-    },
-    path,
-  );
+  const convert = (leaf: Leaf, place: ValuePath): Value => {
+    if (leaf instanceof Secret) return markSecret(fit(leaf.reveal(), place, kind));
+    return wantsText(place, kind) ? (textOf(leaf) ?? leaf) : leaf;
+  };
+  return mapLeaves(value, convert, path);
 }
 
 function wantsText(path: ValuePath, kind: string): boolean {

@@ -1,38 +1,38 @@
 import type { Change } from "../../core/results.ts";
 import { field, reveal, type Value, type ValueMap } from "../../core/values.ts";
-import type { ApplicablePlan } from "../adapter.ts";
+import type { ApplicablePlan, PlanMode } from "../contract/index.ts";
 import { outputChanges } from "../output-changes.ts";
+import { valueAt } from "../value-at.ts";
+import { type PlannedObject, withBlockers } from "./blockers.ts";
 import type { Context } from "./context.ts";
 import { diffLines, heading } from "./diff.ts";
-import { withGeneratedNames } from "./generated-names.ts";
-import type { Entry } from "./inventory.ts";
-import type { Manifest } from "./manifests.ts";
+import { content, heldBy, placeManifests, planSteps } from "./dry-run.ts";
+import type { InventoryEntry } from "./inventory.ts";
+import { inStages } from "./kinds.ts";
+import { withGeneratedNames } from "./manifests.ts";
 import { LAST_APPLIED, maskObject, secretPlaces } from "./masking.ts";
-import { addressOf, stubOf, textAt, valueAt } from "./objects.ts";
-import { inStages } from "./order.ts";
-import { planOutputs, resolveObject, type Tap, tapsOf } from "./outputs.ts";
+import { addressOf, type Manifest, stubOfObject } from "./objects.ts";
+import { type OutputSource, outputSourcesOf, planOutputs, resolveObject } from "./outputs.ts";
 import { otherStacks } from "./ownership.ts";
-import { withBlockers } from "./refusals.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
-import { content, heldBy, placeManifests, planSteps, type Step } from "./steps.ts";
-import type { Watched } from "./wait.ts";
+import type { WaitTarget } from "./wait.ts";
 
 const LISTED = 3;
 
 /** All that an apply or a destroy will do. */
-export interface Work {
-  readonly mode: "normal" | "destroy";
-  readonly steps: readonly Step[];
+export interface ClusterPlan {
+  readonly mode: PlanMode;
+  readonly steps: readonly PlannedObject[];
   readonly removals: readonly Removal[];
   /** What a selector leaves as it is. */
-  readonly untouched: readonly Entry[];
-  readonly conditions: readonly Watched[];
-  readonly taps: readonly Tap[];
+  readonly untouched: readonly InventoryEntry[];
+  readonly conditions: readonly WaitTarget[];
+  readonly outputSources: readonly OutputSource[];
   readonly outputs: ValueMap;
   readonly notes: readonly string[];
 }
 
-export async function planApply(context: Context, written: readonly Manifest[]): Promise<Work> {
+export async function planApply(context: Context, written: readonly Manifest[]): Promise<ClusterPlan> {
   const { cluster, inventory, args, settings, job } = context;
   await cluster.refuseDownApis(written.map(({ ref }) => ref));
   const named = await withGeneratedNames(written, inventory.manager);
@@ -41,21 +41,18 @@ export async function planApply(context: Context, written: readonly Manifest[]):
   const { steps: checked, notes } = await planSteps(context, manifests.filter(isSelected));
 
   const skipped = manifests.filter((manifest) => !isSelected(manifest));
-  const among = (some: readonly Manifest[]): ((entry: Entry) => boolean) => {
+  const among = (some: readonly Manifest[]): ((entry: InventoryEntry) => boolean) => {
     const addresses = new Set(some.map(({ ref }) => addressOf(ref)));
     return ({ ref }) => addresses.has(addressOf(ref));
   };
   const isWanted = among(manifests);
   const dropped = inventory.objects.filter((entry) => !isWanted(entry));
   const { removals, unselected } = await planRemovals(context, dropped, [...checked, ...skipped]);
-  const steps = await withBlockers(
-    context,
-    checked,
-    removals.filter(({ action }) => action === "delete"),
-  );
+  const deleted = removals.filter(({ action }) => action === "delete");
+  const steps = await withBlockers(context, checked, deleted);
   const untouched = [...unselected, ...inventory.objects.filter(among(skipped))];
   const work = { mode: "normal", steps, removals, untouched, notes } as const;
-  if (args.selects) return { ...work, conditions: [], taps: [], outputs: context.outputs };
+  if (args.selects) return { ...work, conditions: [], outputSources: [], outputs: context.outputs };
 
   const asked = typeof settings.wait === "object" ? (settings.wait.for ?? []) : [];
   const conditions = await Promise.all(
@@ -64,19 +61,28 @@ export async function planApply(context: Context, written: readonly Manifest[]):
       conditions: [setting.condition],
     })),
   );
-  const taps = await tapsOf(context, manifests);
-  const quiet = removals.length === 0 && job.pendingDependencies.length === 0;
-  return { ...work, conditions, taps, outputs: await planOutputs(context, taps, steps, quiet) };
+  const outputSources = await outputSourcesOf(context, manifests);
+  const quiet = removals.length === 0 && job.stack.pendingDependencies.length === 0;
+  return { ...work, conditions, outputSources, outputs: await planOutputs(context, outputSources, steps, quiet) };
 }
 
-export async function planDestroy(context: Context): Promise<Work> {
+export async function planDestroy(context: Context): Promise<ClusterPlan> {
   const { removals, unselected } = await planRemovals(context, context.inventory.objects, []);
   const outputs = unselected.length > 0 ? context.outputs : {};
-  return { mode: "destroy", steps: [], removals, untouched: unselected, conditions: [], taps: [], outputs, notes: [] };
+  return {
+    mode: "destroy",
+    steps: [],
+    removals,
+    untouched: unselected,
+    conditions: [],
+    outputSources: [],
+    outputs,
+    notes: [],
+  };
 }
 
 /** Puts the work into the form that all tools share, and writes its diff to the log. */
-export function present(context: Context, work: Work): ApplicablePlan {
+export function toPlan(context: Context, work: ClusterPlan): ApplicablePlan {
   const { inventory, job, abandoned, outputs } = context;
   const secretsBefore = new Map(inventory.objects.map(({ ref, secrets }) => [addressOf(ref), secrets]));
   const changes: Change[] = [];
@@ -107,7 +113,7 @@ export function present(context: Context, work: Work): ApplicablePlan {
     kind: "applicable",
     mode: work.mode,
     changes,
-    display: lines.length > 0 ? [job.runner.write(lines.join("\n"))] : [],
+    display: lines.length > 0 ? [job.work.runner.write(lines.join("\n"))] : [],
     notes: [
       ...(abandoned.length > 0 ? ["what this stack applied to its earlier cluster stays there"] : []),
       ...work.notes,
@@ -121,35 +127,29 @@ export function present(context: Context, work: Work): ApplicablePlan {
     },
     native: async () => ({
       objects: work.steps.map(({ body }) => body),
-      deleted: work.removals
-        .filter(({ action }) => action === "delete")
-        .map(({ ref, live }) => stubOf(ref, textAt(live, "apiVersion"))),
+      deleted: work.removals.flatMap(({ action, live }) => (action === "delete" ? [stubOfObject(live)] : [])),
     }),
   };
 }
 
-function sides({ live, predicted, body }: Step, manager: string): [Value | undefined, Value] {
+function sides({ live, predicted, body }: PlannedObject, manager: string): [Value | undefined, Value] {
   if (live === undefined) return [undefined, body];
   if (predicted !== undefined) return [content(live), content(predicted)];
-  // With no dry run to go by, the manifest is set against the fields that the last one set.
+  // Without a dry run, compare the manifest with the fields that the last apply set.
   return [heldBy(live, manager), body];
 }
 
-function stepNotes({ action, live, ref, removes = [], blockers, refusal }: Step, manager: string): string[] {
+function stepNotes({ action, live, ref, removes = [], blockers, refusal }: PlannedObject, manager: string): string[] {
   if (action === "none" || action === "claim") return [];
   const notes = otherStacks(live, manager).map((other) => `${other} applies ${addressOf(ref)} too`);
   notes.push(...removes.map((field) => `${addressOf(ref)} also loses ${field}, which the manifest rules out`));
   if (blockers) {
-    const first = blockers.map(
-      (other) => `${other.body ? "the change to" : "the deletion of"} ${addressOf(other.ref)}`,
-    );
+    const first = blockers.map((other) => `the ${other.body ? "change to" : "deletion of"} ${addressOf(other.ref)}`);
     const awaited =
       first.length > LISTED ? `${first.length} other changes` : first.join(" or ") || "its dependencies' changes";
     notes.push(`the server can't check ${addressOf(ref)} before ${awaited}. For now it says: ${refusal}`);
   }
   if (valueAt(live, "metadata", "annotations", LAST_APPLIED) === undefined) return notes;
-  return [
-    ...notes,
-    `${addressOf(ref)} also loses any field that a client-side kubectl apply set and the manifest lacks`,
-  ];
+  notes.push(`${addressOf(ref)} also loses any field that a client-side kubectl apply set and the manifest lacks`);
+  return notes;
 }

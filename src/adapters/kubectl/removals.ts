@@ -1,6 +1,6 @@
 import type { ValueMap } from "../../core/values.ts";
 import type { Context } from "./context.ts";
-import type { Entry } from "./inventory.ts";
+import type { InventoryEntry } from "./inventory.ts";
 import { isInside, kindsDefinedBy } from "./kinds.ts";
 import { addressOf, type Ref, typeOf, uidOf } from "./objects.ts";
 import { fieldsOf, otherStacks } from "./ownership.ts";
@@ -8,7 +8,7 @@ import { fieldsOf, otherStacks } from "./ownership.ts";
 const PERMANENT_NAMESPACES = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
 /** An object that the stack once applied, no longer has, and that is still in the cluster. */
-export type Removal = { readonly ref: Ref; readonly entry: Entry; readonly live: ValueMap } & (
+export type Removal = { readonly ref: Ref; readonly entry: InventoryEntry; readonly live: ValueMap } & (
   | { readonly action: "delete" }
   /** With `shared`, the stack gives up its fields, so that the last stack to have the object deletes it. */
   | { readonly action: "forget"; readonly why: string; readonly shared?: boolean }
@@ -17,19 +17,19 @@ export type Removal = { readonly ref: Ref; readonly entry: Entry; readonly live:
 /** Decides which of the entries are the stack's to delete, given the objects that stay. */
 export async function planRemovals(
   { cluster, inventory: { manager }, args }: Context,
-  entries: readonly Entry[],
+  entries: readonly InventoryEntry[],
   kept: readonly { readonly ref: Ref; readonly live?: ValueMap }[],
-): Promise<{ removals: Removal[]; unselected: Entry[] }> {
+): Promise<{ removals: Removal[]; unselected: InventoryEntry[] }> {
   const objects = await cluster.get(entries.map(({ ref }) => ref));
   // A kind that moved to another API group is the same object under a new address.
   const keptUids = new Set(kept.map(({ live }) => uidOf(live)));
-  const present = entries.flatMap((entry) => {
+  const existing = entries.flatMap((entry) => {
     const live = objects.get(addressOf(entry.ref));
     return live === undefined || keptUids.has(uidOf(live)) ? [] : [{ ref: entry.ref, entry, live }];
   });
-  const unselected = present.filter(({ live }) => args.selects?.(live) === false);
+  const unselected = existing.filter(({ live }) => args.selects?.(live) === false);
 
-  const judged = present
+  const judged = existing
     .filter(({ live }) => args.selects?.(live) !== false)
     .map((found): Removal => {
       const { ref, entry, live } = found;

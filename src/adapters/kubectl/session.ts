@@ -1,75 +1,64 @@
-import { toPlain } from "../../core/json.ts";
-import type { Env } from "../../host/runner.ts";
-import type {
-  ApplicablePlan,
-  Applied,
-  Deferral,
-  DriftFindings,
-  DriverHost,
-  Findings,
-  Job,
-  Session,
-  WorkCopy,
-} from "../adapter.ts";
+import {
+  type ApplicablePlan,
+  type Applied,
+  type CommandPlace,
+  type Deferral,
+  type DriftFindings,
+  type DriverHost,
+  type Job,
+  NO_FINDINGS,
+  type PlanMode,
+  type Session,
+  type WorkCopy,
+} from "../contract/index.ts";
 import { outputChanges } from "../output-changes.ts";
 import { clearOwnState } from "../own-state.ts";
-import { carryOut } from "./apply.ts";
+import { mapAt } from "../value-at.ts";
+import { applyPlan } from "./apply.ts";
 import { openContext } from "./context.ts";
 import { findDrift } from "./drift.ts";
+import { UnknownKinds } from "./dry-run.ts";
 import { readStored } from "./inventory.ts";
 import { connect, keepKubeconfigChanges } from "./kubeconfig.ts";
-import { loadManifests, type Manifest, withoutDuplicates } from "./manifests.ts";
-import { mapAt, typeOf } from "./objects.ts";
-import { planApply, planDestroy, present } from "./plan.ts";
-import { withPinnedBases } from "./remote-bases.ts";
-import { type Settings, settingsSchema } from "./settings.ts";
+import { withPinnedBases } from "./kustomize.ts";
+import { loadManifests, withoutDuplicates } from "./manifests.ts";
+import { type Manifest, typeOf } from "./objects.ts";
+import { planApply, planDestroy, toPlan } from "./plan.ts";
+import { NoCluster } from "./program.ts";
 import { readSource } from "./source.ts";
-import { UnknownKinds } from "./steps.ts";
-import { NoCluster } from "./transient.ts";
-
-const NO_FINDINGS: Findings = { changes: [], display: [], notes: [] };
 
 export class KubectlSession implements Session {
-  readonly #settings: Settings;
   #latest?: { readonly plan: ApplicablePlan; readonly apply: () => Promise<Applied> };
 
   constructor(
     private readonly job: Job,
     private readonly copy: WorkCopy,
     private readonly host: DriverHost,
-  ) {
-    this.#settings = settingsSchema.parse(toPlain(job.settings));
-  }
+  ) {}
 
-  async plan(mode: "normal" | "destroy"): Promise<ApplicablePlan | Deferral> {
+  async plan(mode: PlanMode): Promise<ApplicablePlan | Deferral> {
     const { job } = this;
     this.#latest = undefined;
-    const stored = await readStored(job);
+    const stored = await readStored(job.state);
     if (mode === "destroy" && !stored?.inventory.objects.length) {
       // With nothing to delete, it doesn't matter whether the cluster is still there.
       const changes = outputChanges(stored?.outputs ?? {}, {});
-      const plan = {
-        ...NO_FINDINGS,
-        kind: "applicable",
-        mode,
-        changes,
-        outputs: {},
-        native: async () => ({}),
-      } as const;
-      this.#latest = { plan, apply: () => clearOwnState(job).then(() => ({ complete: true, notes: [] })) };
+      const empty = { ...NO_FINDINGS, outputs: {}, native: async () => ({}) };
+      const plan = { ...empty, kind: "applicable", mode, changes } as const;
+      this.#latest = { plan, apply: () => clearOwnState(job.state).then(() => ({ complete: true, notes: [] })) };
       return plan;
     }
 
     const manifests = mode === "normal" ? await this.#manifests() : undefined;
     try {
-      const context = await openContext(job, this.#settings, stored, this.host);
+      const context = await openContext(job, this.host, stored);
       const work = await (manifests ? planApply(context, manifests) : planDestroy(context));
       this.host.addSecret(work.outputs);
-      const plan = present(context, work);
-      this.#latest = { plan, apply: () => carryOut(context, work, plan.changes) };
+      const plan = toPlan(context, work);
+      this.#latest = { plan, apply: () => applyPlan(context, work, plan.changes) };
       return plan;
     } catch (thrown) {
-      const waitsFor = job.pendingDependencies;
+      const waitsFor = job.stack.pendingDependencies;
       if (waitsFor.length === 0 || mode === "destroy") throw thrown;
       if (thrown instanceof NoCluster) return { kind: "deferred", reason: "its cluster isn't there yet", waitsFor };
       if (!(thrown instanceof UnknownKinds)) throw thrown;
@@ -83,25 +72,26 @@ export class KubectlSession implements Session {
   }
 
   async drift(): Promise<DriftFindings> {
-    const stored = await readStored(this.job);
+    const stored = await readStored(this.job.state);
     if (!stored?.inventory.objects.length) return NO_FINDINGS;
-    return findDrift(await openContext(this.job, this.#settings, stored, this.host));
+    return findDrift(await openContext(this.job, this.host, stored));
   }
 
   async validate(): Promise<void> {
     withoutDuplicates(await this.#manifests());
   }
 
-  async exec<T>(use: (place: { readonly cwd: string; readonly env: Env }) => Promise<T>): Promise<T> {
-    const { job } = this;
-    const { env } = await connect(job, this.#settings, this.host);
-    return use({ cwd: this.copy.dir, env }).finally(() => keepKubeconfigChanges(job));
+  async exec<T>(use: (place: CommandPlace) => Promise<T>): Promise<T> {
+    const { stack, work } = this.job;
+    const { env } = await connect(stack, work, this.host);
+    return use({ cwd: this.copy.dir, env }).finally(() => keepKubeconfigChanges(work));
   }
 
   async #manifests(): Promise<Manifest[]> {
     const { job, copy, host } = this;
-    const source = await readSource({ ...job.module, dir: copy.dir }, host.projectRoot, (path) => copy.original(path));
-    const manifests = await loadManifests(await withPinnedBases(source, host, job.env), job);
+    const module = { ...job.stack.module, dir: copy.dir };
+    const source = await readSource(module, host.projectRoot, (path) => copy.original(path));
+    const manifests = await loadManifests(await withPinnedBases(source, host, job.work.env), job);
     // The server's messages quote what it refuses.
     for (const { ref, body } of manifests) this.host.addSecret(typeOf(ref) === "Secret" ? mapAt(body, "data") : body);
     return manifests;

@@ -1,28 +1,21 @@
+import { isUtf8 } from "node:buffer";
 import { readFile, realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
-import { hasSecret, mapLeaves, textOf, type Value } from "../../core/values.ts";
-import { contains, statOf } from "../../host/files.ts";
-import type { Module } from "../adapter.ts";
+import { hasSecret, pathsWhere, textOf, type Value } from "../../core/values.ts";
+import { contains, isFile, statOf } from "../../host/files.ts";
+import type { Module } from "../contract/index.ts";
 import { listFiles } from "../source-files.ts";
+import { listAt, textAt, valueAt } from "../value-at.ts";
 import { INPUT_MARK, parseDocuments, type Template, type YamlDocument } from "./documents.ts";
-import { listAt, textAt, valueAt } from "./objects.ts";
 import { type RemoteBase, remoteBase } from "./remote-bases.ts";
 
 const MAX_FILE_MB = 16;
 const KUSTOMIZATION_NAMES = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-/** Keys of a kustomization that list manifests, or folders with a kustomization of their own. */
-const PATH_LISTS = [
-  "resources",
-  "bases",
-  "components",
-  "generators",
-  "transformers",
-  "validators",
-  "patchesStrategicMerge",
-];
 const PLUGIN_LISTS = ["generators", "transformers"];
+/** Keys of a kustomization that list manifests, or folders with a kustomization of their own. */
+const PATH_LISTS = ["resources", "bases", "components", ...PLUGIN_LISTS, "validators", "patchesStrategicMerge"];
 const DATA_KEY = /^(files|envs?|paths?|crds|configurations|\w+FilePath)$/;
 const LISTS_WITH_PATHS = ["patches", "patchesJson6902", "replacements"];
 
@@ -59,27 +52,23 @@ export async function readSource(
   const { dir } = module;
   const generated = new Map(Object.entries(module.generated).map(([name, text]) => [join(dir, name), text]));
   const nameOf = (path: string): string => relative(projectRoot, original(path));
-  const isFile = (path: string): boolean => generated.has(path) || !!statOf(path)?.isFile();
+  const exists = (path: string): boolean => generated.has(path) || isFile(path);
 
   const read = async (path: string): Promise<SourceFile> => {
     const made = generated.get(path);
     const name = nameOf(path);
     if (made !== undefined) return { path, name, text: textOf(made) ?? "", secret: hasSecret(made) };
     if ((statOf(path)?.size ?? 0) > MAX_FILE_MB * 2 ** 20) {
-      throw failure("bad-manifest", `${name} is larger than ${MAX_FILE_MB} MB`, {
-        hint: "split it into several files",
-      });
+      const hint = "split it into several files";
+      throw failure("bad-manifest", `${name} is larger than ${MAX_FILE_MB} MB`, { hint });
     }
     const bytes = await readFile(path);
-    try {
-      return { path, name, text: new TextDecoder("utf-8", { fatal: true }).decode(bytes), secret: false };
-    } catch {
-      throw failure("bad-manifest", `${name} is not UTF-8 text`, { hint: "save it as UTF-8" });
-    }
+    if (isUtf8(bytes)) return { path, name, text: new TextDecoder().decode(bytes), secret: false };
+    throw failure("bad-manifest", `${name} is not UTF-8 text`, { hint: "save it as UTF-8" });
   };
 
   const kustomizationIn = (folder: string): string | undefined =>
-    KUSTOMIZATION_NAMES.map((name) => join(folder, name)).find(isFile);
+    KUSTOMIZATION_NAMES.map((name) => join(folder, name)).find(exists);
 
   const own = await listFiles(dir);
   const top = kustomizationIn(dir);
@@ -114,9 +103,9 @@ export async function readSource(
       for (const inner of await listFiles(folder)) files.add(inner);
     }
     for (const entry of documentsOf(file).flatMap(({ value }) => pathsIn(value))) {
-      // What names nothing here is a URL, an inline patch or a mistake, and is left to kustomize.
+      // An entry that names no file is a URL, an inline patch or a mistake. kustomize deals with it.
       const target = resolve(folder, entry);
-      const next = isFile(target) ? target : kustomizationIn(target);
+      const next = exists(target) ? target : kustomizationIn(target);
       if (next !== undefined) await follow(next, [...above, real]);
       else remoteBases.push(...[remoteBase(entry) ?? []].flat());
     }
@@ -153,13 +142,9 @@ function pathsIn(kustomization: Value): string[] {
 
 /** The other files that a kustomization or a plugin's settings read, such as a generator's `key=file`. */
 function dataFilesIn(settings: Value): string[] {
-  const names: string[] = [];
-  mapLeaves(settings, (leaf, path) => {
-    const key = path.findLast((step) => typeof step === "string");
-    if (typeof leaf === "string" && DATA_KEY.test(`${key}`)) names.push(leaf.slice(leaf.indexOf("=") + 1));
-    return leaf;
-  });
-  return names;
+  return pathsWhere(settings, (leaf) => typeof leaf === "string")
+    .filter((path) => DATA_KEY.test(`${path.findLast((step) => typeof step === "string")}`))
+    .map((path) => textAt(settings, ...path).replace(/^[^=]*=/, ""));
 }
 
 export function isKustomization(file: SourceFile): boolean {

@@ -4,36 +4,36 @@ import { pause } from "../../core/abort.ts";
 import { type Failure, failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { formatPath, type ValueMap } from "../../core/values.ts";
+import { listAt, textAt } from "../value-at.ts";
+import type { PlannedObject } from "./blockers.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
-import { type Declared, declaredStatus, isUndated, missingStatus } from "./declared-status.ts";
 import { explain } from "./explain.ts";
-import { addressOf, listAt, type Ref, textAt, typeOf, uidOf } from "./objects.ts";
-import { readTap, type Tap } from "./outputs.ts";
-import { type Unready, unready } from "./readiness.ts";
-import type { Step } from "./steps.ts";
-import { Unavailable } from "./transient.ts";
+import { addressOf, type Ref, typeOf, uidOf } from "./objects.ts";
+import { type OutputSource, readOutput } from "./outputs.ts";
+import { Unavailable } from "./program.ts";
+import { type Declared, declaredStatus, isUndated, missingStatus, type Unready, unready } from "./readiness.ts";
 
 const DEFAULT_TIMEOUT = "5m";
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 3000;
-/** How long a controller or the server gets to act on a change, where it may also never do so. */
+/** How long to wait for a controller or the server to do something that it may never do. */
 const GRACE_MS = 30_000;
-/** Many updates rightly leave a status as it is, so they get less. */
+/** The wait after an update is shorter, because many updates don't change the status. */
 const UPDATE_GRACE_MS = 10_000;
 
 const DELETED: Unready = { state: "failed", why: "it was deleted before it was seen to be ready" };
 
-export interface Watched {
+export interface WaitTarget {
   readonly ref: Ref;
-  /** Those that the settings ask for. The object may then be one that a controller has yet to make. */
+  /** The conditions that the settings ask for. With these, the object need not exist yet. */
   readonly conditions?: readonly string[];
 }
 
-/** `seen` holds objects that were read just now, which saves a process where all is well already. */
-export async function untilReady(context: Context, watched: readonly Watched[], seen: Objects): Promise<void> {
+/** `seen` holds objects that were just read. If they are all ready, no process is started. */
+export async function untilReady(context: Context, watched: readonly WaitTarget[], seen: Objects): Promise<void> {
   const kinds = await context.cluster.kinds();
-  const judge = ({ ref, conditions }: Watched, object?: ValueMap): Unready | undefined => {
+  const judge = ({ ref, conditions }: WaitTarget, object?: ValueMap): Unready | undefined => {
     if (object) return unready(object, kinds.find(ref)?.categories, conditions);
     if (conditions) return { state: "waiting", why: "it does not exist" };
     return DELETED;
@@ -43,13 +43,13 @@ export async function untilReady(context: Context, watched: readonly Watched[], 
 }
 
 /**
- * A custom resource looks ready before its controller has seen it. A new one gets some time for the status that its
- * CRD declares to appear, and an updated one for its status to change. Each is then waited for as any other. Some
- * controllers never write a status, so silence is no failure: the result notes it.
+ * Waits for controllers to report on custom resources, which look ready until then. A new one should get the status
+ * that its CRD declares, and an updated one a changed status. Some controllers never write a status, so after a while
+ * this gives up and returns a note.
  */
 export async function untilReported(
   context: Context,
-  steps: readonly Step[],
+  steps: readonly PlannedObject[],
   applied: Objects,
   fresh: ReadonlySet<string>,
 ): Promise<string[]> {
@@ -84,24 +84,22 @@ export async function untilReported(
   return silent;
 }
 
-export async function untilGone(context: Context, doomed: readonly { ref: Ref; live?: ValueMap }[]): Promise<void> {
-  await poll(context, "to be deleted", doomed, ({ live }, object) => {
+export async function untilGone(context: Context, deleted: readonly { ref: Ref; live?: ValueMap }[]): Promise<void> {
+  await poll(context, "to be deleted", deleted, ({ live }, object) => {
     if (object === undefined || uidOf(object) !== uidOf(live)) return undefined;
     const finalizers = [...listAt(object, "metadata", "finalizers"), ...listAt(object, "spec", "finalizers")];
-    return {
-      state: "waiting",
-      why: `finalizers hold it: ${finalizers.map((name) => textAt(name)).join(", ") || "none"}`,
-    };
+    const names = finalizers.map((name) => textAt(name)).join(", ");
+    return { state: "waiting", why: `finalizers hold it: ${names || "none"}` };
   });
 }
 
 /** Addresses and connection Secrets often come a little after their object is ready. */
-export async function readOutputs(context: Context, taps: readonly Tap[]): Promise<ValueMap> {
+export async function readOutputs(context: Context, outputSources: readonly OutputSource[]): Promise<ValueMap> {
   const outputs = new Map<string, ValueMap[string]>();
-  await poll(context, "to give an output", taps, (tap, object) => {
-    const value = readTap(tap, object, context.host);
-    if (value !== undefined) return void outputs.set(tap.name, value);
-    const why = `the output "${tap.name}" reads ${formatPath(tap.path)}, but ${object ? "that" : "the object"} is not there`;
+  await poll(context, "to give an output", outputSources, (source, object) => {
+    const value = readOutput(source, object, context.host);
+    if (value !== undefined) return void outputs.set(source.name, value);
+    const why = `the output "${source.name}" reads ${formatPath(source.path)}, but ${object ? "that" : "the object"} is not there`;
     return { state: context.settings.wait === false ? "failed" : "waiting", why };
   });
   return Object.fromEntries(outputs);
@@ -140,16 +138,16 @@ async function poll<T extends { readonly ref: Ref }>(
 
     for (const { line } of problems.filter((problem) => !told.has(problem.line))) {
       told.add(line);
-      job.runner.write(`waiting for ${line}`, { live: true });
+      job.work.runner.write(`waiting for ${line}`, { live: true });
     }
     pending = problems.map(({ item }) => item);
     return false;
   });
 }
 
-/** Tries until `attempt` gives true. Told that it is the last, it must throw instead of giving false. */
+/** Repeats `attempt` until it returns true. When `isLast` is set, it must throw in place of returning false. */
 export async function repeat(context: Context, attempt: (isLast: boolean) => Promise<boolean>): Promise<void> {
-  const { signal } = context.job.runner;
+  const { signal } = context.job.work.runner;
   const deadline = Date.now() + ms(timeoutOf(context) as StringValue);
   for (let wait = FIRST_PAUSE_MS; ; wait = Math.min(wait * 2, LONGEST_PAUSE_MS)) {
     const isLast = Date.now() >= deadline;

@@ -3,52 +3,45 @@ import { relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { error, Failure } from "../../core/diagnostics.ts";
 import { field } from "../../core/values.ts";
-import { statOf } from "../../host/files.ts";
-import type { Job, WorkCopy } from "../adapter.ts";
+import { isFile, statOf } from "../../host/files.ts";
+import type { ResolvedStack, WorkCopy } from "../contract/index.ts";
 import { addressOf, type Properties, SIGNATURE } from "./checkpoint.ts";
 import type { ResourceState } from "./events.ts";
 
 const ARCHIVE = "0def7320c3a5731c473e5ecbe6d01bc7";
 
-/** A folder or archive file that a resource's inputs hold, by its path in the work copy. */
-interface Archived {
-  readonly address: string;
-  readonly path: string;
-}
-
-/** Checks the archives that a run of the program really made, whose paths reading its code may not have told. */
+/** Checks the archives that the program really made, in case we could not find their paths in its code. */
 export class Archives {
-  readonly #archived: readonly Archived[];
+  /** The address of a resource that holds each archived path of the work copy. */
+  readonly #archived: ReadonlyMap<string, string>;
 
   constructor(
     resources: readonly ResourceState[],
     cwd: string,
     private readonly copy: WorkCopy,
-    private readonly job: Pick<Job, "positionOf">,
   ) {
-    const found = resources.flatMap(({ urn, inputs }) =>
-      pathsIn(inputs).map((path) => ({ address: addressOf(urn), path: resolve(cwd, path) })),
+    this.#archived = new Map(
+      resources.flatMap(({ urn, inputs }) => pathsIn(inputs).map((path) => [resolve(cwd, path), addressOf(urn)])),
     );
-    this.#archived = [...new Map(found.map((archived) => [archived.path, archived])).values()];
   }
 
-  /** Pulumi skips a link to a folder without a word, and what the copy lacks is such a link. */
-  refuseShort(when: "planned" | "applied"): void {
-    const problems = this.#archived.flatMap(({ address, path }) => {
+  /** The work copy has only a link to each folder that we didn't find, and Pulumi silently skips such links. */
+  refuseIncomplete(when: "planned" | "applied", stack: ResolvedStack): void {
+    const problems = [...this.#archived].flatMap(([path, address]) => {
       const skipped = this.copy.linksIn(path).filter((link) => this.#hidesFolder(link));
       if (skipped.length === 0) return [];
       const lacks = skipped.includes(path) ? "all of its files" : skipped.map((link) => this.#shown(link)).join(", ");
       const outcome = when === "planned" ? `would lack ${lacks}` : `was deployed without ${lacks}`;
       const message = `the archive of ${this.#shown(path)} in ${address} ${outcome}: the program's code doesn't tell that path`;
       const hint = `add \`${this.#readsLine(path)}\` to the stack${when === "applied" ? ", and apply it again" : ""}`;
-      return error("pulumi-short-archive", message, { at: this.job.positionOf(["source"]), hint });
+      return error("pulumi-short-archive", message, { at: stack.positionOf(["source"]), hint });
     });
     if (problems.length > 0) throw new Failure(problems);
   }
 
-  /** An archive of a folder that lies behind a link is whole, but a change in it leaves the stack applied. */
+  /** An archive of a folder behind a link is complete, but a change in that folder would go unnoticed. */
   notes(): string[] {
-    return this.#archived.flatMap(({ path }) => {
+    return [...this.#archived].flatMap(([path]) => {
       const original = this.copy.original(path);
       const isInstalled = original.split(sep).includes("node_modules");
       if (original === path || isInstalled || !statOf(original) || realpathSync(path) !== realpathSync(original))
@@ -70,7 +63,7 @@ export class Archives {
 
   #readsLine(path: string): string {
     const pattern = this.#shown(path).replace(/[*?[\]{}()!]/g, "\\$&");
-    const glob = statOf(path)?.isFile() ? pattern : `${pattern}/**`;
+    const glob = isFile(path) ? pattern : `${pattern}/**`;
     return `reads: [${JSON.stringify(glob)}]`;
   }
 }

@@ -7,7 +7,7 @@ const NARROWING = /^(-[tcx]|--(target|target-replace|exclude|exclude-protected|c
 /** `pulumi preview` doesn't take it. */
 const UPDATE_ONLY = /^--continue-on-error(=|$)/;
 
-/** All that these do shows in a preview, or they only set the pace or what is printed. The first group takes a value. */
+/** The effect of these shows in a preview, or they only set speed or output. The first group takes a value. */
 const SEEN =
   /^(?:(-[tpvm]|--(?:target|replace|target-replace|exclude|parallel|verbose|message))|--(?:diff|target-dependents|exclude-dependents|exclude-protected|(?:show|suppress)-[\w-]+))(=.*)?$/s;
 

@@ -11,9 +11,10 @@ import { endpointOf } from "../../host/aws/service.ts";
 import type { Env } from "../../host/runner.ts";
 import { openStore } from "../../state/open.ts";
 import type { StateStore } from "../../state/store.ts";
-import type { DriverHost, Job } from "../adapter.ts";
+import type { DriverHost, JobState, Workplace } from "../contract/index.ts";
 
-type Tool = Pick<Job, "env" | "stateProfile" | "access" | "store">;
+/** The run of Pulumi that a backend's URL is for. */
+type Tool = Pick<Workplace, "env" | "stateProfile"> & Pick<JobState, "access" | "store">;
 
 /** One of Pulumi's self-managed backends. Keys are relative to its `.pulumi` folder. */
 export interface PulumiBackend {
@@ -69,7 +70,7 @@ async function s3Options(store: StateStore, given: URLSearchParams, tool: Tool):
   return options;
 }
 
-/** A backend in a folder that is no store of ours. It gets no `.gitignore`, and its files the modes that Pulumi gives. */
+/** A backend in a folder of the user's. Unlike our own store, it gets no `.gitignore` and no private modes. */
 export function backendInFolder(dir: string, identity: Identity): PulumiBackend {
   return {
     ...backendIn(openStore({ kind: "local", dir }, identity, {}), ""),
@@ -89,13 +90,8 @@ export function backendAt(
 ): PulumiBackend {
   const { place, options } = splitUrl(url);
   if (url.startsWith("file:")) {
-    return backendInFolder(
-      resolve(
-        host.projectRoot,
-        place.replace(/^~(?=\/|$)/, () => homedir()),
-      ),
-      identity,
-    );
+    const dir = place.replace(/^~(?=\/|$)/, homedir);
+    return backendInFolder(resolve(host.projectRoot, dir), identity);
   }
   const [bucket = "", ...folders] = place.split("/").filter(Boolean);
   const type = ENCRYPTIONS.find((name) => name.toLowerCase() === options.get("ssetype")?.toLowerCase());
@@ -121,7 +117,7 @@ export function placeIn(options: URLSearchParams): { region?: string; endpoint?:
   };
 }
 
-/** A URL's `profile` outranks whoever the caller is. */
+/** A `profile` in the URL takes precedence over the caller's identity. */
 export function identityIn(options: URLSearchParams, otherwise: Identity, env: Env): Identity {
   const profile = options.get("profile");
   return profile === null ? otherwise : createIdentities(env).get({ profile }, "write");

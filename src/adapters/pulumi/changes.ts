@@ -11,10 +11,10 @@ import {
   type ValueMap,
 } from "../../core/values.ts";
 import { addressOf, type Properties, REFERENCE_TYPE, STACK_TYPE } from "./checkpoint.ts";
-import type { Step } from "./events.ts";
+import type { ResourceStep } from "./events.ts";
 import { fromEvent, type Reveals } from "./outputs.ts";
 
-/** A replacement is three steps. Reads, refreshes and the discarding of what was only read change nothing. */
+/** The action for each kind of step. A replacement has three steps, and reads and refreshes change nothing. */
 const ACTIONS = new Map<string, Action>([
   ["create", "create"],
   ["update", "update"],
@@ -26,7 +26,7 @@ const ACTIONS = new Map<string, Action>([
   ["delete-replaced", "delete"],
 ]);
 
-function actionOf({ op, old, new: next }: Step): Action | undefined {
+function actionOf({ op, old, new: next }: ResourceStep): Action | undefined {
   if (op === "same" && old && next) {
     if (old.urn !== next.urn) return "move";
     return old.protect !== next.protect || old.retainOnDelete !== next.retainOnDelete ? "update" : undefined;
@@ -36,13 +36,13 @@ function actionOf({ op, old, new: next }: Step): Action | undefined {
 }
 
 /** Pulumi makes these for its own use. */
-function isBookkeeping({ type, urn }: Step): boolean {
+function isBookkeeping({ type, urn }: ResourceStep): boolean {
   if (type.startsWith("pulumi:providers:")) return /::default(_[^:]*)?$/.test(urn);
   return type === STACK_TYPE || type === REFERENCE_TYPE;
 }
 
 /** The changes to resources, by address, so that they don't depend on the order in which parallel steps ran. */
-export function resourceChanges(steps: readonly Step[], read: (inputs: Properties) => Value): Change[] {
+export function resourceChanges(steps: readonly ResourceStep[], read: (inputs: Properties) => Value): Change[] {
   const replacing = steps.filter((step) => actionOf(step) === "replace");
   const replaced = new Set(replacing.flatMap(({ urn, old }) => [urn, old?.urn]));
   const changes = new Map<string, Change>();
@@ -50,9 +50,9 @@ export function resourceChanges(steps: readonly Step[], read: (inputs: Propertie
     const action = actionOf(step);
     if (action === undefined || isBookkeeping(step)) continue;
     if (step.op === "delete-replaced" && replaced.has(step.urn)) continue;
-    // What an earlier replacement failed to delete shares its URN with the resource that took its place.
+    // A resource that an earlier replacement failed to delete has the same URN as its successor.
     const address = addressOf(step.urn) + (!step.new && step.old?.delete ? ` (replaced ${step.old.id})` : "");
-    // Providers keep notes of their own under such names, a dynamic provider's whole code among them.
+    // Providers keep their own data under names that start with `__`, such as a dynamic provider's code.
     const inputs = Object.entries(step.new?.inputs ?? {}).filter(([name]) => !name.startsWith("__"));
     changes.set(address, { address, action, ...(step.new && { after: read(Object.fromEntries(inputs)) }) });
   }
@@ -65,15 +65,14 @@ export function resourceChanges(steps: readonly Step[], read: (inputs: Propertie
  */
 export function withSecretInputs(changes: readonly Change[], inputs: ValueMap): Change[] {
   const secrets = leaves(inputs).filter((leaf) => leaf instanceof Secret);
-  return changes.map((change) =>
-    secrets.length > 0 && isMap(change.after) && hasSecret(change.after)
-      ? { ...change, after: { ...change.after, "(secret inputs)": markSecret(secrets) } }
-      : change,
-  );
+  return changes.map((change) => {
+    if (secrets.length === 0 || !isMap(change.after) || !hasSecret(change.after)) return change;
+    return { ...change, after: { ...change.after, "(secret inputs)": markSecret(secrets) } };
+  });
 }
 
 /** The creation or deletion of the stack's own resource, which is worth listing only where nothing else changes. */
-export function stackChanges(steps: readonly Step[]): Change[] {
+export function stackChanges(steps: readonly ResourceStep[]): Change[] {
   return steps.flatMap(({ type, op, urn }) =>
     type === STACK_TYPE && (op === "create" || op === "delete") ? [{ address: addressOf(urn), action: op }] : [],
   );
@@ -81,22 +80,22 @@ export function stackChanges(steps: readonly Step[]): Change[] {
 
 /**
  * Reads properties from a preview's events. Providers name a new resource by adding random hex digits to its logical
- * name. A preview shows such a name as known, but the update draws another, so whatever holds one is unknown.
+ * name. The update picks other digits than the preview, so any value with such a name is unknown.
  */
-export function previewReader(steps: readonly Step[], reveals: Reveals): (properties: Properties) => ValueMap {
-  const drawn = new Set(steps.flatMap(drawnNames));
-  const lengths = [...new Set([...drawn].map((name) => name.length))];
-  const holdsDrawn = (text: string): boolean =>
+export function previewReader(steps: readonly ResourceStep[], reveals: Reveals): (properties: Properties) => ValueMap {
+  const random = new Set(steps.flatMap(randomNames));
+  const lengths = [...new Set([...random].map((name) => name.length))];
+  const holdsRandom = (text: string): boolean =>
     [...text.matchAll(/(?<=[\da-f]{7})/g)].some(({ index }) =>
-      lengths.some((length) => drawn.has(text.slice(Math.max(0, index - length), index))),
+      lengths.some((length) => random.has(text.slice(Math.max(0, index - length), index))),
     );
   return (properties) =>
     mapLeaves(fromEvent(properties, reveals), (leaf) =>
-      drawn.size > 0 && typeof leaf === "string" && holdsDrawn(leaf.toLowerCase()) ? new Unknown() : leaf,
+      random.size > 0 && typeof leaf === "string" && holdsRandom(leaf.toLowerCase()) ? new Unknown() : leaf,
     ) as ValueMap;
 }
 
-function drawnNames(step: Step): string[] {
+function randomNames(step: ResourceStep): string[] {
   if (step.op !== "create" && step.op !== "create-replacement") return [];
   const logical = step.urn.split("::").slice(3).join("::").toLowerCase();
   return leaves(fromEvent(step.new?.inputs ?? {}, () => false))

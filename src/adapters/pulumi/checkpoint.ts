@@ -2,6 +2,7 @@ import { gunzipSync } from "node:zlib";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { mapEntries } from "../../core/values.ts";
+import { attempt } from "../../host/expected.ts";
 
 export const STACK_TYPE = "pulumi:pulumi:Stack";
 export const REFERENCE_TYPE = "pulumi:pulumi:StackReference";
@@ -65,7 +66,7 @@ export interface Checkpoint {
   readonly outputs: Properties;
 }
 
-/** A checkpoint's JSON. Pulumi reads names in any case, and after an import 3.125 writes `Stack` and `Latest`. */
+/** Parses a checkpoint. Pulumi ignores the case of keys, and 3.125 writes `Stack` and `Latest` after an import. */
 export function parseStored<T>(text: string): T {
   const json = JSON.parse(text);
   if (typeof json?.checkpoint !== "object" || json.checkpoint === null) return json;
@@ -78,22 +79,12 @@ export function parseCheckpoint(bytes: Buffer, where: string): Checkpoint {
     failure("bad-state", `${where} is not a Pulumi checkpoint: ${cause}`, {
       hint: "restore it from the .bak file beside it, or from an earlier version in the bucket",
     });
-  let text: string;
-  let json: { version?: unknown } | null;
-  try {
-    text = new TextDecoder().decode(bytes[0] === 0x1f ? gunzipSync(bytes) : bytes);
-    json = parseStored(text);
-  } catch {
-    throw damaged("it is not JSON");
-  }
+  const text = attempt(() => new TextDecoder().decode(bytes[0] === 0x1f ? gunzipSync(bytes) : bytes)) ?? "";
+  const json = attempt(() => parseStored<{ version?: unknown } | null>(text));
+  if (json === undefined) throw damaged("it is not JSON");
   if (typeof json?.version === "number" && !VERSIONS.includes(json.version)) {
-    throw failure(
-      "newer-format",
-      `${where} has version ${json.version}, and stackctl reads ${VERSIONS.join(" and ")}`,
-      {
-        hint: "upgrade stackctl",
-      },
-    );
+    const message = `${where} has version ${json.version}, and stackctl reads ${VERSIONS.join(" and ")}`;
+    throw failure("newer-format", message, { hint: "upgrade stackctl" });
   }
   const { data, error } = checkpointSchema.safeParse(json);
   if (data === undefined)
@@ -109,7 +100,7 @@ export function parseCheckpoint(bytes: Buffer, where: string): Checkpoint {
   };
 }
 
-/** What `pulumi stack init` writes, plus the provider, which it would leave to a file in the project's folder. */
+/** What `pulumi stack init` writes, plus the secrets provider, which Pulumi would put in the stack's file. */
 export function emptyCheckpoint(name: StackName, secretsProvider: SecretsProvider): string {
   const manifest = { time: new Date().toISOString(), magic: "", version: "" };
   const checkpoint = { stack: qualifiedName(name), latest: { manifest, secrets_providers: secretsProvider } };
@@ -139,4 +130,9 @@ export function renameCheckpoint(text: string, from: StackName, to: StackName): 
 /** A URN without the stack and the project: `aws:s3/bucket:Bucket::logs`. */
 export function addressOf(urn: string): string {
   return urn.split("::").slice(2).join("::");
+}
+
+/** Whether a state has resources, or operations that may have made some. */
+export function holdsResources({ resources, pending }: Checkpoint): boolean {
+  return resources.length + pending.length > 0;
 }

@@ -5,8 +5,8 @@ import { type Failure, failure } from "../../core/diagnostics.ts";
 import { endpointOf } from "../../host/aws/service.ts";
 import { onError } from "../../host/expected.ts";
 import { statOf } from "../../host/files.ts";
-import type { Env, Finished } from "../../host/runner.ts";
-import type { Job } from "../adapter.ts";
+import { type Env, type Finished, withoutVariables } from "../../host/runner.ts";
+import type { CommandPlace, Job, Workplace } from "../contract/index.ts";
 import type { PulumiBackend } from "./backend.ts";
 import { containerRoleEnv } from "./container-role.ts";
 import { type Events, readEvents } from "./events.ts";
@@ -15,61 +15,47 @@ import { type Events, readEvents } from "./events.ts";
 const OVERRIDES =
   /^PULUMI_(OPTION_.*|STACK|CONFIG|CONFIG_PASSPHRASE_FILE|CLOUD_SECRET_OVERRIDE|(DIY_BACKEND|SELF_MANAGED_STATE)_LEGACY_LAYOUT|DIY_BACKEND_ZSTD)$/;
 
-const HINTS: readonly (readonly [RegExp, (id: string) => string])[] = [
-  [/stack is currently locked/, (id) => `wait for that run or, if it is dead, use \`stackctl unlock ${id}\``],
-  [
-    /argument list too long/,
-    () => "Pulumi hands a program all its config in one variable, of 128 KiB at most on Linux",
-  ],
+const HINTS: readonly (readonly [RegExp, string])[] = [
+  [/stack is currently locked/, "wait for that run or, if it is dead, use `stackctl unlock ID`"],
+  [/argument list too long/, "Pulumi hands a program all its config in one variable, of 128 KiB at most on Linux"],
   [
     /Cannot find module '[^./]|SDK has not been installed|No module named/,
-    (id) => `install the program's packages in its folder, or with \`stackctl exec ${id} -- pulumi install\``,
+    "install the program's packages in its folder, or with `stackctl exec ID -- pulumi install`",
   ],
-  [
-    /AccessDenied.*kms:/s,
-    () => "Pulumi opens the stack's key as the identity that it deploys as: grant that kms:Decrypt",
-  ],
+  [/AccessDenied.*kms:/s, "Pulumi opens the stack's key as the identity that it deploys as: grant that kms:Decrypt"],
 ];
-
-/** Where and how Pulumi runs. */
-export interface Place {
-  readonly cwd: string;
-  readonly env: Env;
-}
 
 /** The environment for Pulumi on one backend, with a home of its own, so that no login or selection is touched. */
 export async function pulumiEnv(job: Job, cacheDir: string, backend: PulumiBackend, passphrase?: string): Promise<Env> {
-  const home = join(job.privateDir, "pulumi-home");
-  const usersPlugins = resolve(job.env.PULUMI_HOME || join(job.env.HOME ?? homedir(), ".pulumi"), "plugins");
+  const { env, privateDir } = job.work;
+  const home = join(privateDir, "pulumi-home");
+  const usersPlugins = resolve(env.PULUMI_HOME || join(env.HOME ?? homedir(), ".pulumi"), "plugins");
   const plugins = statOf(usersPlugins) ? usersPlugins : join(cacheDir, "plugins");
   await Promise.all([home, plugins].map((folder) => mkdir(folder, { recursive: true, mode: 0o700 })));
   await symlink(plugins, join(home, "plugins")).catch(onError(["EEXIST"], undefined));
   return {
-    ...Object.fromEntries(Object.entries(job.env).filter(([name]) => !OVERRIDES.test(name))),
-    ...(await containerRoleEnv(job.env, job.privateDir)),
+    ...withoutVariables(env, OVERRIDES),
+    ...(await containerRoleEnv(env, privateDir)),
     PULUMI_HOME: home,
-    PULUMI_BACKEND_URL: await backend.url(job),
+    PULUMI_BACKEND_URL: await backend.url({ ...job.work, ...job.state }),
     PULUMI_CONFIG_PASSPHRASE: passphrase,
     PULUMI_SKIP_UPDATE_CHECK: "true",
     // Its SDK assumes a profile's role before it reads the general AWS_ENDPOINT_URL.
-    AWS_ENDPOINT_URL_STS: endpointOf("STS", job.env),
+    AWS_ENDPOINT_URL_STS: endpointOf("STS", env),
   };
 }
 
+export type Run = Finished & { readonly events?: Events };
+
 /** Runs one of the commands that start Pulumi's engine. A failed run has no events. */
-export async function runEngine(
-  job: Job,
-  args: readonly string[],
-  { cwd, env }: Place,
-  live = false,
-): Promise<Finished & { readonly events?: Events }> {
-  // Its debug lines can hold secrets in plain text.
-  const log = join(job.privateDir, "pulumi-events.jsonl");
+export async function runEngine(work: Workplace, args: string[], place: CommandPlace, live = false): Promise<Run> {
+  // The log is private, because its debug lines can hold secrets in plain text.
+  const log = join(work.privateDir, "pulumi-events.jsonl");
   const [command = "", ...rest] = args;
   const flags = ["--non-interactive", "--diff", "--color=never", "--suppress-permalink=true", `--event-log=${log}`];
   try {
-    const options = { cwd, env: { ...env, PULUMI_DEBUG_COMMANDS: "true" }, live };
-    const finished = await job.runner.run("pulumi", [command, ...flags, ...rest], options);
+    const options = { ...place, env: { ...place.env, PULUMI_DEBUG_COMMANDS: "true" }, live };
+    const finished = await work.runner.run("pulumi", [command, ...flags, ...rest], options);
     const events = finished.exitCode === 0 ? await readEvents(log) : undefined;
     return events?.whole ? { ...finished, events } : finished;
   } finally {
@@ -84,6 +70,6 @@ export function toolFailure(command: string, { exitCode, tail }: Finished, id: s
   const message = (first === -1 ? lines.slice(-30) : lines.slice(first, first + 30)).join("\n");
   const outcome = exitCode === 0 ? "ended without saying what it did" : `failed with exit code ${exitCode}`;
   return failure("tool-failed", `${command} ${outcome}\n${message}`, {
-    hint: HINTS.find(([pattern]) => pattern.test(tail))?.[1](id),
+    hint: HINTS.find(([pattern]) => pattern.test(tail))?.[1].replace("ID", id),
   });
 }

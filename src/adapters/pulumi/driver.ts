@@ -1,15 +1,26 @@
 import { failure } from "../../core/diagnostics.ts";
 import { field, Secret, textOf } from "../../core/values.ts";
 import { sha256 } from "../../host/hashing.ts";
-import type { Driver, DriverHost, StateAccess } from "../adapter.ts";
+import {
+  type Driver,
+  type DriverHost,
+  type Job,
+  NO_STATE,
+  type Session,
+  type SourceDriver,
+  type StateAccess,
+  type StateDriver,
+  type StoredState,
+} from "../contract/index.ts";
 import { backendAt, backendIn } from "./backend.ts";
+import { holdsResources } from "./checkpoint.ts";
 import { type KeyHolder, Keys, passphraseIn } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
 import { readProject, stackName } from "./project.ts";
 import { PulumiSession } from "./session.ts";
 import { ProgramFiles } from "./source-files.ts";
 import { checkpointKey, StoredStack } from "./stored-stack.ts";
-import { Workspace } from "./workspace.ts";
+import { WorkFolder } from "./work-folder.ts";
 
 const LONGEST_NAME = 100;
 const PASSPHRASE_VARIABLES = ["PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"];
@@ -18,7 +29,7 @@ export function createDriver(host: DriverHost): Driver {
   const keys = new Keys(host.env);
   const programs = new ProgramFiles(host.projectRoot);
 
-  function stackAt({ location, store }: Pick<StateAccess, "location" | "store">): StoredStack {
+  function stackAt({ location, store }: StoredState): StoredStack {
     const { backend, prefix = "", project = "", stack = "" } = location.details;
     const place = backend === undefined ? backendIn(store, prefix) : backendAt(backend, store.identity, host);
     return new StoredStack(place, { project, stack }, location.uri);
@@ -30,7 +41,7 @@ export function createDriver(host: DriverHost): Driver {
     return { id: access.id, identity: access.store.identity, passphrase };
   }
 
-  return {
+  const source: SourceDriver = {
     // A program may read config that Pulumi.yaml doesn't declare, and only running it tells its outputs.
     async describe(module) {
       readProject(module.dir);
@@ -39,19 +50,14 @@ export function createDriver(host: DriverHost): Driver {
 
     files: (module, stack) => programs.of(module, stack),
     filesChanged: () => programs.forget(),
-    // What `pulumi install` makes for a remote source, which is worth keeping between runs.
-    toolFiles: /^(node_modules|\.venv|venv)$/,
+  };
 
+  const state: StateDriver = {
     async locate({ project, id, locator, store, moduleDir }) {
       const stack = stackName(id, locator);
       if (stack.length > LONGEST_NAME) {
-        throw failure(
-          "pulumi-long-name",
-          `${id} is longer than the ${LONGEST_NAME} characters of a Pulumi stack's name`,
-          {
-            hint: "give it a shorter one in pulumi.stack",
-          },
-        );
+        const message = `${id} is longer than the ${LONGEST_NAME} characters of a Pulumi stack's name`;
+        throw failure("pulumi-long-name", message, { hint: "give it a shorter one in pulumi.stack" });
       }
       const name = { project: readProject(await moduleDir()).name, stack };
       const key = `.pulumi/${checkpointKey(name)}`;
@@ -61,19 +67,18 @@ export function createDriver(host: DriverHost): Driver {
       return { uri: `${backend.replace(/\/?(\?.*)?$/s, "")}/${key}`, details: { ...name, backend } };
     },
 
-    async readState(access) {
+    async read(access) {
       const stack = stackAt(access);
       const checkpoint = await stack.read();
-      if (checkpoint === undefined) return { exists: false, applied: false, outputs: async () => ({}) };
+      if (checkpoint === undefined) return NO_STATE;
       return {
         exists: true,
-        applied: checkpoint.resources.length + checkpoint.pending.length > 0,
+        applied: holdsResources(checkpoint),
         // The text holds the time of saving to the nanosecond, so its digest is no help in guessing a value.
         version: sha256(checkpoint.text).slice(0, 16),
         async outputs() {
-          const outputs = await storedOutputs(checkpoint, (await stack.record()).paths, (key) =>
-            keys.open(key, holderOf(access)),
-          );
+          const { paths } = await stack.record();
+          const outputs = await storedOutputs(checkpoint, paths, (key) => keys.open(key, holderOf(access)));
           host.addSecret(outputs);
           return outputs;
         },
@@ -82,30 +87,22 @@ export function createDriver(host: DriverHost): Driver {
 
     lockHolder: (access) => stackAt(access).lockHolder(),
     unlock: (access) => stackAt(access).unlock(),
-    moveState: (from, to) => stackAt(from).moveTo(stackAt(to)),
-
-    async version(_settings, runner) {
-      const env = { ...host.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
-      const { exitCode, stdout, tail } = await runner.run("pulumi", ["version"], {
-        cwd: host.projectRoot,
-        env,
-        capture: true,
-      });
-      if (exitCode !== 0) throw failure("tool-failed", `pulumi version failed with exit code ${exitCode}\n${tail}`);
-      return { program: "pulumi", version: stdout.trim().replace(/^v/, "") };
-    },
-
-    async prepare(job) {
-      const variable = PASSPHRASE_VARIABLES.find((name) => job.env[name] !== host.env[name]);
-      if (variable !== undefined) {
-        throw failure("pulumi-no-passphrase", `${variable} can't be in env_vars: outputs are read without them`, {
-          at: job.positionOf(["env_vars", variable]),
-          hint: "set pulumi.passphrase instead",
-        });
-      }
-      const passphrase = textOf(field(job.settings, "passphrase")) ?? job.env.PULUMI_CONFIG_PASSPHRASE;
-      if (passphrase !== undefined) host.addSecret(new Secret(passphrase));
-      return new PulumiSession(job, new Workspace(job, stackAt(job), await job.copy(), keys, host));
-    },
+    move: (from, to) => stackAt(from).moveTo(stackAt(to)),
   };
+
+  async function prepare(job: Job): Promise<Session> {
+    const variable = PASSPHRASE_VARIABLES.find((name) => job.work.env[name] !== host.env[name]);
+    if (variable !== undefined) {
+      throw failure("pulumi-no-passphrase", `${variable} can't be in env_vars: outputs are read without them`, {
+        at: job.stack.positionOf(["env_vars", variable]),
+        hint: "set pulumi.passphrase instead",
+      });
+    }
+    const passphrase = textOf(field(job.stack.settings, "passphrase")) ?? job.work.env.PULUMI_CONFIG_PASSPHRASE;
+    if (passphrase !== undefined) host.addSecret(new Secret(passphrase));
+    return new PulumiSession(job, new WorkFolder(job, stackAt(job.state), await job.copy(), keys, host));
+  }
+
+  // These are what `pulumi install` makes for a remote source. They are worth keeping between runs.
+  return { source, state, run: { prepare, toolFiles: /^(node_modules|\.venv|venv)$/ } };
 }

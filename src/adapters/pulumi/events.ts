@@ -13,7 +13,7 @@ export interface ResourceState {
   readonly delete?: boolean;
 }
 
-export interface Step {
+export interface ResourceStep {
   readonly op: string;
   readonly urn: string;
   readonly type: string;
@@ -23,9 +23,9 @@ export interface Step {
 
 /** What one run of Pulumi's engine did, or would do. */
 export interface Events {
-  readonly started: readonly Step[];
+  readonly started: readonly ResourceStep[];
   /** Only these say what a refresh found. */
-  readonly finished: readonly Step[];
+  readonly finished: readonly ResourceStep[];
   /** Undefined where the program didn't run. */
   readonly outputs?: Properties;
   /** Whether the log reaches the run's summary. */
@@ -33,15 +33,15 @@ export interface Events {
 }
 
 interface EngineEvent {
-  readonly resourcePreEvent?: { readonly metadata: Step };
-  readonly resOutputsEvent?: { readonly metadata: Step };
+  readonly resourcePreEvent?: { readonly metadata: ResourceStep };
+  readonly resOutputsEvent?: { readonly metadata: ResourceStep };
   readonly summaryEvent?: unknown;
 }
 
 /** Reads the file that `--event-log` wrote. */
 export async function readEvents(file: string): Promise<Events> {
-  const started: Step[] = [];
-  const finished: Step[] = [];
+  const started: ResourceStep[] = [];
+  const finished: ResourceStep[] = [];
   let whole = false;
   const log = await open(file).catch(onError(["ENOENT"], undefined));
   for await (const line of log?.readLines() ?? []) {

@@ -1,8 +1,10 @@
-import type { Adapter } from "../adapter.ts";
-import { settingsSchema } from "./settings.ts";
+import type { Adapter } from "../contract/index.ts";
+import { PULUMI, settingsSchema } from "./spec.ts";
 
 export const pulumi: Adapter = {
   name: "pulumi",
+  programs: [PULUMI],
+  colour: "#805ad5",
   settings: settingsSchema,
   locating: ["stack", "backend"],
   previewsUnknowns: false,

@@ -63,14 +63,9 @@ export class Keys {
     const [, salt = "", ...probe] = record.split(":");
     const key = await this.#derive(salt, holder);
     if (decrypt(key, probe.join(":")) === PROBE) return key;
-    throw failure(
-      "pulumi-wrong-passphrase",
-      `the passphrase is not the one that encrypts the secrets of ${holder.id}`,
-      {
-        at: holder.at,
-        hint: "check pulumi.passphrase or, where that is not set, PULUMI_CONFIG_PASSPHRASE",
-      },
-    );
+    const message = `the passphrase is not the one that encrypts the secrets of ${holder.id}`;
+    const hint = "check pulumi.passphrase or, where that is not set, PULUMI_CONFIG_PASSPHRASE";
+    throw failure("pulumi-wrong-passphrase", message, { at: holder.at, hint });
   }
 
   async #derive(salt: string, holder: KeyHolder): Promise<Buffer> {

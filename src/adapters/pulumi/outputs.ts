@@ -4,8 +4,10 @@ import { fromPlain } from "../../core/json.ts";
 import {
   field,
   formatPath,
+  type Leaf,
   mapLeaves,
   markSecret,
+  pathsWhere,
   Secret,
   textOf,
   Unknown,
@@ -18,7 +20,7 @@ import { sealOf } from "./seal.ts";
 
 const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 /** What Pulumi puts in an event where a string holds the text of a secret in the config. */
-const BLOTTED = "[secret]";
+const MASKED = "[secret]";
 const HIDDEN = new Unknown([], true);
 
 /** Whether a text gives away one of the stack's secret inputs. */
@@ -39,28 +41,22 @@ function decode(data: unknown, readSecret: (sealed: Properties) => Value): Value
 
 /** Properties in an event. Events never show a secret, so each is unknown. */
 export function fromEvent(properties: Properties, reveals: Reveals): ValueMap {
-  return mapLeaves(
-    decode(properties, () => HIDDEN),
-    (leaf) => {
-      const text = textOf(leaf) ?? "";
-      if (text.includes(BLOTTED)) return HIDDEN;
-      return typeof leaf !== "boolean" && reveals(text) ? new Secret(leaf) : leaf;
-    },
-  ) as ValueMap;
+  const decoded = decode(properties, () => HIDDEN);
+  return mapLeaves(decoded, (leaf) => {
+    if (textOf(leaf)?.includes(MASKED)) return HIDDEN;
+    return isExposed(leaf, reveals) ? new Secret(leaf) : leaf;
+  }) as ValueMap;
 }
 
 /** The outputs in an event that hold a secret with no mark, as when a program exports `config.require("password")`. */
 export function exposedPaths(outputs: Properties, reveals: Reveals): string[] {
-  const paths: string[] = [];
-  mapLeaves(
-    decode(outputs, () => null),
-    (leaf, path) => {
-      const text = textOf(leaf) ?? "";
-      if (text.includes(BLOTTED) || (typeof leaf !== "boolean" && reveals(text))) paths.push(formatPath(path));
-      return leaf;
-    },
-  );
-  return paths;
+  const decoded = decode(outputs, () => null);
+  return pathsWhere(decoded, (leaf) => isExposed(leaf, reveals)).map(formatPath);
+}
+
+function isExposed(leaf: Leaf, reveals: Reveals): boolean {
+  const text = textOf(leaf) ?? "";
+  return text.includes(MASKED) || (typeof leaf !== "boolean" && reveals(text));
 }
 
 /** The applied outputs. The key is opened only if one of them is encrypted. */
@@ -74,7 +70,7 @@ export async function storedOutputs(
     const content: unknown = JSON.parse(String(json));
     // A secret inside another is not encrypted a second time.
     const value = decode(content, (inner) => unwrap(inner, inner.plaintext ?? inner.ciphertext));
-    // A map that was sealed for the sake of a key keeps the shape that a preview shows.
+    // A map that was sealed because a key holds a secret stays a plain map, as a preview shows it.
     return sealOf(secret) && typeof content === "object" ? value : markSecret(value);
   };
   const decoded = decode(outputs, (secret) => {
@@ -90,7 +86,7 @@ function hideSecrets(value: Value): Value {
   return mapLeaves(value, (leaf) => (leaf instanceof Secret ? HIDDEN : leaf));
 }
 
-/** Whether nothing but what secrets hold could tell two values apart. */
+/** Whether two values are equal, apart from the content of their secrets. */
 export function sameButForSecrets(one: Value, other: Value): boolean {
   return isDeepStrictEqual(hideSecrets(one), hideSecrets(other));
 }

@@ -5,6 +5,7 @@ import { failure } from "../../core/diagnostics.ts";
 import { fromPlain, toPlain } from "../../core/json.ts";
 import { field, isMap, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import { readIfThere, statOf } from "../../host/files.ts";
+import { mapAt } from "../value-at.ts";
 
 /** How `Pulumi.yaml` declares a config key. */
 export interface Declaration {
@@ -93,8 +94,7 @@ export function wholeKey(project: string, key: string): string {
 
 /** The config in a stack's file or in the project's, by whole key. */
 export function configOf({ name }: PulumiProject, file: ValueMap): Map<string, Value> {
-  const config = field(file, "config");
-  return new Map(Object.entries(isMap(config) ? config : {}).map(([key, value]) => [wholeKey(name, key), value]));
+  return new Map(Object.entries(mapAt(file, "config")).map(([key, value]) => [wholeKey(name, key), value]));
 }
 
 /** The name that Pulumi knows a stack by. */

@@ -3,7 +3,7 @@ import { basename, delimiter, dirname, join, resolve } from "node:path";
 import which from "which";
 import { statOf } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
-import type { Workplace } from "../adapter.ts";
+import type { Workplace } from "../contract/index.ts";
 import { shellWord } from "../push-hint.ts";
 import type { PulumiProject } from "./project.ts";
 
@@ -13,25 +13,25 @@ interface Folders {
   readonly own: string;
 }
 
-/** Has Poetry or uv use, from a work copy, the environment that it uses in the user's own folder. */
-export async function pythonEnv({ runtime, options }: PulumiProject, folders: Folders, job: Workplace): Promise<Env> {
+/** Makes Poetry or uv use the same environment in the work copy as in the user's own folder. */
+export async function pythonEnv({ runtime, options }: PulumiProject, folders: Folders, work: Workplace): Promise<Env> {
   if (runtime !== "python" || !statOf(folders.own)) return {};
   const lockOf = (tool: string): string | undefined => nearest(folders.own, `${tool}.lock`);
   const tool = options.toolchain?.toLowerCase() ?? ["uv", "poetry"].find(lockOf);
-  const program = (tool === "uv" || tool === "poetry") && (await which(tool, { path: job.env.PATH, nothrow: true }));
+  const program = (tool === "uv" || tool === "poetry") && (await which(tool, { path: work.env.PATH, nothrow: true }));
   if (!program) return {};
   const lock = lockOf(tool);
   if (tool === "uv") {
     // The copy has a link to uv's environment, if there is one yet.
     const exists =
       lock && statOf(options.virtualenv ? resolve(folders.own, options.virtualenv) : join(lock, "../.venv"));
-    return exists ? installingFromOwn(program, "sync", folders, job) : {};
+    return exists ? installingFromOwn(program, "sync", folders, work) : {};
   }
 
   // Poetry names an environment after its project's path, so in the copy it would find none.
-  const asked = await job.runner.run(tool, ["env", "info", "--path"], {
+  const asked = await work.runner.run(tool, ["env", "info", "--path"], {
     cwd: folders.own,
-    env: job.env,
+    env: work.env,
     capture: true,
   });
   const found = asked.stdout.trim().split("\n").at(-1);
@@ -39,25 +39,25 @@ export async function pythonEnv({ runtime, options }: PulumiProject, folders: Fo
   return {
     VIRTUAL_ENV: found,
     // Poetry ignores VIRTUAL_ENV while Conda's base environment is active.
-    ...(job.env.CONDA_DEFAULT_ENV === "base" && { CONDA_DEFAULT_ENV: undefined }),
+    ...(work.env.CONDA_DEFAULT_ENV === "base" && { CONDA_DEFAULT_ENV: undefined }),
     // With no lock file, an install in the user's folder would write one there, even for a plan.
-    ...(lock && (await installingFromOwn(program, "install", folders, job))),
+    ...(lock && (await installingFromOwn(program, "install", folders, work))),
   };
 }
 
 /**
- * Pulumi installs a program's packages before it runs it. Done in the copy, that would point the editable packages of
- * the user's environment at the copy, so a wrapper does it in the user's folder.
+ * Pulumi installs a program's packages before it runs it. In the copy, that would point the editable packages of the
+ * user's environment at the copy. So a wrapper runs the install in the user's folder.
  */
-async function installingFromOwn(program: string, command: string, folders: Folders, job: Workplace): Promise<Env> {
-  const bin = join(job.privateDir, "python-bin");
+async function installingFromOwn(program: string, command: string, folders: Folders, work: Workplace): Promise<Env> {
+  const bin = join(work.privateDir, "python-bin");
   const script = `#!/bin/sh
 if [ "$1" = ${command} ] && [ "$(pwd -P)" = ${shellWord(folders.copy)} ]; then cd ${shellWord(folders.own)} || exit; fi
 exec ${shellWord(program)} "$@"
 `;
   await mkdir(bin, { recursive: true });
   await writeFile(join(bin, basename(program)), script, { mode: 0o700 });
-  return { PATH: [bin, job.env.PATH].join(delimiter) };
+  return { PATH: [bin, work.env.PATH].join(delimiter) };
 }
 
 /** pipenv names an environment after the path of its Pipfile. */

@@ -8,8 +8,8 @@ import { type Properties, parseStored, SECRET, type SecretsProvider, SIGNATURE }
 import { decrypt, encrypt } from "./cipher.ts";
 import type { SecretTexts } from "./secret-texts.ts";
 
-/** What tells a sealed value from a secret of Pulumi's own. Pulumi ignores the field. */
-export interface Seal {
+/** The field that tells a sealed value from one of Pulumi's own secrets. Pulumi ignores it. */
+interface Seal {
   readonly version: 1;
   /** The secret inputs in the value, as an encrypted JSON list: they stay known after an input has changed. */
   readonly secrets: string;
@@ -73,7 +73,7 @@ export interface Unsealed {
   readonly text: string;
   /** The secret inputs that were sealed in it. */
   readonly secrets: readonly string[];
-  /** The sealed texts whose seals can't tell their secrets, because the stack has been given a new key since. */
+  /** The sealed texts whose lists of secrets can't be decrypted, because the stack's key has changed. */
   readonly unlisted: readonly string[];
 }
 
@@ -114,7 +114,7 @@ export function restoreSeals(text: string, from: string): string {
   return eachSecret(text, (secret, place) => ({ ...secret, stackctl: secret.stackctl ?? seals.get(place) }));
 }
 
-/** A value with what each secret holds in that secret's place. */
+/** Replaces each secret in a value with its decrypted content. */
 export function withoutSecrets(data: unknown, key: Buffer): unknown {
   return mapSecrets(data, (secret) => withoutSecrets(JSON.parse(String(decrypted(secret, key).plaintext)), key));
 }
@@ -151,7 +151,7 @@ function mapProperties(resource: StoredResource, change: (data: unknown, name: s
   }
 }
 
-/** The texts that can be hidden only with the whole of a value: a map's keys, or all that an asset or archive holds. */
+/** The texts that can't be encrypted apart from their value: a map's keys, or the content of an asset. */
 function ownTexts(data: unknown): string[] {
   if (typeof data === "string" || typeof data === "number") return [String(data)];
   if (!isObject(data)) return [];
@@ -184,7 +184,7 @@ function mapSecrets(data: unknown, change: (secret: Properties, place: string) =
   return isPlain(data) ? mapChildren(data, (child, step) => mapSecrets(child, change, `${place}\0${step}`)) : data;
 }
 
-/** The form that a secret has inside another, where it is not encrypted a second time. */
+/** A secret in the form that it has inside another secret, where it is not encrypted again. */
 function decrypted({ ciphertext, ...rest }: Properties, key: Buffer): Properties {
   const plaintext = rest.plaintext ?? decrypt(key, String(ciphertext));
   if (plaintext === undefined) throw failure("bad-state", "a secret in Pulumi's state doesn't fit the stack's key");

@@ -1,9 +1,9 @@
 import { credentialsAmong } from "../../core/credentials.ts";
 import { Failure } from "../../core/diagnostics.ts";
 import { leaves, Secret, textOf, type Value } from "../../core/values.ts";
-import type { DriverHost } from "../adapter.ts";
+import { onFailure } from "../../host/expected.ts";
+import type { CommandPlace, DriverHost } from "../contract/index.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import type { Place } from "./cli.ts";
 import { canOpen } from "./keys.ts";
 import { type Sealing, sealer } from "./relay/sealing-backend.ts";
 import { type RelayRequest, throughRelay } from "./relay/start.ts";
@@ -12,7 +12,7 @@ import { SecretTexts, secretTextsIn } from "./secret-texts.ts";
 import type { Encryption } from "./secrets-provider.ts";
 import { checkpointKey, type StoredStack } from "./stored-stack.ts";
 
-/** Keeps one stack's secret inputs from standing in clear in its backend, however the program reads them. */
+/** Keeps a stack's secret inputs from being stored in clear, however the program reads them. */
 export class SecretGuard {
   static async open(
     stack: StoredStack,
@@ -27,11 +27,11 @@ export class SecretGuard {
       .flatMap((credential) => textOf(credential) ?? [])
       .filter((credential) => plain.some((text) => text.includes(credential)));
     const current = new SecretTexts([...secretTextsIn(inputs), ...credentials]);
-    // State may still hold an input's last value, which a diff would show. One that is now a plain input is no secret.
+    // The state may still hold an input's previous value, which a diff would show. Mask it, unless it is now a plain
+    // input.
     const { secrets, unlisted } = await unsealed(checkpoint, encryption);
-    const former = [...secrets, ...unlisted.filter((text) => !current.reveals(text))].filter(
-      (text) => !plain.includes(text),
-    );
+    const sealed = [...secrets, ...unlisted.filter((text) => !current.reveals(text))];
+    const former = sealed.filter((text) => !plain.includes(text));
     host.addSecret(new Secret(former));
     return new SecretGuard(stack, new SecretTexts([...current.all, ...former]), encryption);
   }
@@ -49,9 +49,9 @@ export class SecretGuard {
 
   /** Lets `use` run commands that write to the stack's backend. */
   async writing<T>(
-    place: Place,
+    place: CommandPlace,
     terms: Pick<RelayRequest, "reads"> & { readonly checkpoint?: Checkpoint; readonly privateDir: string },
-    use: (place: Place) => Promise<T>,
+    use: (place: CommandPlace) => Promise<T>,
   ): Promise<T> {
     const { checkpoint, reads, privateDir } = terms;
     if (this.texts.all.length === 0 && !hasSeals(checkpoint?.text ?? "")) return use(place);
@@ -77,12 +77,12 @@ export class SecretGuard {
     if ((await this.stack.lockHolder()) === undefined) await this.stack.rewrite(sealIfAble);
   }
 
-  /** A stack's file may name another provider than its state does, and then Pulumi moves the state to that one. */
+  /** Both keys may be needed. If the stack's file names another provider than the state, Pulumi re-encrypts. */
   async #sealing(checkpoint: Checkpoint | undefined): Promise<Sealing> {
     const { encryption } = this;
     const keys = new Map([[keyName(encryption.provider), await encryption.key()]]);
     const stored = checkpoint?.provider;
-    const storedKey = stored && (await encryption.key(stored).catch(asMissing));
+    const storedKey = stored && (await encryption.key(stored).catch(onFailure(undefined)));
     if (storedKey) keys.set(keyName(stored), storedKey);
     return { name: this.stack.name, secrets: this.texts.all, keys };
   }
@@ -92,9 +92,4 @@ async function unsealed(checkpoint: Checkpoint | undefined, encryption: Encrypti
   const { text = "", provider } = checkpoint ?? {};
   if (!hasSeals(text)) return { text, secrets: [], unlisted: [] };
   return unsealCheckpoint(text, new Map([[keyName(provider), await encryption.key(provider)]]));
-}
-
-function asMissing(thrown: unknown): undefined {
-  if (!(thrown instanceof Failure)) throw thrown;
-  return undefined;
 }

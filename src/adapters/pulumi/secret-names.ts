@@ -1,38 +1,38 @@
 import { readFile } from "node:fs/promises";
 import { failure } from "../../core/diagnostics.ts";
 import { leaves } from "../../core/values.ts";
-import type { Job } from "../adapter.ts";
+import type { ResolvedStack } from "../contract/index.ts";
 import { listFiles } from "../source-files.ts";
-import type { Step } from "./events.ts";
+import type { ResourceStep } from "./events.ts";
 import { secretTextsIn } from "./secret-texts.ts";
 
 /** A shorter secret in a name, such as the user `admin`, is most likely there by chance. */
 const SHORTEST = 8;
 
-/** A resource's name is part of its URN, which nothing can encrypt. */
+/** Refuses a secret in a new resource's name. The name is part of its URN, which can't be encrypted. */
 export async function refuseSecretNames(
-  steps: readonly Step[],
-  job: Pick<Job, "id" | "inputs" | "positionOf">,
-  programDir: string,
+  steps: readonly ResourceStep[],
+  stack: ResolvedStack,
+  dir: string,
 ): Promise<void> {
   const created = steps.filter(({ op }) => op === "create");
-  const known = [job.id, ...leaves(job.inputs).filter((leaf) => typeof leaf === "string")];
-  for (const [input, value] of Object.entries(job.inputs)) {
+  const known = [stack.id, ...leaves(stack.inputs).filter((leaf) => typeof leaf === "string")];
+  for (const [input, value] of Object.entries(stack.inputs)) {
     for (const secret of secretTextsIn(value).filter(({ length }) => length >= SHORTEST)) {
       const step = created.find(({ urn }) => urn.split("::").slice(3).join("::").includes(secret));
       if (step === undefined || known.some((text) => text.includes(secret))) continue;
-      // The stack's and project's names, and the program's own text, are in the open anyway.
-      if (step.urn.split("::", 2).join().includes(secret) || (await standsIn(programDir, secret))) continue;
+      // A text that is in the stack's name, the project's name or the program's code is public anyway.
+      if (step.urn.split("::", 2).join().includes(secret) || (await occursIn(dir, secret))) continue;
       const message = `the name of a new ${step.type} holds the secret input "${input}", and Pulumi's state keeps names in clear`;
       throw failure("pulumi-secret-name", message, {
-        at: job.positionOf(["inputs", input]),
+        at: stack.positionOf(["inputs", input]),
         hint: "name the resource after something that is not secret",
       });
     }
   }
 }
 
-async function standsIn(dir: string, text: string): Promise<boolean> {
+async function occursIn(dir: string, text: string): Promise<boolean> {
   for (const file of await listFiles(dir)) if ((await readFile(file)).includes(text)) return true;
   return false;
 }

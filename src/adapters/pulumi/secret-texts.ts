@@ -1,7 +1,7 @@
 import { Masker } from "../../core/masker.ts";
 import { leaves, Numeral, reveal, Secret, type Value } from "../../core/values.ts";
 
-/** A shorter part of a secret map or list, such as a count, stands in much that is no secret. */
+/** Shorter parts of a secret map or list, such as a count, would match too much that is not secret. */
 const SHORTEST_PART = 4;
 const URL_PASSWORD = /:\/\/[^/:@\s]*:([^/@\s]{4,})@/;
 
@@ -17,7 +17,7 @@ export class SecretTexts {
     return [...this.#maskers.keys()];
   }
 
-  /** Those that a text gives away, also quoted or encoded. One that is too short to search for must be all of it. */
+  /** The secrets in a text, even quoted or encoded. A very short secret counts only if it is the whole text. */
   foundIn(text: string): string[] {
     return this.all.filter((secret) => secret === text || this.#maskers.get(secret)?.mask(text) !== text);
   }

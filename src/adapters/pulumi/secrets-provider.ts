@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { failure } from "../../core/diagnostics.ts";
 import { field, isList, isMap, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import { regionOf } from "../../host/aws/service.ts";
-import type { Job } from "../adapter.ts";
+import type { Job } from "../contract/index.ts";
 import { splitUrl } from "./backend.ts";
 import type { SecretsProvider } from "./checkpoint.ts";
 import { type KeyHolder, type Keys, passphraseIn } from "./keys.ts";
@@ -10,7 +10,7 @@ import { type KeyHolder, type Keys, passphraseIn } from "./keys.ts";
 /** How one run of Pulumi encrypts secrets. */
 export interface Encryption {
   readonly provider: SecretsProvider;
-  /** Also under KMS, where it opens the secrets of referenced stacks. */
+  /** It is set even under KMS, where it opens the secrets of referenced stacks. */
   readonly passphrase?: string;
   readonly notes: readonly string[];
   /** The data key of `provider`, or of another that the same passphrase or identity opens. */
@@ -18,8 +18,8 @@ export interface Encryption {
 }
 
 /**
- * Pulumi takes the provider from the stack's file, and silently re-encrypts the state to match. So the state's own
- * comes first, unless the file has secrets that need the file's. Settings decide only for a stack that has neither.
+ * Pulumi takes the provider from the stack's file, and silently re-encrypts the state to match. So we prefer the
+ * state's provider, unless the file has encrypted values. The settings apply only to a new stack.
  */
 export async function chooseEncryption(
   job: Job,
@@ -29,27 +29,27 @@ export async function chooseEncryption(
 ): Promise<Encryption> {
   const inFile = providerIn(stackFile);
   const existing = hasCiphertext(stackFile) ? (inFile ?? inState) : (inState ?? inFile);
-  const setting = textOf(field(job.settings, "secrets_provider"));
-  const ownPassphrase = textOf(field(job.settings, "passphrase"));
-  const hasKey = job.store.backend.kind === "s3" && job.store.backend.kmsKey !== undefined;
+  const setting = textOf(field(job.stack.settings, "secrets_provider"));
+  const ownPassphrase = textOf(field(job.stack.settings, "passphrase"));
+  const hasKey = job.state.store.backend.kind === "s3" && job.state.store.backend.kmsKey !== undefined;
   const fallback = hasKey && ownPassphrase === undefined ? "awskms" : "passphrase";
   const wanted =
     setting ?? textOf(field(stackFile, "secretsprovider"))?.replace(/^(default)?$/, "passphrase") ?? fallback;
   if (!existing && wanted === "awskms" && !hasKey) {
     throw failure("pulumi-no-key", "pulumi.secrets_provider is awskms, but the environment has no state.kms_key", {
-      at: job.positionOf(["pulumi", "secrets_provider"]),
+      at: job.stack.positionOf(["pulumi", "secrets_provider"]),
       hint: "set state.kms_key, or name a key as awskms://alias/NAME?region=REGION",
     });
   }
 
   // The key may not exist yet, and a role that only reads may not use it, so a throwaway passphrase stands in.
-  const standsIn = !existing && wanted !== "passphrase" && job.access === "read";
-  const passphrase = ownPassphrase ?? (await passphraseIn(job.env)) ?? (standsIn ? randomUUID() : undefined);
+  const standsIn = !existing && wanted !== "passphrase" && job.state.access === "read";
+  const passphrase = ownPassphrase ?? (await passphraseIn(job.work.env)) ?? (standsIn ? randomUUID() : undefined);
   const holder: KeyHolder = {
-    id: job.id,
-    identity: job.store.identity,
+    id: job.stack.id,
+    identity: job.state.store.identity,
     passphrase: async () => passphrase,
-    at: job.positionOf(["pulumi", "passphrase"]),
+    at: job.stack.positionOf(["pulumi", "passphrase"]),
   };
   const provider =
     existing ??
@@ -59,16 +59,17 @@ export async function chooseEncryption(
 
   const used = existing?.state?.url ?? existing?.type;
   const differs = setting && used && !used.startsWith(setting.replace(/\?.*/s, ""));
-  const change = `stackctl exec ${job.id} -- pulumi stack change-secrets-provider`;
+  const change = `stackctl exec ${job.stack.id} -- pulumi stack change-secrets-provider`;
   const notes = differs ? [`its secrets stay with ${used}, not pulumi.secrets_provider: \`${change}\` moves them`] : [];
   return { provider, passphrase, notes, key: (other = provider) => keys.open(other, holder) };
 }
 
 /** State keeps this URL, so it names no endpoint or profile. With `awssdk=v2`, Pulumi follows `AWS_ENDPOINT_URL`. */
 async function keyUrl(job: Job, wanted: string): Promise<string> {
-  const url = wanted === "awskms" ? `awskms:///${await job.store.kmsKeyArn()}` : wanted;
+  const url = wanted === "awskms" ? `awskms:///${await job.state.store.kmsKeyArn()}` : wanted;
   const { place, options } = splitUrl(url);
-  if (!options.has("region")) options.set("region", regionOf(place.slice(1)) ?? (await job.store.identity.region()));
+  if (!options.has("region"))
+    options.set("region", regionOf(place.slice(1)) ?? (await job.state.store.identity.region()));
   if (!options.has("awssdk")) options.set("awssdk", "v2");
   return `${url.split("?")[0]}?${options}`;
 }

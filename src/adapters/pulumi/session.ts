@@ -2,38 +2,37 @@ import { isDeepStrictEqual } from "node:util";
 import { failure } from "../../core/diagnostics.ts";
 import { fromPlain } from "../../core/json.ts";
 import type { Change, PlanDetails } from "../../core/results.ts";
-import { hasSecret, mapLeaves, type Value, type ValueMap } from "../../core/values.ts";
-import type { Finished } from "../../host/runner.ts";
-import type {
-  ApplicablePlan,
-  Applied,
-  Deferral,
-  DriftFindings,
-  Findings,
-  Job,
-  Plan,
-  Preview,
-  Session,
-} from "../adapter.ts";
+import { hasSecret, type Value, type ValueMap } from "../../core/values.ts";
+import {
+  type ApplicablePlan,
+  type Applied,
+  type CommandPlace,
+  type Deferral,
+  type DriftFindings,
+  type Job,
+  NO_FINDINGS,
+  type Plan,
+  type PlanMode,
+  type Preview,
+  type Session,
+} from "../contract/index.ts";
 import { outputChanges } from "../output-changes.ts";
+import { replaceText } from "../value-at.ts";
 import { checkArguments, forPreview, narrows, refreshFlags, unseenArguments } from "./arguments.ts";
 import { previewReader, resourceChanges, stackChanges, withSecretInputs } from "./changes.ts";
 import { addressOf, type Checkpoint, type Properties, REFERENCE_TYPE } from "./checkpoint.ts";
-import { type Place, runEngine, toolFailure } from "./cli.ts";
-import type { Events, Step } from "./events.ts";
+import { type Run, runEngine, toolFailure } from "./cli.ts";
+import { refuseLeftConfig, withMergedConfig } from "./config.ts";
+import type { Events, ResourceStep } from "./events.ts";
 import { exposedPaths, fromEvent, sameButForSecrets } from "./outputs.ts";
 import { hasSeals } from "./seal.ts";
 import { refuseSecretNames } from "./secret-names.ts";
-import { refuseLeftConfig, withMergedConfig } from "./stack-file.ts";
 import type { StoredStack } from "./stored-stack.ts";
 import { validateProgram } from "./validate.ts";
-import type { Workspace } from "./workspace.ts";
-
-type Run = Finished & { readonly events?: Events };
+import type { WorkFolder } from "./work-folder.ts";
 
 const MISSING_STACK = /unknown stack "/;
 const MISSING_OUTPUT = /Required output '.*' does not exist on stack/;
-const NOTHING: Findings = { changes: [], display: [], notes: [] };
 
 export class PulumiSession implements Session {
   readonly #stack: StoredStack;
@@ -42,74 +41,69 @@ export class PulumiSession implements Session {
 
   constructor(
     private readonly job: Job,
-    private readonly workspace: Workspace,
+    private readonly folder: WorkFolder,
   ) {
     checkArguments(job.args);
-    this.#stack = workspace.stack;
+    this.#stack = folder.stack;
   }
 
-  async plan(mode: "normal" | "destroy"): Promise<ApplicablePlan | Preview | Deferral> {
+  async plan(mode: PlanMode): Promise<ApplicablePlan | Preview | Deferral> {
     const checkpoint = await this.#stack.read();
     const plan = mode === "normal" ? await this.#planUpdate(checkpoint) : await this.#planDestroy(checkpoint);
     if ("kind" in plan) return plan;
     const notes = [...plan.notes, ...interruptionNotes(checkpoint)];
-    const whole = { ...plan, notes, details: detailsOf(this.job, this.workspace.project.name) };
-    const standsIn = checkpoint === undefined && this.job.access === "read";
+    const whole = { ...plan, notes, details: detailsOf(this.job, this.folder.project.name) };
+    const standsIn = checkpoint === undefined && this.job.state.access === "read";
     return standsIn ? { ...whole, kind: "preview" } : { ...whole, kind: "applicable", mode };
   }
 
   async #planUpdate(checkpoint: Checkpoint | undefined): Promise<Plan | Deferral> {
-    const { job, workspace } = this;
-    const applied = await workspace.outputs(checkpoint);
-    refuseLeftConfig(workspace.config, workspace.formerName, job.id);
-    const { reveals } = (await workspace.secrets()).texts;
-    const args = ["preview", ...refreshFlags(job.args), ...this.#selection(), ...forPreview(job.args)];
+    const { job, folder } = this;
+    const applied = await folder.outputs(checkpoint);
+    if (checkpoint) refuseLeftConfig(folder.config, (await this.#stack.record()).formerName, job.stack.id);
+    const { reveals } = (await folder.secrets()).texts;
+    const args = this.#args("preview", refreshFlags(job.args), forPreview(job.args));
     const run =
       checkpoint && !hasSeals(checkpoint.text) && (await this.#stack.hasMeta())
-        ? await runEngine(job, args, await workspace.placeOn(this.#stack))
+        ? await runEngine(job.work, args, await folder.placeOn(this.#stack))
         : await this.#runOnCopy(args, checkpoint);
-    const waitsFor = job.pendingDependencies;
+    const waitsFor = job.stack.pendingDependencies;
     if (!run.events && waitsFor.length > 0 && (MISSING_STACK.test(run.tail) || MISSING_OUTPUT.test(run.tail))) {
       return { kind: "deferred", reason: "a StackReference reads a stack or an output that isn't there yet", waitsFor };
     }
     const { started, outputs: shown = {} } = this.#eventsOf("preview", run);
-    await refuseSecretNames(started, job, workspace.dir);
-    const archives = workspace.archivesIn(started);
-    archives.refuseShort("planned");
+    await refuseSecretNames(started, job.stack, folder.dir);
+    const archives = folder.archivesIn(started);
+    archives.refuseIncomplete("planned", job.stack);
     const read = previewReader(started, reveals);
     const resources = resourceChanges(started, (inputs) => this.#portable(read(inputs)));
     const planned = read(shown);
     const references = referencesIn(started);
 
-    // A preview hides what secrets hold. They are the applied ones if nothing that they could come from has changed.
+    // A preview hides secret outputs. They keep their applied values if nothing that feeds them has changed.
     const settled =
       resources.length === 0 &&
       job.args.length === 0 &&
       sameButForSecrets(planned, applied) &&
-      (await job.receiptMatches()) &&
+      (await job.state.receiptMatches()) &&
       !(hasSecret(planned) && (await this.#savedSince(references, checkpoint)));
     this.#planned = { settled, exposed: exposedPaths(shown, reveals) };
     const outputs = settled ? applied : planned;
 
-    const notes = [...(await workspace.encryption()).notes, ...archives.notes()];
+    const notes = [...(await folder.encryption()).notes, ...archives.notes()];
     if (references.length > 0 && waitsFor.length > 0) {
       notes.push(`a StackReference reads applied outputs, and not those planned for ${waitsFor.join(", ")}`);
     }
-    const changes = withStack(
-      [...withSecretInputs(resources, job.inputs), ...outputChanges(applied, outputs)],
-      started,
-    );
+    const listed = [...withSecretInputs(resources, job.stack.inputs), ...outputChanges(applied, outputs)];
+    const changes = withStack(listed, started);
     return { changes, outputs, notes, display: [run.output], native: async () => nativePlan(started, read, outputs) };
   }
 
   async #planDestroy(checkpoint: Checkpoint | undefined): Promise<Plan> {
     if (!checkpoint?.resources.length)
-      return { ...NOTHING, outputs: {}, native: async () => ({ steps: [], outputs: {} }) };
-    const applied = await this.workspace.outputs(checkpoint);
-    const run = await this.#runOnCopy(
-      ["destroy", "--preview-only", ...this.#selection(), ...this.job.args],
-      checkpoint,
-    );
+      return { ...NO_FINDINGS, outputs: {}, native: async () => ({ steps: [], outputs: {} }) };
+    const applied = await this.folder.outputs(checkpoint);
+    const run = await this.#runOnCopy(this.#args("destroy", ["--preview-only"]), checkpoint);
     const { started } = this.#eventsOf("destroy", run);
     const read = await this.#reader();
     // With `--target` or `--exclude-protected`, the stack's own resource may stay, and its outputs with it.
@@ -121,12 +115,9 @@ export class PulumiSession implements Session {
 
   async drift(): Promise<DriftFindings> {
     const checkpoint = await this.#stack.read();
-    if (!checkpoint?.resources.length) return NOTHING;
-    await this.workspace.outputs(checkpoint);
-    const run = await this.#runOnCopy(
-      ["refresh", "--preview-only", ...this.#selection(), ...this.job.args],
-      checkpoint,
-    );
+    if (!checkpoint?.resources.length) return NO_FINDINGS;
+    await this.folder.outputs(checkpoint);
+    const run = await this.#runOnCopy(this.#args("refresh", ["--preview-only"]), checkpoint);
     const changes = resourceChanges(this.#eventsOf("refresh", run).finished, await this.#reader());
     return {
       changes: changes.map(({ address, action }) => ({ address, action: action === "update" ? action : "delete" })),
@@ -139,128 +130,122 @@ export class PulumiSession implements Session {
   }
 
   async apply(plan: ApplicablePlan): Promise<Applied> {
-    const { job, workspace } = this;
+    const { job, folder } = this;
     const destroys = plan.mode === "destroy";
     const checkpoint = await this.#stack.read();
-    refuseUnfinishedCreates(checkpoint, job.id);
-    const secrets = await workspace.secrets();
+    refuseUnfinishedCreates(checkpoint, job.stack.id);
+    const secrets = await folder.secrets();
     await secrets.sealStored(checkpoint);
-    // A plan with no changes isn't enough: it shows neither secret outputs nor all that only state records.
-    if (destroys ? plan.changes.length === 0 : this.#planned.settled)
-      return { complete: !narrows(job.args), notes: [] };
+    // An empty plan is no reason to skip the update: it hides secret outputs, and some of what the state records.
+    const complete = !narrows(job.args);
+    if (destroys ? plan.changes.length === 0 : this.#planned.settled) return { complete, notes: [] };
 
-    const before = await workspace.outputs(checkpoint);
-    if (checkpoint === undefined) await this.#stack.write(await workspace.emptyStack());
-    // Listed before they reach the state, in case this run goes no further.
+    const before = await folder.outputs(checkpoint);
+    if (checkpoint === undefined) await this.#stack.write(await folder.emptyStack());
+    // The exposed outputs are recorded before they reach the state, in case this run is cut off.
     const { paths: known, formerName } = await this.#stack.record();
     const listed = destroys ? known : [...new Set([...known, ...this.#planned.exposed])];
     if (listed.length > known.length) await this.#stack.setRecord({ paths: listed, formerName });
 
     const command = destroys ? "destroy" : "up";
-    const args = [
-      command,
-      "--yes",
-      "--skip-preview",
-      ...(destroys ? [] : refreshFlags(job.args)),
-      ...this.#selection(),
-      ...job.args,
-    ];
-    const run = await workspace.writing(checkpoint, "unsealed", (place) => runEngine(job, args, place, true));
+    const args = this.#args(command, ["--yes", "--skip-preview", ...(destroys ? [] : refreshFlags(job.args))]);
+    const run = await folder.writing(checkpoint, "unsealed", (place) => runEngine(job.work, args, place, true));
     const events = this.#eventsOf(command, run);
 
     const exposed = events.outputs && exposedPaths(events.outputs, secrets.texts.reveals);
     if (exposed && (formerName || !isDeepStrictEqual(exposed, listed))) await this.#stack.setRecord({ paths: exposed });
     const saved = await this.#stack.read();
     // A preview shows neither a secret, nor a resource that is made inside `apply()` of an unknown value.
-    workspace.archivesIn(events.started, await workspace.hiddenIn(events.started, saved)).refuseShort("applied");
-    const after = await workspace.outputs(saved);
+    const hidden = await folder.hiddenIn(events.started, saved);
+    folder.archivesIn(events.started, hidden).refuseIncomplete("applied", job.stack);
+    const after = await folder.outputs(saved);
     const read = await this.#reader();
     const resources = resourceChanges(events.started, (inputs) => this.#portable(read(inputs)));
     const foreseen = new Set(plan.changes.map(({ address }) => address));
     const unforeseen = resources.filter(({ address }) => !foreseen.has(address)).map(({ address }) => address);
     return {
-      complete: !narrows(job.args),
+      complete,
       changes: withStack([...resources, ...outputChanges(before, after)], events.started),
       notes: unforeseen.length > 0 ? [`Pulumi's preview did not show these changes: ${unforeseen.join(", ")}`] : [],
     };
   }
 
   validate(): Promise<void> {
-    return validateProgram(this.job, this.workspace);
+    return validateProgram(this.job, this.folder);
   }
 
-  async exec<T>(use: (place: Place) => Promise<T>, command: readonly string[] = []): Promise<T> {
-    const { job, workspace } = this;
-    const installPlace = command[0] === "pulumi" && command[1] === "install" && (await workspace.installPlace());
+  async exec<T>(use: (place: CommandPlace) => Promise<T>, command: readonly string[] = []): Promise<T> {
+    const { job, folder } = this;
+    const installPlace = command[0] === "pulumi" && command[1] === "install" && (await folder.installPlace());
     if (installPlace) return use(installPlace);
 
     const checkpoint = await this.#stack.read();
-    const stack = checkpoint || job.access === "write" ? this.#stack : await workspace.standIn(undefined);
-    await workspace.encryption();
+    const stack = checkpoint || job.state.access === "write" ? this.#stack : await folder.standIn(undefined);
+    await folder.encryption();
     // `pulumi import` needs a stack to import into. It stays only if the command put something there.
-    const empty = checkpoint ? undefined : await workspace.emptyStack();
+    const empty = checkpoint ? undefined : await folder.emptyStack();
     if (empty) await stack.write(empty);
-    const selectAndUse = async (place: Place): Promise<T> => {
-      const selected = await job.runner.run("pulumi", ["stack", "select", ...this.#selection().slice(0, 1)], place);
-      if (selected.exitCode !== 0) throw toolFailure("pulumi stack select", selected, job.id);
-      return withMergedConfig(workspace.config, job, () =>
-        use({ cwd: place.cwd, env: { ...place.env, ...workspace.envFor(command) } }),
+    const selectAndUse = async (place: CommandPlace): Promise<T> => {
+      const selected = await job.work.runner.run("pulumi", ["stack", "select", `--stack=${stack.name.stack}`], place);
+      if (selected.exitCode !== 0) throw toolFailure("pulumi stack select", selected, job.stack.id);
+      return withMergedConfig(folder.config, job, () =>
+        use({ cwd: place.cwd, env: { ...place.env, ...folder.envFor(command) } }),
       );
     };
     try {
       return await (stack === this.#stack
-        ? workspace.writing(checkpoint, "sealed", selectAndUse)
-        : selectAndUse(await workspace.placeOn(stack)));
+        ? folder.writing(checkpoint, "sealed", selectAndUse)
+        : selectAndUse(await folder.placeOn(stack)));
     } finally {
       if (empty && (await stack.read())?.text === empty) await stack.remove();
     }
   }
 
-  #selection(): string[] {
-    return [`--stack=${this.#stack.name.stack}`, `--config-file=${this.workspace.config.merged}`];
+  #args(command: string, flags: readonly string[], given = this.job.args): string[] {
+    const { stack, merged } = this.folder.config;
+    return [command, ...flags, `--stack=${stack}`, `--config-file=${merged}`, ...given];
   }
 
-  /** Runs on a stand-in. The backend's other stacks are copied only once it turns out that the program reads one. */
-  async #runOnCopy(args: readonly string[], checkpoint: Checkpoint | undefined): Promise<Run> {
-    const standIn = await this.workspace.standIn(checkpoint);
-    const place = await this.workspace.placeOn(standIn);
+  /** Runs on a stand-in backend. The other stacks are copied to it only if the program reads one. */
+  async #runOnCopy(args: string[], checkpoint: Checkpoint | undefined): Promise<Run> {
+    const standIn = await this.folder.standIn(checkpoint);
+    const place = await this.folder.placeOn(standIn);
     if (checkpoint?.resources.some(({ type }) => type === REFERENCE_TYPE)) {
-      await this.#stack.copyNeighbours(standIn.backend);
-      return runEngine(this.job, args, place);
+      await this.#stack.copyOtherStacks(standIn.backend);
+      return runEngine(this.job.work, args, place);
     }
-    const run = await runEngine(this.job, args, place);
-    if (run.events || !MISSING_STACK.test(run.tail) || !(await this.#stack.copyNeighbours(standIn.backend))) return run;
-    this.job.runner.write("Trying again, with copies of the stacks that the program may refer to.\n");
-    return runEngine(this.job, args, place);
+    const run = await runEngine(this.job.work, args, place);
+    if (run.events || !MISSING_STACK.test(run.tail) || !(await this.#stack.copyOtherStacks(standIn.backend)))
+      return run;
+    this.job.work.runner.write("Trying again, with copies of the stacks that the program may refer to.\n");
+    return runEngine(this.job.work, args, place);
   }
 
   #eventsOf(command: string, run: Run): Events {
-    if (run.events === undefined) throw toolFailure(`pulumi ${command}`, run, this.job.id);
+    if (run.events === undefined) throw toolFailure(`pulumi ${command}`, run, this.job.stack.id);
     return run.events;
   }
 
   async #reader(): Promise<(properties: Properties) => ValueMap> {
-    const { reveals } = (await this.workspace.secrets()).texts;
+    const { reveals } = (await this.folder.secrets()).texts;
     return (properties) => fromEvent(properties, reveals);
   }
 
   /** A program may put its own folder in a resource's inputs, and that differs between machines. */
   #portable(value: Value): Value {
-    const { workDir, module } = this.job;
-    return mapLeaves(value, (leaf) =>
-      typeof leaf === "string" ? leaf.replaceAll(workDir, "(work)").replaceAll(`${module.tree}/`, "(source)/") : leaf,
-    );
+    const { work, stack } = this.job;
+    return replaceText(replaceText(value, work.workDir, "(work)"), `${stack.module.tree}/`, "(source)/");
   }
 
   /** Whether a referenced stack has moved on since this one was applied. */
   async #savedSince(references: readonly string[], checkpoint: Checkpoint | undefined): Promise<boolean> {
-    const others = await Promise.all(references.map((reference) => this.#stack.neighbour(reference).read()));
+    const others = await Promise.all(references.map((reference) => this.#stack.referenced(reference).read()));
     return others.some((other) => !(other && checkpoint && other.savedAt <= checkpoint.savedAt));
   }
 }
 
-/** A default provider is configured by keys in its own namespace, and a program may compute anything from any input. */
-function detailsOf({ inputs, args }: Job, project: string): PlanDetails {
+/** Keys in another namespace configure a default provider. Any input may feed an unknown value. */
+function detailsOf({ stack: { inputs }, args }: Job, project: string): PlanDetails {
   const names = Object.keys(inputs);
   const ofProviders = names.filter((name) => name.includes(":") && !name.startsWith(`${project}:`));
   return {
@@ -270,16 +255,16 @@ function detailsOf({ inputs, args }: Job, project: string): PlanDetails {
   };
 }
 
-function withStack(changes: Change[], steps: readonly Step[]): Change[] {
+function withStack(changes: Change[], steps: readonly ResourceStep[]): Change[] {
   return changes.length > 0 ? changes : stackChanges(steps);
 }
 
-function referencesIn(steps: readonly Step[]): string[] {
+function referencesIn(steps: readonly ResourceStep[]): string[] {
   return steps.flatMap(({ type, op, new: state }) => (type === REFERENCE_TYPE && op === "read" && state?.id) || []);
 }
 
 /** The steps as Pulumi's events have them, with secret and unknown values marked. */
-function nativePlan(steps: readonly Step[], read: (properties: Properties) => Value, outputs: Value): Value {
+function nativePlan(steps: readonly ResourceStep[], read: (properties: Properties) => Value, outputs: Value): Value {
   return fromPlain({ steps: steps.filter(({ op }) => op !== "refresh").map((step) => read({ ...step })), outputs });
 }
 
@@ -294,11 +279,7 @@ function refuseUnfinishedCreates(checkpoint: Checkpoint | undefined, id: string)
   if (urns.length === 0) return;
   // Not `--import-pending-creates`, which drops the record and imports nothing.
   const clear = `stackctl exec ${id} -- pulumi refresh --yes --clear-pending-creates`;
-  throw failure(
-    "pulumi-pending-create",
-    `an earlier run was killed while creating these, so they may exist without being in state:\n${urns.join("\n")}`,
-    {
-      hint: `delete each that exists, or adopt it with \`pulumi import\`; then run \`${clear}\``,
-    },
-  );
+  const message = `an earlier run was killed while creating these, so they may exist without being in state:`;
+  const hint = `delete each that exists, or adopt it with \`pulumi import\`; then run \`${clear}\``;
+  throw failure("pulumi-pending-create", [message, ...urns].join("\n"), { hint });
 }

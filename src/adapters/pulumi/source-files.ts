@@ -1,18 +1,18 @@
 import { realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { Failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { field, isMap, leaves, type Value, type ValueMap } from "../../core/values.ts";
-import { statOf } from "../../host/files.ts";
-import type { Module, StackFiles, StackSketch } from "../adapter.ts";
+import { onFailure } from "../../host/expected.ts";
+import { isFile, isFolder, statOf } from "../../host/files.ts";
+import type { Module, StackFiles, UnresolvedStack } from "../contract/index.ts";
 import { readCompiled } from "./code/compiled.ts";
 import { firstSettings, firstSource } from "./code/first-release.ts";
+import { FoundFiles } from "./code/found-files.ts";
 import { readGo } from "./code/go.ts";
 import type { Mention } from "./code/mentions.ts";
 import { NodeProgram } from "./code/nodejs.ts";
 import { ANY, literal, STACK_NAME, withSettings } from "./code/patterns.ts";
 import { readPython } from "./code/python.ts";
-import { isFile, Reading } from "./code/reading.ts";
 import { readYaml } from "./code/yaml.ts";
 import {
   configOf,
@@ -26,7 +26,7 @@ import {
 } from "./project.ts";
 
 interface Program {
-  readonly reading: Reading;
+  readonly found: FoundFiles;
   readonly firstSource: readonly string[];
 }
 
@@ -40,22 +40,22 @@ export class ProgramFiles {
     this.#programs.clear();
   }
 
-  /** What differs between stacks is a setting and not source, or editing prod's would make its code differ from dev's. */
-  async of(module: Module, stack: StackSketch): Promise<StackFiles> {
+  /** A file that only one stack uses counts as a setting. As source, it would make prod's code differ from dev's. */
+  async of(module: Module, stack: UnresolvedStack): Promise<StackFiles> {
     // A remote module that has not been downloaded stands as an empty folder.
     if (!hasProject(module.dir)) return { source: [], settings: [] };
     const project = readProject(module.dir);
     const searchPath = project.runtime === "python" ? ((await stack.env()).PYTHONPATH ?? "") : "";
-    const { reading, ...first } = await cached(this.#programs, `${module.dir}\0${searchPath}`, () =>
+    const { found, ...first } = await cached(this.#programs, `${module.dir}\0${searchPath}`, () =>
       this.#read(module, project, searchPath),
     );
     const name = stackName(stack.id, stack.settings);
-    const own = new Reading(reading.site);
-    await own.take(await configuredPaths(reading.configured, project, name, stack));
+    const own = new FoundFiles(found.location);
+    await own.take(await configuredPaths(found.configured, project, name, stack));
 
-    const source = new Set([...reading.counted].filter((file) => !isStackFile(file)));
+    const source = new Set([...found.counted].filter((file) => !isStackFile(file)));
     const settings = [...own.counted].filter((file) => !isStackFile(file) && !source.has(file));
-    const both = (list: "folders" | "named" | "written"): string[] => [...new Set([...reading[list], ...own[list]])];
+    const both = (list: "folders" | "named" | "written"): string[] => [...new Set([...found[list], ...own[list]])];
     return {
       source: [...source].sort(),
       settings: [...settings, ...[project.stackFile(name)].filter(isFile)].sort(),
@@ -63,7 +63,7 @@ export class ProgramFiles {
       // `exec` puts a file in the folder of stack files, which must therefore be real in the copy.
       named: [...both("named"), project.stackFile(name)],
       written: both("written"),
-      firstRelease: { source: first.firstSource, settings: await firstSettings(reading, project, stack.settings) },
+      firstRelease: { source: first.firstSource, settings: await firstSettings(found, project, stack.settings) },
     };
   }
 
@@ -73,31 +73,31 @@ export class ProgramFiles {
     const dir = within.split(sep)[0] === ".." ? given : join(tree, within);
     const project = dir === given ? asGiven : readProject(dir);
     const cwd = programFolder(project);
-    const reading = new Reading({ dir, cwd, tree, projectRoot: this.projectRoot });
-    for (const folder of new Set([dir, cwd])) await reading.addFolder(folder);
-    reading.load(project.file);
+    const found = new FoundFiles({ dir, cwd, tree, projectRoot: this.projectRoot });
+    for (const folder of new Set([dir, cwd])) await found.addFolder(folder);
+    found.load(project.file);
     // Local plugins, and a program that is built already.
     const loaded = textsIn([field(project.content, "plugins") ?? null, field(project.content, "packages") ?? null]);
     const paths = [...loaded.filter((text) => /^\.|^[\w-]+\/[^@]*$/.test(text)), project.options.binary ?? []].flat();
-    await reading.take(paths.map((path) => ({ use: "read", pattern: resolve(dir, path) })));
+    await found.take(paths.map((path) => ({ use: "read", pattern: resolve(dir, path) })));
 
-    if (project.runtime === "nodejs" || project.runtime === "bun") await new NodeProgram(reading).read(project);
-    else if (project.runtime === "python") await readPython(reading, project, searchPath);
-    else if (project.runtime === "go") await readGo(reading);
-    else if (project.runtime === "yaml") await readYaml(reading, project);
-    else await readCompiled(reading);
-    return { reading, firstSource: await firstSource(reading, [given, nearestFolder(asGiven.main)]) };
+    if (project.runtime === "nodejs" || project.runtime === "bun") await new NodeProgram(found).read(project);
+    else if (project.runtime === "python") await readPython(found, project, searchPath);
+    else if (project.runtime === "go") await readGo(found);
+    else if (project.runtime === "yaml") await readYaml(found, project);
+    else await readCompiled(found);
+    return { found, firstSource: await firstSource(found, [given, nearestFolder(asGiven.main)]) };
   }
 }
 
-/** The folder that the program runs in. A `main` that a build has yet to write is told from a folder by its ending. */
+/** The folder that the program runs in. If `main` doesn't exist yet, an extension tells that it is a file. */
 export function programFolder({ main }: PulumiProject): string {
   return (statOf(main)?.isDirectory() ?? !/\.\w+$/.test(main)) ? main : dirname(main);
 }
 
 /** The path itself if it is a folder, and else the nearest one above it that exists. */
 export function nearestFolder(path: string): string {
-  return statOf(path)?.isDirectory() ? path : nearestFolder(dirname(path));
+  return isFolder(path) ? path : nearestFolder(dirname(path));
 }
 
 /** The paths that the code builds from one stack's config, and those that the config holds whole. */
@@ -105,14 +105,15 @@ async function configuredPaths(
   mentions: readonly Mention[],
   project: PulumiProject,
   name: string,
-  stack: StackSketch,
+  stack: UnresolvedStack,
 ): Promise<Mention[]> {
   const config = new Map<string, Value>();
   for (const [key, value] of configOf(project, project.content)) {
     config.set(key, (isMap(value) ? (field(value, "default") ?? field(value, "value")) : value) ?? null);
   }
   const readFile = async (): Promise<ValueMap> => readPulumiFile(project.stackFile(name)) ?? {};
-  const [file = {}, inputs = {}] = await Promise.all([readFile().catch(unreadable), stack.inputs().catch(unreadable)]);
+  // A mistake in the stack's config is reported when the stack runs.
+  const [file = {}, inputs = {}] = await Promise.all([readFile(), stack.inputs()].map((it) => it.catch(onFailure({}))));
   for (const [key, value] of [...configOf(project, file), ...configOf(project, { config: inputs })])
     config.set(key, value);
   const lookUp = (key: string): string | undefined => {
@@ -132,10 +133,4 @@ async function configuredPaths(
 
 function textsIn(value: Value): string[] {
   return leaves(value).filter((leaf) => typeof leaf === "string");
-}
-
-/** What is wrong with a stack's config is reported where that is used. */
-function unreadable(thrown: unknown): undefined {
-  if (!(thrown instanceof Failure)) throw thrown;
-  return undefined;
 }

@@ -1,16 +1,24 @@
 import pLimit from "p-limit";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
+import { attempt } from "../../host/expected.ts";
 import { type DocumentFormat, readDocument, writeDocument } from "../../state/document.ts";
 import type { PulumiBackend } from "./backend.ts";
-import { type Checkpoint, parseCheckpoint, qualifiedName, renameCheckpoint, type StackName } from "./checkpoint.ts";
+import {
+  type Checkpoint,
+  holdsResources,
+  parseCheckpoint,
+  qualifiedName,
+  renameCheckpoint,
+  type StackName,
+} from "./checkpoint.ts";
 
 const META = "meta.yaml";
 const CHECKPOINT_FILE = /\.json(\.gz|\.zst)?$/;
 
 /** What stackctl keeps beside a stack's state. */
-export interface StackRecord {
-  /** The outputs that hold a secret though the program didn't mark them, which Pulumi's state can't always tell. */
+interface StackRecord {
+  /** The outputs that hold a secret which the program didn't mark. Pulumi's own state doesn't record that. */
   readonly paths: readonly string[];
   /** Its name before a move, until it has been applied under the new one. */
   readonly formerName?: string;
@@ -45,7 +53,7 @@ function copyFolders({ project, stack }: StackName): string[] {
   return [`history/${project}/${stack}/`, `backups/${project}/${stack}/`];
 }
 
-/** One stack's objects in a backend, read and written with no process. */
+/** One stack's objects in a backend. They are read and written without running Pulumi. */
 export class StoredStack {
   readonly #key: string;
   readonly #recordKey: string;
@@ -104,7 +112,7 @@ export class StoredStack {
   }
 
   /** Gives another backend the stacks that a `StackReference` could name. False if there are none. */
-  async copyNeighbours(to: PulumiBackend): Promise<boolean> {
+  async copyOtherStacks(to: PulumiBackend): Promise<boolean> {
     const others = (await this.#checkpointKeys()).filter((key) => !key.startsWith(this.#key));
     await pLimit(8).map(others, async (key) => {
       const bytes = await this.backend.read(key);
@@ -114,7 +122,7 @@ export class StoredStack {
   }
 
   /** The stack that a `StackReference` names, as `STACK`, `organization/STACK` or in full. */
-  neighbour(reference: string): StoredStack {
+  referenced(reference: string): StoredStack {
     const parts = reference.split("/");
     const name = { project: (parts.length === 3 && parts[1]) || this.name.project, stack: parts.at(-1) ?? "" };
     return new StoredStack(this.backend, name, `the Pulumi stack ${reference}`);
@@ -130,7 +138,7 @@ export class StoredStack {
     else await this.backend.write(this.#recordKey, writeDocument(RECORD, record));
   }
 
-  /** Replaces each object that holds the stack's state. The checkpoint comes last, so it tells whether all were. */
+  /** Rewrites each object that holds the stack's state. The checkpoint goes last, so a cut-off run is repeated. */
   async rewrite(change: (key: string, body: Buffer) => Buffer): Promise<void> {
     const folders = [...copyFolders(this.name), `stacks/${this.name.project}/`];
     const keys = (await Promise.all(folders.map((folder) => this.backend.list(folder)))).flat();
@@ -171,7 +179,7 @@ export class StoredStack {
       });
     }
     const text = renameCheckpoint(source.text, this.name, target.name);
-    if (present && present.text !== text && present.resources.length + present.pending.length > 0) {
+    if (present && present.text !== text && holdsResources(present)) {
       throw failure("state-exists", `${target.uri} already holds a different state`, {
         hint: "destroy that stack first, or move to another name",
       });
@@ -189,10 +197,7 @@ export class StoredStack {
 }
 
 function describeLock(bytes: Buffer): string {
-  try {
-    const { username, hostname, pid, timestamp } = lockSchema.parse(JSON.parse(bytes.toString()));
-    return `${username}@${hostname} (Pulumi, pid ${pid}) since ${timestamp}`;
-  } catch {
-    return "an unknown Pulumi process";
-  }
+  const lock = attempt(() => lockSchema.parse(JSON.parse(bytes.toString())));
+  if (lock === undefined) return "an unknown Pulumi process";
+  return `${lock.username}@${lock.hostname} (Pulumi, pid ${lock.pid}) since ${lock.timestamp}`;
 }

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { failure, suggest } from "../../core/diagnostics.ts";
 import type { Env } from "../../host/runner.ts";
+import type { PlanMode } from "../contract/index.ts";
 
 export interface ToolArguments {
   readonly plan: readonly string[];
@@ -42,7 +43,7 @@ const REFUSED = new Map([
 const AMBIENT = /^TF_CLI_ARGS(_(plan|apply|destroy))?$/;
 const DECIDING = new RegExp(`(?:^|[\\s"'])--?(var|var-file|${NARROWING.join("|")})(?=[=\\s"'])`);
 
-/** The tool gets no `TF_CLI_ARGS*`. Without these among them, it would apply other values or more resources than meant. */
+/** We drop `TF_CLI_ARGS*`. Dropping one of these options would silently change what is applied, so it is refused. */
 export function refuseAmbientArguments(env: Env): void {
   for (const [variable, words = ""] of Object.entries(env)) {
     const name = AMBIENT.test(variable) ? DECIDING.exec(words)?.[1] : undefined;
@@ -54,7 +55,7 @@ export function refuseAmbientArguments(env: Env): void {
 }
 
 /** Sorts what followed `--` by subcommand. Anything that could make a receipt or an approval untrue is refused. */
-export function sortArguments(args: readonly string[], mode: "normal" | "destroy", projectRoot: string): ToolArguments {
+export function sortArguments(args: readonly string[], mode: PlanMode, projectRoot: string): ToolArguments {
   const plan: string[] = [];
   const apply: string[] = [];
   let narrowed = false;

@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../../host/expected.ts";
 import { readIfThere } from "../../host/files.ts";
 import type { BackendBlock } from "./backend.ts";
 import { BACKEND_RECORD } from "./initialise.ts";
@@ -12,22 +13,22 @@ interface BackendRecord {
 }
 
 /**
- * Writes the record that `init` keeps of the backend, which saves a process for each stack. It can't mislead: with
- * a wrong hash the tool compares the record with the override file, and asks for `init` unless they are the same.
- * The tool then saves the record with the right hash, so one that still names this backend is left alone.
+ * Writes the backend record that `init` would, which saves a process for each stack. This is safe: the hash is wrong,
+ * so the tool compares the record with the override file, and asks for `init` if they differ. It then saves the right
+ * hash, so a record that is still for this backend is left alone.
  */
 export function recordBackend(dir: string, backend: BackendBlock | undefined): void {
   if (backend === undefined) rmSync(join(dir, BACKEND_RECORD), { force: true });
-  else if (!names(read(dir), backend)) write(dir, { backend: { ...backend, hash: 0 } });
+  else if (!isFor(read(dir), backend)) write(dir, { backend: { ...backend, hash: 0 } });
 }
 
-/** Whether the record gives these settings to a backend block that has none. Only `init` knows that block's hash. */
+/** Whether `init` has recorded these settings for an empty backend block. Only `init` can hash such a block. */
 export function isRecordedApart(dir: string, backend: BackendBlock): boolean {
   const record = read(dir);
-  return record.stackctl_for_empty_block === true && names(record, backend);
+  return record.stackctl_for_empty_block === true && isFor(record, backend);
 }
 
-/** After an `init` that was given the settings apart from the block, has `isRecordedApart` know its record again. */
+/** Marks the record after an `init -backend-config`, so that `isRecordedApart` recognises it. */
 export function markRecordedApart(dir: string, backend: BackendBlock): void {
   // The hash has more digits than a number holds.
   const [, hash = "0"] = /"hash":\s*(\d+)/.exec(String(readIfThere(join(dir, BACKEND_RECORD)))) ?? [];
@@ -40,22 +41,16 @@ export function selectDefaultWorkspace(dir: string): void {
 }
 
 function read(dir: string): BackendRecord {
-  try {
-    return JSON.parse(String(readIfThere(join(dir, BACKEND_RECORD)))) ?? {};
-  } catch {
-    return {};
-  }
+  return attempt(() => JSON.parse(String(readIfThere(join(dir, BACKEND_RECORD))))) ?? {};
 }
 
 function write(dir: string, record: BackendRecord, hash = "0"): void {
   mkdirSync(join(dir, DATA_DIR), { recursive: true });
-  writeFileSync(
-    join(dir, BACKEND_RECORD),
-    JSON.stringify({ version: 3, ...record }).replace('"hash":0', `"hash":${hash}`),
-  );
+  const text = JSON.stringify({ version: 3, ...record }).replace('"hash":0', `"hash":${hash}`);
+  writeFileSync(join(dir, BACKEND_RECORD), text);
 }
 
 /** Compared as JSON, because a setting that is undefined in the block is absent from the record. */
-function names({ backend: recorded }: BackendRecord, backend: BackendBlock): boolean {
+function isFor({ backend: recorded }: BackendRecord, backend: BackendBlock): boolean {
   return JSON.stringify([recorded?.type, recorded?.config]) === JSON.stringify([backend.type, backend.config]);
 }

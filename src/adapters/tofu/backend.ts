@@ -2,7 +2,7 @@ import { realpathSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { contains } from "../../host/files.ts";
-import type { Job } from "../adapter.ts";
+import type { JobState, Workplace } from "../contract/index.ts";
 import { keyOf } from "../own-state.ts";
 
 export interface BackendBlock {
@@ -11,7 +11,7 @@ export interface BackendBlock {
   readonly config: Readonly<Record<string, unknown>>;
 }
 
-/** With local state named by its path from a module's copy, which is the same wherever the checkout lies. */
+/** Makes the path of local state relative to a module's copy, so that it is the same in every checkout. */
 export function seenFrom(dir: string, projectRoot: string, backend: BackendBlock): BackendBlock {
   const { path } = backend.config;
   if (typeof path !== "string" || !contains(projectRoot, path)) return backend;
@@ -20,20 +20,20 @@ export function seenFrom(dir: string, projectRoot: string, backend: BackendBlock
 }
 
 /** The backend that a job's tool works on. Reading and writing jobs get the same, and differ only in `-lock`. */
-export async function backendFor(job: Job): Promise<BackendBlock> {
-  const { store } = job;
+export async function backendFor(state: JobState, work: Workplace): Promise<BackendBlock> {
+  const { store } = state;
   const { backend } = store;
-  const key = keyOf(job);
-  if (!job.backendReady) {
+  const key = keyOf(state);
+  if (!state.backendReady) {
     // The bucket may be there, with state in it, while only its table or key is missing.
-    const path = join(job.privateDir, "stand-in.tfstate");
-    const state = job.state.exists ? await store.read(key) : undefined;
-    if (state !== undefined) await writeFile(path, state, { mode: 0o600 });
+    const path = join(work.privateDir, "stand-in.tfstate");
+    const stored = state.contents.exists ? await store.read(key) : undefined;
+    if (stored !== undefined) await writeFile(path, stored, { mode: 0o600 });
     return { type: "local", config: { path } };
   }
   if (backend.kind === "local") {
     const path = join(backend.dir, key);
-    if (job.access === "write") await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    if (state.access === "write") await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     return { type: "local", config: { path } };
   }
   const [connection, kmsKey] = await Promise.all([store.connection(), store.kmsKeyArn()]);
@@ -44,8 +44,8 @@ export async function backendFor(job: Job): Promise<BackendBlock> {
       bucket: backend.bucket,
       key,
       region: connection?.region,
-      profile: job.stateProfile,
-      // As the store writes its own objects. Many S3-compatible services refuse the header.
+      profile: work.stateProfile,
+      // This matches how the store writes its own objects. Many S3-compatible services refuse the header.
       encrypt: kmsKey !== undefined || endpoint === undefined,
       kms_key_id: kmsKey,
       dynamodb_table: backend.lock === "s3" ? undefined : backend.lockTable,

@@ -1,6 +1,7 @@
-import { existsSync, lstatSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere } from "../../host/files.ts";
+import { namesIn } from "../rescue-files.ts";
 import { LOCK_FILE } from "./initialise.ts";
 import { DATA_DIR } from "./module-records.ts";
 import { PREVIEW_MODULE } from "./preview.ts";
@@ -11,7 +12,7 @@ const MODULES_RECORD = "modules.json";
 const RECORDS = new RegExp(`^(providers|terraform\\.tfstate|environment|(?!${PREVIEW_MODULE}$)stackctl.*)$`);
 
 /**
- * Moves what differs between checkouts out of a module's `.terraform`, to a folder for `TF_DATA_DIR`. Fetched modules
+ * Moves whatever differs between checkouts from a module's `.terraform` to a folder for `TF_DATA_DIR`. Fetched modules
  * stay, because states hold their `path.module`.
  */
 export function moveDataOut(dir: string, outside: string): void {
@@ -28,7 +29,7 @@ export function moveDataOut(dir: string, outside: string): void {
 /** Undoes `moveDataOut`, for `init`. */
 export function moveDataBack(dir: string, outside: string): void {
   if (!existsSync(outside)) return;
-  // An `init` through `exec` fetches modules to that folder, where their `path.module` would be another.
+  // An `init` through `exec` fetches modules into the outside folder. Those have the wrong `path.module`.
   if (namesIn(join(outside, MODULES)).every((name) => name === MODULES_RECORD) && existsSync(join(dir, DATA_DIR))) {
     mkdirSync(join(dir, DATA_DIR, MODULES), { recursive: true });
     move(outside, join(dir, DATA_DIR));
@@ -36,7 +37,7 @@ export function moveDataBack(dir: string, outside: string): void {
   rmSync(outside, { recursive: true, force: true });
 }
 
-/** The checksums in a lock file that `init` made depend on the platform, and on what the plugin cache held. */
+/** Drops the checksums that `init` wrote, because they depend on the platform and on the plugin cache. */
 export function dropChecksums(dir: string): void {
   const file = join(dir, LOCK_FILE);
   const lock = readIfThere(file)?.toString();
@@ -49,8 +50,4 @@ function move(from: string, to: string): void {
     rmSync(join(to, name), { recursive: true, force: true });
     renameSync(join(from, name), join(to, name));
   }
-}
-
-function namesIn(folder: string): string[] {
-  return existsSync(folder) ? readdirSync(folder) : [];
 }

@@ -11,19 +11,17 @@ import {
 import { dirname, join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson, toPlain } from "../../core/json.ts";
-import { cached } from "../../core/once.ts";
-import { hasUnknown, mapEntries, reveal, textOf, type ValueMap } from "../../core/values.ts";
+import { hasUnknown, textOf } from "../../core/values.ts";
 import { contains } from "../../host/files.ts";
-import { sha256 } from "../../host/hashing.ts";
 import type { Env } from "../../host/runner.ts";
-import type { DriverHost, Module, StateAccess } from "../adapter.ts";
-import { CODE_FILE, CodeReader } from "./code/configuration.ts";
-import { typedFor } from "./code/variables.ts";
-import { stateEncryptionIn, withEncryption } from "./encryption.ts";
-import { encryptionCode } from "./encryption-code.ts";
+import type { DriverHost, Module, StateAccess } from "../contract/index.ts";
+import { CODE_FILE, isJson } from "./code/configuration.ts";
+import type { CodeReader } from "./code/reader.ts";
+import { typedInputs } from "./code/variables.ts";
+import { encryptionCode, stateEncryptionIn, withEncryption } from "./encryption.ts";
 import { toolErrors } from "./messages.ts";
 import { invoke, type Programs } from "./program.ts";
-import type { Settings } from "./settings.ts";
+import type { Settings } from "./spec.ts";
 
 /** All that the tool needs to find the key of a state. */
 interface Key {
@@ -39,97 +37,74 @@ interface Key {
   };
 }
 
-/** What the tool would take for its own in a module's folder. */
+/** Names that the tool would take for its own data or state. */
 const STEERS_THE_TOOL = /^(\.terraform.*|terraform\.tfstate.*)$/;
 
-/** Has the tool decrypt state, with the key from `tofu.encryption`, `TF_ENCRYPTION` or the module's own block. */
-export class Decrypter {
-  readonly #texts = new Map<string, Promise<string>>();
-  readonly #reader = new CodeReader();
+/** Finds a state's key in `tofu.encryption`, `TF_ENCRYPTION` or the module's own block. */
+export async function findKey(access: StateAccess, reader: CodeReader, host: DriverHost): Promise<Key | undefined> {
+  const encryption = await settingOf(access, "encryption");
+  if (encryption !== undefined) return { encryption, env: {} };
+  const env = (await access.code?.env()) ?? {};
+  const inEnvironment = Boolean(env.TF_ENCRYPTION ?? host.env.TF_ENCRYPTION);
+  const withoutModule = inEnvironment ? { env } : undefined;
+  if (access.code === undefined) return withoutModule;
 
-  constructor(
-    private readonly programs: Programs,
-    private readonly host: Pick<DriverHost, "env" | "projectRoot">,
-  ) {}
+  // `TF_ENCRYPTION` may hold one part of the settings, and the module the other.
+  const { dir, tree, generated } = await access.code.module();
+  const code = await reader.read({ dir, generated, flavour: "tofu" });
+  const { files, variables } = encryptionCode(code);
+  if (inEnvironment ? Object.keys(files).length === 0 : !stateEncryptionIn(code)) return withoutModule;
+  const inputs = variables.size > 0 ? await access.code.inputs(variables) : {};
+  // An unknown variable must not fall back to its default, which would give another key.
+  if (hasUnknown(inputs)) return withoutModule;
+  const given = ((await settingOf(access, "var_files")) ?? []).map((name, index) => [
+    `stackctl-${index}.tfvars${isJson(name) ? ".json" : ""}`,
+    readFileSync(resolve(host.projectRoot, name), "utf8"),
+  ]);
+  const varFiles = [...given, ["stackctl-inputs.tfvars.json", stringifyJson(typedInputs(code, inputs))]];
+  const data = Object.entries(generated).filter(([name]) => !CODE_FILE.test(name) && !name.includes("/"));
+  const texts = [...data.map(([name, text]) => [name, textOf(text) ?? ""]), ...Object.entries(files), ...varFiles];
+  const own = {
+    module: { dir, tree },
+    files: Object.fromEntries(texts),
+    varFiles: varFiles.map(([name]) => `${name}`),
+  };
+  return { env, own };
+}
 
-  /** Undefined where the stack has no key. `name` is for messages. */
-  async decrypt(access: StateAccess, bytes: Buffer, name: string): Promise<string | undefined> {
-    const key = await this.#keyOf(access);
-    if (key === undefined) return undefined;
-    const digest = sha256(JSON.stringify([key, bytes.toString()]));
-    return cached(this.#texts, digest, () => this.#pull(access, bytes, name, key));
+/** Runs the tool on a copy of the state. The folder has no backend, so it needs no `init` and can't touch the original. */
+export async function decrypt(
+  access: StateAccess,
+  programs: Programs,
+  key: Key,
+  bytes: Buffer,
+  name: string,
+): Promise<string> {
+  const { encryption, own } = key;
+  const workplace = await access.workplace();
+  const work = { ...workplace, env: { ...workplace.env, ...key.env } };
+  const plain = await programs.open({ binary: await settingOf(access, "binary"), encryption }, work);
+  const program = await withEncryption(plain, encryption, access.store, work);
+  const scratch = mkdtempSync(join(work.privateDir, "state-"));
+  const cwd = own ? linkAround(own.module, scratch, own.files) : scratch;
+  for (const [file, content] of Object.entries({ ...own?.files, "terraform.tfstate": bytes })) {
+    writeFileSync(join(cwd, file), content, { mode: 0o600, flag: "wx" });
   }
-
-  async #keyOf(access: StateAccess): Promise<Key | undefined> {
-    const encryption = await settingOf(access, "encryption");
-    if (encryption !== undefined) return { encryption, env: {} };
-    const env = (await access.code?.env()) ?? {};
-    const inEnvironment = Boolean(env.TF_ENCRYPTION ?? this.host.env.TF_ENCRYPTION);
-    const own = await this.#ownKey(access, inEnvironment);
-    return own || inEnvironment ? { env, own } : undefined;
-  }
-
-  /** `TF_ENCRYPTION` may hold one part of the settings, and the module the other. */
-  async #ownKey(access: StateAccess, inEnvironment: boolean): Promise<Key["own"]> {
-    if (access.code === undefined) return undefined;
-    const module = await access.code.module();
-    const code = await this.#reader.read({ dir: module.dir, generated: module.generated, flavour: "tofu" });
-    const { files, variables } = encryptionCode(code);
-    if (inEnvironment ? Object.keys(files).length === 0 : !stateEncryptionIn(code)) return undefined;
-
-    const inputs = variables.size > 0 ? await access.code.inputs(variables) : {};
-    // A variable that is not known must not fall back to its default, which would be another key.
-    if (hasUnknown(inputs)) return undefined;
-    const values: ValueMap = mapEntries(inputs, (value, name) => {
-      const variable = code.named.get(`variable.${name}`);
-      return variable ? typedFor(variable, reveal(value)) : value;
-    });
-    const given = ((await settingOf(access, "var_files")) ?? []).map((name, index) => [
-      `stackctl-${index}.tfvars${name.endsWith(".json") ? ".json" : ""}`,
-      readFileSync(resolve(this.host.projectRoot, name), "utf8"),
-    ]);
-    const varFiles = Object.fromEntries([...given, ["stackctl-inputs.tfvars.json", stringifyJson(values)]]);
-    const generated = Object.entries(module.generated).flatMap(([name, text]) =>
-      CODE_FILE.test(name) || name.includes("/") ? [] : [[name, textOf(text) ?? ""]],
-    );
-    return {
-      module: { dir: module.dir, tree: module.tree },
-      files: { ...Object.fromEntries(generated), ...files, ...varFiles },
-      varFiles: Object.keys(varFiles),
-    };
-  }
-
-  /** In a folder with a copy of the state and no backend, which needs no `init` and can't touch the original. */
-  async #pull(access: StateAccess, bytes: Buffer, name: string, { encryption, env, own }: Key): Promise<string> {
-    const workplace = await access.workplace();
-    const place = { ...workplace, env: { ...workplace.env, ...env } };
-    const plain = await this.programs.open({ binary: await settingOf(access, "binary"), encryption }, place);
-    const program = await withEncryption(plain, encryption, { ...place, store: access.store });
-    const scratch = mkdtempSync(join(place.privateDir, "state-"));
-    const cwd = own ? linkAround(own.module, scratch, own.files) : scratch;
-    for (const [file, content] of Object.entries({ ...own?.files, "terraform.tfstate": bytes })) {
-      writeFileSync(join(cwd, file), content, { mode: 0o600, flag: "wx" });
-    }
-    const args = (own?.varFiles ?? []).map((file) => `-var-file=${file}`);
-    const result = await invoke(program, ["state pull", ...args], { cwd, capture: true });
-    rmSync(scratch, { recursive: true });
-    // Warnings, as of values for variables that were left out, come before the state.
-    const start = result.stdout.search(/^\{/m);
-    if (result.exitCode === 0 && start !== -1) return result.stdout.slice(start);
-    const source = own ? "the module's encryption block" : encryption ? "tofu.encryption" : "TF_ENCRYPTION";
-    throw failure(
-      "encrypted-state",
-      `can't decrypt ${name}\n${toolErrors(result.tail)[0]?.text ?? result.tail.trim()}`,
-      {
-        hint: `${source} must have the passphrase or key that the state was written with`,
-      },
-    );
-  }
+  const args = (own?.varFiles ?? []).map((file) => `-var-file=${file}`);
+  const { exitCode, stdout, tail } = await invoke(program, ["state pull", ...args], { cwd, capture: true });
+  rmSync(scratch, { recursive: true });
+  // Warnings may come before the state.
+  const start = stdout.search(/^\{/m);
+  if (exitCode === 0 && start !== -1) return stdout.slice(start);
+  const source = own ? "the module's encryption block" : encryption ? "tofu.encryption" : "TF_ENCRYPTION";
+  throw failure("encrypted-state", `can't decrypt ${name}\n${toolErrors(tail)[0]?.text ?? tail.trim()}`, {
+    hint: `${source} must have the passphrase or key that the state was written with`,
+  });
 }
 
 /**
- * Makes an empty stand-in for a module's folder, in which all but code is a link to the real thing, as are the folders
- * around it. So a key in a var file, in a file that the block reads, or from a program that it runs, is found.
+ * Mirrors a module's folder and the folders above it with links, leaving out the code. The tool can then find a key
+ * that is in a var file, in a file that the block reads, or behind a program that it runs.
  */
 function linkAround(module: Pick<Module, "dir" | "tree">, scratch: string, taken: object): string {
   const dir = realpathSync.native(module.dir);

@@ -1,26 +1,26 @@
 import { field, type ValueMap, waitsFor } from "../../core/values.ts";
-import type { Deferral } from "../adapter.ts";
+import type { Deferral } from "../contract/index.ts";
 import { type Scope, unknownOrigins } from "./code/flow.ts";
 import { type Block, type Expr, lineAt, valuesAt, valuesOf } from "./code/syntax.ts";
 import { isAbout, type ToolError } from "./messages.ts";
 
-/** What must be known before the tool starts at all, and why an unknown input there defers. */
-export const LOADED_FIRST: readonly Sink[] = [
+/** The arguments that the tool needs as it loads the code. An unknown input in one defers the stack. */
+export const LOADED_FIRST: readonly MustBeKnown[] = [
   ["the source of a module", ({ type, body }) => (type === "module" ? valuesAt(body, "source", "version") : [])],
   ["the state's encryption", ({ type, body }) => (type === "terraform" ? valuesAt(body, "encryption") : [])],
 ];
 
-/** The tool doesn't fail on these: it falls back to the caller's region or account, and plans the wrong place. */
-export const PROVIDERS: readonly Sink[] = [
+/** With an unknown value here, the tool falls back to the caller's region or account, and plans the wrong place. */
+export const PROVIDERS: readonly MustBeKnown[] = [
   ["a provider's settings", ({ type, body }) => (type === "provider" ? valuesOf(body) : [])],
   ["the choice of a provider", ({ type, body }) => (type === "locals" ? [] : valuesAt(body, "provider", "providers"))],
 ];
 
-type Sink = readonly [what: string, arguments: (block: Block) => readonly Expr[]];
+type MustBeKnown = readonly [what: string, arguments: (block: Block) => readonly Expr[]];
 
-/** Defers if an unknown input can reach one of the sinks, by any route. */
-export function deferralInCode(root: Scope, unknown: ValueMap, sinks: readonly Sink[]): Deferral | undefined {
-  for (const [what, argumentsOf] of sinks) {
+/** Defers if an unknown input can reach one of these arguments, by any route. */
+export function deferralInCode(root: Scope, unknown: ValueMap, wanted: readonly MustBeKnown[]): Deferral | undefined {
+  for (const [what, argumentsOf] of wanted) {
     const reaching = root.all().flatMap((scope) => {
       const exprs = scope.code.files.flatMap(({ blocks }) => blocks.flatMap(argumentsOf));
       return [...unknownOrigins(scope, exprs)].filter((name) => Object.hasOwn(unknown, name));
@@ -37,7 +37,7 @@ const ABSENT =
   /not ?found|no ?such|no matching|does ?n[o']t exist|(could|can) ?n[o']t find|unable to find|no results|empty result|no stored state|connection refused|\b404\b/i;
 const REFUSED = /access ?denied|unauthori[sz]ed|not authori[sz]ed|forbidden|expired ?token|permission denied/i;
 
-/** Defers if waiting would cure every error of a plan. One error that it wouldn't cure makes the plan a failure. */
+/** Defers if every error of a plan would go away once the dependencies are applied. */
 export function deferralInErrors(
   errors: readonly ToolError[],
   root: Scope,

@@ -1,47 +1,59 @@
-import { basename, join, relative, resolve } from "node:path";
+import { basename, join, relative } from "node:path";
 import { error, Failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { cached } from "../../core/once.ts";
 import { textOf } from "../../core/values.ts";
 import { hclParser } from "../../host/hcl.ts";
-import type { Driver, DriverHost, Module, ModuleInterface, StackSketch } from "../adapter.ts";
-import { blocksOf, CodeReader, type Configuration } from "./code/configuration.ts";
+import type {
+  Driver,
+  DriverHost,
+  Job,
+  Module,
+  ModuleInterface,
+  Session,
+  SourceDriver,
+  StateDriver,
+  UnresolvedStack,
+} from "../contract/index.ts";
+import { locationIn } from "../own-state.ts";
+import { blocksOf, type Configuration } from "./code/configuration.ts";
 import { Evaluator } from "./code/evaluate.ts";
+import { CodeReader } from "./code/reader.ts";
 import { attribute, isTrue } from "./code/syntax.ts";
 import { inheritedInputs } from "./code/variables.ts";
 import { FileFinder } from "./files.ts";
 import { Initialiser } from "./initialise.ts";
-import { Programs } from "./program.ts";
+import { Programs, programPath } from "./program.ts";
 import { mayCallRemote, RemoteModules } from "./remote-modules.ts";
-import { pushCommand, refuseUnsavedState } from "./rescue.ts";
+import { refuseUnsavedState } from "./rescue.ts";
 import { TofuSession } from "./session.ts";
-import type { Settings } from "./settings.ts";
-import { StateReader } from "./snapshot.ts";
-import { lockHolder, mend, moveState, unlock } from "./state.ts";
-import { SignsOfState } from "./state-elsewhere.ts";
-import { type Shared, WorkFolder } from "./work-folder.ts";
+import type { Settings } from "./spec.ts";
+import { lockHolder, moveState, repair, unlock } from "./state.ts";
+import { OtherStateFinder } from "./state-elsewhere.ts";
+import { StateReader } from "./state-reader.ts";
+import { type RunCaches, WorkFolder } from "./work-folder.ts";
 
 /** What `init` makes, and state that the tool could not save elsewhere. */
 const TOOL_FILES = /^(\.terraform|\.terraform\.lock\.hcl|\.terraform\.tfstate\.lock\.info|errored\.tfstate)$/;
 
 export function createDriver(host: DriverHost): Driver {
   const programs = new Programs(host);
-  const states = new StateReader(programs, host);
   const reader = new CodeReader();
+  const states = new StateReader(programs, reader, host);
   const remote = new RemoteModules(reader, () => host.sources(), join(host.cacheDir, "modules"));
-  const shared: Shared = { host, reader, initialiser: new Initialiser(host.cacheDir, remote) };
+  const shared: RunCaches = { host, reader, initialiser: new Initialiser(host.cacheDir, remote) };
 
   let finder = new FileFinder(reader, host.projectRoot);
   const interfaces = new Map<readonly Configuration[], Promise<ModuleInterface>>();
-  const signs = new SignsOfState(host.projectRoot);
+  const signs = new OtherStateFinder(host.projectRoot);
 
-  async function codeOf(module: Module, stack: StackSketch): Promise<Configuration> {
-    // Asking the program would cost a process, and it need not be installed where only `status` runs.
+  async function codeOf(module: Module, stack: UnresolvedStack): Promise<Configuration> {
+    // This goes by the name. Asking the program would cost a process, and `status` must work without it.
     const flavour = basename(textOf(stack.settings.binary) ?? "").includes("terraform") ? "terraform" : "tofu";
     return reader.read({ ...module, flavour, given: await finder.given(module, stack) });
   }
 
-  return {
+  const source: SourceDriver = {
     async describe(module) {
       const readings = await finder.readings(module);
       return cached(interfaces, readings, () => describe(module, readings, host.projectRoot));
@@ -52,39 +64,40 @@ export function createDriver(host: DriverHost): Driver {
     },
     async revisions(module, stack) {
       if (!(await finder.readings(module)).some(mayCallRemote)) return {};
-      const binary = textOf(stack.settings.binary) ?? "tofu";
-      const path = binary.includes("/") ? resolve(host.projectRoot, binary) : binary;
+      const path = programPath(textOf(stack.settings.binary), host.projectRoot);
       return (await remote.resolve(await codeOf(module, stack), path, await stack.env())).revisions;
     },
-    async stateElsewhere(module, stack, place) {
+  };
+
+  const state: StateDriver = {
+    locate: async ({ project, id, locator, store }) =>
+      locationIn(store, textOf(locator.state_key) ?? `${project}/${id}/terraform.tfstate`),
+    read: (access) => states.read(access),
+    async elsewhere(module, stack, place) {
       const code = await codeOf(module, stack);
       const variables = await reader.variableFiles.valuesFor(module, code.origin.given);
       return signs.find({ module, stack, place, values: new Evaluator(code, code.dir, variables) });
     },
-    async declaresMostOf(module, stack, state) {
-      const [{ named }, blocks] = await Promise.all([codeOf(module, stack), states.blocks(state)]);
+    async declaresMostOf(module, stack, access) {
+      const [{ named }, blocks] = await Promise.all([codeOf(module, stack), states.blocks(access)]);
       return blocks.filter((block) => named.has(block)).length > blocks.length / 2;
     },
-    toolFiles: TOOL_FILES,
-    locate: async ({ project, id, locator, store }) => {
-      const key = textOf(locator.state_key) ?? `${project}/${id}/terraform.tfstate`;
-      return { uri: store.uri(key), details: { key } };
-    },
-    readState: (access) => states.snapshot(access),
     unpushed: (access, rescued) => states.unpushed(access, rescued),
     pushable: (access, rescued) => states.pushable(access, rescued),
     lockHolder,
     unlock,
-    mend,
-    moveState,
-    version: (settings, runner) => programs.version(textOf(settings.binary), runner),
-    async prepare(job) {
-      const settings = toPlain(job.settings) as Settings;
-      await refuseUnsavedState(job, pushCommand(settings.binary));
-      const program = await programs.open(settings, job);
-      return new TofuSession(shared, job, settings, await WorkFolder.open(shared, job, settings, program));
-    },
+    repair,
+    move: moveState,
   };
+
+  async function prepare(job: Job): Promise<Session> {
+    const settings = toPlain(job.stack.settings) as Settings;
+    await refuseUnsavedState(job, settings.binary);
+    const program = await programs.open(settings, job.work);
+    return new TofuSession(shared, job, settings, await WorkFolder.open(shared, job, settings, program));
+  }
+
+  return { source, state, run: { prepare, toolFiles: TOOL_FILES } };
 }
 
 async function describe(
@@ -92,9 +105,9 @@ async function describe(
   readings: readonly Configuration[],
   projectRoot: string,
 ): Promise<ModuleInterface> {
-  // A folder with no code is refused, in better words, when its stack runs.
+  // A folder with no code gets a clearer error when its stack runs.
   if (readings.every(({ files }) => files.length === 0)) return {};
-  // What such a file declares can't be told, and "no such variable" would send the user the wrong way.
+  // We can't tell what a broken file declares, and "no such variable" would mislead the user.
   const broken = new Map(
     readings.flatMap(({ files }) => files.flatMap(({ name, error: at }) => (at ? [[name, at] as const] : []))),
   );
@@ -104,9 +117,8 @@ async function describe(
       if (Object.hasOwn(module.generated, name)) {
         return error("module-syntax", `the generated file ${name} has a syntax error at or after its line ${line}`);
       }
-      return error("module-syntax", `${file} has a syntax error at or after line ${line}`, {
-        at: { file, line, column },
-      });
+      const at = { file, line, column };
+      return error("module-syntax", `${file} has a syntax error at or after line ${line}`, { at });
     });
     throw new Failure(problems);
   }

@@ -1,20 +1,21 @@
 import { realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { Failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { cached } from "../../core/once.ts";
 import { isList, mapLeaves, reveal, textOf, Unknown, type Value } from "../../core/values.ts";
-import { contains, statOf } from "../../host/files.ts";
-import type { Module, StackFiles, StackSketch } from "../adapter.ts";
+import { onFailure } from "../../host/expected.ts";
+import { contains, isFolder, statOf } from "../../host/files.ts";
+import type { Module, StackFiles, UnresolvedStack } from "../contract/index.ts";
 import { listFiles } from "../source-files.ts";
-import { CODE_FILE, type CodeReader, type Configuration, hasComputedSource, modulesOf } from "./code/configuration.ts";
+import { CODE_FILE, type Configuration, hasComputedSource, modulesOf, type StackValues } from "./code/configuration.ts";
 import { Evaluator } from "./code/evaluate.ts";
 import { firstReleaseSource } from "./code/first-release.ts";
 import { locate, type Paths } from "./code/paths.ts";
+import type { CodeReader } from "./code/reader.ts";
 import { usesOf } from "./code/uses.ts";
-import { AUTO_VARIABLES, type Given } from "./code/variable-files.ts";
+import { AUTO_VARIABLES } from "./code/variables.ts";
 
-/** Finds the files of stacks. What it has read of modules it keeps, so a change of files calls for a new one. */
+/** Finds the files of stacks. It caches what it reads, so make a new one when files change. */
 export class FileFinder {
   readonly #readings = new Map<string, Promise<Configuration[]>>();
   readonly #ofCode = new Map<readonly Configuration[], Promise<StackFiles>>();
@@ -33,18 +34,16 @@ export class FileFinder {
     return cached(this.#readings, keyOf(module), () => this.#read(module));
   }
 
-  /** What a stack gives to its module. A stack whose inputs have errors is refused, in better words, when it runs. */
-  async given(module: Module, stack: StackSketch): Promise<Given> {
+  /** The stack's inputs and var files. Errors in the inputs are reported when the stack runs. */
+  async given(module: Module, stack: UnresolvedStack): Promise<StackValues> {
     const declares = (await this.readings(module)).some(({ named }) =>
       [...named.keys()].some((address) => address.startsWith("variable.")),
     );
-    const inputs = declares
-      ? await stack.inputs().catch((thrown: unknown) => (thrown instanceof Failure ? {} : Promise.reject(thrown)))
-      : {};
+    const inputs = declares ? await stack.inputs().catch(onFailure({})) : {};
     return { inputs, varFiles: this.#paths(isList(stack.settings.var_files) ? stack.settings.var_files : []) };
   }
 
-  async files(module: Module, stack: StackSketch): Promise<StackFiles> {
+  async files(module: Module, stack: UnresolvedStack): Promise<StackFiles> {
     const given = await this.given(module, stack);
     const settings = [...given.varFiles, ...this.#paths([stack.settings.lock_file ?? null])];
     const values = mapLeaves(reveal(given.inputs), (leaf) => (leaf instanceof Unknown ? [null] : leaf));
@@ -57,10 +56,10 @@ export class FileFinder {
   }
 
   /**
-   * What only the stack's own values name counts among its inputs. In the source, a `dev.json` and a `prod.json` would
-   * make two environments seem to run different code, and so stop every promotion.
+   * A file that only the stack's own values name counts as an input. If `dev.json` and `prod.json` counted as source,
+   * two environments would seem to run different code, and every promotion would be refused.
    */
-  async #stackFiles(module: Module, given: Given): Promise<StackFiles> {
+  async #stackFiles(module: Module, given: StackValues): Promise<StackFiles> {
     const plain = await this.readings(module);
     const readings = plain.some(hasComputedSource) ? await this.#read(module, given) : plain;
     const common = await cached(this.#ofCode, readings, () => this.#codeFiles(module, readings));
@@ -84,10 +83,10 @@ export class FileFinder {
   /** What the code names, whatever values its variables get. */
   async #codeFiles(module: Module, readings: readonly Configuration[]): Promise<StackFiles> {
     const paths = await this.#locate(module, readings, undefined);
-    const modules = readings.flatMap(modulesOf).filter(({ dir }) => statOf(dir)?.isDirectory());
+    const modules = readings.flatMap(modulesOf).filter(({ dir }) => isFolder(dir));
     const root = realpathSync.native(module.dir);
     const inModules = (await Promise.all(modules.map(({ dir }) => this.#list(dir)))).flat();
-    // A lock file is not among these. One that git ignores is what `init` left on this machine, and a clean checkout has none.
+    // The lock file is left out. If git ignores it, a local `init` made it, and a clean checkout has none.
     const loaded = new Set([
       ...modules.flatMap(({ dir, files }) => files.map(({ name }) => join(dir, name))),
       ...inModules.filter((file) => join(root, basename(file)) === file && AUTO_VARIABLES.test(basename(file))),
@@ -103,7 +102,7 @@ export class FileFinder {
     };
   }
 
-  async #locate(module: Module, readings: readonly Configuration[], given: Given | undefined): Promise<Paths> {
+  async #locate(module: Module, readings: readonly Configuration[], given: StackValues | undefined): Promise<Paths> {
     const [dir, top] = [realpathSync.native(module.dir), realpathSync.native(module.tree)];
     const trees = [module.tree, top, this.projectRoot];
     const variables = await this.reader.variableFiles.valuesFor({ dir, generated: module.generated }, given);
@@ -111,7 +110,7 @@ export class FileFinder {
     return locate(uses, { dir, trees, list: this.#list });
   }
 
-  async #read(module: Module, given?: Given): Promise<Configuration[]> {
+  async #read(module: Module, given?: StackValues): Promise<Configuration[]> {
     const tofu = await this.reader.read({ ...module, flavour: "tofu", given });
     const differs = modulesOf(tofu).some(({ files }) => files.some(({ name }) => /\.tofu(\.json)?$/.test(name)));
     return differs ? [await this.reader.read({ ...module, flavour: "terraform", given }), tofu] : [tofu];
@@ -128,7 +127,7 @@ function keyOf({ dir, tree, generated }: Module): string {
   return JSON.stringify([dir, tree, loaded.map(([name, text]) => [name, textOf(text)])]);
 }
 
-/** The code is read with symlinks resolved, and the caller knows the tree by its own path. */
+/** Maps paths back into the tree as the caller named it. The code is read with symlinks resolved. */
 function inTree({ tree }: Module, paths: Iterable<string>): string[] {
   const real = realpathSync.native(tree);
   const own = (path: string): string =>
@@ -136,8 +135,8 @@ function inTree({ tree }: Module, paths: Iterable<string>): string[] {
   return [...new Set([...paths].map(own))].sort();
 }
 
-function isUnder(places: ReadonlySet<string>, path: string): boolean {
-  return places.has(path) || (dirname(path) !== path && isUnder(places, dirname(path)));
+function isUnder(origins: ReadonlySet<string>, path: string): boolean {
+  return origins.has(path) || (dirname(path) !== path && isUnder(origins, dirname(path)));
 }
 
 function union(first: readonly string[] = [], second: readonly string[]): string[] {

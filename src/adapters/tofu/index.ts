@@ -1,11 +1,11 @@
-import type { Adapter } from "../adapter.ts";
-import { settingsSchema } from "./settings.ts";
+import type { Adapter } from "../contract/index.ts";
+import { ERRORED_STATE, OPENTOFU, settingsSchema, TERRAFORM } from "./spec.ts";
 
-export const ERRORED_STATE = "errored.tfstate";
-
-/** OpenTofu, and Terraform through `tofu.binary`. */
 export const tofu: Adapter = {
   name: "tofu",
+  programs: [OPENTOFU, TERRAFORM],
+  programSetting: "binary",
+  colour: "#b7791f",
   settings: settingsSchema,
   locating: ["state_key"],
   previewsUnknowns: true,

@@ -9,7 +9,7 @@ import { sha256 } from "../../host/hashing.ts";
 import type { Env, Finished } from "../../host/runner.ts";
 import { type Configuration, hasComputedSource, modulesOf } from "./code/configuration.ts";
 import { type Expr, valuesAt, valuesOf } from "./code/syntax.ts";
-import type { Places } from "./messages.ts";
+import type { Origins } from "./messages.ts";
 import { DATA_DIR, installModules, keepRecordsWithoutTokens, restoreRecords } from "./module-records.ts";
 import { MAY_BREAK_LOCK, PluginCache } from "./plugin-cache.ts";
 import { failed, invoke, type Program } from "./program.ts";
@@ -18,7 +18,7 @@ import type { RemoteModules, Revisions } from "./remote-modules.ts";
 export const LOCK_FILE = ".terraform.lock.hcl";
 export const BACKEND_RECORD = join(DATA_DIR, "terraform.tfstate");
 
-/** What `init` was run for, and the lock file that it left. */
+/** These record the fingerprint that `init` ran for, and the lock file that it wrote. */
 const STAMP = join(DATA_DIR, "stackctl-fingerprint");
 const SETTLED_LOCK = join(DATA_DIR, "stackctl-lock.hcl");
 
@@ -38,49 +38,49 @@ export const NEEDS_INIT = new RegExp(
 );
 
 /** A module's copy, and how to run the tool in it. */
-export interface Staged {
+export interface PreparedModule {
   readonly program: Program;
   /** The copy of the root module. */
   readonly dir: string;
-  /** Where a record that holds a token is kept. */
+  /** For the list of modules, if an address in it holds a token. */
   readonly privateDir: string;
   readonly code: Configuration;
   /** The user's lock file. */
   readonly lock: Buffer | undefined;
-  /** `-var-file` arguments, and what is in those files that is no secret. */
+  /** The `-var-file` arguments. `text` is the content of those files, without secrets. */
   readonly variables: {
     readonly args: readonly string[];
-    /** Those of `args` that a command needs which only loads the code, as `show` and `validate` do. */
+    /** The arguments for a command that only loads the code, such as `show` or `validate`. */
     readonly forLoading: readonly string[];
     readonly text: string;
   };
-  readonly places: Places;
+  readonly origins: Origins;
 }
 
 /**
- * Runs `init` once for all the stacks that need the same modules and providers, and hands the others a copy of its
- * result. Providers in that are links into the plugin cache. The backend is no part of it: see `WorkFolder`.
+ * Runs `init` once for all stacks that need the same modules and providers, and copies the result to the others. The
+ * providers in it are links into the plugin cache. `WorkFolder` sets up the backend.
  */
 export class Initialiser {
   readonly #turns = new Map<string, LimitFunction>();
   readonly #thisRun = randomUUID();
-  readonly #plugins: PluginCache;
+  readonly plugins: PluginCache;
 
   constructor(
     private readonly cacheDir: string,
     private readonly remote: RemoteModules,
   ) {
-    this.#plugins = new PluginCache(join(cacheDir, "plugins"));
+    this.plugins = new PluginCache(join(cacheDir, "plugins"));
   }
 
-  async ensure(target: Staged): Promise<void> {
+  async ensure(target: PreparedModule): Promise<void> {
     const { dir, program, privateDir } = target;
     const modules = await this.remote.resolve(target.code, program.path, program.env).catch((thrown: unknown) => {
-      // A user's own command goes on after this, with the user's lock file.
+      // `exec` goes on after this failure, and needs the user's lock file in place.
       placeLock(dir, target.lock);
       throw thrown;
     });
-    // What only the tool can tell of a source may have moved, so no earlier run's result will do.
+    // A source that we can't resolve may have moved, so no earlier run's result can be used.
     const print = fingerprint(target, modules.uncertain ? this.#thisRun : modules.revisions);
     if (readIfThere(join(dir, STAMP))?.toString() !== print) {
       const shared = join(this.cacheDir, "init", print);
@@ -103,29 +103,24 @@ export class Initialiser {
   }
 
   /** Runs `init` in this folder alone. With the backend, it also installs providers that only the state needs. */
-  async run({ program, dir, code, lock, variables, places }: Staged, args: readonly string[]): Promise<void> {
+  async run({ program, dir, code, lock, variables, origins }: PreparedModule, args: readonly string[]): Promise<void> {
     program.runner.activity("initialising");
     placeLock(dir, lock);
     await rm(join(dir, BACKEND_RECORD), { force: true });
-    // With no lock file to keep whole, there is no reason to download again what the cache has.
+    // With no lock file to complete, the tool may take providers from the cache without checksums.
     const env = { ...program.env, ...(lock === undefined && { [MAY_BREAK_LOCK]: "true" }) };
     const given = program.flavour === "tofu" || hasComputedSource(code) ? variables.args : [];
     const init = (cache: Env): Promise<Finished> =>
       invoke({ ...program, env: { ...env, ...cache } }, ["init", ...args, ...given], { cwd: dir });
-    const installation = { lock: lock?.toString() ?? "", installed: join(dir, DATA_DIR, "providers") };
+    const installed = join(dir, DATA_DIR, "providers");
     // OpenTofu lets one `init` wait for another's download. Terraform would download a provider once for each.
     const result = await (program.flavour === "tofu"
-      ? init(this.#plugins.shared(env))
-      : this.#inTurn("terraform", () => this.#plugins.shield(installation, env, init)));
-    if (result.exitCode !== 0) throw failed(program, "init", result, places);
+      ? init(this.plugins.shared(env))
+      : this.#inTurn("terraform", () => this.plugins.isolated(lock?.toString() ?? "", installed, env, init)));
+    if (result.exitCode !== 0) throw failed(program, "init", result, origins);
     await mkdir(join(dir, DATA_DIR), { recursive: true });
     const settled = readIfThere(join(dir, LOCK_FILE));
     if (settled !== undefined) await writeFile(join(dir, SETTLED_LOCK), settled);
-  }
-
-  /** What a user's own command needs in its environment to share the plugin cache. */
-  pluginCache(env: Env): Env {
-    return this.#plugins.shared(env);
   }
 
   #inTurn<T>(name: string, work: () => Promise<T>): Promise<T> {
@@ -133,8 +128,8 @@ export class Initialiser {
   }
 }
 
-/** All that decides what `init` installs. Modules that differ in anything else share one. */
-function fingerprint({ program, code, lock, variables }: Staged, remote: Revisions | string): string {
+/** A digest of all that decides what `init` installs. Modules with the same digest share one `init`. */
+function fingerprint({ program, code, lock, variables }: PreparedModule, remote: Revisions | string): string {
   const needs = modulesOf(code).map((module) => ({
     dir: relative(code.dir, module.dir),
     needs: module.files.flatMap(({ blocks, text, error }) => {
@@ -168,4 +163,13 @@ function placeLock(dir: string, lock: Buffer | undefined): void {
 
 function copyTree(from: string, to: string): Promise<void> {
   return cp(from, to, { recursive: true, verbatimSymlinks: true });
+}
+
+/** Runs a subcommand that prints JSON and changes nothing. */
+export async function askJson(prepared: PreparedModule, subcommand: string, ...args: string[]): Promise<string> {
+  const { program, dir, variables, origins } = prepared;
+  const words = [subcommand, "-json", ...variables.forLoading, ...args] as const;
+  const result = await invoke(program, words, { cwd: dir, capture: true });
+  if (result.exitCode !== 0) throw failed(program, subcommand, result, origins);
+  return result.stdout;
 }

@@ -1,32 +1,23 @@
 import { constants } from "node:os";
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import type { Change } from "../../core/results.ts";
+import { attempt } from "../../host/expected.ts";
 import { toolErrors } from "./messages.ts";
-
-/** An apply that has ended. */
-export interface Ending {
-  /** As `tofu apply`. */
-  readonly command: string;
-  readonly exitCode: number;
-  /** All that it printed. */
-  readonly output: string;
-  /** Whether stackctl had sent it an interrupt. */
-  readonly interrupted: boolean;
-}
+import { parseState } from "./state.ts";
 
 const SIGNALLED = 128;
 const PROVIDER_DIED =
   /^(Plugin did not respond|Plugin error|Request cancelled) .*ApplyResourceChange|^rpc error: code = Unavailable/;
 
-export interface Death {
+export interface Crash {
   readonly cause: string;
-  /** The resources at stake where only a provider died, as the tool then saves all the others. */
+  /** Set if only a provider died. Just these resources are at risk then, because the tool saves the others. */
   readonly during?: ReadonlySet<string>;
 }
 
 /** The error that lists what an apply may have made outside the state. Undefined where the state has it all. */
 export function atRisk(
-  { cause, during }: Death,
+  { cause, during }: Crash,
   changes: readonly Change[],
   recorded: ReadonlySet<string>,
   output: string,
@@ -43,11 +34,10 @@ export function atRisk(
   return error("tool-killed", [`${cause}. These may now exist outside the state:`, ...lines].join("\n"));
 }
 
-/** Undefined where the tool and its providers ended in good order, with or without an error. */
-export function deathOf(ending: Ending): Death | undefined {
-  const { command, exitCode, output, interrupted } = ending;
+/** Undefined if the tool and its providers ended normally. `interrupted` says that stackctl sent SIGINT. */
+export function crashOf(command: string, exitCode: number, output: string, interrupted: boolean): Crash | undefined {
   const signal = Object.entries(constants.signals).find(([, number]) => SIGNALLED + number === exitCode)?.[0];
-  // An interrupt ends the tool only before it has set up its handler, and so before any work.
+  // SIGINT kills the tool only before it has set up its handler, when it has done no work yet.
   if (exitCode === 0 || (signal === "SIGINT" && interrupted)) return undefined;
   if (signal !== undefined) return { cause: `${command} was killed by ${signal}` };
   if (exitCode !== 1) return { cause: `${command} crashed with exit code ${exitCode}` };
@@ -56,7 +46,7 @@ export function deathOf(ending: Ending): Death | undefined {
   return addresses.length > 0 ? { cause: `a provider died during ${command}`, during: new Set(addresses) } : undefined;
 }
 
-/** How far the tool said that it got with each resource. The id is what an import needs. */
+/** The last progress that the tool reported for each resource, with the id that an import needs. */
 function progressOf(output: string): Map<string, string> {
   const lines = output.matchAll(/^(\S.*?): (?:Creating\.\.\.|(Creation complete) after \S+(?: \[(.*)\])?)$/gm);
   return new Map(
@@ -64,30 +54,7 @@ function progressOf(output: string): Map<string, string> {
   );
 }
 
-interface RawState {
-  readonly resources?: readonly {
-    readonly module?: string;
-    readonly mode: string;
-    readonly type: string;
-    readonly name: string;
-    readonly instances: readonly { readonly index_key?: string | number }[];
-  }[];
-}
-
-/** The managed resources in a state. One that is encrypted or cut off shows none, so more is listed and never less. */
-export function addressesIn(state: Buffer | undefined): Set<string> {
-  try {
-    const { resources = [] }: RawState = JSON.parse(String(state));
-    const managed = resources.filter(({ mode }) => mode === "managed");
-    return new Set(
-      managed.flatMap(({ module, type, name, instances }) =>
-        instances.map(({ index_key }) => {
-          const key = index_key === undefined ? "" : `[${JSON.stringify(index_key)}]`;
-          return `${module ? `${module}.` : ""}${type}.${name}${key}`;
-        }),
-      ),
-    );
-  } catch {
-    return new Set();
-  }
+/** The managed resources in a state. One that can't be read has none, so the error lists too many and never too few. */
+export function addressesIn(state: Buffer | undefined): ReadonlySet<string> {
+  return new Set(attempt(() => parseState(String(state), "").content?.addresses));
 }

@@ -2,21 +2,21 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { contains, readIfThere, statOf } from "../../host/files.ts";
-import type { Job, WorkCopy } from "../adapter.ts";
+import type { Module, WorkCopy } from "../contract/index.ts";
 import { LOCK_FILE } from "./initialise.ts";
 
-/** A stack's provider lock file. The one in the work copy is `init`'s to change, and reaches the user only by `exec`. */
+/** A stack's provider lock file. `init` may change the work copy's, but only `exec` changes the user's. */
 export class LockFile {
   /** The user's, as it was when the run began. */
   readonly content: Buffer | undefined;
   /** Where the user keeps it, whether or not there is one. */
   readonly path: string;
-  /** What is at `path`. The module's own stands in for a `lock_file` that does not exist yet. */
+  /** The content at `path`. If `lock_file` doesn't exist yet, `content` is the module's own lock file instead. */
   readonly #atPath: Buffer | undefined;
   readonly #inCopy: string;
 
   constructor(
-    { module }: Pick<Job, "module">,
+    module: Module,
     copy: WorkCopy,
     private readonly projectRoot: string,
     private readonly setting: string | undefined,
@@ -24,7 +24,7 @@ export class LockFile {
     const own = join(module.dir, LOCK_FILE);
     this.#inCopy = join(copy.dir, LOCK_FILE);
     this.path = setting === undefined ? own : resolve(projectRoot, setting);
-    // Where the user has none, the copy has the one that `init` made in an earlier run.
+    // If the user has none, the one in the copy is only what an earlier `init` left.
     const inModule = statOf(own) || LOCK_FILE in module.generated ? readIfThere(this.#inCopy) : undefined;
     const named =
       setting !== undefined && statOf(this.path) ? readIfThere(resolve(copy.projectDir, setting)) : undefined;
@@ -36,7 +36,7 @@ export class LockFile {
     return this.setting !== undefined && this.#atPath === undefined;
   }
 
-  /** Runs a command, and then does to the user's lock file what it did to the copy's. */
+  /** Runs a command, and then copies any change that it made to the lock file to the user's own. */
   async keepChanges<T>(command: () => Promise<T>): Promise<T> {
     const before = statOf(this.#inCopy);
     const usersBefore = readIfThere(this.path)?.toString();

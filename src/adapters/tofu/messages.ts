@@ -1,5 +1,10 @@
-import { basename, dirname, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { type Diagnostic, error, type Position } from "../../core/diagnostics.ts";
+import { contains, readIfThere } from "../../host/files.ts";
+import type { Finished } from "../../host/runner.ts";
+import type { Job, WorkCopy } from "../contract/index.ts";
+import { DATA_DIR } from "./module-records.ts";
+import { OURS } from "./override.ts";
 import { PREVIEW_DIR, PREVIEW_MODULE } from "./preview.ts";
 
 /** One error that the tool printed. */
@@ -11,15 +16,15 @@ export interface ToolError {
   readonly flat: string;
   /** The resource that it is about. */
   readonly address?: string;
-  /** From the root module's folder. */
+  /** The file's path is relative to the root module. */
   readonly place?: { readonly file: string; readonly line: number };
 }
 
 const PLACE = /^( +on )(.+?) line (\d+)/gm;
 const MOVED_FILE = new RegExp(`${PREVIEW_DIR}/\\d+_`, "g");
 const PREVIEW_CALL = new RegExp(`^ +on ${PREVIEW_MODULE}\\.tf line .*\n( *\\d+: .*\n)*`, "gm");
-const LONGEST_LINE = 500;
 
+const LONGEST_LINE = 500;
 const HINTS: readonly (readonly [RegExp, string])[] = [
   [/^No value for required variable/, "set it under the stack's inputs"],
   [
@@ -61,8 +66,8 @@ export function toolErrors(output: string): ToolError[] {
   return errors.filter(({ text }) => !addresses.some((address) => text.startsWith(`${address}: `)));
 }
 
-export interface Places {
-  /** The stack's. */
+export interface Origins {
+  /** The stack's id. */
   readonly id: string;
   /** The user's path for one that the tool printed. Undefined for a file that the user doesn't have. */
   file(path: string): string | undefined;
@@ -70,22 +75,22 @@ export interface Places {
   input(error: ToolError): Position | undefined;
 }
 
-/** The tool's own words, with the user's paths in them. */
-export function diagnose(command: string, exitCode: number, output: string, places?: Places): Diagnostic[] {
+/** Turns the tool's errors into diagnostics that point at the user's own files. */
+export function diagnose(command: string, exitCode: number, output: string, origins?: Origins): Diagnostic[] {
   const errors = toolErrors(output);
   if (errors.length === 0) {
     const last = clip(output.trimEnd().split("\n").slice(-20).join("\n"));
     return [error("tool-failed", `${command} ended with exit code ${exitCode}\n${last}`.trimEnd())];
   }
   return errors.map((found) => {
-    const text = found.text.replace(PLACE, (_, on, path, line) => `${on}${places?.file(path) ?? path} line ${line}`);
-    const file = found.place && places?.file(found.place.file);
+    const text = found.text.replace(PLACE, (_, on, path, line) => `${on}${origins?.file(path) ?? path} line ${line}`);
+    const file = found.place && origins?.file(found.place.file);
     const inCode = found.place && file !== undefined ? { file, line: found.place.line, column: 1 } : undefined;
     return error("tool-failed", clip(text), {
-      at: places?.input(found) ?? inCode,
+      at: origins?.input(found) ?? inCode,
       hint: HINTS.find(([pattern]) => pattern.test(found.flat))?.[1]
         .replace("TOOL", command.replace(/ .*/, ""))
-        .replace("ID", places?.id ?? "ID"),
+        .replace("ID", origins?.id ?? "ID"),
     });
   });
 }
@@ -102,7 +107,7 @@ export function isAbout({ place }: ToolError, rootDir: string, dir: string, name
 const PROGRESS =
   /^(\S.*: (Refreshing state|Preparing import|Reading|Still \w+|Opening|Closing|Renewing)\.\.\.|\S.*: \w+ complete after |(Acquiring|Releasing) state lock|─+$).*\n?/gm;
 
-// Warnings about what stackctl wrote. Each is matched by its own words, because the plan may follow with no gap.
+// These warnings are about stackctl's own files. Each is matched in full, since the plan may follow directly.
 const LOCK_TABLE_WARNING =
   /^Warning: Deprecated Parameter\n\n(?: .*\n)*\n?The parameter "dynamodb_table".*\n?instead\.\n/gm;
 const MOVED_VARIABLE_WARNING =
@@ -112,4 +117,36 @@ const MOVED_VARIABLE_WARNING =
 export function readablePlan(output: string, rewritten: boolean): string {
   const plan = output.replace(PROGRESS, "").replace(LOCK_TABLE_WARNING, "");
   return (rewritten ? plan.replace(MOVED_VARIABLE_WARNING, "") : plan).replace(/^\n+/, "").trimEnd();
+}
+
+/** All that a command wrote to the log. Its `tail` has only the end. */
+export function loggedOutput({ output: { file, start, end } }: Finished): string {
+  return readIfThere(file)?.toString("utf8", start, end) ?? "";
+}
+
+/** Maps the tool's messages to the user's files. `inputs` are in the order of their lines in our var file. */
+export function originsOf(
+  { stack, work }: Job,
+  copy: WorkCopy,
+  projectRoot: string,
+  inputs: readonly string[],
+): Origins {
+  const { dir } = copy;
+  return {
+    id: stack.id,
+    file: (path) => {
+      const full = resolve(dir, path);
+      const ours = [work.privateDir, join(dir, DATA_DIR)].some((folder) => contains(folder, full));
+      if (ours || path.startsWith(OURS) || path.startsWith(PREVIEW_MODULE)) return undefined;
+      if (Object.hasOwn(stack.module.generated, path)) return undefined;
+      if (contains(copy.projectDir, full)) return relative(copy.projectDir, full);
+      return relative(projectRoot, copy.original(full));
+    },
+    input: ({ flat }) => {
+      const line = /inputs\.tfvars\.json(?: line |:)(\d+)/.exec(flat)?.[1];
+      const name =
+        /^Invalid value for (?:input )?variable.*?\bvar\.([\w-]+)/.exec(flat)?.[1] ?? inputs[Number(line) - 2];
+      return name !== undefined && Object.hasOwn(stack.inputs, name) ? stack.positionOf(["inputs", name]) : undefined;
+    },
+  };
 }

@@ -2,13 +2,13 @@ import { constants, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:f
 import { cp } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { readIfThere } from "../../host/files.ts";
-import { shownAddress } from "../../host/sources/index.ts";
-import { type FoundCall, installedAt } from "./remote-modules.ts";
+import { type Fetched, shownAddress } from "../../host/sources/index.ts";
+import type { Call } from "./code/configuration.ts";
 
 export const DATA_DIR = ".terraform";
 /** The tool's list of the modules that it has installed. */
 const RECORDS = join(DATA_DIR, "modules/modules.json");
-/** The same list between runs, where an address in it holds a token. */
+/** A copy of that list without tokens, which is kept between runs. */
 const RECORDS_WITHOUT_TOKENS = join(DATA_DIR, "stackctl-modules.json");
 
 interface ModuleRecord {
@@ -37,8 +37,8 @@ export async function recordModule(dir: string, Key: string, Dir: string): Promi
 }
 
 /**
- * Puts downloads where `init` would, and records them, so that it fetches nothing anew. Local modules are recorded too,
- * because the tool drops the records below one that it has none for.
+ * Puts downloads where `init` would and records them, so that it doesn't fetch them again. Local modules are recorded
+ * too, because the tool drops the records below an unrecorded module.
  */
 export async function installModules(dir: string, calls: readonly FoundCall[], privateDir: string): Promise<void> {
   if (calls.length === 0) return;
@@ -51,7 +51,7 @@ export async function installModules(dir: string, calls: readonly FoundCall[], p
   else write(join(dir, RECORDS), [ROOT_RECORD, ...records]);
 }
 
-/** For after `init`. The tool's own list is then in the private folder, which goes when the run ends. */
+/** Call this after `init`. The tool's own list is in the private folder, which is removed when the run ends. */
 export function keepRecordsWithoutTokens(dir: string, calls: readonly FoundCall[]): void {
   const hidden = new Set(calls.filter(mayHoldToken).map(({ key }) => key));
   if (hidden.size === 0) return;
@@ -64,11 +64,8 @@ export function restoreRecords(dir: string, calls: readonly FoundCall[], private
   if (readIfThere(join(dir, RECORDS_WITHOUT_TOKENS)) === undefined) return;
   const sources = new Map(calls.map(({ key, source }) => [key, source]));
   const records = moduleRecords(dir, RECORDS_WITHOUT_TOKENS);
-  writePrivately(
-    dir,
-    records.map((it) => ({ ...it, Source: it.Source || (sources.get(it.Key) ?? "") })),
-    privateDir,
-  );
+  const withTokens = records.map((it) => ({ ...it, Source: it.Source || (sources.get(it.Key) ?? "") }));
+  writePrivately(dir, withTokens, privateDir);
 }
 
 function mayHoldToken({ source }: FoundCall): boolean {
@@ -86,4 +83,16 @@ function writePrivately(dir: string, records: readonly ModuleRecord[], privateDi
 function write(file: string, Modules: readonly ModuleRecord[]): void {
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(file, JSON.stringify({ Modules }));
+}
+
+/** A module call, with its code if we have found that. */
+export interface FoundCall extends Call {
+  /** The module's folder once it is installed, from the root module. */
+  readonly dir?: string;
+  readonly download?: Fetched;
+}
+
+/** Where the tool keeps the download of a call, from the root module. */
+export function installedAt({ key }: Call): string {
+  return join(".terraform/modules", key);
 }

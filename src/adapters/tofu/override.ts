@@ -10,7 +10,7 @@ export const NATIVE_OVERRIDE = `${OURS}_override.tf`;
 /** Text that the tool knows only at apply. */
 const UNKNOWN = "${jsondecode(timestamp())}";
 
-export interface Override {
+interface Override {
   readonly backend?: BackendBlock;
   /** The variables and outputs to mark as sensitive. */
   readonly variables: readonly string[];
@@ -36,7 +36,7 @@ export function jsonOverride({ backend, variables, outputs, archives }: Override
   return JSON.stringify(override, null, 2);
 }
 
-/** The same in HCL, for code that would take a JSON file for its own. It is laid out as `fmt` would leave it. */
+/** The same in HCL, for code that would pick up a JSON file in its folder. It passes `fmt -check`. */
 export function nativeOverride({ backend, variables, outputs, archives }: Override): string {
   const settings = backendSettings(backend?.config ?? {}).replace(/^(?=.)/gm, "    ");
   const sensitive = (type: string, names: readonly string[]): string[] =>

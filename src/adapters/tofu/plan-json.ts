@@ -3,7 +3,6 @@ import { failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import type { Action, Change } from "../../core/results.ts";
 import {
-  field,
   hasSecret,
   hasUnknown,
   isList,
@@ -17,7 +16,9 @@ import {
   type ValueMap,
   type ValuePath,
 } from "../../core/values.ts";
-import type { Type } from "./types.ts";
+import { numbered } from "../output-changes.ts";
+import { valueAt } from "../value-at.ts";
+import { byName, type IsSet, type Type } from "./types.ts";
 
 const value = z.custom<Value>().optional();
 const changeSchema = z.object({
@@ -50,11 +51,6 @@ const invocationSchema = z.object({
     .optional(),
 });
 
-/** A map is read as pairs, because an output may be named `__proto__`. */
-function byName<T>(schema: z.ZodType<T>): z.ZodType<[string, T][]> {
-  return z.preprocess((map) => Object.entries(map ?? {}), z.array(z.tuple([z.string(), schema]))).default([]);
-}
-
 const planSchema = z.object({
   format_version: z.string().startsWith("1."),
   resource_changes: z.array(resourceSchema).default([]),
@@ -69,12 +65,12 @@ const planSchema = z.object({
 
 export type PlanJson = z.infer<typeof planSchema> & {
   /** Whether the list at a path of an output may be a set, which the JSON form doesn't tell. */
-  readonly mayBeSet?: (address: string, path: ValuePath) => boolean;
+  readonly mayBeSet?: IsSet;
 };
 type Invocation = z.infer<typeof invocationSchema>;
 type Resource = z.infer<typeof resourceSchema>;
 
-/** What `show -json` gave. */
+/** Checks the output of `show -json`. */
 export function readPlan(document: Value): PlanJson {
   const plan = planSchema.safeParse(document).data;
   if (plan !== undefined) return plan;
@@ -93,16 +89,14 @@ export function changesOf(plan: PlanJson): Change[] {
   return [...plan.resource_changes.filter(isManaged).flatMap(resourceChanges), ...invoked, ...outputs];
 }
 
-/** One action may run many times, so its address says what sets it off, and is numbered where that comes again. */
+/** An action may run many times, so its address names its trigger, and repeats are numbered. */
 function invocations(plan: PlanJson): (readonly [address: string, Invocation])[] {
   const counts = new Map<string, number>();
   return plan.action_invocations.map((invocation) => {
     const trigger = invocation.lifecycle_action_trigger;
     const event = trigger?.action_trigger_event.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase();
     const address = invocation.address + (trigger ? ` (${event} of ${trigger.triggering_resource_address})` : "");
-    const count = (counts.get(address) ?? 0) + 1;
-    counts.set(address, count);
-    return [count > 1 ? `${address} #${count}` : address, invocation];
+    return [numbered(address, counts), invocation];
   });
 }
 
@@ -139,9 +133,8 @@ function actionsOf(actions: readonly string[]): Action[] {
   return actions.flatMap((action) => {
     if (action === "no-op" || action === "read") return [];
     if (action === "create" || action === "update" || action === "delete" || action === "forget") return [action];
-    throw failure("newer-format", `the plan has an action that stackctl doesn't know: ${action}`, {
-      hint: "upgrade stackctl",
-    });
+    const hint = "upgrade stackctl";
+    throw failure("newer-format", `the plan has an action that stackctl doesn't know: ${action}`, { hint });
   });
 }
 
@@ -169,7 +162,7 @@ function isOpenList(value: Value): boolean {
   return isList(value) && value.length > 1 && hasUnknown(value);
 }
 
-/** An unknown member of a set may turn out to equal another, and to sort anywhere. So size and order are unknown. */
+/** A set with an unknown member is unknown as a whole: the member may equal another, or sort anywhere. */
 function withoutOpenSets(value: Value, mayBeSet: (path: ValuePath) => boolean, path: ValuePath = []): Value {
   if (isOpenList(value) && mayBeSet(path)) return new Unknown([], hasSecret(value));
   if (isList(value)) return value.map((item, index) => withoutOpenSets(item, mayBeSet, [...path, index]));
@@ -188,15 +181,15 @@ export function exposedSecrets(plan: PlanJson): Value {
     .map((resource) => beforeOf(withLostMarks(resource)));
 }
 
-export interface Drift {
+interface Drift {
   readonly change: Change;
   /** For people, with secrets left out. */
   readonly description: string;
 }
 
 /**
- * What changed outside. Providers report much that nobody changed, such as a bucket's attributes that mirror other
- * resources, so with `mattering` an attribute counts only if the plan would act on it or carry it on.
+ * What was changed outside. Providers also report changes that nobody made, such as attributes that mirror other
+ * resources. With `mattering`, an attribute counts only if the plan would change it or use it.
  */
 export function driftOf(plan: PlanJson, mattering: boolean): Drift[] {
   const planned = new Map(plan.resource_changes.map(({ address, change }) => [address, change]));
@@ -210,16 +203,16 @@ export function driftOf(plan: PlanJson, mattering: boolean): Drift[] {
     const matters = (key: string): boolean =>
       (next !== undefined &&
         isMap(next.after) &&
-        differ(step(next.before, key), step(next.after, key)) &&
-        step(next.after_unknown, key) !== true) ||
+        differ(valueAt(next.before, key), valueAt(next.after, key)) &&
+        valueAt(next.after_unknown, key) !== true) ||
       plan.relevant_attributes.some((found) => found.resource === address && found.attribute?.[0] === key);
     const keys = Object.keys(isMap(change.after) ? change.after : {}).filter(
-      (key) => differ(step(change.before, key), step(change.after, key)) && (!mattering || matters(key)),
+      (key) => differ(valueAt(change.before, key), valueAt(change.after, key)) && (!mattering || matters(key)),
     );
     if (keys.length === 0) return [];
     // What was secret before is secret now, though the provider returned it unmarked.
     const after = marked(afterOf(change), undefined, change.before_sensitive);
-    const show = (object: Value, key: string): string => stringifyJson(redact(step(object, key) ?? null));
+    const show = (object: Value, key: string): string => stringifyJson(redact(valueAt(object, key) ?? null));
     const lines = keys.map((key) => `  ~ ${key} = ${show(beforeOf(change), key)} -> ${show(after, key)}`);
     const description = [`  # ${address} has changed`, ...lines].join("\n");
     return [{ change: { address, action: "update", after }, description }];
@@ -240,9 +233,13 @@ function isManaged({ mode }: Resource): boolean {
 /** `terraform_data` copies its `input` to its `output`, without the marks. */
 function withLostMarks({ type, change }: Resource): Resource["change"] {
   if (type !== "terraform_data") return change;
-  const mend = (marks: Value | undefined): Value | undefined =>
+  const restore = (marks: Value | undefined): Value | undefined =>
     isMap(marks) && marks.input !== undefined ? { ...marks, output: marks.input } : marks;
-  return { ...change, before_sensitive: mend(change.before_sensitive), after_sensitive: mend(change.after_sensitive) };
+  return {
+    ...change,
+    before_sensitive: restore(change.before_sensitive),
+    after_sensitive: restore(change.after_sensitive),
+  };
 }
 
 function afterOf(change: Resource["change"]): Value {
@@ -253,11 +250,11 @@ function beforeOf(change: Resource["change"]): Value {
   return marked(change.before ?? null, undefined, change.before_sensitive);
 }
 
-/** The plan gives a value as three trees of one shape. An unknown entry of a map is missing from the first. */
+/** Combines the plan's three trees for a value: known, unknown and sensitive. The first lacks unknown entries. */
 function marked(known: Value, unknown: Value | undefined, sensitive: Value | undefined): Value {
   if (unknown === true) return new Unknown([], sensitive === true);
   const inner = (key: string | number): Value =>
-    marked(step(known, key) ?? null, step(unknown, key), step(sensitive, key));
+    marked(valueAt(known, key) ?? null, valueAt(unknown, key), valueAt(sensitive, key));
   let result = known;
   if (isList(known)) result = known.map((_, index) => inner(index));
   else if (isMap(known)) {
@@ -265,9 +262,4 @@ function marked(known: Value, unknown: Value | undefined, sensitive: Value | und
     result = Object.fromEntries([...keys].sort().map((key) => [key, inner(key)]));
   }
   return sensitive === true && result !== null ? markSecret(result) : result;
-}
-
-function step(from: Value | undefined, key: string | number): Value | undefined {
-  if (isList(from)) return from[Number(key)];
-  return isMap(from) ? field(from, String(key)) : undefined;
 }

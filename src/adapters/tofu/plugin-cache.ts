@@ -2,22 +2,16 @@ import { lstatSync, mkdirSync, mkdtempSync, readdirSync, readlinkSync, renameSyn
 import { cp } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { cached } from "../../core/once.ts";
-import { contains, statOf } from "../../host/files.ts";
+import { attempt } from "../../host/expected.ts";
+import { contains, isFile, isFolder, statOf } from "../../host/files.ts";
 import { hashFile, sha256 } from "../../host/hashing.ts";
 import type { Env } from "../../host/runner.ts";
 import { cliConfiguration } from "../../host/sources/cli-configuration.ts";
 
-/** Has the tool take a cached provider that no lock file vouches for. */
+/** Lets the tool use a cached provider that the lock file has no checksum for. */
 export const MAY_BREAK_LOCK = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
 /** A package lies at HOST/NAMESPACE/TYPE/VERSION/PLATFORM. */
 const PACKAGE_DEPTH = 5;
-
-interface Installation {
-  /** The text of the lock file that the command starts with. */
-  readonly lock: string;
-  /** The folder in which the tool links the providers that it installs. */
-  readonly installed: string;
-}
 
 /** The folder that holds each provider once: the user's own if there is one, and else ours. */
 export class PluginCache {
@@ -25,24 +19,26 @@ export class PluginCache {
 
   constructor(private readonly ours: string) {}
 
-  /** The variables that give a tool the cache itself. OpenTofu locks a package there, and leaves a good one alone. */
+  /** The variables that point the tool at the cache. OpenTofu can share it, because it locks each package. */
   shared(env: Env): Env {
     return usersCache(env) === undefined ? { TF_PLUGIN_CACHE_DIR: this.#made() } : {};
   }
 
   /**
-   * For Terraform, which unpacks a provider over the cached one unless the lock file has its checksum for this
-   * platform. That fails while another stack or run is running it. So Terraform gets a cache of its own, with links to
-   * the packages that it will accept as they are, and what it adds is then moved over whole.
+   * Gives Terraform a cache of its own. Terraform unpacks a provider over the cached one unless `lock` has its checksum
+   * for this platform, and that fails while another stack is running it. So the private cache links to the packages
+   * that it will accept. What it adds, and links from `installed`, is then moved to the shared cache.
    */
-  async shield<T>({ lock, installed }: Installation, env: Env, use: (variables: Env) => Promise<T>): Promise<T> {
+  async isolated<T>(lock: string, installed: string, env: Env, use: (variables: Env) => Promise<T>): Promise<T> {
     const cache = usersCache(env) ?? this.#made();
-    // The tool itself says what is wrong with a cache that is missing or read-only.
-    const draft = draftIn(cache);
+    // The draft is inside the cache, so that a package moves in one step. The tool reports an unusable cache.
+    const draft = attempt(() => mkdtempSync(join(cache, ".stackctl-")));
     if (draft === undefined) return use({});
     try {
       for (const name of packagesIn(cache)) {
-        if (await this.#accepted(cache, name, lock, env)) link(join(cache, name), join(draft, name));
+        if (!(await this.#accepted(cache, name, lock, env))) continue;
+        mkdirSync(dirname(join(draft, name)), { recursive: true });
+        symlinkSync(join(cache, name), join(draft, name));
       }
       return await use({ TF_PLUGIN_CACHE_DIR: draft });
     } finally {
@@ -53,15 +49,14 @@ export class PluginCache {
 
   async #accepted(cache: string, name: string, lock: string, env: Env): Promise<boolean> {
     const [provider, version] = [name.split("/").slice(0, 3).join("/"), name.split("/")[3]];
-    const entry = [...lock.matchAll(/^provider\s+"([^"]+)"\s*\{([^}]*)/gm)].find(
-      ([, found]) => found === provider,
-    )?.[2];
+    const entries = [...lock.matchAll(/^provider\s+"([^"]+)"\s*\{([^}]*)/gm)];
+    const entry = entries.find(([, found]) => found === provider)?.[2];
     if (entry === undefined) return !["", "0"].includes(env[MAY_BREAK_LOCK] ?? "");
     if (/\bversion\s*=\s*"([^"]*)"/.exec(entry)?.[1] !== version || !entry.includes('"h1:')) return false;
     return entry.includes(`"${await this.#checksum(join(cache, name))}"`);
   }
 
-  /** Only what the tool has linked is whole, and has passed its checks. */
+  /** Only the packages that the tool has linked are complete and checked, so only those are moved. */
   async #publish(draft: string, cache: string, installed: string): Promise<void> {
     for (const name of packagesIn(installed)) {
       const [own, drafted, cached] = [join(installed, name), join(draft, name), join(cache, name)];
@@ -82,7 +77,7 @@ export class PluginCache {
     return cached(this.#checksums, folder, async () => {
       const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).sort();
       const lines: string[] = [];
-      for (const name of files.filter((file) => statOf(join(folder, file))?.isFile())) {
+      for (const name of files.filter((file) => isFile(join(folder, file)))) {
         lines.push(`${await hashFile(join(folder, name))}  ${name}\n`);
       }
       return `h1:${Buffer.from(sha256(lines.join("")), "hex").toString("base64")}`;
@@ -101,17 +96,8 @@ function usersCache(env: Env): string | undefined {
   return named && resolve(named.replace(/\$+\{?(\w+)\}?/g, (_, name: string) => env[name] ?? ""));
 }
 
-/** Inside the cache, so that a package can be moved in one step. */
-function draftIn(cache: string): string | undefined {
-  try {
-    return mkdtempSync(join(cache, ".stackctl-"));
-  } catch {
-    return undefined;
-  }
-}
-
 function packagesIn(top: string, folder = top, depth = PACKAGE_DEPTH): string[] {
-  if (!statOf(folder)?.isDirectory()) return [];
+  if (!isFolder(folder)) return [];
   if (depth === 0) return [relative(top, folder)];
   const names = readdirSync(folder).filter((name) => !name.startsWith("."));
   return names.flatMap((name) => packagesIn(top, join(folder, name), depth - 1));
@@ -120,11 +106,6 @@ function packagesIn(top: string, folder = top, depth = PACKAGE_DEPTH): string[] 
 function targetOf(path: string): string | undefined {
   const isLink = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
   return isLink ? resolve(dirname(path), readlinkSync(path)) : undefined;
-}
-
-function link(target: string, path: string): void {
-  mkdirSync(dirname(path), { recursive: true });
-  symlinkSync(target, path);
 }
 
 function movedUnlessThere(from: string, to: string): boolean {

@@ -1,4 +1,4 @@
-import { hasSecret, hasUnknown, isList, isMap, reveal, type Value, type ValueMap } from "../../core/values.ts";
+import { field, hasSecret, hasUnknown, isList, isMap, type Value, type ValueMap } from "../../core/values.ts";
 import { type CodeFile, type Configuration, isJson } from "./code/configuration.ts";
 import {
   attribute,
@@ -11,13 +11,13 @@ import {
   type Span,
   valuesOf,
 } from "./code/syntax.ts";
-import { typedFor } from "./code/variables.ts";
+import { typedInputs } from "./code/variables.ts";
 
 /** The generated child module: the name of its call, and its folder from the root module. */
 export const PREVIEW_MODULE = "stackctl_preview";
 export const PREVIEW_DIR = `.terraform/${PREVIEW_MODULE}`;
 
-/** Unknown in every plan, and of any type. */
+/** An expression that is unknown in every plan, and fits any type. */
 const UNKNOWN = "jsondecode(timestamp())";
 
 export interface Rewrite {
@@ -41,11 +41,11 @@ export function rewriteForPreview(code: Configuration, unknown: ValueMap): Rewri
   const root: Record<string, string> = {};
   const child: Record<string, string> = {};
   for (const file of code.files) {
-    const edits = file.blocks.flatMap((block) => (moves(block) ? [vacate(file, block)] : redirect(block, unknown)));
+    const edits = file.blocks.flatMap((block) => (moves(block) ? [blankOut(file, block)] : redirect(block, unknown)));
     if (edits.length > 0) root[file.name] = applyEdits(file.text, edits);
     for (const block of file.blocks.filter(moves)) {
       // The number keeps overrides in order.
-      child[`${String(Object.keys(child).length).padStart(4, "0")}_${file.name}`] = transplant(file, block);
+      child[`${String(Object.keys(child).length).padStart(4, "0")}_${file.name}`] = movedVariable(file, block);
     }
   }
 
@@ -57,9 +57,9 @@ export function rewriteForPreview(code: Configuration, unknown: ValueMap): Rewri
     const variable = code.named.get(`variable.${name}`);
     if (variable === undefined) continue;
     const kind = hasSecret(value) || isTrue(attribute(variable.body, "sensitive")) ? "secret" : "plain";
-    // Known parts travel as data: written into the code, they would be read as templates and shown in messages.
+    // Known parts are passed as variables. In the code, they would be read as templates and shown in messages.
     const pass = (part: Value): string => `var.stackctl_${kind}[${known[kind].push(part) - 1}]`;
-    call.push(`  ${name} = ${expression(typedFor(variable, reveal(value)), pass)}\n`);
+    call.push(`  ${name} = ${expression(field(typedInputs(code, { [name]: value }), name) ?? null, pass)}\n`);
     const ephemeral = isTrue(attribute(variable.body, "ephemeral")) ? "  ephemeral = true\n" : "";
     outputs.push(`output "${name}" {\n  value = var.${name}\n${ephemeral}}\n`);
     if (kind === "secret") marks.push(`variable "${name}" { sensitive = true }\n`);
@@ -89,15 +89,15 @@ function redirect(block: Block, moved: ValueMap): Edit[] {
   });
 }
 
-/** Leaves a variable that nothing uses, because JSON has no way to blank out a member. */
-function vacate(file: CodeFile, { labels, start, end }: Block): Edit {
+/** Replaces a moved variable with an unused one, because JSON has no way to comment out a member. */
+function blankOut(file: CodeFile, { labels, start, end }: Block): Edit {
   const name = `"stackctl_moved_${labels[0]}"`;
   const text = isJson(file.name) ? `${name}: {"default": null}` : `variable ${name} { default = null }`;
   return { start, end, text };
 }
 
-/** The variable alone, on its own line number. A rule that refers to anything else can't follow it, and passes. */
-function transplant(file: CodeFile, block: Block): string {
+/** The variable's block for the child module, on the same line. Rules that refer to other names are disabled. */
+function movedVariable(file: CodeFile, block: Block): string {
   const [name] = block.labels;
   const edits = nestedBlocks(block.body, "validation").flatMap((rule): Edit[] => {
     const foreign = [...descend(valuesOf(rule))].some((expr) =>
@@ -121,9 +121,8 @@ function isForeign(expr: Expr, variable: string | undefined, text: string): bool
   if (expr.kind !== "reference") return expr.kind === "call" && expr.name.startsWith("provider::");
   const [first, second] = expr.steps;
   if (first === "var") return second !== variable;
-  return ![...text.matchAll(/\bfor\s+([\w-]+)(?:\s*,\s*([\w-]+))?\s+in\b/g)].some((names) =>
-    names.includes(first ?? ""),
-  );
+  const loops = [...text.matchAll(/\bfor\s+([\w-]+)(?:\s*,\s*([\w-]+))?\s+in\b/g)];
+  return !loops.some((names) => names.includes(first ?? ""));
 }
 
 /** Each edit keeps the line breaks of what it replaces. */

@@ -1,11 +1,12 @@
 import { basename, resolve } from "node:path";
 import { Cancelled, Failure, failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
-import type { Env, Finished, Runner, RunOptions } from "../../host/runner.ts";
-import type { DriverHost, Workplace } from "../adapter.ts";
+import { askVersion, type ProgramVersion } from "../../host/programs.ts";
+import { type Env, type Finished, type Runner, type RunOptions, withoutVariables } from "../../host/runner.ts";
+import type { DriverHost, Workplace } from "../contract/index.ts";
 import type { Flavour } from "./code/configuration.ts";
-import { diagnose, type Places } from "./messages.ts";
-import type { Settings } from "./settings.ts";
+import { diagnose, type Origins } from "./messages.ts";
+import { OPENTOFU, type Settings, TERRAFORM } from "./spec.ts";
 
 /** The tool, ready to run for one stack. */
 export interface Program {
@@ -17,55 +18,35 @@ export interface Program {
   version(): Promise<string>;
 }
 
-interface Version {
-  readonly program: Flavour;
-  readonly version: string;
-}
-
-/** What would send the tool to another workspace or folder, or slip it arguments. */
+/** Variables that would send the tool to another workspace or folder, or add arguments. */
 const STRIPPED = /^TF_(WORKSPACE|DATA_DIR|CLI_ARGS(_.*)?)$/;
 
 export class Programs {
-  readonly #versions = new Map<string, Promise<Version>>();
+  readonly #versions = new Map<string, Promise<ProgramVersion>>();
 
   constructor(private readonly host: Pick<DriverHost, "projectRoot" | "env">) {}
 
-  /** Asks each binary once. */
-  version(binary: string | undefined, runner: Runner): Promise<Version> {
-    const path = this.#path(binary);
-    return cached(this.#versions, path, async (): Promise<Version> => {
-      const env = { ...cleaned(this.host.env), CHECKPOINT_DISABLE: "1" };
-      const { stdout } = await runner.run(path, ["version"], { cwd: this.host.projectRoot, env, capture: true });
-      const [, name, version] = /^(OpenTofu|Terraform) v(\S+)/m.exec(stdout) ?? [];
-      if (version !== undefined) return { program: name === "OpenTofu" ? "tofu" : "terraform", version };
-      throw failure("unknown-tool", `${path} does not say that it is OpenTofu or Terraform`, {
-        hint: `check tofu.binary, and what \`${path} version\` prints`,
-      });
-    });
-  }
-
   async open({ binary, encryption }: Pick<Settings, "binary" | "encryption">, place: Workplace): Promise<Program> {
-    const path = this.#path(binary);
+    const { projectRoot: cwd, env } = this.host;
+    const path = programPath(binary, cwd);
+    const ask = (): Promise<ProgramVersion> =>
+      cached(this.#versions, path, () => askVersion(path, [OPENTOFU, TERRAFORM], place.runner, { cwd, env }));
     const name = basename(path);
-    // A name is not trusted with encryption, because Terraform would write plain state without a word.
+    // With encryption the name is not enough to go by, because Terraform would silently write plain state.
     const named = (name === "tofu" || name === "terraform") && encryption === undefined;
-    const flavour = named ? name : (await this.version(binary, place.runner)).program;
+    const flavour = (named ? name : (await ask()).program) as Flavour;
     if (flavour === "terraform" && encryption !== undefined) {
       throw failure("encryption-unsupported", "tofu.encryption is set, but Terraform would write plain state", {
         hint: "run this stack with OpenTofu, or remove tofu.encryption",
       });
     }
-    const version = async (): Promise<string> => (await this.version(binary, place.runner)).version;
-    return { path, flavour, env: cleaned(place.env), runner: place.runner, version };
-  }
-
-  #path(binary = "tofu"): string {
-    return binary.includes("/") ? resolve(this.host.projectRoot, binary) : binary;
+    const cleaned = withoutVariables(place.env, STRIPPED);
+    return { path, flavour, env: cleaned, runner: place.runner, version: async () => (await ask()).version };
   }
 }
 
-function cleaned(env: Env): Env {
-  return Object.fromEntries(Object.entries(env).filter(([name]) => !STRIPPED.test(name)));
+export function programPath(binary: string | undefined, projectRoot: string): string {
+  return binary?.includes("/") ? resolve(projectRoot, binary) : (binary ?? OPENTOFU.name);
 }
 
 /** Runs a subcommand, with no colour and no questions. */
@@ -78,8 +59,8 @@ export function invoke(
   return runner.run(path, [...subcommand.split(" "), "-no-color", ...args], { ...options, env: quiet });
 }
 
-/** What to throw for a subcommand that changes nothing, and that failed. */
-export function failed(program: Program, subcommand: string, { exitCode, tail }: Finished, places?: Places): Error {
+/** The error for a failed subcommand that changes nothing. */
+export function failed(program: Program, subcommand: string, { exitCode, tail }: Finished, origins?: Origins): Error {
   if (program.runner.signal.aborted) return new Cancelled();
-  return new Failure(diagnose(`${program.flavour} ${subcommand}`, exitCode, tail, places));
+  return new Failure(diagnose(`${program.flavour} ${subcommand}`, exitCode, tail, origins));
 }

@@ -1,31 +1,30 @@
+import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
+import { execa } from "execa";
 import { Failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { sortedEntries } from "../../core/values.ts";
+import { onFailure } from "../../host/expected.ts";
+import { statOf } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
+import { Cache } from "../../host/sources/cache.ts";
 import { type Fetched, isPinned, type Sources, shownAddress } from "../../host/sources/index.ts";
 import {
   blocksOf,
   type Call,
-  type CodeReader,
   type Configuration,
   type Flavour,
   hasComputedSource,
   isLocalSource,
   modulesOf,
 } from "./code/configuration.ts";
+import type { CodeReader } from "./code/reader.ts";
+import { type FoundCall, installedAt, moduleRecords } from "./module-records.ts";
 
-/** What each moving address stands for in this run. The addresses have no credentials in them. */
+/** The commit or version behind each branch or range in this run. The addresses hold no credentials. */
 export type Revisions = Readonly<Record<string, string>>;
 
-/** A call whose module is at hand. */
-export interface FoundCall extends Call {
-  /** The module's folder once it is installed, from the root module. */
-  readonly dir?: string;
-  readonly download?: Fetched;
-}
-
-export interface Resolution {
+interface Resolution {
   readonly calls: readonly FoundCall[];
   readonly revisions: Revisions;
   /** Whether only the tool can work out the source of some call. */
@@ -38,7 +37,7 @@ const REGISTRIES: Readonly<Record<Flavour, string>> = {
 };
 const REGISTRY_SOURCE = /^(?!github\.com\/|bitbucket\.org\/)([^/]+\.[^/]+\/)?(\w[\w-]*\/\w[\w-]*\/[a-z\d]+)(\/\/.*)?$/i;
 const GIT_SOURCE = /^(git::(?!\.)|git@|(github\.com|gitlab\.com|bitbucket\.org)\/)/;
-/** The tool fetches an address of these hosts as a cloud's object, with the stack's identity. */
+/** An address on the web, but not in a cloud's bucket. The tool fetches those with the stack's identity. */
 const WEB_SOURCE = /^https?:\/\/(?![^/]*\.(amazonaws|googleapis)\.com\/)/;
 
 /** Whether any module of some code is not in the repository, or may not be. */
@@ -49,8 +48,8 @@ export function mayCallRemote(code: Configuration): boolean {
 }
 
 /**
- * Finds the remote modules that code calls, at any depth. Each address is looked up once for a run, and `init` is
- * handed those very downloads, so that what runs is what the run's digests say.
+ * Finds the remote modules that code calls, at any depth. Each address is fetched once for a run, and `init` gets those
+ * same downloads, so the run's digests describe the code that really runs.
  */
 export class RemoteModules {
   readonly #downloads = new Map<string, Promise<Fetched | undefined>>();
@@ -109,26 +108,59 @@ export class RemoteModules {
     if (module === undefined && !isGit && !WEB_SOURCE.test(address)) return Promise.resolve(undefined);
 
     return cached(this.#downloads, address, async () => {
-      const own = await this.sources().fetchCalled(address, env).catch(asFailure);
+      const keepFailure = (thrown: unknown): Failure => onFailure(thrown as Failure)(thrown);
+      const own = await this.sources().fetchCalled(address, env).catch(keepFailure);
       if (!(own instanceof Failure)) return own;
-      // The tool knows more ways to log in, and more forms of address. With git itself it would fare no better.
+      // The tool knows more ways to log in to a registry, and more forms of address. If git failed, so would it.
       const worthAsking = module !== undefined || (isGit && own.diagnostics[0]?.code === "invalid-source");
-      const found = worthAsking
-        ? await (await import("./tool-download.ts")).downloadWithTool(call, { program, env, cacheDir: this.cacheDir })
-        : undefined;
-      // What can't move needs no look-up, and an archive is named for its version as a rule.
+      const found = worthAsking ? await downloadWithTool(call, program, env, this.cacheDir) : undefined;
+      // A pinned address needs no look-up, and an archive's name usually has its version. `init` can fetch those.
       if (found || isPinned(address) || (module === undefined && !isGit)) return found;
       throw own;
     });
   }
 }
 
-/** Where the tool keeps the download of a call, from the root module. */
-export function installedAt({ key }: Call): string {
-  return join(".terraform/modules", key);
-}
+const TIMEOUT_MS = 10 * 60_000;
 
-function asFailure(thrown: unknown): Failure {
-  if (thrown instanceof Failure) return thrown;
-  throw thrown;
+/** Has the tool itself fetch a module from git or a registry. Undefined where it can't either. */
+async function downloadWithTool(call: Call, program: string, env: Env, cacheDir: string): Promise<Fetched | undefined> {
+  const { source, version: constraint } = call;
+  const cache = new Cache(cacheDir);
+  const name = JSON.stringify([program, shownAddress(source), constraint]);
+  const known = cache.recall(name);
+  if (known) return known;
+
+  await mkdir(cacheDir, { recursive: true, mode: 0o700 });
+  const scratch = await mkdtemp(join(cacheDir, "get-"));
+  try {
+    await writeFile(join(scratch, "main.tf.json"), JSON.stringify({ module: { it: { source, version: constraint } } }));
+    const quiet = { ...env, TF_DATA_DIR: undefined, GIT_DIR: undefined, GIT_TERMINAL_PROMPT: "0" };
+    const options = { env: quiet, extendEnv: false, reject: false, stdin: "ignore", timeout: TIMEOUT_MS } as const;
+    // The exit code is ignored: the tool may fetch the module, and then fail on the call's missing arguments.
+    await execa(program, ["get"], { ...options, cwd: scratch });
+    const record = moduleRecords(scratch).find(({ Key }) => Key === "it");
+    if (record === undefined) return undefined;
+
+    const top = join(scratch, installedAt({ ...call, key: "it" }));
+    const isCheckout = statOf(join(top, ".git")) !== undefined;
+    const commit = isCheckout
+      ? (await execa("git", ["rev-parse", "HEAD"], { ...options, cwd: top })).stdout
+      : undefined;
+    const content = record.Version ?? commit;
+    if (!content) return undefined;
+    // Git keeps the address there, with any token in it.
+    await rm(join(top, ".git"), { recursive: true, force: true });
+    const tree = await cache.add(async (draft) => {
+      await rename(top, draft);
+      return `${name} ${content} ${commit}`;
+    });
+    const fetched = { tree, dir: join(tree, relative(top, join(scratch, record.Dir))), version: record.Version };
+    const asked = constraint?.replace(/^\s*=?\s*v?/, "") ?? /[?&]ref=([\da-f]{7,})(&|$)/.exec(source)?.[1];
+    const pinned = asked !== undefined && (record.Version ? content === asked : content.startsWith(asked));
+    if (pinned) await cache.name(name, fetched);
+    return pinned ? fetched : { ...fetched, revision: content };
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
 }

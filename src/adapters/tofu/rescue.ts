@@ -4,36 +4,33 @@ import { basename, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { readIfThere, statOf } from "../../host/files.ts";
 import { freeBytes } from "../../host/other-disks.ts";
-import type { Job } from "../adapter.ts";
-import { keyOf } from "../own-state.ts";
+import type { Job, JobState } from "../contract/index.ts";
 import { pushHint } from "../push-hint.ts";
 import { inLastFolder, isWhole, keepRescued, moveToRescue } from "../rescue-files.ts";
-import { ERRORED_STATE } from "./index.ts";
-
-type RescuePlace = Pick<Job, "id" | "workDir" | "rescueFile">;
+import { ERRORED_STATE } from "./spec.ts";
+import { localFile } from "./state.ts";
 
 const LEAST_RESERVE = 512 * 1024;
 const MOST_RESERVE = 64 * 2 ** 20;
 /** A plan file holds the state compressed. */
 const RESERVE_PER_PLAN_BYTE = 20;
 
-/** By the program's name alone: `exec` runs in the module's folder, and has the program's own folder on its PATH. */
+/** It names no folder, because `exec` puts the program's own folder on the PATH. */
 export function pushCommand(binary = "tofu"): string[] {
   return [basename(binary), "state", "push"];
 }
 
 /** Refuses to go on from a run that left the only copy of its state in the work folder. */
-export async function refuseUnsavedState(place: RescuePlace, push: readonly string[]): Promise<void> {
-  const file = moveToRescue(inLastFolder(place.workDir, ERRORED_STATE), place.rescueFile);
+export async function refuseUnsavedState({ stack, state, work }: Job, binary: string | undefined): Promise<void> {
+  const file = moveToRescue(inLastFolder(work.workDir, ERRORED_STATE), state.rescueFile);
   if (file === undefined) return;
-  const problem = `the state of ${place.id} could not be saved`;
+  const problem = `the state of ${stack.id} could not be saved`;
   if (isWhole(readIfThere(file))) {
-    throw failure("state-not-saved", `${problem}, and is now in ${file}`, {
-      hint: pushHint(place.id, push, file),
-    });
+    const hint = pushHint(stack.id, pushCommand(binary), file);
+    throw failure("state-not-saved", `${problem}, and is now in ${file}`, { hint });
   }
   throw failure("state-not-saved", `${problem}, and its copy in ${file} is empty or cut off`, {
-    hint: `run \`stackctl plan ${place.id}\` to see what the state lacks`,
+    hint: `run \`stackctl plan ${stack.id}\` to see what the state lacks`,
   });
 }
 
@@ -42,7 +39,7 @@ export async function withReserve<T>(privateDir: string, planFile: string, work:
   const file = join(privateDir, "reserve");
   const size = Math.min(MOST_RESERVE, LEAST_RESERVE + RESERVE_PER_PLAN_BYTE * (statOf(planFile)?.size ?? 0));
   try {
-    // Where room is short already, the tool needs it. Zeros would take none on a file system that compresses.
+    // If space is short already, leave it to the tool. The bytes are random so that they can't be compressed.
     if (freeBytes(privateDir) >= 2 * size) writeFileSync(file, randomBytes(size));
   } catch {
     rmSync(file, { force: true });
@@ -51,7 +48,7 @@ export async function withReserve<T>(privateDir: string, planFile: string, work:
 }
 
 /** What is left of an apply that could not save its state. */
-export interface Unsaved {
+interface Unsaved {
   /** Undefined where no copy is whole. */
   readonly state?: Buffer;
   /** Undefined where no disk took it. */
@@ -60,14 +57,14 @@ export interface Unsaved {
 
 /** Keeps the newest state after a failed apply. Undefined where there is no sign that the backend lacks it. */
 export function rescueAfterApply(job: Job, printed: Buffer | undefined): Unsaved | undefined {
-  const errored = inLastFolder(job.workDir, ERRORED_STATE);
+  const errored = inLastFolder(job.work.workDir, ERRORED_STATE);
   const written = readIfThere(errored);
-  const wasCutOff = restoreLocalState(job);
-  if (isWhole(written)) return { state: written, file: moveToRescue(errored, job.rescueFile) };
+  const wasCutOff = restoreLocalState(job.state);
+  if (isWhole(written)) return { state: written, file: moveToRescue(errored, job.state.rescueFile) };
   rmSync(errored, { force: true });
   if (!isWhole(printed)) return written || printed || wasCutOff ? {} : undefined;
   const state = withNextSerial(printed);
-  return { state, file: keepRescued(job.rescueFile, state) };
+  return { state, file: keepRescued(job.state.rescueFile, state) };
 }
 
 /** The tool may print new state under the old serial, and then refuses to push it. */
@@ -77,18 +74,18 @@ function withNextSerial(state: Buffer): Buffer {
 }
 
 /**
- * The tool overwrites local state in place, so a full disk leaves it cut off, and nothing can then be pushed over it.
- * Its backup is whole by then, and a rename needs no room. Says whether the state was cut off.
+ * A full disk leaves local state cut off, and the tool can't push over a broken file. This puts the tool's backup in
+ * its place, which needs no space. It returns whether the state was cut off.
  */
-function restoreLocalState(job: Job): boolean {
-  const { backend } = job.store;
-  if (backend.kind !== "local") return false;
-  const file = join(backend.dir, keyOf(job));
+function restoreLocalState(place: JobState): boolean {
+  const file = localFile(place);
+  if (file === undefined) return false;
+  const { exists, version } = place.contents;
   const state = readIfThere(file);
   // Where there was no state, the tool makes an empty file just to lock it.
-  if (state === undefined || (state.length === 0 && !job.state.exists) || isWhole(state)) return false;
-  if (!job.state.exists) rmSync(file);
-  else if (versionOf(readIfThere(`${file}.backup`)) === job.state.version) renameSync(`${file}.backup`, file);
+  if (state === undefined || (state.length === 0 && !exists) || isWhole(state)) return false;
+  if (!exists) rmSync(file);
+  else if (versionOf(readIfThere(`${file}.backup`)) === version) renameSync(`${file}.backup`, file);
   return true;
 }
 

@@ -8,8 +8,8 @@ import { attribute, lineAt } from "./code/syntax.ts";
 import { isAbout, type ToolError } from "./messages.ts";
 
 /**
- * The outputs that derive from secret inputs, and so must be marked sensitive. The code tells most of them. The tool
- * names the rest by refusing a plan, and those are kept until the code changes, so that it need refuse only once.
+ * The outputs that derive from secret inputs, and so must be marked sensitive. Reading the code finds most of them. The
+ * tool names the rest when it refuses a plan, and we remember those until the code changes.
  */
 export class SecretOutputs {
   private constructor(
@@ -26,7 +26,7 @@ export class SecretOutputs {
       const origins = value && contentOrigins(root, value);
       return secretInputs.some((input) => origins?.has(input)) ? [name] : [];
     });
-    // The shape alone, because the text of a generated file may be secret.
+    // Only the structure goes into the digest, because the text of a generated file may be secret.
     const shape = modulesOf(code).map(({ files }) =>
       files.map(({ name, blocks }) => [name, blocks.map(({ labels, end }) => [labels, end])]),
     );
@@ -43,9 +43,8 @@ export class SecretOutputs {
     const before = this.names.size;
     for (const error of errors.filter(({ summary }) => summary === "Output refers to sensitive values")) {
       const file = files.find(({ name }) => isAbout(error, dir, dir, name));
-      const block = file?.blocks.findLast(
-        ({ type, start }) => type === "output" && lineAt(file.text, start) <= (error.place?.line ?? 0),
-      );
+      const line = error.place?.line ?? 0;
+      const block = file?.blocks.findLast(({ type, start }) => type === "output" && lineAt(file.text, start) <= line);
       if (block?.labels[0] !== undefined) this.names.add(block.labels[0]);
     }
     if (this.names.size === before) return false;

@@ -1,6 +1,6 @@
 import { basename, relative, resolve } from "node:path";
 import { textOf } from "../../core/values.ts";
-import type { Module, StackSketch, StateAccess, StateElsewhere } from "../adapter.ts";
+import type { Module, StateAccess, StateElsewhere, UnresolvedStack } from "../contract/index.ts";
 import { shellWord } from "../push-hint.ts";
 import { modulesOf } from "./code/configuration.ts";
 import type { Evaluator } from "./code/evaluate.ts";
@@ -12,13 +12,13 @@ export const SHOWN = ["organization", "storage_account_name", "container_name", 
 
 export interface Search {
   readonly module: Module;
-  readonly stack: StackSketch;
+  readonly stack: UnresolvedStack;
   readonly place: StateAccess;
   readonly values: Evaluator;
 }
 
 /** Describes each sign of other state, with the way to have stackctl use that state. */
-export class Advice {
+export class StateAdvice {
   readonly #program: string;
 
   constructor(
@@ -86,14 +86,11 @@ export class Advice {
     return `stackctl exec ${id} --allow-new ${id} -- ${this.#program} state push ${shellWord(file)}`;
   }
 
-  /** Names made from the workspace's would change, and their resources be replaced. */
+  /** Names that are built from `terraform.workspace` would change, and their resources would be replaced. */
   #caveat(workspace: string | undefined): string {
-    const uses = modulesOf(this.search.values.code).some(({ files }) =>
-      files.some(({ text }) => /\b(terraform|tofu)\.workspace\b/.test(text)),
-    );
-    return workspace !== undefined && uses
-      ? ', after replacing terraform.workspace by a variable, as it is always "default" here'
-      : "";
+    const files = modulesOf(this.search.values.code).flatMap((module) => module.files);
+    if (workspace === undefined || !files.some(({ text }) => /\b(terraform|tofu)\.workspace\b/.test(text))) return "";
+    return ', after replacing terraform.workspace by a variable, as it is always "default" here';
   }
 }
 

@@ -3,25 +3,26 @@ import { basename, join, resolve } from "node:path";
 import { Failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { field } from "../../core/values.ts";
-import { statOf } from "../../host/files.ts";
+import { attempt } from "../../host/expected.ts";
+import { isFile } from "../../host/files.ts";
 import { hclParser } from "../../host/hcl.ts";
 import type { Env } from "../../host/runner.ts";
 import type { StateStore } from "../../state/store.ts";
-import type { StateAccess, StateElsewhere } from "../adapter.ts";
+import type { StateElsewhere } from "../contract/index.ts";
 import { keyOf } from "../own-state.ts";
 import { HOLE, patternOf } from "./code/guesses.ts";
 import { backendBlock, completions, type OwnBackend, recordedBackend, workspacePrefix } from "./code/own-backend.ts";
 import { expand } from "./code/paths.ts";
 import { DATA_DIR } from "./module-records.ts";
-import { parseState } from "./state.ts";
-import { Advice, type Search, type Selection, SHOWN } from "./state-advice.ts";
+import { isEmpty, localFile, parseState } from "./state.ts";
+import { type Search, type Selection, SHOWN, StateAdvice } from "./state-advice.ts";
 
 const DEFAULT_STATE = "terraform.tfstate";
 /** Settings that say where state is, in any backend. Those that are not shown may hold a password. */
 const LOCATING = [...SHOWN, "address", "conn_str", "schema_name", "secret_suffix", "workspaces"];
 
 /** Looks for state that the bare tool keeps for a module, and that stackctl would not use. */
-export class SignsOfState {
+export class OtherStateFinder {
   readonly #listings = new Map<StateStore, Map<string, Promise<string[]>>>();
 
   constructor(private readonly projectRoot: string) {}
@@ -33,13 +34,13 @@ export class SignsOfState {
     const recorded = recordedBackend(module.dir, env.TF_DATA_DIR || DATA_DIR);
     const completed = block ? completions(block, module.dir, env, await hclParser()) : [];
     const all = [recorded ?? [], completed, completed.length > 0 ? [] : (block ?? [])].flat();
-    // With a file of settings for each environment, the one that names this stack's location is this stack's.
+    // A module may have a settings file for each environment. The one that names our location is ours.
     const ours = all.filter((backend) => namesOurs(backend, search));
     const backends = ours.length > 0 && completed.length > 0 ? ours : all;
 
-    const advice = new Advice(search, this.projectRoot);
+    const advice = new StateAdvice(search, this.projectRoot);
     const found = localStates(module.dir, backends)
-      .filter(({ file }) => file !== ownFile(place))
+      .filter(({ file }) => file !== localFile(place))
       .map(({ file, workspace }) => ({ workspace, sign: advice.forFile(file, workspace) }));
     for (const key of await this.#workspaceKeys(backends, search)) {
       const workspace = key.split("/").at(-keyOf(place).split("/").length - 1);
@@ -50,7 +51,7 @@ export class SignsOfState {
       if (ours.includes(backend) || !locates(backend) || (await isOverridden(backend, search))) continue;
       found.push({ workspace: selected?.name, sign: advice.forBackend(backend, selected?.name) });
     }
-    // Any other workspace's state would have been found.
+    // We can't look into another remote backend, so the selected workspace is itself a sign.
     const unseen = backends.some((backend) => backend.type !== "local" && !ours.includes(backend));
     if (selected && unseen) found.push({ workspace: selected.name, sign: advice.forSelection(selected) });
 
@@ -76,7 +77,7 @@ export class SignsOfState {
 
 function selectedWorkspace(dir: string, env: Env): Selection | undefined {
   const file = resolve(dir, env.TF_DATA_DIR || DATA_DIR, "environment");
-  const name = env.TF_WORKSPACE || (statOf(file)?.isFile() ? readFileSync(file, "utf8").trim() : "");
+  const name = env.TF_WORKSPACE || (isFile(file) ? readFileSync(file, "utf8").trim() : "");
   return name === "" || name === "default" ? undefined : { name, origin: env.TF_WORKSPACE ? "TF_WORKSPACE" : file };
 }
 
@@ -92,7 +93,7 @@ function locates({ type, settings }: OwnBackend): boolean {
   return LOCATING.some((name) => settings.has(name));
 }
 
-/** Whether all that a backend says of the state's place is true of ours, which may be one of its workspaces. */
+/** Whether a backend's settings lead to our own state, either directly or as one of its workspaces. */
 function namesOurs(backend: OwnBackend, { module, place }: Search): boolean {
   const { type, settings } = backend;
   const ours = place.store.backend;
@@ -105,7 +106,7 @@ function namesOurs(backend: OwnBackend, { module, place }: Search): boolean {
   return fits(settings.get("bucket"), ours.bucket) && (fits(key, keyOf(place)) || fits(inWorkspace, keyOf(place)));
 }
 
-/** A key in the block may be a stand-in, over which Terragrunt laid the real one as `tofu.state_key` does now. */
+/** Whether the block's key is only a placeholder, which Terragrunt overrode as `tofu.state_key` does now. */
 async function isOverridden({ type, settings }: OwnBackend, { stack, place: { store } }: Search): Promise<boolean> {
   const key = settings.get("key");
   if (type !== "s3" || store.backend.kind !== "s3" || stack.settings.state_key === undefined || !key) return false;
@@ -123,26 +124,16 @@ function localStates(dir: string, backends: readonly OwnBackend[]): { file: stri
   const inWorkspaces = ["terraform.tfstate.d", ...setting("workspace_dir")]
     .flatMap((folder) => expand(resolve(dir, folder, HOLE)))
     .map((folder) => ({ file: join(folder, DEFAULT_STATE), workspace: basename(folder) }));
-  return [...plain, ...inWorkspaces].filter(({ file }) => statOf(file)?.isFile() && holdsSomething(readFileSync(file)));
+  return [...plain, ...inWorkspaces].filter(({ file }) => isFile(file) && holdsSomething(readFileSync(file)));
 }
 
 /** State that is encrypted, or in an older format, may hold anything. */
 function holdsSomething(state: Buffer | undefined): boolean {
   if (state === undefined || state.toString().trim() === "") return false;
-  try {
-    const { content } = parseState(state.toString(), "");
-    return content === undefined || content.instances.length > 0 || Object.keys(content.outputs).length > 0;
-  } catch {
-    return true;
-  }
+  return !attempt(() => isEmpty(parseState(state.toString(), "")));
 }
 
-function ownFile(place: StateAccess): string | undefined {
-  const { backend } = place.store;
-  return backend.kind === "local" ? join(backend.dir, keyOf(place)) : undefined;
-}
-
-/** A search that is denied is no evidence. One that the service was too busy for must be tried again. */
+/** A search that is denied finds nothing. If the service was only busy, the error is passed on. */
 function unlessDenied<T>(fallback: T): (thrown: unknown) => T {
   return (thrown) => {
     if (thrown instanceof Failure && thrown.diagnostics[0]?.code !== "aws-unavailable") return fallback;

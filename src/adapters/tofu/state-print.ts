@@ -8,7 +8,7 @@ const LONGEST_START = 64;
 const END = /\n(?=[^ }])/;
 const IN_ITS_PLACE = "(stackctl has taken the state out of this output, because it holds secrets)";
 
-/** A tool that can write its state nowhere prints it whole. This takes that print out of the output, and keeps it. */
+/** A tool that can't write its state anywhere prints it. This filter takes it out of the output, and keeps it. */
 export class StatePrint implements OutputFilter {
   #pieces: string[] = [];
   #inside = false;
@@ -46,7 +46,7 @@ export class StatePrint implements OutputFilter {
     return text.search(this.#inside ? END : START);
   }
 
-  /** How much of a text can't be the first part of a border. */
+  /** The length of the text that is safe to pass on, because it can't be the start or the end of a state. */
   #settled(text: string): number {
     if (this.#inside) return text.endsWith("\n") ? text.length - 1 : text.length;
     const brace = text.lastIndexOf("{");

@@ -1,59 +1,52 @@
 import { createHash } from "node:crypto";
-import { posix } from "node:path";
+import { join, posix } from "node:path";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
-import { parseJson } from "../../core/json.ts";
+import { parseJson, stringifyJson } from "../../core/json.ts";
 import { isMap, markSecret, Numeral, type Value, type ValueMap } from "../../core/values.ts";
-import type { StateAccess } from "../adapter.ts";
+import { attempt } from "../../host/expected.ts";
+import type { StoredState } from "../contract/index.ts";
 import { keyOf } from "../own-state.ts";
-
-export type StatePlace = Pick<StateAccess, "store" | "location">;
+import { byName } from "./types.ts";
 
 const FORMAT = 4;
 const number = z.instanceof(Numeral).transform(({ json }) => Number(json));
 const header = { lineage: z.string(), serial: number };
 const encryptedSchema = z.object({ ...header, encrypted_data: z.string() });
+const instanceSchema = z.object({
+  index_key: z.unknown().optional(),
+  attributes: z.object({ id: z.unknown().optional() }).nullish(),
+});
+const resourceSchema = z.object({
+  module: z.string().optional(),
+  mode: z.string(),
+  type: z.string(),
+  name: z.string(),
+  instances: z.array(instanceSchema),
+});
 const plainSchema = z.object({
   ...header,
-  outputs: z.preprocess(
-    (map) => Object.entries(map ?? {}),
-    z.array(z.tuple([z.string(), z.object({ value: z.custom<Value>(), sensitive: z.boolean().optional() })])),
-  ),
-  resources: z
-    .array(
-      z.object({
-        module: z.string().optional(),
-        mode: z.string(),
-        type: z.string(),
-        name: z.string(),
-        instances: z.array(
-          z.object({
-            index_key: z.unknown().optional(),
-            attributes: z.object({ id: z.unknown().optional() }).nullish(),
-          }),
-        ),
-      }),
-    )
-    .nullish(),
+  outputs: byName(z.object({ value: z.custom<Value>(), sensitive: z.boolean().optional() })),
+  resources: z.array(resourceSchema).nullish(),
 });
 
-export interface StateContent {
+interface PlainState {
   readonly outputs: ValueMap;
   /** One key for each instance of a resource: its address and its id. */
   readonly instances: readonly string[];
-  /** The root module's blocks that have instances, as `resource.TYPE.NAME` and `module.NAME`. */
-  readonly blocks: ReadonlySet<string>;
+  /** The addresses of the instances that are managed, as against data sources. */
+  readonly addresses: readonly string[];
 }
 
 export interface StateFile {
   readonly lineage: string;
   readonly serial: number;
   /** Undefined where it is encrypted. */
-  readonly content?: StateContent;
+  readonly content?: PlainState;
 }
 
 /** An empty file is no state: the tool makes one just to lock it. */
-export async function readStateBytes(place: StatePlace): Promise<Buffer | undefined> {
+export async function readStateBytes(place: StoredState): Promise<Buffer | undefined> {
   const bytes = await place.store.read(keyOf(place));
   return bytes?.length ? bytes : undefined;
 }
@@ -62,51 +55,52 @@ export function parseState(text: string, uri: string): StateFile {
   const damaged = failure("bad-state", `${uri} is damaged, or is not OpenTofu state`, {
     hint: "restore it from an earlier version or a backup",
   });
-  let document: Value;
-  try {
-    document = parseJson(text);
-  } catch {
-    // The parser's own message would quote the state, secrets included.
-    throw damaged;
-  }
+  // The parser's own message would quote the state, secrets included.
+  const document = attempt(() => parseJson(text));
   const encrypted = encryptedSchema.safeParse(document).data;
   if (encrypted !== undefined) return { lineage: encrypted.lineage, serial: encrypted.serial };
   if (!isMap(document) || !(document.version instanceof Numeral)) throw damaged;
   const version = Number(document.version.json);
   if (version !== FORMAT) {
-    throw failure(
-      version > FORMAT ? "newer-format" : "bad-state",
-      `${uri} has format version ${version}, not ${FORMAT}`,
-      {
-        hint: version > FORMAT ? "upgrade stackctl" : "apply it once with the tool itself, which upgrades it",
-      },
-    );
+    const message = `${uri} has format version ${version}, not ${FORMAT}`;
+    if (version > FORMAT) throw failure("newer-format", message, { hint: "upgrade stackctl" });
+    throw failure("bad-state", message, { hint: "apply it once with the tool itself, which upgrades it" });
   }
-  const state = plainSchema.safeParse({ outputs: null, ...document }).data;
+  const state = plainSchema.safeParse(document).data;
   if (state === undefined) throw damaged;
   const outputs = state.outputs.map(([name, { value, sensitive }]) => [name, sensitive ? markSecret(value) : value]);
   const instances = (state.resources ?? []).flatMap(({ instances, ...resource }) =>
     instances.map((instance) => JSON.stringify([resource, instance])),
   );
-  const managed = (state.resources ?? []).filter(({ mode, instances }) => mode === "managed" && instances.length > 0);
-  const blocks = new Set(
-    managed.map(({ module, type, name }) => module?.match(/^module\.[^.[]+/)?.[0] ?? `resource.${type}.${name}`),
+  const addresses = (state.resources ?? []).flatMap(({ module, mode, type, name, instances }) =>
+    (mode === "managed" ? instances : []).map(({ index_key }) => {
+      const key = index_key === undefined ? "" : `[${stringifyJson(index_key as Value)}]`;
+      return `${module ? `${module}.` : ""}${type}.${name}${key}`;
+    }),
   );
-  return {
-    lineage: state.lineage,
-    serial: state.serial,
-    content: { outputs: Object.fromEntries(outputs), instances, blocks },
-  };
+  const content = { outputs: Object.fromEntries(outputs), instances, addresses };
+  return { lineage: state.lineage, serial: state.serial, content };
+}
+
+/** State that is still encrypted must be assumed to hold something. */
+export function isEmpty({ content }: StateFile): boolean {
+  return content !== undefined && content.instances.length + Object.keys(content.outputs).length === 0;
+}
+
+/** Undefined where there is no state, or it is encrypted. */
+export async function readPlainState(place: StoredState): Promise<PlainState | undefined> {
+  const bytes = await readStateBytes(place);
+  return bytes && parseState(new TextDecoder().decode(bytes), place.location.uri).content;
 }
 
 /** The name of the tool's row in the lock table. */
-function rowOf(place: StatePlace): string {
+function rowOf(place: StoredState): string {
   const { backend } = place.store;
   return `${backend.kind === "s3" ? backend.bucket : ""}/${keyOf(place)}`;
 }
 
 /** The object that holds the tool's lock on S3, or that describes its lock on a local file. */
-function lockKeyOf(place: StatePlace): string {
+function lockKeyOf(place: StoredState): string {
   const key = keyOf(place);
   if (place.store.backend.kind === "s3") return `${key}.tflock`;
   return posix.join(posix.dirname(key), `.${posix.basename(key).replace(/^\./, "")}.lock.info`);
@@ -114,7 +108,7 @@ function lockKeyOf(place: StatePlace): string {
 
 const lockSchema = z.object({ Who: z.string(), Operation: z.string(), Created: z.string() });
 
-export async function lockHolder(place: StatePlace): Promise<string | undefined> {
+export async function lockHolder(place: StoredState): Promise<string | undefined> {
   const { store } = place;
   // Like the tool, it looks only where `state.lock` says.
   const onlyTable = store.backend.kind === "s3" && store.backend.lock === "dynamodb";
@@ -123,21 +117,22 @@ export async function lockHolder(place: StatePlace): Promise<string | undefined>
     onlyTable ? undefined : store.read(lockKeyOf(place), { peek: true }),
   ]);
   if (row === undefined && object === undefined) return undefined;
-  try {
-    const { Who, Operation, Created } = lockSchema.parse(JSON.parse(row?.Info ?? String(object)));
-    return `${Who} (${Operation.replace("OperationType", "").toLowerCase()}, since ${Created.replace(/\.\d+/, "")})`;
-  } catch {
-    return "someone who left no name";
-  }
+  const lock = attempt(() => lockSchema.parse(JSON.parse(row?.Info ?? String(object))));
+  if (lock === undefined) return "someone who left no name";
+  const operation = lock.Operation.replace("OperationType", "").toLowerCase();
+  return `${lock.Who} (${operation}, since ${lock.Created.replace(/\.\d+/, "")})`;
 }
 
-export async function unlock(place: StatePlace): Promise<void> {
+export async function unlock(place: StoredState): Promise<void> {
   await removeRow(place, rowOf(place));
   await place.store.remove(lockKeyOf(place));
 }
 
-/** The tool writes its state and then a digest of it, and reads no state that differs. With no digest it reads any. */
-export async function mend(place: StatePlace): Promise<string | undefined> {
+/**
+ * The tool writes its state and then a digest, and refuses a state that differs from the digest. With no digest, it
+ * accepts any state.
+ */
+export async function repair(place: StoredState): Promise<string | undefined> {
   const row = await place.store.table?.get(`${rowOf(place)}-md5`);
   if (row === undefined || row.Digest === digestOf((await readStateBytes(place)) ?? Buffer.of())) return undefined;
   await place.store.table?.remove(`${rowOf(place)}-md5`);
@@ -148,11 +143,11 @@ function digestOf(state: Buffer): string {
   return createHash("md5").update(state).digest("hex");
 }
 
-async function removeRow({ store }: StatePlace, id: string): Promise<void> {
+async function removeRow({ store }: StoredState, id: string): Promise<void> {
   if (await store.table?.get(id)) await store.table?.remove(id);
 }
 
-export async function moveState(from: StatePlace, to: StatePlace): Promise<void> {
+export async function moveState(from: StoredState, to: StoredState): Promise<void> {
   if (from.location.uri === to.location.uri) return;
   for (const place of [from, to]) {
     const holder = await lockHolder(place);
@@ -163,7 +158,7 @@ export async function moveState(from: StatePlace, to: StatePlace): Promise<void>
   }
   const bytes = await readStateBytes(from);
   if (bytes === undefined) return;
-  const holdsIt = async (place: StatePlace): Promise<boolean> => (await readStateBytes(place))?.equals(bytes) ?? false;
+  const holdsIt = async (place: StoredState): Promise<boolean> => (await readStateBytes(place))?.equals(bytes) ?? false;
 
   const emptyFile = (await to.store.read(keyOf(to)))?.length === 0;
   await to.store.write(keyOf(to), bytes, { ifAbsent: !emptyFile });
@@ -172,7 +167,7 @@ export async function moveState(from: StatePlace, to: StatePlace): Promise<void>
       hint: "nothing was removed: destroy or forget the one that you don't want, then move again",
     });
   }
-  // The tool refuses a state that differs from the digest in its table, also where the state is gone.
+  // An old digest may be left in the table, and the tool would refuse the state because of it.
   await to.store.table?.put(`${rowOf(to)}-md5`, { Digest: digestOf(bytes) });
   if (!(await holdsIt(from))) {
     throw failure("state-changed", `${from.location.uri} changed while it was being moved`, {
@@ -183,4 +178,10 @@ export async function moveState(from: StatePlace, to: StatePlace): Promise<void>
   await from.store.remove(keyOf(from));
   // Where a file system ignores case, two keys can name one file.
   if ((await readStateBytes(to)) === undefined) await to.store.write(keyOf(to), bytes);
+}
+
+/** The state's path, if it is kept in a local folder. */
+export function localFile(place: StoredState): string | undefined {
+  const { backend } = place.store;
+  return backend.kind === "local" ? join(backend.dir, keyOf(place)) : undefined;
 }

@@ -1,3 +1,4 @@
+import * as z from "zod";
 import { field, mapEntries, type ValuePath } from "../../core/values.ts";
 
 /** A value's type, as the tool writes it in JSON. */
@@ -6,6 +7,9 @@ export type Type =
   | readonly ["list" | "set" | "map", Type]
   | readonly ["tuple", readonly Type[]]
   | readonly ["object", Readonly<Record<string, Type>>];
+
+/** Whether the list at a path of a resource or an output is a set. Undefined where that is not known. */
+export type IsSet = (address: string, path: ValuePath) => boolean | undefined;
 
 /** Whether a value of this type has a set at the path. */
 export function hasSetAt(type: Type | undefined, [step, ...rest]: ValuePath): boolean {
@@ -25,7 +29,7 @@ interface Nested {
 
 type Schemas = Readonly<Record<string, Nested>>;
 
-export interface ProviderSchemas {
+interface ProviderSchemas {
   readonly provider_schemas?: Readonly<Record<string, { resource_schemas?: Schemas; action_schemas?: Schemas }>>;
 }
 
@@ -48,4 +52,9 @@ function typeOf(nested: Nested): Type {
   };
   const mode = nested.nesting_mode;
   return mode === "list" || mode === "set" || mode === "map" ? [mode, ["object", members]] : ["object", members];
+}
+
+/** A map is read as pairs, because an output may be named `__proto__`. */
+export function byName<T>(schema: z.ZodType<T>): z.ZodType<[string, T][]> {
+  return z.preprocess((map) => Object.entries(map ?? {}), z.array(z.tuple([z.string(), schema]))).default([]);
 }

@@ -1,17 +1,14 @@
-import { cached } from "../../core/once.ts";
 import type { ChangePath } from "../../core/results.ts";
-import { blocksOf } from "./code/configuration.ts";
-import type { Scope } from "./code/flow.ts";
+import { outputsNamed, type Scope, type Trace, trace, tracesIn } from "./code/flow.ts";
 import { type Block, descend, type Entry, type Expr, stringOf, valuesAt, valuesOf } from "./code/syntax.ts";
-
-/** Some expressions, with the module and the block that they stand in. */
-type Lead = readonly [scope: Scope, body: readonly Entry[], exprs: readonly Expr[]];
 
 /** The root variables that can reach an argument that no plan shows, or one that a plan showed as unknown. */
 export function unseenInputs(root: Scope, unknown: readonly ChangePath[]): string[] {
   const neverShown = root
     .all()
-    .flatMap((scope) => blocksIn(scope).map((block): Lead => [scope, block.body, hiddenArguments(block)]));
+    .flatMap((scope) =>
+      blocksIn(scope).flatMap(({ type, body }) => hiddenArguments(type, body).map((expr) => ({ scope, body, expr }))),
+    );
   return origins([...neverShown, ...unknown.flatMap((place) => argumentsAt(root, place))]);
 }
 
@@ -20,11 +17,25 @@ export function inputsBehind(root: Scope, value: ChangePath): string[] {
   return origins(argumentsAt(root, value));
 }
 
+/** The trail ends at a managed resource, because the plan shows that resource's own arguments. */
+function origins(start: readonly Trace[]): string[] {
+  const found = trace(start, (scope, [first, name = "", ...rest], body) => {
+    const { caller } = scope;
+    const child = scope.children.get(name);
+    if (first === "var" && caller) return tracesIn(caller.scope, caller.call.body, name);
+    if (first === "each" && name !== "key") return tracesIn(scope, body, "for_each");
+    if (first === "data" || first === "ephemeral") return tracesIn(scope, scope.body(first, name, rest[0]));
+    if (first === "module" && child) return outputsNamed(child, rest).flatMap((output) => tracesIn(child, output.body));
+    return first === "local" || first === "module" ? tracesIn(scope, scope.body(first, name)) : [];
+  });
+  return [...found];
+}
+
 function blocksIn({ code }: Scope): Block[] {
   return code.files.flatMap(({ blocks }) => blocks);
 }
 
-function hiddenArguments({ type, body }: Block): Expr[] {
+function hiddenArguments(type: string, body: readonly Entry[]): Expr[] {
   if (type === "provider") return valuesOf(body);
   if (type === "module") return valuesAt(body, "providers");
   if (type !== "resource" && type !== "removed" && type !== "action") return [];
@@ -35,13 +46,13 @@ function hiddenArguments({ type, body }: Block): Expr[] {
 
 const INSTANCE_KEY = /\[(?:\d+|"(?:[^"\\]|\\.)*")\]/g;
 
-function argumentsAt(root: Scope, { address, path }: ChangePath): Lead[] {
+function argumentsAt(root: Scope, { address, path }: ChangePath): Trace[] {
   const steps = address.replace(INSTANCE_KEY, "").replace(/ .*/s, "").split(".");
   let scope = root;
   while (steps[0] === "module") {
     const [, name = ""] = steps.splice(0, 2);
     const child = scope.children.get(name);
-    if (child === undefined) return [[scope, scope.body("module", name), valuesOf(scope.body("module", name))]];
+    if (child === undefined) return tracesIn(scope, scope.body("module", name));
     scope = child;
   }
   const [first] = steps;
@@ -49,36 +60,5 @@ function argumentsAt(root: Scope, { address, path }: ChangePath): Lead[] {
   const argument = first === "output" ? ["value"] : first === "action" ? ["config"] : path.slice(0, 1).map(String);
   return blocksIn(scope)
     .filter(({ type, labels }) => [type, ...labels].join(".") === wanted)
-    .map(({ body }) => [scope, body, argument.length > 0 ? valuesAt(body, ...argument) : valuesOf(body)]);
-}
-
-/** It stops at a managed resource, whose own arguments the plan shows. */
-function origins(start: readonly Lead[]): string[] {
-  const found = new Set<string>();
-  const seen = new Map<Scope, Set<Expr>>();
-  const pending = [...start];
-  const follow = (scope: Scope, body: readonly Entry[], exprs = valuesOf(body)): void => {
-    pending.push([scope, body, exprs]);
-  };
-  for (let lead = pending.pop(); lead !== undefined; lead = pending.pop()) {
-    const [scope, body, exprs] = lead;
-    const visited = cached(seen, scope, () => new Set<Expr>());
-    for (const expr of descend(exprs)) {
-      if (expr.kind !== "reference" || visited.has(expr)) continue;
-      visited.add(expr);
-      const [first, name = "", ...rest] = expr.steps;
-      const { caller } = scope;
-      const child = scope.children.get(name);
-      if (first === "var" && caller) follow(caller.scope, caller.call.body, valuesAt(caller.call.body, name));
-      else if (first === "var") found.add(name);
-      else if (first === "each" && name !== "key") follow(scope, body, valuesAt(body, "for_each"));
-      else if (first === "data" || first === "ephemeral") follow(scope, scope.body(first, name, rest[0]));
-      else if (first === "module" && child) {
-        const outputs = blocksOf(child.code, "output");
-        const named = rest.slice(0, 2).flatMap((step) => outputs.get(step) ?? []);
-        for (const output of named.length > 0 ? named : outputs.values()) follow(child, output.body);
-      } else if (first === "local" || first === "module") follow(scope, scope.body(first, name));
-    }
-  }
-  return [...found];
+    .flatMap(({ body }) => tracesIn(scope, body, ...argument));
 }

@@ -3,9 +3,9 @@ import type { Env } from "../../host/runner.ts";
 import { shellWord } from "../push-hint.ts";
 import { blocksOf, type Configuration, type Flavour } from "./code/configuration.ts";
 import { attribute, isTrue } from "./code/syntax.ts";
-import { AUTO_VARIABLES } from "./code/variable-files.ts";
+import { AUTO_VARIABLES } from "./code/variables.ts";
 import { encryptionBlocks } from "./encryption.ts";
-import type { Staged } from "./initialise.ts";
+import type { PreparedModule } from "./initialise.ts";
 
 /** The var files for a command that only loads the code. Terraform takes them since it has `const` variables. */
 export function variablesForLoading(flavour: Flavour, code: Configuration, args: readonly string[]): readonly string[] {
@@ -13,10 +13,10 @@ export function variablesForLoading(flavour: Flavour, code: Configuration, args:
 }
 
 /**
- * The var files to give again beside a saved plan. Older tools refuse them, and have neither `ephemeral` nor `const`.
- * OpenTofu 1.11 reads the module's own var files and `TF_VAR_*` again, and fails unless the result is what it planned.
+ * The var files to repeat when a saved plan is applied. `ephemeral` and `const` variables need them, and tools too old
+ * for those refuse them. OpenTofu 1.11 also rereads auto var files and `TF_VAR_*`, and fails if a value differs.
  */
-export async function variablesAtApply({ program, dir, code, variables }: Staged): Promise<readonly string[]> {
+export async function variablesAtApply({ program, dir, code, variables }: PreparedModule): Promise<readonly string[]> {
   if (declares(code, "ephemeral") || declares(code, "const")) return variables.args;
   if (program.flavour === "terraform") return [];
   const readsAgain =
@@ -46,8 +46,8 @@ const LOADING_COMMANDS = [
 const STATE_COMMANDS = ["list", "show", "pull", "push", "mv", "rm", "replace_provider"].map((name) => `state_${name}`);
 const TOFU_COMMANDS = [...STATE_COMMANDS, "output", "taint", "untaint", "force_unlock"];
 
-/** Gives the var files to a command whose arguments are not ours, with no file in the module's folder. */
-export function variablesInEnvironment({ program, variables }: Staged): Env {
+/** Passes the var files to a command under `exec`, without adding a file to the module's folder. */
+export function variablesInEnvironment({ program, variables }: PreparedModule): Env {
   const commands = [
     ...COMMANDS,
     ...(variables.forLoading.length > 0 ? LOADING_COMMANDS : []),

@@ -3,42 +3,42 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { Failure, failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
-import { hasSecret, hasUnknown, mapEntries, reveal, Secret, type Value, type ValueMap } from "../../core/values.ts";
-import { statOf } from "../../host/files.ts";
+import { hasSecret, hasUnknown, Secret, type Value, type ValueMap } from "../../core/values.ts";
+import { isFile } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
-import type { DriverHost, Job, WorkCopy } from "../adapter.ts";
+import type { DriverHost, Job, ResolvedStack, WorkCopy } from "../contract/index.ts";
 import { rememberFolder } from "../rescue-files.ts";
 import { type BackendBlock, seenFrom } from "./backend.ts";
 import { isRecordedApart, markRecordedApart, recordBackend, selectDefaultWorkspace } from "./backend-record.ts";
-import { type CodeReader, type Configuration, isJson } from "./code/configuration.ts";
-import { typedFor } from "./code/variables.ts";
+import { type Configuration, isJson } from "./code/configuration.ts";
+import type { CodeReader } from "./code/reader.ts";
+import { typedInputs } from "./code/variables.ts";
 import { dropChecksums, moveDataBack, moveDataOut } from "./data-folder.ts";
 import { refuseTwoKeys, withEncryption } from "./encryption.ts";
-import { BACKEND_RECORD, type Initialiser, NEEDS_INIT, type Staged } from "./initialise.ts";
+import { BACKEND_RECORD, type Initialiser, NEEDS_INIT, type PreparedModule } from "./initialise.ts";
 import { LockFile } from "./lock-file.ts";
-import { toolErrors } from "./messages.ts";
+import { originsOf, toolErrors } from "./messages.ts";
 import { installedModules, recordModule } from "./module-records.ts";
 import { backendSettings, JSON_OVERRIDE, jsonOverride, NATIVE_OVERRIDE, nativeOverride, OURS } from "./override.ts";
 import { type OwnFolder, ownFolderOf } from "./own-folder.ts";
-import { placesOf } from "./places.ts";
 import { PREVIEW_DIR, PREVIEW_MODULE, type Rewrite } from "./preview.ts";
 import type { Program } from "./program.ts";
 import { SecretOutputs } from "./secret-outputs.ts";
-import type { Settings } from "./settings.ts";
+import type { Settings } from "./spec.ts";
 import { variablesForLoading, variablesInEnvironment } from "./variable-sources.ts";
 
 /** What the stacks of a run share. */
-export interface Shared {
+export interface RunCaches {
   readonly host: DriverHost;
   readonly reader: CodeReader;
   readonly initialiser: Initialiser;
 }
 
 export interface Layout {
-  /** Without one, the tool is left with no state at all. */
+  /** Without a backend, the tool sees no state at all. */
   readonly backend?: BackendBlock;
   readonly rewrite?: Rewrite;
-  /** For a user's own command: the tool finds the variables by itself, and a failed `init` is left for it to mend. */
+  /** For `exec`. The tool then loads the variables by itself, and a failed `init` doesn't stop the command. */
   readonly forExec?: boolean;
 }
 
@@ -56,154 +56,154 @@ export class WorkFolder {
   /** The inputs that the module declares, split by whether any leaf is unknown. */
   readonly known: ValueMap;
   readonly unknown: ValueMap;
-  /** Whether the code can see what we add to its folder. That must then be the same in every checkout. */
+  /** Whether the code reads its own folder. The files that we add must then be the same in every checkout. */
   readonly #exposed: boolean;
   readonly #overrideFile: string;
   #installed: ReadonlyMap<string, string> = new Map();
 
   private constructor(
-    private readonly shared: Shared,
+    private readonly shared: RunCaches,
     private readonly job: Job,
     private readonly settings: Settings,
     private readonly program: Program,
     private readonly parts: Parts,
   ) {
     const { code, copy, own } = parts;
-    const inputs = declaredInputs(job, code);
+    const inputs = declaredInputs(job.stack, code);
     this.code = code;
-    this.lockFile = new LockFile(job, copy, shared.host.projectRoot, settings.lock_file);
+    this.lockFile = new LockFile(job.stack.module, copy, shared.host.projectRoot, settings.lock_file);
     this.known = Object.fromEntries(inputs.filter(([, value]) => !hasUnknown(value)));
     this.unknown = Object.fromEntries(inputs.filter(([, value]) => hasUnknown(value)));
     this.#exposed = own.isReadWhole || own.lists(JSON_OVERRIDE) || own.lists(BACKEND_RECORD);
-    // What leaves a module's own code out of a zip or a list mostly goes by `.tf`.
+    // Code that zips or lists its folder usually excludes `*.tf`, so a `.tf` file stays out of the result.
     this.#overrideFile = this.#exposed ? NATIVE_OVERRIDE : JSON_OVERRIDE;
   }
 
-  static async open(shared: Shared, job: Job, settings: Settings, program: Program): Promise<WorkFolder> {
+  static async open(shared: RunCaches, job: Job, settings: Settings, program: Program): Promise<WorkFolder> {
     const { projectRoot } = shared.host;
     const copy = await job.copy();
     // An earlier session of this run may have rewritten the code for a preview.
     copy.add({});
-    rememberFolder(job.workDir, relative(realpathSync.native(job.workDir), copy.dir));
-    const module = { dir: copy.dir, generated: job.module.generated };
+    rememberFolder(job.work.workDir, relative(realpathSync.native(job.work.workDir), copy.dir));
+    const module = { dir: copy.dir, generated: job.stack.module.generated };
     const varFiles = (settings.var_files ?? []).map((name) => resolve(copy.projectDir, name));
-    const given = { inputs: job.inputs, varFiles };
+    const given = { inputs: job.stack.inputs, varFiles };
     const code = await shared.reader.read({ ...module, flavour: program.flavour, given });
     if (code.files.length === 0) {
       // With our override file alone, the tool would plan to delete everything.
-      throw failure("empty-module", `${relative(projectRoot, job.module.dir)} has no code for ${program.flavour}`, {
-        hint: "check the stack's source and tool",
-        at: job.positionOf(["source"]),
-      });
+      throw failure(
+        "empty-module",
+        `${relative(projectRoot, job.stack.module.dir)} has no code for ${program.flavour}`,
+        {
+          hint: "check the stack's source and tool",
+          at: job.stack.positionOf(["source"]),
+        },
+      );
     }
-    if (settings.encryption !== undefined) refuseTwoKeys(code, job, projectRoot);
-    const secret = declaredInputs(job, code).flatMap(([name, value]) => (hasSecret(value) ? [name] : []));
-    const secretOutputs = await SecretOutputs.find(code, secret, job.workDir);
+    if (settings.encryption !== undefined) refuseTwoKeys(code, job.stack, projectRoot);
+    const secret = declaredInputs(job.stack, code).flatMap(([name, value]) => (hasSecret(value) ? [name] : []));
+    const secretOutputs = await SecretOutputs.find(code, secret, job.work.workDir);
     const own = ownFolderOf(code, await shared.reader.variableFiles.valuesFor(module, given));
     return new WorkFolder(shared, job, settings, program, { copy, code, own, secretOutputs });
   }
 
-  /** Whether a `fileset` lists a file that a preview has to change, and so would give another result than the apply. */
+  /** Whether a `fileset` lists a file that a preview changes. The preview would then differ from the apply. */
   get listsWhatPreviewsChange(): boolean {
     const rewritten = Object.keys(this.unknown).length > 0 ? this.code.files.map(({ name }) => name) : [];
     return [this.#overrideFile, ...rewritten].some((name) => this.parts.own.lists(name));
   }
 
-  stage(layout: Layout): Promise<Staged> {
-    return this.#stage(layout, false);
-  }
-
-  /** Runs a command that changes nothing, and again after mending what it complains of, where that is ours to mend. */
+  /**
+   * Runs a command that changes nothing. If it fails for want of `init` or a `sensitive` mark, this fixes that and runs
+   * it again.
+   */
   async attempt(
     layout: Layout,
-    command: (staged: Staged) => Promise<Finished>,
-  ): Promise<{ readonly staged: Staged; readonly result: Finished }> {
-    let staged = await this.stage(layout);
+    command: (prepared: PreparedModule) => Promise<Finished>,
+  ): Promise<{ readonly prepared: PreparedModule; readonly result: Finished }> {
+    let prepared = await this.stage(layout);
     let initialised = false;
     for (;;) {
-      const result = await command(staged);
+      const result = await command(prepared);
       const errors = result.exitCode === 1 ? toolErrors(result.tail) : [];
       if (!initialised && errors.some(({ summary }) => NEEDS_INIT.test(summary))) {
-        staged = await this.#stage(layout, true);
+        prepared = await this.stage(layout, true);
         initialised = true;
-      } else if (await this.parts.secretOutputs.learn(errors)) staged = await this.stage(layout);
-      else return { staged, result };
+      } else if (await this.parts.secretOutputs.learn(errors)) prepared = await this.stage(layout);
+      else return { prepared, result };
     }
   }
 
   /** The code with the modules that `init` fetched or chose. */
-  async installedCode({ dir }: Staged): Promise<Configuration> {
+  async installedCode({ dir }: PreparedModule): Promise<Configuration> {
     return this.shared.reader.read({ dir, generated: {}, flavour: this.program.flavour, installed: this.#installed });
   }
 
-  async #stage(layout: Layout, needsInit: boolean): Promise<Staged> {
+  /** Writes our files, and runs `init` if that is needed or `needsInit` says so. */
+  async stage(layout: Layout, needsInit = false): Promise<PreparedModule> {
     const { dir } = this.parts.copy;
     const { projectRoot } = this.shared.host;
     const backend = layout.backend && seenFrom(dir, projectRoot, layout.backend);
-    // The stand-in for a missing backend is only for previews, and is never worth an `init`.
-    const apart = this.#exposed && this.job.backendReady ? backend : undefined;
-    const staged = await this.#layOut({ ...layout, backend: apart ? { ...apart, config: {} } : backend });
-    const outside = join(this.job.workDir, "data");
+    // If the code reads its folder, the backend's settings go to `init` and not into our file. A stand-in backend is
+    // only for previews, so it is not worth that `init`.
+    const apart = this.#exposed && this.job.state.backendReady ? backend : undefined;
+    const prepared = await this.#layOut({ ...layout, backend: apart ? { ...apart, config: {} } : backend });
+    const outside = join(this.job.work.workDir, "data");
     moveDataBack(dir, outside);
     selectDefaultWorkspace(dir);
     try {
-      await this.#initialise(staged, layout, apart, needsInit);
+      await this.#initialise(prepared, layout, apart, needsInit);
     } catch (thrown) {
       if (!layout.forExec || !(thrown instanceof Failure)) throw thrown;
     }
     if (apart === undefined) recordBackend(dir, backend);
-    if (!this.#exposed) return staged;
+    if (!this.#exposed) return prepared;
 
-    if (staged.lock === undefined) dropChecksums(dir);
+    if (prepared.lock === undefined) dropChecksums(dir);
     moveDataOut(dir, outside);
-    const env = { ...staged.program.env, TF_DATA_DIR: outside, ...(layout.forExec && variablesInEnvironment(staged)) };
-    return { ...staged, program: { ...staged.program, env } };
+    const env = {
+      ...prepared.program.env,
+      TF_DATA_DIR: outside,
+      ...(layout.forExec && variablesInEnvironment(prepared)),
+    };
+    return { ...prepared, program: { ...prepared.program, env } };
   }
 
   /** `apart` is a backend whose settings are not in the override file. */
-  async #initialise(
-    staged: Staged,
-    layout: Layout,
-    apart: BackendBlock | undefined,
-    needsInit: boolean,
-  ): Promise<void> {
+  async #initialise(prepared: PreparedModule, layout: Layout, apart?: BackendBlock, needsInit = false): Promise<void> {
     const { initialiser } = this.shared;
-    const { dir } = staged;
+    const { dir } = prepared;
     const { backend, rewrite } = layout;
     rmSync(join(dir, PREVIEW_DIR), { recursive: true, force: true });
-    await initialiser.ensure(staged);
+    await initialiser.ensure(prepared);
     if (rewrite !== undefined) await addPreviewModule(dir, rewrite);
     if (apart !== undefined && (needsInit || !isRecordedApart(dir, apart))) {
-      const file = join(this.job.privateDir, "settings.tfbackend");
+      const file = join(this.job.work.privateDir, "settings.tfbackend");
       writeFileSync(file, backendSettings(apart.config), { mode: 0o600 });
-      await initialiser.run(staged, ["-lock=false", `-backend-config=${file}`]);
+      await initialiser.run(prepared, ["-lock=false", `-backend-config=${file}`]);
       markRecordedApart(dir, apart);
-    } else if (needsInit) await initialiser.run(staged, [backend ? "-lock=false" : "-backend=false"]);
+    } else if (needsInit) await initialiser.run(prepared, [backend ? "-lock=false" : "-backend=false"]);
     this.#installed = installedModules(dir);
   }
 
   /** Writes the variables, and lays our files over the module. */
-  async #layOut({ backend, rewrite, forExec }: Layout): Promise<Staged> {
+  async #layOut({ backend, rewrite, forExec }: Layout): Promise<PreparedModule> {
     const { job, code } = this;
     const { copy } = this.parts;
-    // The key is left alone where there is no state to read or write: it may be out of reach, or not made yet.
-    const hasState = backend !== undefined && (job.backendReady || job.state.exists);
-    const program = await withEncryption(this.program, hasState ? this.settings.encryption : undefined, job);
-    const values = mapEntries(this.known, (value, name) => {
-      const variable = code.named.get(`variable.${name}`);
-      return variable ? typedFor(variable, reveal(value)) : value;
-    });
-    const inputs = {
-      path: join(job.privateDir, "inputs.tfvars.json"),
-      text: oneInputALine({ ...values, ...rewrite?.values }),
-    };
+    // The key is used only if there is state to read or write. It may be out of reach, or not exist yet.
+    const hasState = backend !== undefined && (job.state.backendReady || job.state.contents.exists);
+    const encryption = hasState ? this.settings.encryption : undefined;
+    const program = await withEncryption(this.program, encryption, job.state.store, job.work);
+    const values = typedInputs(code, this.known);
+    const text = oneInputALine({ ...values, ...rewrite?.values });
+    const inputs = { path: join(job.work.privateDir, "inputs.tfvars.json"), text };
     writeFileSync(inputs.path, inputs.text, { mode: 0o600 });
     const userFiles = this.#varFiles();
     const varFiles = [...userFiles, inputs];
 
     const added: Record<string, Value> = { [this.#overrideFile]: this.#override(backend, rewrite) };
     for (const [name, text] of Object.entries(rewrite?.root ?? {})) {
-      added[name] = hasSecret(job.module.generated[name] ?? null) ? new Secret(text) : text;
+      added[name] = hasSecret(job.stack.module.generated[name] ?? null) ? new Secret(text) : text;
     }
     for (const [index, { path, text }] of forExec && !this.#exposed ? varFiles.entries() : []) {
       added[`${OURS}_${String(index).padStart(3, "0")}.auto.tfvars${isJson(path) ? ".json" : ""}`] = new Secret(text);
@@ -215,7 +215,7 @@ export class WorkFolder {
     return {
       program,
       dir: copy.dir,
-      privateDir: job.privateDir,
+      privateDir: job.work.privateDir,
       code,
       lock: this.lockFile.content,
       variables: {
@@ -223,14 +223,14 @@ export class WorkFolder {
         forLoading: variablesForLoading(program.flavour, code, args),
         text: stringifyJson([Object.fromEntries(plain), userFiles.map(({ text }) => text)]),
       },
-      places: placesOf(job, copy, this.shared.host.projectRoot, Object.keys(values)),
+      origins: originsOf(job, copy, this.shared.host.projectRoot, Object.keys(values)),
     };
   }
 
   #override(backend: BackendBlock | undefined, rewrite: Rewrite | undefined): string {
     const { own, secretOutputs } = this.parts;
     const inputs = Object.entries(rewrite === undefined ? { ...this.known, ...this.unknown } : this.known);
-    const isPreview = rewrite !== undefined || (backend !== undefined && !this.job.backendReady);
+    const isPreview = rewrite !== undefined || (backend !== undefined && !this.job.state.backendReady);
     const override = {
       backend,
       variables: inputs.flatMap(([name, value]) => (hasSecret(value) ? [name] : [])),
@@ -243,21 +243,21 @@ export class WorkFolder {
   #varFiles(): { readonly path: string; readonly text: string }[] {
     return (this.settings.var_files ?? []).map((name) => {
       const path = resolve(this.parts.copy.projectDir, name);
-      if (statOf(path)?.isFile()) return { path, text: new TextDecoder().decode(readFileSync(path)) };
+      if (isFile(path)) return { path, text: new TextDecoder().decode(readFileSync(path)) };
       throw failure("missing-file", `the variable file ${name} does not exist`, {
         hint: "paths are relative to the project's root",
-        at: this.job.positionOf(["tofu", "var_files"]),
+        at: this.job.stack.positionOf(["tofu", "var_files"]),
       });
     });
   }
 }
 
-/** `describe` takes a variable that either tool would see, so one may be undeclared for this tool. */
-function declaredInputs(job: Job, code: Configuration): [string, Value][] {
-  return Object.entries(job.inputs).filter(([name]) => code.named.has(`variable.${name}`));
+/** `describe` accepts the variables of both tools, so an input may be undeclared for the one that runs. */
+function declaredInputs({ inputs }: ResolvedStack, code: Configuration): [string, Value][] {
+  return Object.entries(inputs).filter(([name]) => code.named.has(`variable.${name}`));
 }
 
-/** The tool quotes the line of a bad value, and so must find no other input on it. */
+/** The tool quotes the line of a bad value, so each input gets its own line, and no secret is shown with it. */
 function oneInputALine(values: ValueMap): string {
   const lines = Object.entries(values).map(([name, value]) => `${JSON.stringify(name)}: ${stringifyJson(value)}`);
   return `{\n${lines.join(",\n")}\n}\n`;

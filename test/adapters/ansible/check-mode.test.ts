@@ -97,7 +97,7 @@ test("drift names the tasks that it could not judge, and takes no made-up result
   });
   const stack = { settings: { inventory: inventoryOf("web") }, receiptMatches: async () => true };
   const job = await rig.job(stack);
-  await writeOwnState(job, { outputs: {}, data: { ran: true } });
+  await writeOwnState(job.state, { outputs: {}, data: { ran: true } });
   expect(await (await rig.session(stack)).drift()).toMatchObject({
     changes: [],
     unjudged: expect.stringMatching(/^check mode could not judge web: Guessed; web: Command\./),

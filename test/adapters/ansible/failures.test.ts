@@ -76,6 +76,6 @@ test("an interrupted first apply fails, and leaves a state for destroy to find",
 });
 
 test("the version is ansible-core's", async () => {
-  const version = await rig.driver.version({}, (await rig.job()).runner);
+  const version = await rig.version();
   expect(version).toEqual({ program: "ansible-playbook", version: expect.stringMatching(/^2\.\d+\.\d+$/) });
 });

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { TOOLS } from "../../../lab/environment.ts";
-import type { ApplicablePlan, Session } from "../../../src/adapters/adapter.ts";
+import type { ApplicablePlan, Session } from "../../../src/adapters/contract/index.ts";
 import type { Change } from "../../../src/core/results.ts";
 
 export const LOCAL = {

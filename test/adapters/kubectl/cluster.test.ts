@@ -5,7 +5,7 @@ import { afterAll, describe, expect, test, vi } from "vitest";
 import { kubeconfigText } from "../../../lab/kubernetes/cluster.ts";
 import { startController } from "../../../lab/kubernetes/stand-in.ts";
 import { freePort } from "../../../lab/server.ts";
-import type { ApplicablePlan } from "../../../src/adapters/adapter.ts";
+import type { ApplicablePlan } from "../../../src/adapters/contract/index.ts";
 import { kubectl } from "../../../src/adapters/kubectl/index.ts";
 import { Cancelled } from "../../../src/core/diagnostics.ts";
 import { toPlain } from "../../../src/core/json.ts";
@@ -374,7 +374,7 @@ describe.concurrent("on a real API server", () => {
     await expect(app.plan({ env, settings: { context: undefined, kubeconfig: "" } })).rejects.toThrow(
       "no current context",
     );
-    expect((await app.driver.version({}, (await app.job()).runner)).version).toMatch(/^1\.\d+\.\d+$/);
+    expect((await app.version()).version).toMatch(/^1\.\d+\.\d+$/);
   });
 });
 

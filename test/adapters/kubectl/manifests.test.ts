@@ -19,7 +19,7 @@ const head = (kind: string, name = "a") => `apiVersion: v1\nkind: ${kind}\nmetad
 async function load(files: Record<string, string>, options = {}) {
   const rig = await adapterRig(kubectl, files);
   const job = await rig.job(options);
-  const bodies = (await loadManifests(await readSource(job.module, rig.root), job)).map(({ body }) => body);
+  const bodies = (await loadManifests(await readSource(job.stack.module, rig.root), job)).map(({ body }) => body);
   return { rig, job, bodies, plain: toPlain(bodies) as any[], shown: toPlain(redact(bodies)) as any[] };
 }
 
@@ -216,7 +216,7 @@ generatorOptions: {labels: {a: b}}
     expect(web.spec.replicas).toBe(3);
     expect(web.spec.template.spec.containers[0]).toMatchObject({ image: "web:1.10", args: ["1"] });
     expect(atob(secret.data.PASSWORD)).toBe("one");
-    expect(readdirSync(job.privateDir)).toEqual([]);
+    expect(readdirSync(job.work.privateDir)).toEqual([]);
 
     const again = await load(files, { inputs: { ...inputs, password: markSecret("two") } });
     expect(again.plain.find(({ kind }) => kind === "Secret").metadata.name).not.toBe(secret.metadata.name);
@@ -224,15 +224,15 @@ generatorOptions: {labels: {a: b}}
 
   test("counts its bases' files and inputs, with no process", async () => {
     const rig = await adapterRig(kubectl, files);
-    const { module } = await rig.job();
-    const { source } = await rig.driver.files(module, sketch());
+    const { module } = (await rig.job()).stack;
+    const { source } = await rig.driver.source.files(module, sketch());
     expect(source.map((file) => relative(rig.root, file))).toEqual([
       "base/app.conf",
       "base/kustomization.yaml",
       "base/web.yaml",
       "module/kustomization.yaml",
     ]);
-    expect([...(await rig.driver.describe(module)).inputs!.keys()].sort()).toEqual(Object.keys(inputs).sort());
+    expect([...(await rig.driver.source.describe(module)).inputs!.keys()].sort()).toEqual(Object.keys(inputs).sort());
     expect(rig.commands).toEqual([]);
     expect(existsSync(join(rig.root, "stackctl.state"))).toBe(false);
   });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { blockersOf } from "../../../src/adapters/kubectl/blockers.ts";
-import { declaredBy, isUndated, missingStatus } from "../../../src/adapters/kubectl/declared-status.ts";
-import { passingCause } from "../../../src/adapters/kubectl/transient.ts";
+import { transientCause } from "../../../src/adapters/kubectl/program.ts";
+import { declaredBy, isUndated, missingStatus } from "../../../src/adapters/kubectl/readiness.ts";
 import { fromPlain } from "../../../src/core/json.ts";
 import type { ValueMap } from "../../../src/core/values.ts";
 
@@ -20,7 +20,7 @@ test.each([
   ["error: You must be logged in to the server (Unauthorized)", undefined],
   ['Error from server (InternalError): failed calling webhook "a": dial tcp 10.96.0.9:443: i/o timeout', undefined],
 ])("%s passes by itself: %s", (message, cause) => {
-  expect(passingCause(message)).toBe(cause);
+  expect(transientCause(message)).toBe(cause);
 });
 
 const changing = [

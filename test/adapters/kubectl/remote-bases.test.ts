@@ -25,10 +25,10 @@ test("a base's branch is resolved once for a run, and that commit is what kustom
   const files = { "module/kustomization.yaml": `resources:\n  - file://${base.root}//app?ref=main\n` };
   const rig = await adapterRig(kubectl, files);
   const job = await rig.job();
-  expect(Object.values((await rig.driver.revisions?.(job.module, sketch())) ?? {})).toEqual([commit]);
+  expect(Object.values((await rig.driver.source.revisions?.(job.stack.module, sketch())) ?? {})).toEqual([commit]);
 
   base.write({ "app/kustomization.yaml": "resources: [absent.yaml]\n" });
   base.commit();
-  await (await rig.driver.prepare(job)).validate();
+  await (await rig.driver.run.prepare(job)).validate();
   await expect((await (await adapterRig(kubectl, files)).session()).validate()).rejects.toThrow("absent.yaml");
 });

@@ -40,11 +40,11 @@ test("a name that a provider drew is unknown wherever it appears, unless the res
     ],
     () => false,
   );
-  expect(read({ arn: "arn:aws:s3:::logs-0a1b2c3d/*", queue: "Jobs-9f8e7d6.fifo", site: "site-1234abc" })).toStrictEqual(
-    {
-      arn: new Unknown(),
-      queue: new Unknown(),
-      site: "site-1234abc",
-    },
-  );
+  expect(
+    read({ arn: "arn:aws:s3:::logs-0a1b2c3d/*", queue: "Jobs-9f8e7d6.fifo", location: "site-1234abc" }),
+  ).toStrictEqual({
+    arn: new Unknown(),
+    queue: new Unknown(),
+    location: "site-1234abc",
+  });
 });

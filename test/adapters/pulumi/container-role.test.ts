@@ -36,7 +36,9 @@ test("Pulumi assumes a role from a container whose credentials are at a full add
 
   tokens.length = 0;
   const job = await rig.job({ settings, env: { ...inPod, ...tool.env } });
-  const shown = await (await rig.driver.prepare(job)).exec((place) => job.runner.run("pulumi", ["stack"], place));
+  const shown = await (await rig.driver.run.prepare(job)).exec((place) =>
+    job.work.runner.run("pulumi", ["stack"], place),
+  );
   expect(shown.tail).toContain("Current stack is dev.app");
   expect(new Set(tokens)).toEqual(new Set(["pod"]));
 });

@@ -132,14 +132,14 @@ test("one interrupt finishes the running step, saves it and unlocks; --target is
 
   const interrupted = problemOf(applyOnly(rig, options));
   await vi.waitFor(() => expect(Object.keys(filesIn(dir))).toHaveLength(1), { timeout: 200_000 });
-  expect(await rig.driver.lockHolder(access)).toMatch(/@.* \(Pulumi, pid \d+\) since 20/);
+  expect(await rig.driver.state.lockHolder(access)).toMatch(/@.* \(Pulumi, pid \d+\) since 20/);
   const midway = await rig.store.read("shop/.pulumi/stacks/app/dev.app.json");
   rig.interrupt();
   // Pulumi gives no sign of having taken the signal.
   await setTimeout(1500);
   writeFileSync(gate, "");
   expect((await interrupted).message).toContain("cancel");
-  expect(await rig.driver.lockHolder(access)).toBeUndefined();
+  expect(await rig.driver.state.lockHolder(access)).toBeUndefined();
 
   const narrowed = await applyOnly(rig, { ...options, args: ["--target", `urn:pulumi:dev.app::app::${RESOURCE}::b`] });
   expect(narrowed.complete).toBe(false);
@@ -153,7 +153,7 @@ test("one interrupt finishes the running step, saves it and unlocks; --target is
   const [, command] = /-- pulumi ([^`]*)`/.exec(refusal.hint);
   const job = await rig.job(options);
   const args = command.split(" ");
-  const mended = await (await rig.driver.prepare(job)).exec((place) => job.runner.run("pulumi", args, place));
+  const mended = await (await rig.driver.run.prepare(job)).exec((place) => job.work.runner.run("pulumi", args, place));
   expect(mended, mended.tail).toMatchObject({ exitCode: 0 });
   const { latest } = JSON.parse(await rig.store.read("shop/.pulumi/stacks/app/dev.app.json")).checkpoint;
   expect(latest.pending_operations).toBeUndefined();

@@ -71,13 +71,15 @@ test.each([
   const elsewhere = { ...env, AWS_ENDPOINT_URL: "http://127.0.0.1:1", PULUMI_CONFIG_PASSPHRASE: "" };
   const rig = await adapterRig(pulumi, echo, { env: elsewhere, backend: query ? undefined : { ...backend, ...extra } });
   const job = await rig.job({ settings: query ? { backend: `s3://${backend.bucket}/old/place${query}` } : {} });
-  expect(job.location.uri).toBe(
+  expect(job.state.location.uri).toBe(
     `s3://${backend.bucket}/${query ? "old/place" : "shop"}/.pulumi/stacks/app/dev.app.json`,
   );
 
-  const shown = await (await rig.driver.prepare(job)).exec((place) => job.runner.run("pulumi", ["stack"], place));
+  const shown = await (await rig.driver.run.prepare(job)).exec((place) =>
+    job.work.runner.run("pulumi", ["stack"], place),
+  );
   expect(shown.tail).toContain("Current stack is dev.app");
-  expect((await rig.driver.readState({ ...(await rig.access()), location: job.location })).exists).toBe(false);
+  expect((await rig.driver.state.read({ ...(await rig.access()), location: job.state.location })).exists).toBe(false);
 });
 
 test("awskms with no key names the setting to add", async () => {

@@ -19,9 +19,9 @@ test("source follows imports out of the folder, and stack files count as setting
     "lib/sizes.json": "{}",
     "lib/unused.ts": "",
   });
-  const { module } = await rig.job();
+  const { module } = (await rig.job()).stack;
   const names = (files) => files.map((file) => relative(rig.root, file));
-  const files = await rig.driver.files(module, sketch());
+  const files = await rig.driver.source.files(module, sketch());
   expect(names(files.source)).toEqual([
     "lib/deep/index.ts",
     "lib/sizes.json",
@@ -33,7 +33,7 @@ test("source follows imports out of the folder, and stack files count as setting
   expect(names(files.settings)).toEqual(["module/Pulumi.dev.app.yaml"]);
   expect(files.firstRelease.source).toEqual(files.source);
   expect(names(files.firstRelease.settings)).toEqual(["module/Pulumi.dev.app.yaml", "module/Pulumi.prod.yaml"]);
-  expect(names((await rig.driver.files(module, sketch({ stack: "prod" }))).settings)).toEqual([
+  expect(names((await rig.driver.source.files(module, sketch({ stack: "prod" }))).settings)).toEqual([
     "module/Pulumi.prod.yaml",
   ]);
 });
@@ -78,8 +78,7 @@ test("validate checks Pulumi.yaml and the program's types, with no passphrase an
 
 test("the version is a bare semantic one", async () => {
   const rig = await adapterRig(pulumi, program(""));
-  const { runner } = await rig.job();
-  expect(await rig.driver.version({}, runner)).toEqual({
+  expect(await rig.version()).toEqual({
     program: "pulumi",
     version: expect.stringMatching(/^3\.\d+\.\d+$/),
   });

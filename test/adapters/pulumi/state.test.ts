@@ -57,7 +57,7 @@ test("a stack made with bare Pulumi is adopted with its file's secrets, and move
   expect(rig.commands).toHaveLength(started);
 
   const moved = { settings, inputs: { password: new Secret("open sesame") }, receiptMatches: async () => true };
-  await rig.driver.moveState(await rig.access(adopted), await rig.access(moved));
+  await rig.driver.state.move(await rig.access(adopted), await rig.access(moved));
   expect((await rig.state(adopted)).exists).toBe(false);
   expect((await (await rig.session(moved)).plan("normal")).changes).toEqual([]);
 });
@@ -97,14 +97,14 @@ test("a move that is cut off at any write loses nothing, and finishes when run a
     const cut = (method) => (key, body) =>
       left-- > 0 ? rig.store[method](key, body) : Promise.reject(new Error("cut"));
     const store = { ...rig.store, write: cut("write"), remove: cut("remove") };
-    finished = await rig.driver.moveState({ ...from, store }, { ...to, store }).then(
+    finished = await rig.driver.state.move({ ...from, store }, { ...to, store }).then(
       () => true,
       () => false,
     );
-    await rig.driver.moveState(from, to);
-    const outputs = await (await rig.driver.readState(to)).outputs();
+    await rig.driver.state.move(from, to);
+    const outputs = await (await rig.driver.state.read(to)).outputs();
     expect([redact(outputs), reveal(outputs)]).toEqual([{ url: "(secret)" }, { url: "pg://hunter2" }]);
-    expect((await rig.driver.readState(from)).exists).toBe(false);
+    expect((await rig.driver.state.read(from)).exists).toBe(false);
   }
 });
 
@@ -116,11 +116,11 @@ test("a move refuses a different state and a held lock, which unlock clears", as
   const lock = { pid: 7, username: "ada", hostname: "ci", timestamp: "2026-01-02T03:04:05Z" };
   await rig.store.write("shop/.pulumi/locks/organization/app/dev.app/1.json", JSON.stringify(lock));
 
-  expect((await problemOf(rig.driver.moveState(from, to))).message).toContain("ada@ci (Pulumi, pid 7)");
-  expect(await rig.driver.lockHolder(to)).toBeUndefined();
-  await rig.driver.unlock(from);
-  expect((await problemOf(rig.driver.moveState(from, to))).code).toBe("state-exists");
-  expect(await (await rig.driver.readState(from)).outputs()).toEqual({ a: "1" });
+  expect((await problemOf(rig.driver.state.move(from, to))).message).toContain("ada@ci (Pulumi, pid 7)");
+  expect(await rig.driver.state.lockHolder(to)).toBeUndefined();
+  await rig.driver.state.unlock(from);
+  expect((await problemOf(rig.driver.state.move(from, to))).code).toBe("state-exists");
+  expect(await (await rig.driver.state.read(from)).outputs()).toEqual({ a: "1" });
 });
 
 test("compressed state is read, with outputs of any name", async () => {

@@ -100,8 +100,8 @@ export const nothing = null;
 
   // The stack's file in the work copy holds the same config, as YAML that Pulumi can read.
   const job = await rig.job({ settings, inputs });
-  const asked = await (await rig.driver.prepare(job)).exec((place) =>
-    job.runner.run("pulumi", ["config", "get", "text"], { ...place, capture: true }),
+  const asked = await (await rig.driver.run.prepare(job)).exec((place) =>
+    job.work.runner.run("pulumi", ["config", "get", "text"], { ...place, capture: true }),
   );
   expect(asked.stdout).toBe(`${text}\n`);
   expect(readFileSync(join(rig.root, "module/Pulumi.dev.app.yaml"), "utf8")).toBe(stackFile);

@@ -78,7 +78,7 @@ test("a moved stack is refused while its config is still in the file of its form
   const rig = await adapterRig(pulumi, { ...program(""), "module/Pulumi.dev.app.yaml": "config: {app:tier: gold}\n" });
   const state = '{"version": 3, "checkpoint": {"stack": "organization/app/dev.app"}}';
   await rig.store.write("shop/.pulumi/stacks/app/dev.app.json", state);
-  await rig.driver.moveState(await rig.access(), await rig.access({ id: "dev/web" }));
+  await rig.driver.state.move(await rig.access(), await rig.access({ id: "dev/web" }));
   expect(await problemOf((await rig.session({ id: "dev/web", settings })).plan("normal"))).toMatchObject({
     code: "pulumi-config-left",
     hint: expect.stringContaining("Pulumi.dev.web.yaml"),

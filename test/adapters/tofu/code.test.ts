@@ -1,8 +1,8 @@
 import { symlinkSync } from "node:fs";
 import { join, relative } from "node:path";
 import { describe, expect, it } from "vitest";
-import { CodeReader } from "../../../src/adapters/tofu/code/configuration.ts";
 import { Scope } from "../../../src/adapters/tofu/code/flow.ts";
+import { CodeReader } from "../../../src/adapters/tofu/code/reader.ts";
 import { deferralInCode, PROVIDERS } from "../../../src/adapters/tofu/deferral.ts";
 import { rewriteForPreview } from "../../../src/adapters/tofu/preview.ts";
 import { SecretOutputs } from "../../../src/adapters/tofu/secret-outputs.ts";
@@ -27,7 +27,9 @@ describe("describe", () => {
       "module/empty.tf": "",
       "module/.hidden.tf": 'variable "hidden" {}',
     });
-    const { inputs, outputs } = await rig.driver.describe(rig.module("module", { "made.tf": 'variable "made" {}' }));
+    const { inputs, outputs } = await rig.driver.source.describe(
+      rig.module("module", { "made.tf": 'variable "made" {}' }),
+    );
     expect([...inputs!].map(([name, { sensitive }]) => `${name}${sensitive ? "!" : ""}`).sort()).toEqual([
       "__proto__",
       "a!",
@@ -45,7 +47,7 @@ describe("describe", () => {
       "module/a.tf": 'variable "a" {}\n\nvariable "b" { type = }',
       "module/b.tf.json": '{\n"variable": [}',
     });
-    expect(await problems(rig.driver.describe(rig.module()))).toMatchObject([
+    expect(await problems(rig.driver.source.describe(rig.module()))).toMatchObject([
       { code: "module-syntax", at: { file: "module/a.tf", line: 3 } },
       { code: "module-syntax", at: { file: "module/b.tf.json", line: 2 } },
     ]);
@@ -60,7 +62,10 @@ describe("describe", () => {
     ["type = list(string)", "[oops", undefined],
   ])("reads TF_VAR as the tool would: %s from %s", async (type, text, json) => {
     const rig = await tofuRig({ "module/main.tf": `variable "v" { ${type} }` });
-    const found = (await rig.driver.describe(rig.module())).inherited!({ TF_VAR_v: text, TF_VAR_undeclared: "1" });
+    const found = (await rig.driver.source.describe(rig.module())).inherited!({
+      TF_VAR_v: text,
+      TF_VAR_undeclared: "1",
+    });
     expect(stringifyJson(found)).toBe(json === undefined ? "{}" : `{"v":${json}}`);
   });
 });
@@ -103,7 +108,7 @@ describe("files", () => {
         'module "m" { source = "../leaf" }\nlocals { x = file("${path.module}/../../data/${var.name}") }',
       "modules/leaf/main.tf": 'module "circle" { source = "../inner" }',
     });
-    const { source, firstRelease } = await rig.driver.files(rig.module("modules/app"), sketch());
+    const { source, firstRelease } = await rig.driver.source.files(rig.module("modules/app"), sketch());
     expect(source.map((file) => relative(rig.root, file))).toEqual([...expected, "modules/app/main.tf"].sort());
     expect(firstRelease?.source).toEqual(source);
   });
@@ -113,7 +118,9 @@ describe("files", () => {
     const tree = join(tempDir(), "link");
     symlinkSync(rig.root, tree);
     const settings = { var_files: ["a.tfvars", new Unknown()], lock_file: "lock.hcl" };
-    expect(await rig.driver.files({ dir: join(tree, "module"), tree, generated: {} }, sketch(settings))).toMatchObject({
+    expect(
+      await rig.driver.source.files({ dir: join(tree, "module"), tree, generated: {} }, sketch(settings)),
+    ).toMatchObject({
       source: [join(tree, "module/main.tf")],
       settings: [join(rig.root, "a.tfvars"), join(rig.root, "lock.hcl")],
     });

@@ -28,7 +28,7 @@ async function filesOf(main: string, { inputs = {}, settings = {}, more = {} } =
   const given = JSON.stringify(inputs).includes("ROOT")
     ? JSON.parse(JSON.stringify(inputs).replaceAll("ROOT", rig.root))
     : inputs;
-  const found = await rig.driver.files(rig.module("modules/app"), sketch(settings, given));
+  const found = await rig.driver.source.files(rig.module("modules/app"), sketch(settings, given));
   const shown = (paths: readonly string[] = []) => paths.map((path) => relative(rig.root, path));
   return {
     source: shown(found.source).filter((path) => !path.startsWith("modules/app/")),
@@ -215,9 +215,9 @@ describe("a module whose source is computed", () => {
 
 it("reads a module again once its files have changed", async () => {
   const rig = await tofuRig({ "module/main.tf": "" });
-  await rig.driver.files(rig.module(), sketch());
+  await rig.driver.source.files(rig.module(), sketch());
   writeFiles(rig.root, { "module/more.tf": 'variable "late" {}' });
-  rig.driver.filesChanged!();
-  expect((await rig.driver.files(rig.module(), sketch())).source).toContain(join(rig.root, "module/more.tf"));
-  expect([...(await rig.driver.describe(rig.module())).inputs!.keys()]).toEqual(["late"]);
+  rig.driver.source.filesChanged!();
+  expect((await rig.driver.source.files(rig.module(), sketch())).source).toContain(join(rig.root, "module/more.tf"));
+  expect([...(await rig.driver.source.describe(rig.module())).inputs!.keys()]).toEqual(["late"]);
 });

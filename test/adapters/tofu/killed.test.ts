@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { addressesIn, atRisk, deathOf } from "../../../src/adapters/tofu/killed.ts";
+import { addressesIn, atRisk, crashOf } from "../../../src/adapters/tofu/killed.ts";
 import type { Change } from "../../../src/core/results.ts";
 import { BINARIES, problems, tofuRig } from "./rig.ts";
 
@@ -31,6 +31,7 @@ const CHANGES: Change[] = [
   { address: "a.edited", action: "update" },
 ];
 const STATE = JSON.stringify({
+  ...{ version: 4, lineage: "a", serial: 1 },
   resources: [
     { module: "module.m", mode: "managed", type: "a", name: "saved", instances: [{ index_key: "k" }] },
     { mode: "managed", type: "a", name: "swapped", instances: [{}] },
@@ -55,7 +56,7 @@ it.each([
   ["an interrupt as it starts", 130, "", true, CHANGES, undefined],
   ["a kill with nothing to create", 137, "", false, CHANGES.slice(3), undefined],
 ])("judges %s", (_, exitCode, output, interrupted, changes, listed) => {
-  const death = deathOf({ command: "tofu apply", exitCode, output, interrupted });
-  const found = death && atRisk(death, changes, addressesIn(Buffer.from(STATE)), output);
+  const crash = crashOf("tofu apply", exitCode, output, interrupted);
+  const found = crash && atRisk(crash, changes, addressesIn(Buffer.from(STATE)), output);
   expect(found?.message.match(/(?<=^ {2})\S+/gm)).toEqual(listed);
 });

@@ -63,7 +63,7 @@ describe.each(BINARIES)("%s", (binary) => {
       },
       { env },
     );
-    expect(await rig.driver.revisions!(rig.module(), sketch(settings, {}, "dev/app", env))).toEqual({
+    expect(await rig.driver.source.revisions!(rig.module(), sketch(settings, {}, "dev/app", env))).toEqual({
       [`${leaf.address}//sub?ref=main`]: leaf.first,
       "registry.test/lab/thing/any//sub?version=~> 1.0": "1.0.0",
     });
@@ -153,12 +153,14 @@ it("asks nothing about a commit or an exact version that it has, nor fails where
 
   renameSync(join(modules.root, ".git"), join(modules.root, "gone"));
   const offline = await tofuRig({ "module/main.tf": main });
-  expect(await offline.driver.revisions!(offline.module(), sketch())).toEqual({});
+  expect(await offline.driver.source.revisions!(offline.module(), sketch())).toEqual({});
 });
 
 it("fails where a branch can't be looked up, as it can't tell what would run", async () => {
   const rig = await tofuRig({ "module/main.tf": calls(`git::file://${tempDir()}/absent?ref=main`) });
-  expect(await problems(rig.driver.revisions!(rig.module(), sketch()))).toMatchObject([{ code: "source-unavailable" }]);
+  expect(await problems(rig.driver.source.revisions!(rig.module(), sketch()))).toMatchObject([
+    { code: "source-unavailable" },
+  ]);
 });
 
 it("lets the tool resolve a range where only it can log in", async () => {
@@ -167,7 +169,7 @@ it("lets the tool resolve a range where only it can log in", async () => {
   const helper = `#!/bin/sh\necho '{"token":"open-sesame"}'\n`;
   env.HOME = writeFiles(tempDir(), { ".terraform.d/plugins/terraform-credentials-lab": helper });
   const rig = await tofuRig({ "module/main.tf": calls("registry.test/lab/thing/any//sub") }, { env });
-  expect(await rig.driver.revisions!(rig.module(), sketch({}, {}, "dev/app", env))).toEqual({
+  expect(await rig.driver.source.revisions!(rig.module(), sketch({}, {}, "dev/app", env))).toEqual({
     "registry.test/lab/thing/any//sub": "1.0.0",
   });
   expect(shown((await rig.plan()).outputs)).toEqual({ says: "1.0.0" });

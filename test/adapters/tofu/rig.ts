@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import type { ApplicablePlan, Session } from "../../../src/adapters/adapter.ts";
+import type { ApplicablePlan, Session } from "../../../src/adapters/contract/index.ts";
 import { tofu } from "../../../src/adapters/tofu/index.ts";
 import { diagnosticsOf } from "../../../src/core/diagnostics.ts";
 import { toPlain } from "../../../src/core/json.ts";

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { UnsavedState } from "../../../src/adapters/adapter.ts";
+import { UnsavedState } from "../../../src/adapters/contract/index.ts";
 import { stringifyJson } from "../../../src/core/json.ts";
 import { Numeral, Secret } from "../../../src/core/values.ts";
 import { spanText } from "../../support/job.ts";
@@ -262,13 +262,13 @@ it("rescues state that the tool could not save, also after a killed run whose so
       '#!/bin/sh\n[ "$1" = apply ] || exec tofu "$@"\necho {} > errored.tfstate\necho "Error: Failed to save state" >&2\nexit 1',
   });
   const job = await rig.job({ settings: { binary: "bin/tofu" } });
-  const session = await rig.driver.prepare(job);
+  const session = await rig.driver.run.prepare(job);
   await expect(session.apply((await session.plan("normal")) as any)).rejects.toThrow(UnsavedState);
-  expect(readFileSync(job.rescueFile, "utf8")).toBe("{}\n");
+  expect(readFileSync(job.state.rescueFile, "utf8")).toBe("{}\n");
 
-  writeFileSync(join(job.workDir, "tree/module/errored.tfstate"), '{"serial":2}');
+  writeFileSync(join(job.work.workDir, "tree/module/errored.tfstate"), '{"serial":2}');
   const [refusal] = await problems(rig.session({ source: "moved" }));
   expect(refusal?.code).toBe("state-not-saved");
   expect(readFileSync(refusal!.message.split(" ").at(-1)!, "utf8")).toBe('{"serial":2}');
-  expect(readFileSync(job.rescueFile, "utf8")).toBe("{}\n");
+  expect(readFileSync(job.state.rescueFile, "utf8")).toBe("{}\n");
 });

@@ -25,7 +25,7 @@ async function signs(
   const inModule = Object.entries({ "main.tf": "", ...files }).map(([name, text]) => [`module/${name}`, text]);
   const rig = await tofuRig(Object.fromEntries(inModule), more);
   const stack = sketch(settings, inputs, "dev/app", labEnv(variables));
-  return rig.driver.stateElsewhere!(rig.module("module", generated), stack, await rig.access({ settings }));
+  return rig.driver.state.elsewhere!(rig.module("module", generated), stack, await rig.access({ settings }));
 }
 
 it.each([

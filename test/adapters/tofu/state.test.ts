@@ -48,12 +48,14 @@ it.each(BINARIES)(
 
     const lock = { ID: "1", Who: "ann@laptop", Operation: "OperationTypeApply", Created: "2026-01-02T03:04:05.678Z" };
     await rig.store.write(`${KEY}.tflock`, JSON.stringify(lock));
-    expect(await rig.driver.lockHolder(await rig.access())).toBe("ann@laptop (apply, since 2026-01-02T03:04:05Z)");
+    expect(await rig.driver.state.lockHolder(await rig.access())).toBe(
+      "ann@laptop (apply, since 2026-01-02T03:04:05Z)",
+    );
     expect(await problems(rig.plan({ settings }))).toMatchObject([
       { hint: expect.stringContaining("stackctl unlock") },
     ]);
-    await rig.driver.unlock(await rig.access());
-    expect(await rig.driver.lockHolder(await rig.access())).toBeUndefined();
+    await rig.driver.state.unlock(await rig.access());
+    expect(await rig.driver.state.lockHolder(await rig.access())).toBeUndefined();
   },
 );
 
@@ -74,7 +76,7 @@ it("moves state with its digest in the lock table", async () => {
   expect(spanText(plan.display)).toMatch(/^Terraform used .*will be created.*"visible"\n$/s);
   const digest = await rig.store.table!.get(`${rig.bucket}/${KEY}-md5`);
   const moved = { settings: { ...settings, state_key: "elsewhere/app.tfstate" } };
-  await rig.driver.moveState(await rig.access(), await rig.access(moved));
+  await rig.driver.state.move(await rig.access(), await rig.access(moved));
   expect((await rig.store.table!.get(`${rig.bucket}/elsewhere/app.tfstate-md5`))?.Digest).toBe(digest!.Digest);
   expect(await rig.store.table!.get(`${rig.bucket}/${KEY}-md5`)).toBeUndefined();
   expect(actions(await rig.plan({ ...moved, access: "read" }))).toEqual([]);
@@ -92,16 +94,16 @@ it("loses nothing when a move is cut off at any step, and never overwrites anoth
     const failing = (name: "read" | "write" | "remove") => (key: string, body: string, options: object) =>
       steps++ >= cut ? Promise.reject(new Error("cut")) : rig.store[name](key, body, options);
     const store: any = { ...rig.store, read: failing("read"), write: failing("write"), remove: failing("remove") };
-    finished = await rig.driver.moveState({ ...from, store }, { ...to, store }).then(
+    finished = await rig.driver.state.move({ ...from, store }, { ...to, store }).then(
       () => true,
       () => false,
     );
     expect(await held()).toContain(stateText(1, "a"));
-    await rig.driver.moveState(from, to);
+    await rig.driver.state.move(from, to);
     expect(await held()).toEqual([undefined, stateText(1, "a")]);
   }
   await rig.store.write(KEY, stateText(2, "b"));
-  expect(await problems(rig.driver.moveState(from, to))).toMatchObject([{ code: "state-exists" }]);
+  expect(await problems(rig.driver.state.move(from, to))).toMatchObject([{ code: "state-exists" }]);
   expect(await held()).toEqual([stateText(2, "b"), stateText(1, "a")]);
 });
 
@@ -109,7 +111,7 @@ it("takes a rescue file as pushed only once the state holds its resources", asyn
   const rig = await tofuRig({});
   const unpushed = async (current: string) => {
     await rig.store.write(KEY, current);
-    return rig.driver.unpushed!(await rig.access(), Buffer.from(stateText(2, "a", "b")));
+    return rig.driver.state.unpushed!(await rig.access(), Buffer.from(stateText(2, "a", "b")));
   };
   expect(await unpushed("")).toEqual(["tofu", "state", "push"]);
   expect(await unpushed(stateText(3, "a"))).toEqual(["tofu", "state", "push"]);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { CodeReader } from "../../../src/adapters/tofu/code/configuration.ts";
 import { Scope } from "../../../src/adapters/tofu/code/flow.ts";
+import { CodeReader } from "../../../src/adapters/tofu/code/reader.ts";
 import { inputsBehind, unseenInputs } from "../../../src/adapters/tofu/unseen-inputs.ts";
 import { tempDir, writeFiles } from "../../support/lab.ts";
 

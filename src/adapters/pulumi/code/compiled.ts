@@ -1,6 +1,6 @@
 import { dirname, relative, resolve } from "node:path";
+import type { FoundFiles } from "./found-files.ts";
 import { mentionsIn } from "./mentions.ts";
-import type { Reading } from "./reading.ts";
 
 const CODE = /\.(cs|fs|vb|java|kt|scala|groovy)$/;
 const BUILT = /(^|\/)(bin|obj|target|build)\//;
@@ -12,16 +12,16 @@ const SHARED_FILES = [
 ];
 
 /** Reads a .NET or Java program, whose build takes in every file of its folder, and of the projects that it refers to. */
-export async function readCompiled(reading: Reading): Promise<void> {
-  const { cwd } = reading.site;
-  for (const folder of reading.upwards(cwd)) reading.count(folder, SHARED_FILES);
+export async function readCompiled(found: FoundFiles): Promise<void> {
+  const { cwd } = found.location;
+  for (const folder of found.upwards(cwd)) found.count(folder, SHARED_FILES);
   const projects = new Set([cwd]);
   for (const folder of projects) {
-    for (const file of await reading.addFolder(folder)) {
+    for (const file of await found.addFolder(folder)) {
       if (BUILT.test(relative(folder, file))) continue;
-      if (CODE.test(file)) await reading.take(mentionsIn(reading.text(file), file));
+      if (CODE.test(file)) await found.take(mentionsIn(found.text(file), file));
       if (!/\.(cs|fs|vb)proj$/.test(file)) continue;
-      for (const [, path = ""] of reading.text(file).matchAll(REFERENCE)) {
+      for (const [, path = ""] of found.text(file).matchAll(REFERENCE)) {
         projects.add(dirname(resolve(dirname(file), path.replaceAll("\\", "/"))));
       }
     }

@@ -4,12 +4,15 @@ import { ANY, literal, STACK_NAME, setting } from "./patterns.ts";
 import { bracketsOf, type Token, tokensOf } from "./tokens.ts";
 
 /** The texts that an expression may have, as patterns, and the token after it. */
-export interface Evaluated {
+interface Evaluated {
   readonly values: readonly string[];
   readonly end: number;
-  /** Where the expressions start that went into it. */
+  /** The first token of each expression that this one is built from. */
   readonly parts: readonly number[];
 }
+
+/** Gives the texts of a call from those of its arguments. */
+type Combine = (args: (readonly string[])[]) => readonly string[];
 
 const UNKNOWN = [ANY];
 const MOST_VALUES = 16;
@@ -26,7 +29,7 @@ const NAMES_STACK = /^(getStack|get_stack|Stack)$/;
 /** Works out the paths that one file's expressions build from strings, its variables, its own place and config. */
 export class Expressions {
   readonly tokens: readonly Token[];
-  readonly opening: readonly (number | undefined)[];
+  readonly opening: readonly number[];
   readonly #closing: ReadonlyMap<number, number>;
   /** Where each variable's values start. Scopes are ignored, so a name may have several. */
   readonly #assigned: ReadonlyMap<string, readonly { readonly start: number }[]>;
@@ -84,12 +87,9 @@ export class Expressions {
     const operator = this.text(first.end);
     if (!/^(\+|\?\?|\|\||or)$/.test(operator) && !(operator === "/" && this.file.endsWith(".py"))) return first;
     const rest = this.at(first.end + 1);
-    const values =
-      operator === "+"
-        ? product([first.values, rest.values], "")
-        : operator === "/"
-          ? product([first.values, rest.values], "/")
-          : [...first.values, ...rest.values].slice(0, MOST_VALUES);
+    const joins = operator === "+" || operator === "/";
+    const either = [...first.values, ...rest.values].slice(0, MOST_VALUES);
+    const values = joins ? product([first.values, rest.values], operator === "/" ? "/" : "") : either;
     return { values, end: rest.end, parts: [...first.parts, first.end + 1] };
   }
 
@@ -144,17 +144,17 @@ export class Expressions {
     const after = isCall ? (this.#closing.get(index + 1) ?? index + 1) + 1 : index + 1;
     const own = receiver.values;
     const giving = (values: readonly string[], end = after): Evaluated => ({ values, end, parts: receiver.parts });
-    const call = (combine: (args: (readonly string[])[]) => readonly string[]): Evaluated => {
-      const called = this.#call(index + 1, combine);
-      return { ...called, parts: [...receiver.parts, ...called.parts] };
-    };
+    const apply = (combine: Combine): Evaluated => this.#call(index + 1, combine);
 
     if (own.some((value) => value !== ANY)) {
       if (name === "parent") return giving(product([own, [".."]], "/"));
       if (name === "parents" && /^\d$/.test(this.text(index + 2))) {
         return giving(product([own, ["/..".repeat(Number(this.text(index + 2)) + 1)]], ""), index + 4);
       }
-      if (isCall && /^(joinpath|resolve)$/.test(name)) return call((args) => product([own, ...args], "/"));
+      if (isCall && /^(joinpath|resolve)$/.test(name)) {
+        const called = apply((args) => product([own, ...args], "/"));
+        return { ...called, parts: [...receiver.parts, ...called.parts] };
+      }
       if (KEEPS_RECEIVER.test(name)) return giving(own);
       // A variable may share its name with a module or an object, as `path` often does.
       if (!isCall || !(JOINS.test(name) || PARENT.test(name) || READS_CONFIG.test(name))) return undefined;
@@ -164,7 +164,6 @@ export class Expressions {
       return giving([name === "dirname" ? dirname(this.file) : this.file]);
     }
     if (!isCall) return name === "StackName" ? giving([setting(STACK_NAME)]) : unknown;
-    const apply = (combine: Parameters<typeof call>[0]): Evaluated => this.#call(index + 1, combine);
     if (JOINS.test(name) || /^Paths?\.(get|of)$/.test(`${owner}.${name}`)) return apply(joined);
     if (KEEPS.test(name)) return apply(([first = UNKNOWN]) => first);
     if (PARENT.test(name)) return apply(([first = UNKNOWN]) => product([first, [".."]], "/"));
@@ -179,7 +178,7 @@ export class Expressions {
   }
 
   /** Combines the arguments between the parenthesis at `open` and the one that closes it. */
-  #call(open: number, combine: (args: (readonly string[])[]) => readonly string[]): Evaluated {
+  #call(open: number, combine: Combine): Evaluated {
     const close = this.#closing.get(open) ?? open;
     const args: (readonly string[])[] = [];
     const parts: number[] = [];
@@ -212,8 +211,6 @@ function joined(args: readonly (readonly string[])[]): string[] {
 
 function formatted([formats = UNKNOWN, ...args]: readonly (readonly string[])[]): readonly string[] {
   const pieces = (formats[0] ?? ANY).split(/%[a-z]/);
-  return product(
-    pieces.flatMap((piece, index) => (index === 0 ? [[piece]] : [args[index - 1] ?? UNKNOWN, [piece]])),
-    "",
-  );
+  const lists = pieces.flatMap((piece, index) => (index === 0 ? [[piece]] : [args[index - 1] ?? UNKNOWN, [piece]]));
+  return product(lists, "");
 }

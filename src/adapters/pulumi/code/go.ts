@@ -1,9 +1,9 @@
 import { readdirSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
-import { contains, statOf } from "../../../host/files.ts";
+import { join, resolve } from "node:path";
+import { contains, isFile, isFolder } from "../../../host/files.ts";
+import type { FoundFiles } from "./found-files.ts";
 import { mentionsIn } from "./mentions.ts";
 import { literal } from "./patterns.ts";
-import { isFile, type Reading } from "./reading.ts";
 
 const IMPORTS = /^import\s*(\([^)]*\)|.*)/gm;
 const EMBED = /^\s*\/\/go:embed\s+(.*)/gm;
@@ -11,28 +11,26 @@ const EMBED = /^\s*\/\/go:embed\s+(.*)/gm;
 const LOCAL_MODULE = /(?:=>|^\s*use|^)[ \t]*"?(\.\.?(?:\/[^\s"]*)?)"?[ \t]*(?:\/\/.*)?\r?$/gm;
 
 /** Follows a Go program's imports, within its module and to the modules of the same repository. */
-export async function readGo(reading: Reading): Promise<void> {
-  const { cwd } = reading.site;
-  const modules = countModules(reading);
+export async function readGo(found: FoundFiles): Promise<void> {
+  const { cwd } = found.location;
+  const modules = countModules(found);
   const packages = new Set([cwd]);
   for (const folder of packages) {
-    const names = statOf(folder)?.isDirectory() ? readdirSync(folder) : [];
+    const names = isFolder(folder) ? readdirSync(folder) : [];
     const files = names.filter((name) => /\.(go|[chs])$/.test(name) && !name.endsWith("_test.go"));
     for (const file of files.map((name) => join(folder, name))) {
-      const code = reading.text(file);
-      reading.load(file);
-      await reading.take(mentionsIn(code, file));
+      const code = found.text(file);
+      found.load(file);
+      await found.take(mentionsIn(code, file));
       const embedded = [...code.matchAll(EMBED)].flatMap(([, patterns = ""]) => patterns.match(/[^\s"`]+/g) ?? []);
-      await reading.take(
-        embedded.map((path) => ({ use: "read", pattern: join(folder, literal(path.replace(/^all:/, ""))) })),
-      );
-      for (const path of [...code.matchAll(IMPORTS)].flatMap(
-        ([, list = ""]) => list.match(/(?<=")[^"\s]+(?=")/g) ?? [],
-      )) {
+      const patterns = embedded.map((path) => join(folder, literal(path.replace(/^all:/, ""))));
+      await found.take(patterns.map((pattern) => ({ use: "read", pattern })));
+      const imports = [...code.matchAll(IMPORTS)].flatMap(([, list = ""]) => list.match(/(?<=")[^"\s]+(?=")/g) ?? []);
+      for (const path of imports) {
         for (const [name, root] of modules) {
           if (!contains(name, path)) continue;
           packages.add(resolve(root, `.${path.slice(name.length)}`));
-          reading.count(root, ["go.mod", "go.sum"]);
+          found.count(root, ["go.mod", "go.sum"]);
         }
       }
     }
@@ -40,23 +38,21 @@ export async function readGo(reading: Reading): Promise<void> {
 }
 
 /** Counts the files that choose versions. Returns the folder of each local module, by its path. */
-function countModules(reading: Reading): Map<string, string> {
-  const above = reading.upwards(reading.site.cwd);
+function countModules(found: FoundFiles): Map<string, string> {
+  const above = found.upwards(found.location.cwd);
   const folders: string[] = [];
   for (const name of ["go.mod", "go.work"]) {
     const root = above.find((folder) => isFile(join(folder, name)));
     if (root === undefined) continue;
     const file = join(root, name);
-    reading.load(file);
-    reading.count(root, [name === "go.mod" ? "go.sum" : "go.work.sum", "vendor/modules.txt"]);
-    folders.push(
-      root,
-      ...[...reading.text(file).matchAll(LOCAL_MODULE)].map(([, path = ""]) => resolve(dirname(file), path)),
-    );
+    found.load(file);
+    found.count(root, [name === "go.mod" ? "go.sum" : "go.work.sum", "vendor/modules.txt"]);
+    const local = [...found.text(file).matchAll(LOCAL_MODULE)].map(([, path = ""]) => resolve(root, path));
+    folders.push(root, ...local);
   }
   return new Map(
     folders.flatMap((folder) => {
-      const name = /^module\s+"?([^\s"]+)/m.exec(reading.text(join(folder, "go.mod")))?.[1];
+      const name = /^module\s+"?([^\s"]+)/m.exec(found.text(join(folder, "go.mod")))?.[1];
       return name === undefined ? [] : [[name, folder] as const];
     }),
   );

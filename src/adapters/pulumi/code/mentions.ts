@@ -1,5 +1,5 @@
 import { Expressions } from "./expressions.ts";
-import { ANY } from "./patterns.ts";
+import { ANY, withSettings } from "./patterns.ts";
 
 /** What a program does with a path. `mention` is any other use of a text that looks like one. */
 export type Use = "archive" | "context" | "read" | "write" | "import" | "search" | "mention";
@@ -15,7 +15,7 @@ const LARGEST_FILE_READ = 512 * 1024;
 
 const names = (list: string): RegExp => new RegExp(`^(${list.trim().split(/\s+/).join("|")})$`);
 
-/** By the function that takes the path as its first argument, or the method that is called on it. */
+/** Each use, with the functions that take the path as their first argument, or the methods called on it. */
 const USES: readonly (readonly [Use, RegExp])[] = [
   ["archive", names("FileArchive NewFileArchive")],
   [
@@ -82,4 +82,9 @@ function opensToWrite({ tokens, opening }: Expressions, open: number, from: numb
   const isMode = (index: number): boolean =>
     opening[index] === open && tokens[index]?.kind === "string" && /^[wax][bt+]*$/.test(tokens[index].text);
   return [0, 1, 2, 3].some((step) => isMode(from + step));
+}
+
+/** The patterns of one use, with a wildcard for each config value in them. */
+export function patternsFor(wanted: Use, mentions: readonly Mention[]): string[] {
+  return mentions.flatMap(({ use, pattern }) => (use === wanted ? withSettings(pattern, () => ANY) : []));
 }

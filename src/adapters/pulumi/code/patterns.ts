@@ -1,20 +1,20 @@
 import { readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { statOf } from "../../../host/files.ts";
+import { isFolder, statOf } from "../../../host/files.ts";
 
-/** Stands, in a path, for a part of one name that only running the program would tell. */
+/** A wildcard for part of a file's name that is known only when the program runs. */
 export const ANY = "\uffff";
 /** The key under which the stack's own name is looked up. No config key has two colons. */
 export const STACK_NAME = "::stack";
 
 const SETTING = /\0([^\0]*)\0/g;
 
-/** Stands, in a path, for the value of a config key. */
+/** A placeholder, in a path, for the value of a config key. */
 export function setting(key: string): string {
   return `\0${key}\0`;
 }
 
-/** A text of the user's as a pattern, where a star is taken for that of a glob. */
+/** Turns the user's text into a pattern. A star becomes a wildcard, as in a glob. */
 export function literal(text: string): string {
   return text.replaceAll("\0", "").replaceAll("*", ANY);
 }
@@ -33,7 +33,7 @@ export function expand(pattern: string): string[] {
   const at = pattern.indexOf(ANY);
   const folder = dirname(pattern.slice(0, at + 1));
   const [name = "", ...rest] = pattern.slice(pattern.lastIndexOf("/", at) + 1).split("/");
-  if (!statOf(folder)?.isDirectory()) return [];
+  if (!isFolder(folder)) return [];
   const parts = name.split(ANY).map((part) => part.replace(/[^\w-]/g, "\\$&"));
   const matches = new RegExp(`^${parts.join(".*")}$`, "s");
   return readdirSync(folder)

@@ -1,9 +1,9 @@
 import { basename, dirname, join, resolve } from "node:path";
-import { contains } from "../../../host/files.ts";
+import { contains, isFile } from "../../../host/files.ts";
 import type { PulumiProject } from "../project.ts";
-import { mentionsIn } from "./mentions.ts";
-import { ANY, expand, withSettings } from "./patterns.ts";
-import { isFile, type Reading } from "./reading.ts";
+import type { FoundFiles } from "./found-files.ts";
+import { mentionsIn, patternsFor } from "./mentions.ts";
+import { expand } from "./patterns.ts";
 
 const LOCK_FILES = ["poetry.lock", "uv.lock", "Pipfile.lock", "pdm.lock"];
 const MANIFESTS = ["pyproject.toml", "Pipfile", "setup.py", "setup.cfg", ".python-version"];
@@ -15,19 +15,16 @@ const LOCAL_REQUIREMENT = /^[ \t]*(?:-e|--editable|[\w.[\],-]+[ \t]*@)?[ \t=]*(?
 const LOCAL_DEPENDENCY = /\b(?:path|editable|directory)\s*=\s*["']([^"'\n]+)["']/g;
 
 /** Follows a Python program's imports and requirement files. */
-export async function readPython(
-  reading: Reading,
-  { main, options }: PulumiProject,
-  searchPath: string,
-): Promise<void> {
-  const { dir, cwd, tree } = reading.site;
-  // The copy has a link to the environment, but reaches outside the tree only for a path that it is told of.
+export async function readPython(found: FoundFiles, project: PulumiProject, searchPath: string): Promise<void> {
+  const { main, options } = project;
+  const { dir, cwd, tree } = found.location;
+  // The work copy includes a path outside the tree only if it is named, so name such a virtualenv.
   const environment = resolve(dir, options.virtualenv ?? "");
   if (options.virtualenv?.startsWith("..") && !contains(tree, environment)) {
-    reading.named.add(join(environment, "pyvenv.cfg"));
+    found.named.add(join(environment, "pyvenv.cfg"));
   }
   const given = searchPath.split(":").map((folder) => resolve(cwd, folder));
-  const packages = countRequirements(reading).flatMap((folder) => [folder, join(folder, "src")]);
+  const packages = countRequirements(found).flatMap((folder) => [folder, join(folder, "src")]);
   const roots = new Set([cwd, ...given.filter((folder) => contains(tree, folder)), ...packages]);
   const running = new Set([main === cwd ? join(cwd, "__main__.py") : main]);
   const read = new Set<string>();
@@ -36,37 +33,34 @@ export async function readPython(
   for (let known = 0; known < roots.size; ) {
     known = roots.size;
     for (const file of running) {
-      const code = reading.text(file);
+      const code = found.text(file);
       if (!read.has(file)) {
         read.add(file);
-        reading.load(file);
+        found.load(file);
         const mentions = mentionsIn(code, file);
-        await reading.take(mentions);
-        const searched = mentions.flatMap(({ use, pattern }) =>
-          use === "search" ? withSettings(pattern, () => ANY) : [],
-        );
-        for (const root of searched.map((path) => resolve(cwd, path))) {
+        await found.take(mentions);
+        for (const root of patternsFor("search", mentions).map((path) => resolve(cwd, path))) {
           if (contains(tree, root)) for (const folder of expand(root)) roots.add(folder);
         }
-        if (/\bload_dotenv\(\)/.test(code)) reading.load(join(cwd, ".env"));
+        if (/\bload_dotenv\(\)/.test(code)) found.load(join(cwd, ".env"));
       }
-      for (const found of importedBy(code, file, [...roots])) running.add(found);
+      for (const next of importedBy(code, file, [...roots])) running.add(next);
       if (!COMPUTED_IMPORT.test(code)) continue;
-      for (const root of [...roots].filter((folder) => !contains(folder, cwd))) await reading.addFolder(root);
+      for (const root of [...roots].filter((folder) => !contains(folder, cwd))) await found.addFolder(root);
     }
   }
 
   // A package reads its own data files, and its manifest says what else gets installed.
   const outside = [...running].filter((file) => basename(file) === "__init__.py" && !contains(cwd, file));
-  for (const folder of outside.map(dirname)) if (!contains(folder, cwd)) await reading.addFolder(folder);
+  for (const folder of outside.map(dirname)) if (!contains(folder, cwd)) await found.addFolder(folder);
   for (const folder of packages) {
-    if ([...running].some((file) => contains(folder, file))) reading.count(folder, MANIFESTS);
+    if ([...running].some((file) => contains(folder, file))) found.count(folder, MANIFESTS);
   }
   // A computed import may reach any file in the program's folder.
-  const others = new Set([...reading.counted].filter((file) => file.endsWith(".py") && contains(cwd, file)));
+  const others = new Set([...found.counted].filter((file) => file.endsWith(".py") && contains(cwd, file)));
   for (const file of others) {
-    reading.counted.add(file);
-    if (!running.has(file)) for (const found of importedBy(reading.text(file), file, [...roots])) others.add(found);
+    found.counted.add(file);
+    if (!running.has(file)) for (const next of importedBy(found.text(file), file, [...roots])) others.add(next);
   }
 }
 
@@ -84,26 +78,26 @@ function importedBy(code: string, file: string, roots: readonly string[]): strin
 }
 
 /** Counts the files that say what is installed. Returns the folders of the repository that get installed as packages. */
-function countRequirements(reading: Reading): string[] {
+function countRequirements(found: FoundFiles): string[] {
   const packages = new Set<string>();
   const lists = new Set<string>();
   const pathsIn = (file: string, pattern: RegExp, from = dirname(file)): string[] =>
-    [...reading.text(file).matchAll(pattern)].map(([, path = ""]) => resolve(from, path));
+    [...found.text(file).matchAll(pattern)].map(([, path = ""]) => resolve(from, path));
   const addPackages = (paths: readonly string[]): void => {
-    for (const path of paths.filter((one) => contains(reading.site.tree, one))) {
-      if (isFile(path)) reading.load(path);
+    for (const path of paths.filter((one) => contains(found.location.tree, one))) {
+      if (isFile(path)) found.load(path);
       else packages.add(path);
     }
   };
 
-  for (const folder of reading.upwards(reading.site.cwd)) {
-    if (reading.count(folder, MANIFESTS)) packages.add(folder);
+  for (const folder of found.upwards(found.location.cwd)) {
+    if (found.count(folder, MANIFESTS)) packages.add(folder);
     if (lists.size === 0 && isFile(join(folder, "requirements.txt"))) lists.add(join(folder, "requirements.txt"));
-    if (reading.count(folder, LOCK_FILES)) break;
+    if (found.count(folder, LOCK_FILES)) break;
   }
   const [first = ""] = lists;
   for (const list of lists) {
-    reading.count(dirname(list), [basename(list)]);
+    found.count(dirname(list), [basename(list)]);
     for (const included of pathsIn(list, INCLUDE)) if (isFile(included)) lists.add(included);
     // pip takes a package's path from the folder that it runs in, whichever file names it.
     addPackages(pathsIn(list, LOCAL_REQUIREMENT, dirname(first)));

@@ -1,7 +1,7 @@
-/** A piece of a program. It is cut the same way for every language, which is enough to find paths. */
+/** A token of a program. All languages are split the same way, which is enough to find paths. */
 export interface Token {
   readonly kind: "word" | "mark" | "string";
-  /** A string's is what stands between its quotes. */
+  /** For a string, the text between its quotes. */
   readonly text: string;
   /** Matches the expressions in a string that may hold some. */
   readonly holes?: RegExp;
@@ -29,15 +29,12 @@ export function tokensOf(code: string, isPython: boolean): Token[] {
   });
 }
 
-/** For each opening bracket the one that closes it, and for each token the bracket that it stands in. */
-export function bracketsOf(tokens: readonly Token[]): {
-  closing: Map<number, number>;
-  opening: (number | undefined)[];
-} {
+/** Gives each opening bracket's closing one, and each token's surrounding bracket (-1 if there is none). */
+export function bracketsOf(tokens: readonly Token[]): { closing: Map<number, number>; opening: number[] } {
   const closing = new Map<number, number>();
   const open: number[] = [];
   const opening = tokens.map(({ kind, text }, index) => {
-    const around = open.at(-1);
+    const around = open.at(-1) ?? -1;
     if (kind === "mark" && "([{".includes(text)) open.push(index);
     if (kind === "mark" && ")]}".includes(text)) closing.set(open.pop() ?? -1, index);
     return around;

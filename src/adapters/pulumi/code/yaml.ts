@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { field, isList, isMap, type Value, type ValueMap } from "../../../core/values.ts";
 import { type PulumiProject, readPulumiFile } from "../project.ts";
+import type { FoundFiles } from "./found-files.ts";
 import type { Mention, Use } from "./mentions.ts";
 import { ANY, literal, STACK_NAME, setting } from "./patterns.ts";
-import type { Reading } from "./reading.ts";
 
 const USES = new Map<string, Use>([
   ["fn::filearchive", "archive"],
@@ -13,10 +13,10 @@ const USES = new Map<string, Use>([
 ]);
 
 /** Reads a program in Pulumi YAML, which stands in `Main.yaml` or in the project's own file. */
-export async function readYaml(reading: Reading, project: PulumiProject): Promise<void> {
-  const { dir, cwd } = reading.site;
+export async function readYaml(found: FoundFiles, project: PulumiProject): Promise<void> {
+  const { dir, cwd } = found.location;
   const main = join(cwd, "Main.yaml");
-  reading.load(main);
+  found.load(main);
   const program = readPulumiFile(main) ?? project.content;
   const variables = field(program, "variables");
   const builtIn = new Map([
@@ -45,8 +45,8 @@ export async function readYaml(reading: Reading, project: PulumiProject): Promis
     return entries.flatMap(([key, item]) => mentionsOf(item, USES.get(key.toLowerCase()) ?? "mention"));
   };
 
-  await reading.take(mentionsOf([field(program, "resources") ?? null, field(program, "outputs") ?? null], "mention"));
+  await found.take(mentionsOf([field(program, "resources") ?? null, field(program, "outputs") ?? null], "mention"));
   // A variable that holds a path counts where it is used, which may be as the base of a longer one.
   const others = Object.entries(isMap(variables) ? variables : {}).filter(([, value]) => patternOf(value, []) === ANY);
-  await reading.take(mentionsOf(Object.fromEntries(others), "mention"));
+  await found.take(mentionsOf(Object.fromEntries(others), "mention"));
 }

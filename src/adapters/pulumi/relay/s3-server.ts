@@ -18,7 +18,7 @@ export interface Objects {
 type Answer = readonly [status: number, body?: string | Buffer];
 
 const TOP = ".pulumi/";
-/** Pulumi needs these fields to be there, and goes by neither. */
+/** Pulumi requires these fields, but ignores their values. */
 const ETAG = '"0"';
 const MODIFIED = new Date(0);
 const NOT_FOUND = problem(404, "NoSuchKey", "there is no such object");

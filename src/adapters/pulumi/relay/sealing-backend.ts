@@ -28,14 +28,14 @@ export function sealer({ name, secrets, keys }: Sealing): (key: string, body: Bu
 }
 
 /**
- * A backend as Pulumi is to see it. An update reads the state unsealed, to compare it with what the program gives. A
- * user's own command reads it sealed, so that Pulumi hides those values, and re-encrypts them with a new key.
+ * The backend that Pulumi sees. An update reads the state unsealed, to compare it with the program's values. `exec`
+ * reads it sealed, so that Pulumi hides those values, and re-encrypts them on a change of key.
  */
 export function sealingBackend(backend: PulumiBackend, sealing: Sealing, reads: "sealed" | "unsealed"): Objects {
   const seal = sealer(sealing);
   const isOwn = (key: string): boolean => isCheckpoint(key, sealing.name);
   let served = "";
-  // Before each save, Pulumi looks for the last one and copies it. Nobody else writes until it removes its lock.
+  // Pulumi copies the last checkpoint before each save. It holds the lock, so that one can be cached.
   let last: { key: string; body: Buffer } | undefined;
   const stored = async (key: string): Promise<Buffer | undefined> =>
     last?.key === key ? last.body : backend.read(key);

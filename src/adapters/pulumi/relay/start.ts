@@ -7,7 +7,7 @@ import { failure } from "../../../core/diagnostics.ts";
 import { sharedFiles } from "../../../host/aws/caller.ts";
 import { readIfThere } from "../../../host/files.ts";
 import { packageFile } from "../../../host/package.ts";
-import type { Place } from "../cli.ts";
+import type { CommandPlace } from "../../contract/index.ts";
 import type { Sealing } from "./sealing-backend.ts";
 
 /** What the relay's process is told, as JSON. */
@@ -22,15 +22,15 @@ export interface RelayRequest extends Omit<Sealing, "keys"> {
 const PROFILE = "stackctl-relay";
 
 /**
- * Lets `use` run Pulumi with a relay between it and its backend: a process on the loopback address that looks like an
- * S3 bucket, and seals each object on its way. To seal afterwards would leave secrets in a bucket's old versions. To
- * upload afterwards would lose state in a crash, so the relay answers a write only once the backend has it.
+ * Lets `use` run Pulumi through a relay: a process on loopback that looks like an S3 bucket, and seals each object on
+ * its way to the real backend. Sealing afterwards would leave secrets in a bucket's old versions. The relay answers a
+ * write only once the backend has it, so a crash loses no state.
  */
 export async function throughRelay<T>(
-  { cwd, env }: Place,
+  { cwd, env }: CommandPlace,
   { keys, ...terms }: Sealing & Pick<RelayRequest, "reads">,
   privateDir: string,
-  use: (place: Place) => Promise<T>,
+  use: (place: CommandPlace) => Promise<T>,
 ): Promise<T> {
   const token = randomBytes(20).toString("hex");
   const request: RelayRequest = {

@@ -6,12 +6,12 @@ import { ANCHOR, HOLE, ROOT, wildcardsAsHoles, withoutAnchors } from "./guesses.
 export type Role =
   /** It is read, and need not exist yet. */
   | "read"
-  /** It is read if it is a path at all, which only its existence tells. */
+  /** It may not be a path at all. It counts as read if such a file exists. */
   | "guess"
   /** It is a folder that is read whole, even if it holds the module. */
   | "whole"
   /** It is a folder that a command runs in, or builds in. */
-  | "workplace"
+  | "cwd"
   /** It is a file that is written or, with a slash at its end, a folder that is filled. */
   | "written";
 
@@ -42,7 +42,7 @@ const EMBEDDED = new RegExp(
 
 /** Programs that read a folder whole. */
 const WALKS = /^(find|zip|tar|cp|rsync|scp|7z|docker|podman|buildah)$/;
-/** Programs whose plain words are files. For any other, a word needs a dot or a slash: `npm run build` reads no `build/`. */
+/** Programs whose bare arguments are files. For any other, a word needs a dot or a slash to count as a path. */
 const TAKES_FILES = /^(find|zip|tar|cp|rsync|scp|7z|cat|ls|du|diff|wc|(sha\d*|md5|ck)sum|(ba|z|da)?sh|source|\.)$/;
 const WRITES_ALL = /^(touch|tee|truncate)$/;
 const WRITES_LAST = /^(cp|mv|rsync|install|ln)$/;
@@ -87,7 +87,7 @@ export function usesOfScript(script: string, shell: Shell): Use[] {
     const [program, target] = start === -1 ? [] : words.slice(start);
     if ((program === "cd" || program === "pushd") && target !== undefined) {
       cwd = from(cwd, target);
-      uses.push({ role: "workplace", path: cwd });
+      uses.push({ role: "cwd", path: cwd });
     } else if (program !== undefined) uses.push(...usesOfProgram(words.slice(start), { ...shell, cwd, environment }));
     words = [];
   };
@@ -128,7 +128,7 @@ export function usesOfProgram([path = "", ...rest]: readonly string[], shell: Sh
     const place = from(cwd, word);
     if (CHDIR_OPTION.test(option)) {
       cwd = place;
-      uses.push({ role: "workplace", path: place });
+      uses.push({ role: "cwd", path: place });
     } else if (/^(--exclude|-x|-i?name|-path)$/.test(option) && WALKS.test(program)) continue;
     else if (field(FOLDER_OPTIONS, program)?.test(option) || program === "mkdir") {
       uses.push({ role: "written", path: `${place}/` });
@@ -176,7 +176,7 @@ function usesOfWord(word: string, shell: Shell, takesFiles: boolean): Use[] {
   return takesFiles || /[./]/.test(path) ? [at("guess", path)] : [];
 }
 
-/** A part of such a word that is no path, such as `../../my` of `../../my scripts`, is told by its absence. */
+/** Reads a word as a script. Its paths count only if they exist, as `../../my scripts` may be one path. */
 function nested(script: string, shell: Shell): Use[] {
   const depth = (shell.depth ?? 0) + 1;
   if (depth > MOST_NESTING) return [];

@@ -1,15 +1,5 @@
-import { readdirSync, readFileSync, realpathSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
-import { cached } from "../../../core/once.ts";
-import { textOf, type ValueMap } from "../../../core/values.ts";
-import { statOf } from "../../../host/files.ts";
-import { hclParser } from "../../../host/hcl.ts";
-import { Evaluator, type Variables } from "./evaluate.ts";
-import { exactly, HOLE, withoutAnchors } from "./guesses.ts";
-import { readNative } from "./native-syntax.ts";
-import { expand } from "./paths.ts";
-import { attribute, type Block, constantOf, type Syntax, stringOf, valuesAt } from "./syntax.ts";
-import { type Given, VariableFiles } from "./variable-files.ts";
+import type { ValueMap } from "../../../core/values.ts";
+import { type Block, constantOf, type Syntax, valuesAt } from "./syntax.ts";
 
 export type Flavour = "tofu" | "terraform";
 
@@ -26,13 +16,13 @@ export interface Configuration {
   readonly files: readonly CodeFile[];
   /** By address (`variable.x`, `resource.TYPE.NAME`), with overrides merged in. */
   readonly named: ReadonlyMap<string, Block>;
-  /** The modules that it calls, by the call's name, where their code is at hand. */
+  /** The modules that it calls, by the call's name, if we have their code. */
   readonly children: ReadonlyMap<string, Configuration>;
   /** For a call whose source is only partly known: each local module that it may turn out to be. */
   readonly candidates: ReadonlyMap<string, readonly Configuration[]>;
   /** Each call whose source and version are known, by its name. */
   readonly calls: ReadonlyMap<string, Call>;
-  /** What it was read from. The same for all the modules of one reading. */
+  /** What it was read from. A root module and all that it calls have the same. */
   readonly origin: Source;
 }
 
@@ -45,140 +35,19 @@ export interface Call {
 }
 
 export const CODE_FILE = /^[^.].*\.(tf|tofu)(\.json)?$/;
-const OVERRIDE_FILE = /(^|_)override\.(tf|tofu)(\.json)?$/;
-const NAMED = new Set(["variable", "output", "module", "resource", "data", "ephemeral"]);
-const MAY_CALL = /^(?:\s|\/\*.*?\*\/)*module\s*["\w]|"module"\s*:/m;
 
 export interface Source {
   readonly dir: string;
   readonly generated: ValueMap;
   readonly flavour: Flavour;
   /** The stack's values. Without them, a call whose source is computed is not followed. */
-  readonly given?: Given;
+  readonly given?: StackValues;
   /** The folders of the modules that `init` installed, by their keys (`vpc.subnets`). */
   readonly installed?: ReadonlyMap<string, string>;
   /** Gives the folder of a remote module. */
   readonly download?: (call: Call) => Promise<string | undefined>;
   /** Reads only those files of a download that may call a module. */
   readonly callsOnly?: boolean;
-}
-
-/** Reads modules. Each text is parsed once, however many stacks and folders have it. */
-export class CodeReader {
-  readonly variableFiles = new VariableFiles();
-  readonly #parsed = new Map<string, Promise<Syntax>>();
-
-  async read(origin: Source): Promise<Configuration> {
-    const { generated, flavour, given, installed, download, callsOnly } = origin;
-    const root = realpathSync.native(origin.dir);
-    const overlay = new Map(Object.entries(generated).map(([name, text]) => [join(root, name), textOf(text) ?? ""]));
-    const folders = new Map<string, Promise<CodeFile[]>>();
-
-    const load = async (folder: string, place: Place, variables: Variables): Promise<Configuration> => {
-      const wanted = callsOnly && place.downloaded ? MAY_CALL : undefined;
-      const files = await cached(folders, folder, () => this.#folder(folder, overlay, flavour, wanted));
-      const [children, candidates, calls] = [new Map(), new Map(), new Map()];
-      const code: Configuration = { dir: folder, files, named: merge(files), children, candidates, calls, origin };
-      const values = new Evaluator(code, root, variables);
-      const callers = [folder, ...place.callers];
-
-      const followed = [...blocksOf(code, "module")].map(async ([name, block]) => {
-        const key = place.prefix + name;
-        const enter = async (path: string, downloaded = place.downloaded): Promise<Configuration[]> => {
-          const child = statOf(path) ? realpathSync.native(path) : path;
-          if (callers.includes(child)) return [];
-          return [await load(child, { prefix: `${key}.`, callers, downloaded }, values.argumentsOf(block))];
-        };
-        const textsAt = (argument: string): string[] => {
-          const expr = attribute(block.body, argument);
-          if (expr === undefined) return [""];
-          return given ? values.texts(expr).map(withoutAnchors) : [stringOf(expr) ?? HOLE];
-        };
-        const sources = textsAt("source");
-        const [source, version] = [exactly(sources), exactly(textsAt("version"))];
-        const call = source && version !== undefined ? { key, source, version: version || undefined } : undefined;
-        if (source && isLocalSource(source)) return { name, call, found: await enter(resolve(folder, source)) };
-        const fetched = installed?.get(key) ?? (call && (await download?.(call)));
-        if (fetched !== undefined) return { name, call, found: await enter(fetched, true) };
-        const possible = sources.filter(isLocalSource).flatMap((text) => modulesAt(resolve(folder, text)));
-        return { name, call, found: [], possible: (await Promise.all(possible.map((path) => enter(path)))).flat() };
-      });
-      for (const { name, call, found, possible } of await Promise.all(followed)) {
-        if (call) calls.set(name, call);
-        if (found[0]) children.set(name, found[0]);
-        if (possible?.length) candidates.set(name, possible);
-      }
-      return code;
-    };
-    const variables = await this.variableFiles.valuesFor({ dir: root, generated }, given);
-    return load(root, { prefix: "", callers: [], downloaded: false }, variables);
-  }
-
-  async #folder(
-    dir: string,
-    overlay: ReadonlyMap<string, string>,
-    flavour: Flavour,
-    wanted: RegExp | undefined,
-  ): Promise<CodeFile[]> {
-    const names = new Set([...overlay.keys()].filter((path) => dirname(path) === dir).map((path) => basename(path)));
-    for (const entry of statOf(dir)?.isDirectory() ? readdirSync(dir, { withFileTypes: true }) : []) {
-      if (!CODE_FILE.test(entry.name)) continue;
-      if (entry.isFile() || statOf(join(dir, entry.name))?.isFile()) names.add(entry.name);
-    }
-    const loaded = (name: string): boolean => {
-      if (/\.tofu(\.json)?$/.test(name)) return flavour === "tofu";
-      return flavour === "terraform" || !names.has(name.replace(/\.tf(\.json)?$/, ".tofu$1"));
-    };
-    const ordered = [...names]
-      .filter((name) => CODE_FILE.test(name) && loaded(name))
-      .sort()
-      .sort((a, b) => Number(OVERRIDE_FILE.test(a)) - Number(OVERRIDE_FILE.test(b)));
-    return Promise.all(
-      ordered.map(async (name) => {
-        const text = overlay.get(join(dir, name)) ?? new TextDecoder().decode(readFileSync(join(dir, name)));
-        if (wanted?.test(text) === false) return { name, text, blocks: [] };
-        return { name, text, ...(await this.#parse(text, isJson(name))) };
-      }),
-    );
-  }
-
-  #parse(text: string, json: boolean): Promise<Syntax> {
-    return cached(this.#parsed, `${json}${text}`, async () => {
-      const read = json ? (await import("./json-syntax.ts")).readJson : readNative;
-      return read(text, await hclParser());
-    });
-  }
-}
-
-/** Where a module stands among the calls. */
-interface Place {
-  /** The start of the keys of its own calls. */
-  readonly prefix: string;
-  readonly callers: readonly string[];
-  readonly downloaded: boolean;
-}
-
-/** The folders with code that a partly known path may be. */
-function modulesAt(path: string): string[] {
-  return expand(path).filter(
-    (dir) => statOf(dir)?.isDirectory() && readdirSync(dir).some((name) => CODE_FILE.test(name)),
-  );
-}
-
-/** An argument or nested block in an override replaces all of that name. Each local value is a block of its own. */
-function merge(files: readonly CodeFile[]): Map<string, Block> {
-  const named = new Map<string, Block>();
-  for (const block of files.flatMap(({ blocks }) => blocks)) {
-    if (block.type === "locals") {
-      for (const entry of block.body) named.set(`local.${stringOf(entry.key)}`, { ...block, body: [entry] });
-    } else if (NAMED.has(block.type)) {
-      const address = [block.type, ...block.labels].join(".");
-      const replaced = new Set(block.body.map(({ key }) => stringOf(key)));
-      const inherited = named.get(address)?.body.filter(({ key }) => !replaced.has(stringOf(key))) ?? [];
-      named.set(address, { ...block, body: [...inherited, ...block.body] });
-    }
-  }
-  return named;
 }
 
 /** The variables, outputs or module calls, by name. */
@@ -206,4 +75,11 @@ export function isLocalSource(source: string): boolean {
 
 export function isJson(name: string): boolean {
   return name.endsWith(".json");
+}
+
+/** What a stack gives to its module's variables. */
+export interface StackValues {
+  readonly inputs: ValueMap;
+  /** Absolute, later over earlier. One that doesn't exist is passed over. */
+  readonly varFiles: readonly string[];
 }

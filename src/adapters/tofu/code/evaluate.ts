@@ -12,6 +12,7 @@ import {
   exactly,
   type Guess,
   type Guesses,
+  guarded,
   guessOf,
   HOLE,
   isCollection,
@@ -36,7 +37,7 @@ import {
 /** The values of a module's variables. `fallback` gives those of the variable's default. */
 export type Variables = (name: string, fallback: () => Guesses) => Guesses;
 
-/** What a name stands for that a loop or a block brings in. */
+/** The meaning of a name that a loop or a block introduces. */
 type Binding =
   | { readonly is: "key" | "value" | "iterator"; readonly of: Expr }
   | { readonly is: "self"; readonly body: readonly Entry[] };
@@ -55,12 +56,7 @@ export class Evaluator {
   guesses(expr: Expr | undefined): Guesses {
     if (expr === undefined) return ANYTHING;
     if (expr.kind === "constant") return [guessOf(expr.value)];
-    if (!this.#known.has(expr)) {
-      // Stands while it is worked out, for code that refers to itself.
-      this.#known.set(expr, ANYTHING);
-      this.#known.set(expr, distinct(this.#compute(expr)));
-    }
-    return this.#known.get(expr) ?? ANYTHING;
+    return guarded(this.#known, expr, ANYTHING, () => distinct(this.#compute(expr)));
   }
 
   texts(expr: Expr | undefined): string[] {
@@ -106,8 +102,10 @@ export class Evaluator {
         return concatenate(expr.parts.map((part) => this.texts(part)));
       case "tuple":
         return [listOf(expr.parts.map((part) => () => this.guesses(part)))];
-      case "object":
-        return this.#object(expr.entries);
+      case "object": {
+        const keyOf = (key: Expr): string => exactly(this.guesses(key)) ?? HOLE;
+        return [{ entries: expr.entries.map(({ key, value }) => [keyOf(key), () => this.guesses(value)]) }];
+      }
       case "choice": {
         const [condition, yes, no] = expr.parts;
         const decided = exactly(this.guesses(condition));
@@ -118,12 +116,6 @@ export class Evaluator {
       default:
         return expr.kind === "other" && expr.form ? this.#other(expr.form, expr.parts) : ANYTHING;
     }
-  }
-
-  #object(entries: readonly Entry[]): Guesses {
-    return [
-      { entries: entries.map(({ key, value }) => [exactly(this.guesses(key)) ?? HOLE, () => this.guesses(value)]) },
-    ];
   }
 
   #other(form: Form, parts: readonly Expr[]): Guesses {
@@ -182,7 +174,9 @@ export class Evaluator {
     if (resource.length > 0) return this.#argument(resource, rest);
 
     const steps = reference.steps.slice(1);
-    const binding = this.code.files.map(({ blocks }) => bindingsOf(blocks).get(reference)).find(Boolean);
+    const binding = this.code.files
+      .map(({ blocks }) => cached(BINDINGS, blocks, () => bindingsOf(blocks)).get(reference))
+      .find(Boolean);
     if (binding === undefined) return ANYTHING;
     if (binding.is === "self") return this.#argument(binding.body, steps);
     const part = binding.is === "iterator" ? steps.shift() : binding.is;
@@ -216,8 +210,6 @@ const BINDINGS = new WeakMap<readonly Block[], Map<Expr, Binding>>();
 
 /** What each reference to `each`, `self`, a loop's variable or a dynamic block's iterator stands for. */
 function bindingsOf(blocks: readonly Block[]): Map<Expr, Binding> {
-  const cached = BINDINGS.get(blocks);
-  if (cached) return cached;
   const found = new Map<Expr, Binding>();
   type Names = ReadonlyMap<string, Binding>;
 
@@ -241,7 +233,6 @@ function bindingsOf(blocks: readonly Block[]): Map<Expr, Binding> {
     if (loop) visit(loop.collection, outer);
   };
   for (const { body } of blocks) visitBody(body, "each", new Map([["self", { is: "self", body }]]));
-  BINDINGS.set(blocks, found);
   return found;
 }
 

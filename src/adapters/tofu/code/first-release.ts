@@ -2,14 +2,13 @@
 import { dirname, isAbsolute, relative, resolve } from "node:path";
 import picomatch from "picomatch";
 import { cached } from "../../../core/once.ts";
-import { contains, statOf } from "../../../host/files.ts";
+import { contains } from "../../../host/files.ts";
+import { filesAt, type Lister } from "../../source-files.ts";
 import { type Configuration, modulesOf } from "./configuration.ts";
 import { Scope } from "./flow.ts";
+import { ANCHOR, guarded, HOLE, patternOf } from "./guesses.ts";
 import { attribute, type Block, descend, type Entry, type Expr, stringOf, valuesAt, valuesOf } from "./syntax.ts";
 
-/** In a partly known path: text that can't be worked out, and the start of `path.module` or `path.root`. */
-const HOLE = "\u0000";
-const ANCHOR = "\u0001";
 const MOST_ALTERNATIVES = 64;
 
 const FILE_FUNCTION = /^(templatefile|file(exists|md5|(base64)?(sha\d+)?))$/;
@@ -31,15 +30,15 @@ function readsOf(root: Configuration): Read[] {
     if (text.startsWith(HOLE) || text.startsWith("~") || isAbsolute(text)) return undefined;
     return resolve(root.dir, text.replaceAll(ANCHOR, ""));
   };
-  /** A folder around the module is mostly a base for other paths, and would make all of the repository its source. */
+  /** A folder around the module is usually a base for other paths. It would make the whole repository source. */
   const add = (text: string): void => {
     const path = pathOf(text);
     if (path === undefined) return;
     const hole = path.indexOf(HOLE);
     const base = hole === -1 ? path : dirname(`${path.slice(0, hole)}x`);
-    const pieces = relative(base, path).split(HOLE);
-    if (contains(base, root.dir) && pieces.join("").replaceAll("/", "") === "") return;
-    const pattern = new RegExp(`^${pieces.map((piece) => piece.replace(/[^\w/]/g, "\\$&")).join(".*")}(/|$)`, "s");
+    const rest = relative(base, path);
+    if (contains(base, root.dir) && rest.replaceAll(HOLE, "").replaceAll("/", "") === "") return;
+    const pattern = patternOf(rest, "any path");
     reads.push(hole === -1 ? { path } : { path: base, matches: (file) => pattern.test(file) });
   };
   const addSet = (folder: string, glob: string): void => {
@@ -77,17 +76,12 @@ function readsOf(root: Configuration): Read[] {
 }
 
 /** The files that release 0.1 counted as a module's source. Its receipts and approvals hold digests of exactly these. */
-export async function firstReleaseSource(
-  readings: readonly Configuration[],
-  list: (folder: string) => Promise<readonly string[]>,
-): Promise<string[]> {
+export async function firstReleaseSource(readings: readonly Configuration[], list: Lister): Promise<string[]> {
   const folders = [...new Set(readings.flatMap(modulesOf).map(({ dir }) => dir))];
   const outside = readings.flatMap(readsOf).filter(({ path }) => !folders.some((folder) => contains(folder, path)));
-  const lists = [...folders.map((path): Read => ({ path })), ...outside].map(async ({ path, matches }) => {
-    const found = statOf(path);
-    if (!found?.isDirectory()) return found?.isFile() ? [path] : [];
-    return (await list(path)).filter((file) => matches?.(relative(path, file)) ?? true);
-  });
+  const lists = [...folders.map((path): Read => ({ path })), ...outside].map(async ({ path, matches }) =>
+    (await filesAt(path, list)).filter((file) => file === path || (matches?.(relative(path, file)) ?? true)),
+  );
   return (await Promise.all(lists)).flat();
 }
 
@@ -145,12 +139,7 @@ function evaluator(rootDir: string): (scope: Scope, expr: Expr | undefined) => s
   const evaluate = (scope: Scope, expr: Expr | undefined): string[] => {
     if (expr === undefined) return [HOLE];
     const results = cached(known, scope, () => new Map<Expr, string[]>());
-    if (!results.has(expr)) {
-      // Stands while it is worked out, for code that refers to itself.
-      results.set(expr, [HOLE]);
-      results.set(expr, [...new Set(compute(scope, expr))]);
-    }
-    return results.get(expr) ?? [HOLE];
+    return guarded(results, expr, [HOLE], () => [...new Set(compute(scope, expr))]);
   };
   return evaluate;
 }

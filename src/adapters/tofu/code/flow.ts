@@ -2,7 +2,7 @@ import { cached } from "../../../core/once.ts";
 import { blocksOf, type Configuration } from "./configuration.ts";
 import { attribute, type Block, type Entry, type Expr, partsOf, stringOf, valuesAt, valuesOf } from "./syntax.ts";
 
-/** One call of a module: what its names mean. */
+/** One call of a module, with the calls above and below it. */
 export class Scope {
   readonly children: ReadonlyMap<string, Scope>;
 
@@ -30,49 +30,50 @@ export class Scope {
   }
 }
 
-/** An expression to follow, and the steps that are taken into its value. */
-type Lead = readonly [scope: Scope, expr: Expr, steps?: readonly string[]];
+/** An expression to follow, in the arguments of a block. `steps` lead into the part of its value that matters. */
+export interface Trace {
+  readonly scope: Scope;
+  readonly expr: Expr;
+  readonly body?: readonly Entry[];
+  readonly steps?: readonly string[];
+}
 
-/** Where a reference leads: on to more expressions, or to a variable of the root module. */
-type Rule = (scope: Scope, steps: readonly string[]) => readonly Lead[];
+/** Gives the expressions that a reference stands for. `body` is the block that the reference is in. */
+type Rule = (scope: Scope, steps: readonly string[], body: readonly Entry[]) => readonly Trace[];
+
+/** Some arguments of a block. With no names, all of them. */
+export function tracesIn(scope: Scope, body: readonly Entry[], ...names: string[]): Trace[] {
+  return (names.length > 0 ? valuesAt(body, ...names) : valuesOf(body)).map((expr) => ({ scope, body, expr }));
+}
 
 const REPETITION = ["count", "for_each"];
 
-/** The root variables that can make some expressions unknown. It errs towards too many. */
+/** The root variables that can make some expressions unknown. In doubt it names too many. */
 export function unknownOrigins(scope: Scope, exprs: readonly Expr[]): Set<string> {
-  const whole = (from: Scope, found: readonly Expr[]): Lead[] => found.map((expr) => [from, expr]);
-  const callers = (from: Scope, names: readonly string[]): Lead[] => {
-    if (from.caller === undefined) return [];
-    const { scope: above, call } = from.caller;
-    return [...whole(above, valuesAt(call.body, ...names)), ...callers(above, names)];
-  };
-
-  return trace(whole(scope, exprs), false, (from, steps) => {
-    const [first = "", name = "", ...rest] = steps;
-    if (first === "local") return whole(from, valuesOf(from.body(first, name)));
-    if (first === "var" && from.caller) {
-      return whole(from.caller.scope, valuesAt(from.caller.call.body, name, ...REPETITION));
-    }
+  const awaited = ({ caller }: Scope): Trace[] =>
+    caller ? [...tracesIn(caller.scope, caller.call.body, "depends_on"), ...awaited(caller.scope)] : [];
+  const start = exprs.map((expr) => ({ scope, expr }));
+  return trace(start, (from, [first = "", name = "", ...rest]) => {
+    if (first === "local") return tracesIn(from, from.body(first, name));
+    if (first === "var" && from.caller) return tracesIn(from.caller.scope, from.caller.call.body, name, ...REPETITION);
     if (first === "module") {
-      const call = from.body(first, name);
-      const child = from.children.get(name);
-      if (child === undefined) return whole(from, valuesOf(call));
-      const outputs = outputsNamed(child, rest).flatMap(({ body }) => valuesOf(body));
-      return [...whole(from, valuesAt(call, ...REPETITION)), ...whole(child, outputs)];
+      const [call, child] = [from.body(first, name), from.children.get(name)];
+      if (child === undefined) return tracesIn(from, call);
+      const outputs = outputsNamed(child, rest).flatMap(({ body }) => tracesIn(child, body));
+      return [...tracesIn(from, call, ...REPETITION), ...outputs];
     }
-    if (first !== "data" && first !== "ephemeral") return whole(from, valuesOf(from.body("resource", first, name)));
-    // It is read late, and so is unknown, if a module around it waits for something.
-    return [...whole(from, valuesOf(from.body(first, name, rest[0]))), ...callers(from, ["depends_on"])];
+    if (first !== "data" && first !== "ephemeral") return tracesIn(from, from.body("resource", first, name));
+    // A data source is also unknown if a module around it depends on something unknown.
+    return [...tracesIn(from, from.body(first, name, rest[0])), ...awaited(from)];
   });
 }
 
-/** The root variables whose content an expression carries. What a provider computes, such as an id, carries none. */
+/** The root variables whose content ends up in an expression. A value that a provider computes has none. */
 export function contentOrigins(scope: Scope, expr: Expr): Set<string> {
-  const leads = (from: Scope, exprs: readonly Expr[], steps: readonly string[]): Lead[] =>
-    exprs.map((found) => [from, found, steps]);
+  const leads = (from: Scope, exprs: readonly Expr[], steps: readonly string[]): Trace[] =>
+    exprs.map((found) => ({ scope: from, expr: found, steps }));
 
-  return trace([[scope, expr]], true, (from, steps) => {
-    const [first = "", name = "", ...rest] = steps;
+  const rule: Rule = (from, [first = "", name = "", ...rest]) => {
     if (first === "local") return leads(from, valuesOf(from.body(first, name)), rest);
     if (first === "var" && from.caller) return leads(from.caller.scope, valuesAt(from.caller.call.body, name), rest);
     if (first === "module") {
@@ -90,39 +91,37 @@ export function contentOrigins(scope: Scope, expr: Expr): Set<string> {
     if (attributes.includes("id")) return [];
     const argument = attributes.includes("triggers_replace") ? "triggers_replace" : "input";
     return leads(from, valuesAt(body, argument), rest.slice(attributes.length));
-  });
+  };
+  return trace([{ scope, expr }], rule, ["nonsensitive", "issensitive"]);
 }
 
 /** The output that follows `module.NAME` or `module.NAME[KEY]`. If there is none, it could be any. */
-function outputsNamed(child: Scope, steps: readonly string[]): Block[] {
+export function outputsNamed(child: Scope, steps: readonly string[]): Block[] {
   const outputs = blocksOf(child.code, "output");
   const named = steps.slice(0, 2).flatMap((step) => outputs.get(step) ?? []);
   return named.length > 0 ? named : [...outputs.values()];
 }
 
-/** Deeper steps than this are dropped, which also ends the search in code that refers to itself. */
+/** Steps beyond this number are dropped, so that the search ends in code that refers to itself. */
 const MOST_STEPS = 8;
 
-function trace(start: readonly Lead[], contentOnly: boolean, rule: Rule): Set<string> {
+/** Follows expressions back to the root module's variables. It doesn't look inside calls of the `opaque` functions. */
+export function trace(start: readonly Trace[], rule: Rule, opaque: readonly string[] = []): Set<string> {
   const origins = new Set<string>();
   const seen = new Map<Scope, Map<Expr, Set<string>>>();
   const pending = [...start];
-  for (let lead = pending.pop(); lead !== undefined; lead = pending.pop()) {
-    const [scope, expr, steps = []] = lead;
-    const visits = cached(
-      cached(seen, scope, () => new Map()),
-      expr,
-      () => new Set<string>(),
-    );
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    const { scope, expr, body = [], steps = [] } = next;
+    const inScope = cached(seen, scope, () => new Map<Expr, Set<string>>());
+    const visits = cached(inScope, expr, () => new Set<string>());
     if (visits.has(steps.join("."))) continue;
     visits.add(steps.join("."));
-
     if (expr.kind === "reference") {
       const [first, name] = expr.steps;
       if (first === "var" && name !== undefined && scope.caller === undefined) origins.add(name);
-      else pending.push(...rule(scope, [...expr.steps, ...steps].slice(0, MOST_STEPS)));
-    } else if (!(contentOnly && expr.kind === "call" && ["nonsensitive", "issensitive"].includes(expr.name))) {
-      for (const [part, rest] of select(expr, steps)) pending.push([scope, part, rest]);
+      else pending.push(...rule(scope, [...expr.steps, ...steps].slice(0, MOST_STEPS), body));
+    } else if (expr.kind !== "call" || !opaque.includes(expr.name)) {
+      for (const [part, rest] of select(expr, steps)) pending.push({ scope, body, expr: part, steps: rest });
     }
   }
   return origins;

@@ -10,6 +10,7 @@ import {
   exactly,
   type Guess,
   type Guesses,
+  guarded,
   HOLE,
   isCollection,
   isIndex,
@@ -23,7 +24,10 @@ import {
 type Implementation = (...args: Guesses[]) => Guesses;
 
 const MOST_NESTING = 8;
+const CONVERSIONS = ["tostring", "tolist", "tomap", "sensitive", "nonsensitive", "pathexpand"];
+const REORDERINGS = ["concat", "compact", "distinct", "sort", "reverse", "values", "coalescelist", "setunion"];
 const same: Implementation = (first = ANYTHING) => first;
+const reordered: Implementation = (...args) => bagOf(() => elementsAt(args.flat(), HOLE));
 
 /** A function of one text, whose other arguments must be certain. */
 function onText(change: (text: string, ...rest: string[]) => string): Implementation {
@@ -43,16 +47,8 @@ function firstOf(usable: (guess: Guess) => boolean): Implementation {
 
 /** A list of unknown length and order. */
 function bagOf(elements: () => Guesses): Guesses {
-  let known: Guesses | undefined;
-  const value = (): Guesses => {
-    if (known === undefined) {
-      // Stands while it is worked out, for code that refers to itself.
-      known = ANYTHING;
-      known = elements();
-    }
-    return known;
-  };
-  return [{ entries: [[HOLE, value]] }];
+  const known = new Map<string, Guesses>();
+  return [{ entries: [[HOLE, () => guarded(known, HOLE, ANYTHING, elements)]] }];
 }
 
 function flattened(guesses: Guesses, depth = MOST_NESTING): Guesses {
@@ -64,9 +60,8 @@ function flattened(guesses: Guesses, depth = MOST_NESTING): Guesses {
 
 /** The functions that paths, commands and module sources are commonly made with. */
 const FUNCTIONS: Readonly<Record<string, Implementation>> = {
-  ...Object.fromEntries(
-    ["tostring", "tolist", "tomap", "sensitive", "nonsensitive", "pathexpand"].map((name) => [name, same]),
-  ),
+  ...Object.fromEntries(CONVERSIONS.map((name) => [name, same])),
+  ...Object.fromEntries(REORDERINGS.map((name) => [name, reordered])),
   ...Object.fromEntries(
     ["concat", "compact", "distinct", "sort", "reverse", "values", "coalescelist", "setunion"].map((name) => [
       name,

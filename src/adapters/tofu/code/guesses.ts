@@ -1,15 +1,15 @@
-import { once } from "../../../core/once.ts";
+import { cached, once } from "../../../core/once.ts";
 import { isList, isMap, Secret, textOf, type Value } from "../../../core/values.ts";
 
-/** In a text: a part that can't be worked out. */
+/** A character that stands for an unknown part of a text. */
 export const HOLE = "\u0000";
-/** In a text: the place where `path.module` or another path starts. It has no width. */
+/** A character that marks where `path.module` or a similar path starts. It adds nothing to the text. */
 export const ANCHOR = "\u0001";
-/** In a text: the absolute path of the root module, whose own characters must not be read as a shell's. */
+/** A character that stands for the root module's absolute path, which must not be parsed as shell text. */
 export const ROOT = "\u0002";
 const MOST_GUESSES = 64;
 
-/** One value that an expression may have. Numbers and booleans are their text. */
+/** One possible value of an expression. Numbers and booleans are kept as text. */
 export type Guess = string | null | Collection;
 
 /** A list, a set, a map or an object. Its elements are worked out on demand. */
@@ -17,7 +17,7 @@ export interface Collection {
   readonly entries: readonly (readonly [key: string, value: () => Guesses])[];
 }
 
-/** Every value that an expression may have. There is none where it fails, as a missing key does. */
+/** Every possible value of an expression. It is empty if the expression fails, as on a missing key. */
 export type Guesses = readonly Guess[];
 
 export const ANYTHING: Guesses = [HOLE];
@@ -62,7 +62,7 @@ export function keysOf(guesses: Guesses): Guesses {
   return distinct(guesses.flatMap((guess) => (isCollection(guess) ? guess.entries.map(([key]) => key) : ANYTHING)));
 }
 
-/** The guesses where a text is wanted. */
+/** The guesses as texts. A collection counts as an unknown text. */
 export function textsOf(guesses: Guesses): string[] {
   const texts = guesses.flatMap((guess) => (isCollection(guess) ? HOLE : (guess ?? [])));
   return guesses.length === 0 ? [HOLE] : texts;
@@ -110,4 +110,12 @@ export function wildcardsAsHoles(glob: string): string {
 export function patternOf(path: string, hole: "one name" | "any path"): RegExp {
   const pieces = path.split(HOLE).map((piece) => piece.replace(/[^\w/]/g, "\\$&"));
   return new RegExp(`^${pieces.join(hole === "one name" ? "[^/]*" : ".*")}(/|$)`, "s");
+}
+
+/** Like `cached`, but code that refers to itself gets `meanwhile` while the real value is being worked out. */
+export function guarded<K, V>(known: Map<K, V>, key: K, meanwhile: V, compute: () => V): V {
+  return cached(known, key, () => {
+    known.set(key, meanwhile);
+    return compute();
+  });
 }

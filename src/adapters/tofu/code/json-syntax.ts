@@ -54,13 +54,8 @@ export function readJson(text: string, parse: Parse): Syntax {
     const [type, ...labels] = names;
     if (type !== undefined && labels.length === (field(LABELS, type) ?? 0)) {
       const bodies = isSeq(node) ? node.items : [node];
-      return bodies.map((body) => ({
-        type,
-        labels,
-        body: entriesOf(body, type),
-        start,
-        end: node.range?.[1] ?? start,
-      }));
+      const end = node.range?.[1] ?? start;
+      return bodies.map((body) => ({ type, labels, body: entriesOf(body, type), start, end }));
     }
     if (isSeq(node)) return node.items.flatMap((item) => blocksOf(item, names, start));
     return node.items.flatMap(({ key, value }) =>

@@ -206,7 +206,7 @@ class Reader {
     };
   }
 
-  /** From the text, because the grammar hangs the steps on whichever operation is nearest. */
+  /** Reads the steps from the text, because the grammar attaches them to whichever operation is nearest. */
   #steps(node: HclNode): string[] {
     const steps = [this.#source(node)];
     STEP.lastIndex = node.endIndex;

@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import * as z from "zod";
-import { statOf } from "../../../host/files.ts";
+import { attempt } from "../../../host/expected.ts";
+import { isFile } from "../../../host/files.ts";
 import type { Env } from "../../../host/runner.ts";
 import type { Evaluator } from "./evaluate.ts";
 import { HOLE, withoutAnchors } from "./guesses.ts";
@@ -27,29 +28,22 @@ const RECORD = z.object({
 
 /** The `backend` or `cloud` block in force: an override file's replaces any other. */
 export function backendBlock(module: Evaluator): OwnBackend | undefined {
-  const found = module.code.files.flatMap(({ name, text, blocks }) =>
-    blocks
-      .filter(({ type }) => type === "terraform")
-      .flatMap(({ body }) => body.filter(({ key }) => stringOf(key) === "backend" || stringOf(key) === "cloud"))
-      .flatMap(({ key, value }) => {
-        const bodies =
-          stringOf(key) === "cloud" ? objectsIn(value).map((it) => ["cloud", it] as const) : labelled(value);
-        const line = lineAt(text, key.start);
-        return bodies.map(([type, { entries }]) => ({
-          type,
-          settings: settingsOf(entries, module),
-          origin: name,
-          line,
-        }));
-      }),
-  );
-  return found.at(-1);
+  let found: OwnBackend | undefined;
+  for (const { name, text, blocks } of module.code.files) {
+    for (const { key, value } of blocks.flatMap(({ type, body }) => (type === "terraform" ? body : []))) {
+      const cloud = stringOf(key) === "cloud" ? objectsIn(value).map((it) => ["cloud", it] as const) : [];
+      for (const [type, { entries }] of stringOf(key) === "backend" ? labelled(value) : cloud) {
+        found = { type, settings: settingsOf(entries, module), origin: name, line: lineAt(text, key.start) };
+      }
+    }
+  }
+  return found;
 }
 
-/** The block with what `-backend-config` would add: from `TF_CLI_ARGS`, or else from each file in the module made for it. */
+/** Adds what `-backend-config` would: from `TF_CLI_ARGS`, or else from each settings file in the module. */
 export function completions(block: OwnBackend, dir: string, env: Env, parse: Parse): OwnBackend[] {
   const inFile = (path: string): [string, string][] => {
-    const text = statOf(path)?.isFile() ? readFileSync(path, "utf8") : "";
+    const text = isFile(path) ? readFileSync(path, "utf8") : "";
     return readAssignments(text, parse).map(({ key, value }) => [stringOf(key) ?? "", stringOf(value) ?? ""]);
   };
   const completed = (origin: string, more: readonly [string, string][]): OwnBackend => ({
@@ -71,15 +65,11 @@ export function completions(block: OwnBackend, dir: string, env: Env, parse: Par
 /** The backend that the bare tool's `init` last recorded. */
 export function recordedBackend(dir: string, dataDir: string): OwnBackend | undefined {
   const origin = join(dataDir, "terraform.tfstate");
-  try {
-    const { type, config } = RECORD.parse(JSON.parse(readFileSync(resolve(dir, origin), "utf8"))).backend;
-    const texts = Object.entries(config ?? {}).flatMap(([name, value]) =>
-      typeof value === "string" && value !== "" ? [[name, value] as const] : [],
-    );
-    return { type, settings: new Map(texts), origin };
-  } catch {
-    return undefined;
-  }
+  const record = attempt(() => RECORD.parse(JSON.parse(readFileSync(resolve(dir, origin), "utf8"))).backend);
+  const texts = Object.entries(record?.config ?? {}).flatMap(([name, value]) =>
+    typeof value === "string" && value !== "" ? [[name, value] as const] : [],
+  );
+  return record && { type: record.type, settings: new Map(texts), origin };
 }
 
 type ObjectExpr = Expr & { readonly kind: "object" };

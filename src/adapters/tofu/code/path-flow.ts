@@ -1,11 +1,11 @@
 import { cached } from "../../../core/once.ts";
 import type { Evaluator } from "./evaluate.ts";
-import { leavesOf } from "./guesses.ts";
+import { guarded, leavesOf } from "./guesses.ts";
 import { attribute, descend, type Expr, stringOf, valuesOf } from "./syntax.ts";
 
 const START_OF_A_PATH = /^(\.\.?(\/|$)|\/.)/;
 
-/** What an expression is made of: true for the start of a path, and else the steps of its references. */
+/** For each expression: true if it contains the start of a path, and otherwise the references in it. */
 const PARTS = new WeakMap<Expr, true | (readonly string[])[]>();
 
 /**
@@ -22,24 +22,18 @@ export class PathFlow {
   ) {}
 
   called(name: string): PathFlow[] {
-    return cached(this.#called, name, () =>
-      this.values.called(name).map((it) => new PathFlow(it, { flow: this, name })),
-    );
+    const make = (): PathFlow[] => this.values.called(name).map((it) => new PathFlow(it, { flow: this, name }));
+    return cached(this.#called, name, make);
   }
 
   mayHoldPath(expr: Expr | undefined): boolean {
-    const parts = expr === undefined ? [] : partsOf(expr);
+    const parts = expr === undefined ? [] : cached(PARTS, expr, () => partsOf(expr));
     return parts === true || parts.some((steps) => this.#leadsToPath(steps));
   }
 
   #leadsToPath([first = "", name = "", ...rest]: readonly string[]): boolean {
     const address = first === "module" ? [first, name, ...rest.slice(0, 2)].join(".") : `${first}.${name}`;
-    if (!this.#known.has(address)) {
-      // Stands while it is worked out, for code that refers to itself.
-      this.#known.set(address, false);
-      this.#known.set(address, this.#follow(first, name, rest));
-    }
-    return this.#known.get(address) ?? false;
+    return guarded(this.#known, address, false, () => this.#follow(first, name, rest));
   }
 
   #follow(first: string, name: string, rest: readonly string[]): boolean {
@@ -62,14 +56,10 @@ export class PathFlow {
 }
 
 function partsOf(expr: Expr): true | (readonly string[])[] {
-  const cached = PARTS.get(expr);
-  if (cached) return cached;
   const all = [...descend([expr])];
   const references = all.flatMap((part) => (part.kind === "reference" ? [part.steps] : []));
   const starts =
     references.some(([first]) => first === "path") ||
     all.some((part) => START_OF_A_PATH.test(stringOf(part) ?? "") || (part.kind === "call" && part.name === "abspath"));
-  const parts = starts || references.filter(([first = ""]) => ["var", "local", "module"].includes(first));
-  PARTS.set(expr, parts);
-  return parts;
+  return starts || references.filter(([first = ""]) => ["var", "local", "module"].includes(first));
 }

@@ -1,10 +1,10 @@
 import { readdirSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import picomatch from "picomatch";
-import { contains, statOf } from "../../../host/files.ts";
+import { contains, isFile, isFolder, statOf } from "../../../host/files.ts";
+import { filesAt } from "../../source-files.ts";
 import type { Role, Use } from "./commands.ts";
 import { HOLE, patternOf, ROOT, withoutAnchors } from "./guesses.ts";
-import type { FileSet } from "./uses.ts";
 
 /** Where a module's paths lead. All are absolute. */
 export interface Paths {
@@ -13,11 +13,17 @@ export interface Paths {
   readonly named: ReadonlySet<string>;
   readonly folders: ReadonlySet<string>;
   readonly written: ReadonlySet<string>;
-  /** Whether the code writes a file. A file that only fits a written path with holes is not, if the code also reads it. */
+  /** Whether the code writes a file. One that it also reads doesn't count, unless it is written by its exact path. */
   writes(file: string): boolean;
 }
 
-export interface Surroundings {
+/** The files that `fileset` lists. */
+export interface FileSet {
+  readonly folder: string;
+  readonly glob: string;
+}
+
+interface Surroundings {
   /** The root module. */
   readonly dir: string;
   /** An absolute path counts only inside one of these. Any other is the machine's own. */
@@ -49,18 +55,16 @@ export async function locate(uses: readonly (Use | FileSet)[], around: Surroundi
   const addWhole = async (path: string, to: Set<string>): Promise<void> => {
     // What a command builds there differs from one checkout to the next, so git's ignore rules hold for it.
     (filled.some((folder) => contains(folder, path)) && isFolder(path) ? folders : to).add(path);
-    if (isFolder(path)) for (const file of await list(path)) files.add(file);
-    else if (statOf(path)?.isFile()) files.add(path);
+    for (const file of await filesAt(path, list)) files.add(file);
   };
 
-  /** The files that a path with holes may be. Undefined where its folder is only a base for any path at all. */
+  /** The files that a partly known path may be. Undefined if it could be anything around the module. */
   const fitting = async (path: string): Promise<string[] | undefined> => {
     const base = baseOf(path);
     if (!contains(base, dir)) return isFolder(base) ? matching(await list(base), patternOf(path, "any path")) : [];
     if (relative(base, path).replaceAll(HOLE, "").replaceAll("/", "") === "") return undefined;
     if (base === dir) return matching(await list(dir), patternOf(path, "any path"));
-    const found = await Promise.all(expand(path).map((one) => (isFolder(one) ? list(one) : [one])));
-    return found.flat().filter((file) => statOf(file)?.isFile());
+    return (await Promise.all(expand(path).map((one) => filesAt(one, list)))).flat();
   };
 
   const addWritten = async (path: string, isFilled: boolean): Promise<void> => {
@@ -80,7 +84,7 @@ export async function locate(uses: readonly (Use | FileSet)[], around: Surroundi
   const addRead = async (path: string, role: Role): Promise<void> => {
     if (path.includes(HOLE)) {
       const base = baseOf(path);
-      if (role === "workplace") {
+      if (role === "cwd") {
         if (relative(base, path) === HOLE && contains(base, dir)) return;
         for (const one of expand(path)) if (isFolder(one) && !contains(one, dir)) await addWhole(one, folders);
       } else if (relative(base, path) === HOLE && !contains(base, dir)) {
@@ -93,9 +97,9 @@ export async function locate(uses: readonly (Use | FileSet)[], around: Surroundi
         }
       }
     } else if (contains(path, dir)) {
-      // A folder around the module is mostly a base for other paths, and would make all of the repository its source.
+      // A folder around the module is usually a base for other paths. It would make the whole repository source.
       if (role === "whole") await addWhole(path, path === dir ? named : folders);
-    } else if (role === "workplace") {
+    } else if (role === "cwd") {
       if (isFolder(path)) await addWhole(path, folders);
     } else if (role !== "guess" || statOf(path)) await addWhole(path, named);
   };
@@ -128,10 +132,6 @@ export async function locate(uses: readonly (Use | FileSet)[], around: Surroundi
   return { files, named, folders, written, writes };
 }
 
-function isFolder(path: string): boolean {
-  return !path.includes(HOLE) && (statOf(path)?.isDirectory() ?? false);
-}
-
 /** The last folder before the first hole. */
 function baseOf(path: string): string {
   return dirname(`${path.slice(0, path.indexOf(HOLE))}x`);
@@ -142,15 +142,15 @@ function matching(files: readonly string[], pattern: RegExp): string[] {
 }
 
 function filesIn(folder: string): string[] {
-  return expand(join(folder, HOLE)).filter((path) => statOf(path)?.isFile());
+  return expand(join(folder, HOLE)).filter(isFile);
 }
 
-/** What exists of all that a path may be, where each hole stands for one name or a part of one. */
+/** The existing paths that match. Each hole stands for one name, or a part of one. */
 export function expand(path: string): string[] {
   if (!path.includes(HOLE)) return statOf(path) ? [path] : [];
   const name = patternOf(basename(path), "one name");
   return expand(dirname(path)).flatMap((folder) =>
-    (statOf(folder)?.isDirectory() ? readdirSync(folder).sort() : [])
+    (isFolder(folder) ? readdirSync(folder).sort() : [])
       .filter((entry) => name.test(entry) && !NEVER_SOURCE.test(entry))
       .map((entry) => join(folder, entry)),
   );

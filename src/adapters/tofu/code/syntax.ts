@@ -6,7 +6,7 @@ export interface Span {
   readonly end: number;
 }
 
-/** As much of an expression as it takes to follow values through a module. Both syntaxes are read into this. */
+/** An expression, in enough detail to follow values through a module. Both syntaxes are parsed into this. */
 export type Expr = Span &
   (
     | { readonly kind: "constant"; readonly value: Value }

@@ -1,7 +1,9 @@
+import { cached } from "../../../core/once.ts";
 import { embeddedPaths, from, type Role, type Shell, type Use, usesOfProgram, usesOfScript } from "./commands.ts";
 import type { Evaluator } from "./evaluate.ts";
 import { ANCHOR, HOLE, isCollection, leavesOf, textsOf } from "./guesses.ts";
 import { PathFlow } from "./path-flow.ts";
+import type { FileSet } from "./paths.ts";
 import {
   attribute,
   type Block,
@@ -14,12 +16,6 @@ import {
   valuesOf,
 } from "./syntax.ts";
 
-/** The files that `fileset` lists. */
-export interface FileSet {
-  readonly folder: string;
-  readonly glob: string;
-}
-
 const FILE_FUNCTION = /^(templatefile|file(exists|md5|(base64)?(sha\d+)?))$/;
 const PATH_ARGUMENT = /^(source(_dir|_file|_path)?|filename|chart|dockerfile|playbook|(pip|npm)_requirements)$/;
 const WHOLE_ARGUMENT = /^(source_dir|(build_)?context)$/;
@@ -28,7 +24,7 @@ const OUTPUT_FOLDER_ARGUMENT = /^(destination_dir|output_dir|artifacts_dir)$/;
 const WRITERS = new Set(["local_file", "local_sensitive_file"]);
 const NOT_FOR_A_PROVIDER = new Set(["depends_on", "lifecycle", "count", "provider", "providers"]);
 
-/** Where a file's blocks may use paths. It depends on the text alone, and so is the same for every stack. */
+/** The places in a file that may use paths. They depend only on its text, so all stacks share them. */
 interface Sites {
   readonly calls: readonly (Expr & { readonly kind: "call" })[];
   readonly commands: readonly (readonly Entry[])[];
@@ -51,7 +47,7 @@ export function usesOf(module: Evaluator, top: string, flow = new PathFlow(modul
     }
     for (const body of commands) found.push(...usesOfCommand(module, body, top));
     for (const { block, name, value } of args) {
-      // What a module does with an argument is seen in its own code, where that is at hand.
+      // If we have the called module's code, that shows what it does with the argument.
       if (block.type === "module" && module.called(block.labels[0] ?? "").length > 0) continue;
       if (roleOf(block, name) === undefined && !flow.mayHoldPath(value)) continue;
       for (const [key, text] of leavesOf(module.guesses(value), name)) {
@@ -66,7 +62,7 @@ export function usesOf(module: Evaluator, top: string, flow = new PathFlow(modul
 function roleOf({ type, labels: [kind = ""] }: Block, name: string): Role | undefined {
   if (name === "filename" && type === "resource" && WRITERS.has(kind)) return "written";
   if (isOutput(name)) return "written";
-  if (/^working_dir(ectory)?$/.test(name)) return "workplace";
+  if (/^working_dir(ectory)?$/.test(name)) return "cwd";
   return WHOLE_ARGUMENT.test(name) ? "whole" : PATH_ARGUMENT.test(name) ? "guess" : undefined;
 }
 
@@ -103,7 +99,7 @@ function usesOfCommand(module: Evaluator, body: readonly Entry[], top: string): 
     const scripts = leavesAt("command").map(([, text]) => text);
     const programs = ["program", "interpreter"].flatMap((name) => wordLists(module, attribute(body, name)));
     return [
-      { role: "workplace", path: cwd },
+      { role: "cwd", path: cwd },
       ...outputs,
       ...(scripts.length > 0 ? scripts : [""]).flatMap((script) => usesOfScript(script, shell)),
       ...programs.flatMap((words) => usesOfProgram(words, shell)),
@@ -113,7 +109,7 @@ function usesOfCommand(module: Evaluator, body: readonly Entry[], top: string): 
   });
 }
 
-/** Lists of words that together hold each value that any element may have. */
+/** Turns a list expression into command lines. Each possible value of each element is in at least one. */
 function wordLists(module: Evaluator, expr: Expr | undefined): string[][] {
   return (expr ? module.guesses(expr) : []).filter(isCollection).flatMap(({ entries }) => {
     const choices = entries.map(([, value]) => textsOf(value()));
@@ -134,15 +130,13 @@ function hiddenPaths(module: Evaluator, expr: Expr | undefined): string[] {
 }
 
 function sitesOf(blocks: readonly Block[]): Sites {
-  const sites = SITES.get(blocks) ?? {
+  return cached(SITES, blocks, () => ({
     calls: [...descend(blocks.flatMap(({ body }) => valuesOf(body)))].flatMap((expr) =>
       expr.kind === "call" && (expr.name === "fileset" || FILE_FUNCTION.test(expr.name)) ? [expr] : [],
     ),
     commands: blocks.flatMap((block) => (isExternal(block) ? [block.body] : provisionersOf(block))),
     args: blocks.flatMap(argumentsOf),
-  };
-  SITES.set(blocks, sites);
-  return sites;
+  }));
 }
 
 function isExternal({ type, labels }: Block): boolean {

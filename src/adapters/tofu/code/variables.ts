@@ -1,11 +1,35 @@
-import { field, isList, isMap, mapEntries, Numeral, type Value, type ValueMap } from "../../../core/values.ts";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parseJson } from "../../../core/json.ts";
+import { cached, once } from "../../../core/once.ts";
+import {
+  field,
+  isList,
+  isMap,
+  mapEntries,
+  Numeral,
+  reveal,
+  textOf,
+  Unknown,
+  type Value,
+  type ValueMap,
+} from "../../../core/values.ts";
+import { attempt } from "../../../host/expected.ts";
+import { isFile } from "../../../host/files.ts";
+import { hclParser } from "../../../host/hcl.ts";
 import type { Env } from "../../../host/runner.ts";
-import { type Parse, readExpression } from "./native-syntax.ts";
-import { attribute, type Block, constantOf, type Expr } from "./syntax.ts";
+import type { Module } from "../../contract/index.ts";
+import type { Configuration, StackValues } from "./configuration.ts";
+import type { Variables } from "./evaluate.ts";
+import { type Guesses, guessOf, HOLE } from "./guesses.ts";
+import { type Parse, readAssignments, readExpression } from "./native-syntax.ts";
+import { attribute, type Block, constantOf, type Expr, stringOf } from "./syntax.ts";
 
-/** A revealed value for a variable, with each number as its text wherever the variable's type wants a string. */
-export function typedFor(variable: Block, value: Value): Value {
-  return convert(value, attribute(variable.body, "type"));
+/** Reveals inputs, and turns each number into its text wherever the variable's type is a string. */
+export function typedInputs({ named }: Configuration, inputs: ValueMap): ValueMap {
+  return mapEntries(inputs, (value, name) => {
+    return convert(reveal(value), attribute(named.get(`variable.${name}`)?.body ?? [], "type"));
+  });
 }
 
 function convert(value: Value, type: Expr | undefined): Value {
@@ -26,8 +50,8 @@ function keywordOf(type: Expr | undefined): string | undefined {
 }
 
 /**
- * The `TF_VAR_*` of an environment, read as the tool reads them: as text for a variable with a primitive type or
- * none, and else as an expression. One that is more than plain data is left for the tool to find and judge.
+ * Reads `TF_VAR_*` as the tool does: as text if the variable's type is primitive or missing, and otherwise as an
+ * expression. An expression that is not a constant is left to the tool.
  */
 export function inheritedInputs(variables: ReadonlyMap<string, Block>, env: Env, parse: Parse): ValueMap {
   const entries = [...variables].flatMap(([name, variable]): [string, Value][] => {
@@ -40,4 +64,58 @@ export function inheritedInputs(variables: ReadonlyMap<string, Block>, env: Env,
     return value === undefined ? [] : [[name, value]];
   });
   return Object.fromEntries(entries);
+}
+
+/** The variable files that the tool loads by itself from the root module's folder. */
+export const AUTO_VARIABLES = /(^terraform|\.auto)\.tfvars(\.json)?$/;
+
+/** Reads variable files. Each text is parsed once, and only when a variable's value is asked for. */
+export class VariableFiles {
+  readonly #parsed = new Map<string, ValueMap>();
+
+  /** The root module's variables. With no stack's values, each one may also be anything else. */
+  async valuesFor(module: Pick<Module, "dir" | "generated">, given: StackValues | undefined): Promise<Variables> {
+    const parse = await hclParser();
+    const layers = once(() => [...this.#layers(module, given?.varFiles ?? [], parse), given?.inputs ?? {}]);
+    return (name, fallback): Guesses => {
+      const value = layers()
+        .map((layer) => field(layer, name))
+        .findLast((found) => found !== undefined);
+      const guesses = value === undefined ? fallback() : value === null ? [null, ...fallback()] : [guessOf(value)];
+      return given ? guesses : [...guesses, HOLE];
+    };
+  }
+
+  #layers(
+    { dir, generated }: Pick<Module, "dir" | "generated">,
+    varFiles: readonly string[],
+    parse: Parse,
+  ): ValueMap[] {
+    const automatic = [...new Set([...readdirSync(dir), ...Object.keys(generated)])]
+      .filter((name) => AUTO_VARIABLES.test(name) && !name.includes("/"))
+      .sort()
+      .sort((a, b) => Number(a.includes(".auto.")) - Number(b.includes(".auto.")));
+    const read = (path: string, text = isFile(path) ? readFileSync(path, "utf8") : ""): ValueMap => {
+      const json = path.endsWith(".json");
+      return cached(this.#parsed, `${json}${text}`, () => (json ? jsonValues(text) : nativeValues(text, parse)));
+    };
+    return [
+      ...automatic.map((name) => read(join(dir, name), textOf(field(generated, name)))),
+      ...varFiles.map((path) => read(path)),
+    ];
+  }
+}
+
+function nativeValues(text: string, parse: Parse): ValueMap {
+  const entries = readAssignments(text.replace(/^\uFEFF/, ""), parse).map(({ key, value }) => {
+    const constant = constantOf(value);
+    return [stringOf(key), constant === undefined ? new Unknown() : constant];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** A broken file gives no values here. The tool reports it. */
+function jsonValues(text: string): ValueMap {
+  const values = attempt(() => parseJson(text));
+  return isMap(values) ? values : {};
 }

@@ -4,13 +4,13 @@ import { once } from "../../core/once.ts";
 import type { ValueMap } from "../../core/values.ts";
 import { contains } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
-import type { DriverHost, Job, WorkCopy } from "../adapter.ts";
+import type { CommandPlace, DriverHost, Job, WorkCopy } from "../contract/index.ts";
 import { Archives } from "./archives.ts";
 import { backendInFolder } from "./backend.ts";
 import { type Checkpoint, emptyCheckpoint, type Properties, SECRET } from "./checkpoint.ts";
-import { type Place, pulumiEnv } from "./cli.ts";
-import { configInputs, stackConfig } from "./config.ts";
-import type { ResourceState, Step } from "./events.ts";
+import { pulumiEnv } from "./cli.ts";
+import { configInputs, type StackConfig, stackConfig } from "./config.ts";
+import type { ResourceState, ResourceStep } from "./events.ts";
 import { canOpen, type Keys } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
@@ -19,15 +19,13 @@ import { withoutSecrets } from "./seal.ts";
 import { SecretGuard } from "./secret-guard.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
 import { programFolder } from "./source-files.ts";
-import type { StackConfig } from "./stack-file.ts";
 import { StoredStack } from "./stored-stack.ts";
 
 /** All that Pulumi needs to run one stack: a copy of the program, its config, and a backend. */
-export class Workspace {
+export class WorkFolder {
   readonly dir: string;
   readonly project: PulumiProject;
   readonly config: StackConfig;
-  #formerName?: string;
 
   constructor(
     private readonly job: Job,
@@ -38,8 +36,8 @@ export class Workspace {
   ) {
     this.dir = copy.dir;
     this.project = readProject(copy.dir);
-    const inputs = configInputs(job, this.project);
-    const merged = join(job.privateDir, "pulumi-config.json");
+    const inputs = configInputs(job.stack, this.project);
+    const merged = join(job.work.privateDir, "pulumi-config.json");
     this.config = { project: this.project, stack: stack.name.stack, merged, inputs };
     host.addSecret([...inputs.values()]);
   }
@@ -65,14 +63,13 @@ export class Workspace {
   /** Reads the applied outputs, and has their secrets masked before Pulumi can print one in a diff. */
   async outputs(checkpoint: Checkpoint | undefined): Promise<ValueMap> {
     if (checkpoint === undefined) return {};
-    const { paths, formerName } = await this.stack.record();
-    this.#formerName = formerName;
+    const { paths } = await this.stack.record();
     const outputs = await storedOutputs(checkpoint, paths, (await this.encryption()).key);
     this.host.addSecret(outputs);
     return outputs;
   }
 
-  async placeOn({ backend }: StoredStack): Promise<Place> {
+  async placeOn({ backend }: StoredStack): Promise<CommandPlace> {
     const { passphrase } = await this.encryption();
     const env = await pulumiEnv(this.job, this.host.cacheDir, backend, passphrase);
     return { cwd: this.dir, env: { ...env, ...(await this.#pythonEnv()) } };
@@ -82,13 +79,13 @@ export class Workspace {
   async writing<T>(
     checkpoint: Checkpoint | undefined,
     reads: "sealed" | "unsealed",
-    use: (place: Place) => Promise<T>,
+    use: (place: CommandPlace) => Promise<T>,
   ): Promise<T> {
-    const terms = { checkpoint, reads, privateDir: this.job.privateDir };
+    const terms = { checkpoint, reads, privateDir: this.job.work.privateDir };
     return (await this.secrets()).writing(await this.placeOn(this.stack), terms, use);
   }
 
-  /** A throwaway backend for what must write nothing to the real one, with a copy of the stack, or else an empty one. */
+  /** A throwaway backend, for commands that must not write to the real one. It has a copy of the stack. */
   async standIn(checkpoint: Checkpoint | undefined): Promise<StoredStack> {
     const standIn = await this.#emptyFolder();
     const secrets = await this.secrets();
@@ -97,33 +94,28 @@ export class Workspace {
   }
 
   /** A place with no stack, key or config. */
-  async barePlace(): Promise<Place> {
+  async barePlace(): Promise<CommandPlace> {
     return { cwd: this.dir, env: await pulumiEnv(this.job, this.host.cacheDir, (await this.#emptyFolder()).backend) };
   }
 
   async #emptyFolder(): Promise<StoredStack> {
-    const dir = join(this.job.privateDir, "pulumi-backend");
+    const dir = join(this.job.work.privateDir, "pulumi-backend");
     await rm(dir, { recursive: true, force: true });
     await mkdir(dir, { mode: 0o700 });
-    return new StoredStack(backendInFolder(dir, this.job.store.identity), this.stack.name, this.stack.uri);
+    return new StoredStack(backendInFolder(dir, this.job.state.store.identity), this.stack.name, this.stack.uri);
   }
 
   async emptyStack(): Promise<string> {
     return emptyCheckpoint(this.stack.name, (await this.encryption()).provider);
   }
 
-  /** Known once the outputs have been read. */
-  get formerName(): string | undefined {
-    return this.#formerName;
-  }
-
-  archivesIn(steps: readonly Step[], hidden: readonly ResourceState[] = []): Archives {
+  archivesIn(steps: readonly ResourceStep[], hidden: readonly ResourceState[] = []): Archives {
     const shown = steps.flatMap(({ op, new: state }) => (op !== "refresh" && state) || []);
-    return new Archives([...shown, ...hidden], programFolder(this.project), this.copy, this.job);
+    return new Archives([...shown, ...hidden], programFolder(this.project), this.copy);
   }
 
-  /** The resources of these steps whose inputs hold secrets, decrypted. Events hide a secret, archive or not. */
-  async hiddenIn(steps: readonly Step[], checkpoint: Checkpoint | undefined): Promise<ResourceState[]> {
+  /** Decrypts the secret inputs of these steps' resources. An archive may be among them, and events hide it. */
+  async hiddenIn(steps: readonly ResourceStep[], checkpoint: Checkpoint | undefined): Promise<ResourceState[]> {
     const { provider, resources = [] } = checkpoint ?? {};
     const ran = new Set(steps.flatMap(({ op, urn }) => (op === "refresh" ? [] : urn)));
     const hidden = resources.filter(({ urn, inputs }) => ran.has(urn) && JSON.stringify(inputs ?? {}).includes(SECRET));
@@ -134,22 +126,22 @@ export class Workspace {
 
   /** What a command needs to find the Python environment that it finds in the user's own folder. */
   envFor(command: readonly string[]): Env {
-    const usesPipenv = command[0] === "pipenv" || this.job.env.PULUMI_PYTHON_CMD !== undefined;
-    return usesPipenv && this.#isLocal ? pipenvEnv(this.#ownFolder, this.job.env) : {};
+    const usesPipenv = command[0] === "pipenv" || this.job.work.env.PULUMI_PYTHON_CMD !== undefined;
+    return usesPipenv && this.#isLocal ? pipenvEnv(this.#ownFolder, this.job.work.env) : {};
   }
 
   /**
-   * Where to install packages so that they arrive as under bare Pulumi. Some point back to the folder that they were
-   * installed from. Undefined where the copy must serve: for a download, or for generated files.
+   * Packages are installed in the user's own folder, because some point back to where they were installed from.
+   * Undefined for a remote source or generated files, which exist only in the copy.
    */
-  async installPlace(): Promise<Place | undefined> {
-    const { job, host } = this;
-    if (!this.#isLocal || Object.keys(job.module.generated).length > 0) return undefined;
-    return { cwd: job.module.dir, env: await pulumiEnv(job, host.cacheDir, (await this.#emptyFolder()).backend) };
+  async installPlace(): Promise<CommandPlace | undefined> {
+    const { dir, generated } = this.job.stack.module;
+    if (!this.#isLocal || Object.keys(generated).length > 0) return undefined;
+    return { ...(await this.barePlace()), cwd: dir };
   }
 
   get #isLocal(): boolean {
-    return contains(this.job.module.tree, this.host.projectRoot);
+    return contains(this.job.stack.module.tree, this.host.projectRoot);
   }
 
   get #ownFolder(): string {
@@ -159,6 +151,6 @@ export class Workspace {
   readonly #pythonEnv = once(async (): Promise<Env> => {
     if (!this.#isLocal) return {};
     const folders = { copy: programFolder(this.project), own: this.#ownFolder };
-    return { ...this.envFor([]), ...(await pythonEnv(this.project, folders, this.job)) };
+    return { ...this.envFor([]), ...(await pythonEnv(this.project, folders, this.job.work)) };
   });
 }

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { githubRelease, installTarball, type ProgramSpec } from "../../host/programs.ts";
 
 export const settingsSchema = z
   .strictObject({
@@ -29,3 +30,17 @@ export const settingsSchema = z
       .describe("The stack's passphrase. Default: PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE."),
   })
   .describe("How Pulumi runs this stack.");
+
+export const PULUMI: ProgramSpec = {
+  name: "pulumi",
+  installPage: "https://www.pulumi.com/docs/install/",
+  version: { args: ["version"], pattern: /^v?(\d\S*)/m, env: { PULUMI_SKIP_UPDATE_CHECK: "true" } },
+  lowest: "3.125.0",
+  ci: {
+    tested: "3.125.0",
+    script: (v) =>
+      installTarball(githubRelease("pulumi/pulumi", v, `pulumi-v${v}-linux-x64.tar.gz`), "--strip-components=1"),
+    action: (v) => ({ uses: "pulumi/actions@v7", with: { "pulumi-version": v } }),
+    leavesOut: "the packages of Pulumi programs",
+  },
+};

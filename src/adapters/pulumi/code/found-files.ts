@@ -1,13 +1,13 @@
 import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { cached } from "../../../core/once.ts";
-import { contains, statOf } from "../../../host/files.ts";
+import { contains, isFile, isFolder, statOf } from "../../../host/files.ts";
 import { listFiles } from "../../source-files.ts";
 import type { Mention } from "./mentions.ts";
 import { ANY, expand, hasSetting } from "./patterns.ts";
 
 /** Where a program is. */
-export interface Site {
+interface ProgramLocation {
   /** The folder of `Pulumi.yaml`. */
   readonly dir: string;
   /** The folder that the program runs in. */
@@ -16,14 +16,14 @@ export interface Site {
   readonly projectRoot: string;
 }
 
-const PACKAGES = /^(node_modules|site-packages)$/;
+const PACKAGES = /(^|\/)(node_modules|site-packages)(\/|$)/;
 const RELATIVE = /^\.\.?(\/|$)/;
-/** An ending that tells nothing of the names in a folder, and so stands for that folder. */
+/** The end of a pattern that matches everything in a folder. Such a pattern stands for the folder itself. */
 const WHATEVER_IS_IN_IT = new RegExp(`(/${ANY}[${ANY}._-]*)+$|/${ANY}${ANY}/.*`, "s");
 const LONGEST_PATH = 1024;
 
 /** The files that have been found to belong to a program, in the terms of `StackFiles`. */
-export class Reading {
+export class FoundFiles {
   readonly counted = new Set<string>();
   readonly folders = new Set<string>();
   readonly named = new Set<string>();
@@ -33,7 +33,7 @@ export class Reading {
   readonly #texts = new Map<string, string>();
   readonly #listings = new Map<string, Promise<string[]>>();
 
-  constructor(readonly site: Site) {}
+  constructor(readonly location: ProgramLocation) {}
 
   /** Empty where there is no such file. */
   text(file: string): string {
@@ -44,7 +44,7 @@ export class Reading {
     return cached(this.#listings, folder, () => listFiles(folder));
   }
 
-  /** The files of a folder, but for those of a Python environment in it. */
+  /** The files of a folder, except those of any Python environment in it. */
   async list(folder: string): Promise<string[]> {
     const files = await this.listAll(folder);
     const environments = files.filter((file) => file.endsWith(`${sep}pyvenv.cfg`)).map(dirname);
@@ -53,7 +53,7 @@ export class Reading {
 
   /** A folder and those above it, up to the top of the tree. */
   upwards(folder: string): string[] {
-    const goesOn = folder !== this.site.tree && contains(this.site.tree, folder);
+    const goesOn = folder !== this.location.tree && contains(this.location.tree, folder);
     return goesOn ? [folder, ...this.upwards(dirname(folder))] : [folder];
   }
 
@@ -72,7 +72,7 @@ export class Reading {
 
   /** Counts a folder of code, such as a local package, and returns its files. */
   async addFolder(folder: string): Promise<string[]> {
-    if (!statOf(folder)?.isDirectory()) return [];
+    if (!isFolder(folder)) return [];
     this.folders.add(folder);
     const files = await this.list(folder);
     for (const file of files) this.counted.add(file);
@@ -95,7 +95,7 @@ export class Reading {
       for (const path of words.flatMap((word) => this.#pathsOf(word))) if (isFile(path)) this.load(path);
     }
     if (use === "mention" && !this.#looksLikePath(pattern)) return;
-    const { dir, cwd, tree, projectRoot } = this.site;
+    const { dir, cwd, tree, projectRoot } = this.location;
     for (const path of this.#pathsOf(pattern)) {
       const holdsProgram = contains(path, dir) || contains(path, cwd);
       // Outside the tree, the copy has a place only for what is sure to be read.
@@ -113,31 +113,25 @@ export class Reading {
   }
 
   #looksLikePath(text: string): boolean {
-    return RELATIVE.test(text) || contains(this.site.tree, text);
+    return RELATIVE.test(text) || contains(this.location.tree, text);
   }
 
   #pathsOf(pattern: string): string[] {
     if (pattern.length > LONGEST_PATH || /[\n\0]/.test(pattern)) return [];
-    const path = resolve(this.site.cwd, pattern);
+    const path = resolve(this.location.cwd, pattern);
     if (path.split(sep).some((name) => Buffer.byteLength(name) > 255)) return [];
     const whole = path.replace(WHATEVER_IS_IN_IT, "") || sep;
-    return whole.includes(ANY) && !contains(this.site.tree, whole) ? [] : expand(whole);
+    return whole.includes(ANY) && !contains(this.location.tree, whole) ? [] : expand(whole);
   }
 
   async #name(path: string): Promise<void> {
     this.load(path);
     // A lock file stands for installed packages, so that a checkout without them has the same source.
-    if (!statOf(path)?.isDirectory() || this.#isInstalled(path)) return;
+    if (!isFolder(path) || this.#isInstalled(path)) return;
     for (const file of await this.list(path)) this.counted.add(file);
   }
 
   #isInstalled(path: string): boolean {
-    return relative(this.site.tree, path)
-      .split(sep)
-      .some((name) => PACKAGES.test(name));
+    return PACKAGES.test(relative(this.location.tree, path));
   }
-}
-
-export function isFile(path: string): boolean {
-  return statOf(path)?.isFile() ?? false;
 }

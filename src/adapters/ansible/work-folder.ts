@@ -3,14 +3,24 @@ import { copyFile, mkdir, writeFile } from "node:fs/promises";
 import { delimiter, isAbsolute, join, relative, resolve } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
-import { hasSecret, isList, isMap, markSecret, reveal, textOf, type Value, type ValueMap } from "../../core/values.ts";
+import {
+  hasSecret,
+  isList,
+  isMap,
+  markSecret,
+  reveal,
+  secretPaths,
+  textOf,
+  type Value,
+  type ValueMap,
+} from "../../core/values.ts";
 import { contains, statOf } from "../../host/files.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Env } from "../../host/runner.ts";
-import type { DriverHost, Job, StackFiles, WorkCopy } from "../adapter.ts";
+import type { DriverHost, Job, StackFiles, WorkCopy } from "../contract/index.ts";
 import { AnsibleConfig, intoCopy } from "./config-file.ts";
 import { findInventory, stackFiles } from "./files.ts";
-import { secretPaths, variablesFile } from "./variables.ts";
+import { variablesFile } from "./variables.ts";
 
 const USUAL_PLAYBOOKS = ["site", "playbook", "main"].flatMap((name) => [`${name}.yml`, `${name}.yaml`]);
 
@@ -22,44 +32,37 @@ exec "\${0##*/}" "--extra-vars=@$STACKCTL_ANSIBLE_INPUTS" "$@"
 `;
 
 /** What a playbook is run with. */
-export interface Given {
+export interface PlaybookInputs {
   readonly inputs: ValueMap;
   readonly settings: ValueMap;
 }
 
-export type FileLists = Pick<StackFiles, "source" | "settings">;
+type FileLists = Pick<StackFiles, "source" | "settings">;
 
 /** A stack's work copy and private files, and how to call Ansible on them. */
-export class Workspace {
+export class WorkFolder {
   /** Knows this stack's secrets, to find them in what Ansible reports. */
   readonly masker = new Masker();
   readonly cwd: string;
   readonly #env: Env;
 
-  private constructor(
+  constructor(
     readonly host: DriverHost,
     readonly job: Job,
     readonly copy: WorkCopy,
   ) {
     this.cwd = copy.dir;
-    this.#env = intoCopy(job.env, host.projectRoot, copy.projectDir);
-    const { private_key: key, ...settings } = job.settings;
-    this.masker.add([job.inputs, settings, job.module.generated, markSecret(key ?? null)]);
+    this.#env = intoCopy(job.work.env, host.projectRoot, copy.projectDir);
+    const { private_key: key, ...settings } = job.stack.settings;
+    this.masker.add([job.stack.inputs, settings, job.stack.module.generated, markSecret(key ?? null)]);
     host.addSecret(markSecret(key ?? null));
-  }
-
-  static async open(host: DriverHost, job: Job): Promise<Workspace> {
-    return new Workspace(host, job, await job.copy());
   }
 
   /** The stack's files as they stand in the copy, without the generated ones. */
   async files(settings: ValueMap): Promise<Record<"current" | "firstRelease", FileLists>> {
-    const { dir, tree, generated } = this.job.module;
-    const module = {
-      dir: this.cwd,
-      tree: resolve(this.cwd, relative(realpathSync(dir), realpathSync(tree))),
-      generated,
-    };
+    const { dir, tree, generated } = this.job.stack.module;
+    const top = resolve(this.cwd, relative(realpathSync(dir), realpathSync(tree)));
+    const module = { dir: this.cwd, tree: top, generated };
     const files = await stackFiles(this.copy.projectDir, module, settings, this.#env);
     const ours = new Set(Object.keys(generated).map((name) => join(this.cwd, name)));
     const theirs = (lists: FileLists): FileLists => ({
@@ -71,15 +74,15 @@ export class Workspace {
 
   /** The path of a playbook within the work copy. */
   async playbook(key: "playbook" | "destroy_playbook"): Promise<string> {
-    const name = this.#argument(this.job.settings, key);
-    const { dir } = this.job.module;
+    const name = this.#argument(this.job.stack.settings, key);
+    const { dir } = this.job.stack.module;
     const paths = name === undefined ? USUAL_PLAYBOOKS : [name, resolve(this.host.projectRoot, name)];
     for (const path of paths.map((path) => resolve(dir, path)).filter((path) => contains(dir, path))) {
       if (statOf(join(this.cwd, relative(dir, path)))?.isFile()) return `./${relative(dir, path)}`;
     }
     const wanted = name === undefined ? "site.yml, playbook.yml or main.yml" : `playbook "${name}"`;
-    throw failure("missing-playbook", `the source of ${this.job.id} has no ${wanted}`, {
-      at: this.job.positionOf(name === undefined ? ["source"] : ["ansible", key]),
+    throw failure("missing-playbook", `the source of ${this.job.stack.id} has no ${wanted}`, {
+      at: this.job.stack.positionOf(name === undefined ? ["source"] : ["ansible", key]),
       hint: `set ansible.${key} to a file in the source's folder`,
     });
   }
@@ -93,13 +96,13 @@ export class Workspace {
   }
 
   inputsFile(inputs: ValueMap): Promise<string> {
-    return this.#writePrivate("inputs.json", variablesFile(inputs, ["inputs"], this.job.positionOf));
+    return this.#writePrivate("inputs.json", variablesFile(inputs, ["inputs"], this.job.stack.positionOf));
   }
 
   /** The stack's hosts and key, for any of Ansible's programs. */
   async environment({ inventory, private_key: key }: ValueMap): Promise<Env> {
     const env: Record<string, string | undefined> = {
-      ANSIBLE_LOCAL_TEMP: join(this.job.privateDir, "tmp"),
+      ANSIBLE_LOCAL_TEMP: join(this.job.work.privateDir, "tmp"),
       ...this.#env,
       ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED: "true",
     };
@@ -116,14 +119,14 @@ export class Workspace {
 
   /** Makes the callback plugin write its report to a file. */
   async reporting(inputs: ValueMap, report: string): Promise<Env> {
-    // A copy, since Python leaves compiled files beside what it loads.
-    const folder = join(this.job.workDir, "callback");
+    // The plugin is copied, because Python leaves compiled files beside what it loads.
+    const folder = join(this.job.work.workDir, "callback");
     await mkdir(folder, { recursive: true });
     await copyFile(packageFile("assets/ansible/stackctl.py"), join(folder, "stackctl.py"));
     const request = {
       report,
       inputs: Object.keys(inputs),
-      secret_paths: secretPaths(inputs),
+      secret_paths: secretPaths(inputs).map((path) => path.map(String)),
       hide_diffs: this.#hasSecrets(),
     };
     return {
@@ -135,7 +138,8 @@ export class Workspace {
   }
 
   async execEnvironment(): Promise<Env> {
-    const { env, inputs, settings, privateDir } = this.job;
+    const { inputs, settings } = this.job.stack;
+    const { env, privateDir } = this.job.work;
     const folder = join(privateDir, "bin");
     await mkdir(folder, { recursive: true });
     for (const program of ["ansible", "ansible-playbook", "ansible-console"]) {
@@ -153,19 +157,19 @@ export class Workspace {
   async #inventory(inventory: Value): Promise<string> {
     const content = reveal(inventory);
     if (isMap(content)) {
-      const text = variablesFile(content, ["ansible", "inventory"], this.job.positionOf);
+      const text = variablesFile(content, ["ansible", "inventory"], this.job.stack.positionOf);
       return this.#writePrivate("inventory.json", text);
     }
     const name = this.#argument({ inventory }, "inventory") ?? "";
     const path = findInventory(name, [this.copy.projectDir, this.cwd]);
     if (path !== undefined) return path;
     throw failure("missing-inventory", `the inventory "${name}" does not exist`, {
-      at: this.job.positionOf(["ansible", "inventory"]),
+      at: this.job.stack.positionOf(["ansible", "inventory"]),
       hint: "give its path from the project's root",
     });
   }
 
-  /** Ansible splits a list of paths with no way to escape. The way from the module leaves out the checkout's own path. */
+  /** Ansible has no escape for the separator in a list of paths. A relative path avoids one in the checkout's path. */
   #listed(path: string, separator: string): string {
     return path.includes(separator) && isAbsolute(path) ? relative(this.cwd, path) : path;
   }
@@ -174,7 +178,7 @@ export class Workspace {
     const value = settings[key];
     if (value !== undefined && hasSecret(value)) {
       throw failure("secret-argument", `ansible.${key} can't be secret, because it is shown`, {
-        at: this.job.positionOf(["ansible", key]),
+        at: this.job.stack.positionOf(["ansible", key]),
         hint: "use reveal() if it need not be secret",
       });
     }
@@ -182,12 +186,12 @@ export class Workspace {
   }
 
   #hasSecrets(): boolean {
-    const { private_key: _, ...settings } = this.job.settings;
-    return hasSecret([this.job.inputs, settings, this.job.module.generated]);
+    const { private_key: _, ...settings } = this.job.stack.settings;
+    return hasSecret([this.job.stack.inputs, settings, this.job.stack.module.generated]);
   }
 
   async #writePrivate(name: string, text: string): Promise<string> {
-    const file = join(this.job.privateDir, name);
+    const file = join(this.job.work.privateDir, name);
     await writeFile(file, text, { mode: 0o600 });
     return file;
   }

@@ -1,4 +1,7 @@
 import * as z from "zod";
+import { toPlain } from "../../core/json.ts";
+import type { ValueMap } from "../../core/values.ts";
+import { installBinary, type ProgramSpec } from "../../host/programs.ts";
 
 const object = {
   kind: z.string().min(1).describe("The object's kind, such as `Service`, or `Kind.group` where two groups share it."),
@@ -54,5 +57,21 @@ export const settingsSchema = z.strictObject({
 });
 
 export type Settings = z.infer<typeof settingsSchema>;
-export type OutputSetting = z.infer<typeof output>;
+type OutputSetting = z.infer<typeof output>;
 export type ObjectSetting = Omit<OutputSetting, "field">;
+
+export const KUBECTL: ProgramSpec = {
+  name: "kubectl",
+  installPage: "https://kubernetes.io/docs/tasks/tools/",
+  // The pattern drops a vendor's suffix, as in v1.34.1-eks-113cf36, which semver would take for a pre-release.
+  version: { args: ["version", "--client", "-o", "json"], pattern: /"gitVersion": "v([\d.]+)/, env: { KUBERC: "off" } },
+  lowest: "1.26.0",
+  ci: {
+    tested: "1.34.3",
+    script: (v) => installBinary(`https://dl.k8s.io/release/v${v}/bin/linux/amd64/kubectl`, "kubectl"),
+  },
+};
+
+export function settingsOf({ settings }: { readonly settings: ValueMap }): Settings {
+  return settingsSchema.parse(toPlain(settings));
+}

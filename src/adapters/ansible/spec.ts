@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { ProgramSpec } from "../../host/programs.ts";
 
 const name = z.string().min(1);
 const names = z.union([name, z.array(name).min(1)]);
@@ -24,3 +25,15 @@ export const settingsSchema = z
       .describe("Runs the playbook a second time after an apply, and fails if that changes anything."),
   })
   .describe("How Ansible runs this stack.");
+
+export const ANSIBLE_PLAYBOOK: ProgramSpec = {
+  name: "ansible-playbook",
+  installPage: "https://docs.ansible.com/ansible/latest/installation_guide/",
+  version: { args: ["--version"], pattern: /(\d+\.\d+\.\d+)/ },
+  lowest: "2.20.0",
+  ci: {
+    tested: "2.20.3",
+    script: (v) =>
+      `command -v pipx > /dev/null || { apt-get update -q && apt-get install -qy pipx; }\nPIPX_HOME="$bin/.pipx" PIPX_BIN_DIR="$bin" pipx install ansible-core==${v}`,
+  },
+};

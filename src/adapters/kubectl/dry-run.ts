@@ -2,36 +2,21 @@ import { isDeepStrictEqual } from "node:util";
 import { type Diagnostic, error, Failure, failure, nearest } from "../../core/diagnostics.ts";
 import { sameValue } from "../../core/stored-value.ts";
 import { reveal, type Value, type ValueMap } from "../../core/values.ts";
-import { type Changing, mayDependOnOthers } from "./blockers.ts";
+import { mapAt, textAt, valueAt, without } from "../value-at.ts";
+import { mayDependOnOthers, type PlannedObject, refusal } from "./blockers.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
 import { handoverFor } from "./handover.ts";
 import { isBuiltIn, type Kinds, kindsDefinedBy } from "./kinds.ts";
-import { inNamespace, type Manifest, SERVER_METADATA, withoutDuplicates } from "./manifests.ts";
+import { inNamespace, SERVER_METADATA, withoutDuplicates } from "./manifests.ts";
 import { LAST_APPLIED } from "./masking.ts";
-import { addressOf, mapAt, refOf, stubOf, textAt, typeOf, valueAt, without } from "./objects.ts";
+import { addressOf, type Manifest, stubOfObject, typeOf, versionedRef } from "./objects.ts";
 import { covered, fieldsOf } from "./ownership.ts";
 import { unready } from "./readiness.ts";
-import { refusal } from "./refusals.ts";
 
 const ATTEMPTS = 3;
-/** What a newer CRD may allow. */
+/** Refusals that may end once a newer CRD is applied. */
 const UNDEFINED = /no matches for kind|field not declared in schema|is invalid/;
-
-/** What is to become of one of the manifests. */
-export interface Step extends Manifest {
-  /** `claim` changes no value, only which fields the stack holds. */
-  readonly action: "create" | "update" | "replace" | "import" | "claim" | "none";
-  readonly live?: ValueMap;
-  /** What the server would make of it. Absent where it can't say before other changes are made. */
-  readonly predicted?: ValueMap;
-  /** What the server said against it, where the apply may get past that. */
-  readonly refusal?: string;
-  /** The fields that are in its way, and that the apply removes though the stack never set them. */
-  readonly removes?: readonly string[];
-  /** The other changes that must be made first. */
-  readonly blockers?: readonly Changing[];
-}
 
 /** The cluster lacks a kind, which a dependency may be about to add. */
 export class UnknownKinds extends Failure {}
@@ -67,7 +52,7 @@ export function content(object: ValueMap): ValueMap {
 /** The part of a live object that a manager holds, in the shape of a manifest. */
 export function heldBy(live: ValueMap, manager: string): ValueMap {
   const held = mapAt(covered(content(live), fieldsOf(live, manager) ?? {}));
-  const stub = stubOf(refOf(live), textAt(live, "apiVersion"));
+  const stub = stubOfObject(live);
   return { ...held, ...stub, metadata: { ...mapAt(held, "metadata"), ...mapAt(stub, "metadata") } };
 }
 
@@ -75,16 +60,15 @@ export function heldBy(live: ValueMap, manager: string): ValueMap {
 export async function planSteps(
   context: Context,
   manifests: readonly Manifest[],
-): Promise<{ steps: Step[]; notes: string[] }> {
-  const steps = new Map<string, Step>();
+): Promise<{ steps: PlannedObject[]; notes: string[] }> {
+  const steps = new Map<string, PlannedObject>();
   const notes = new Set<string>();
   let pending = manifests;
   for (let attempt = 1; attempt <= ATTEMPTS && pending.length > 0; attempt++) {
-    const wanted = pending.map(({ ref, body }) => ({ ...ref, apiVersion: textAt(body, "apiVersion") }));
-    const live = await context.cluster.get(wanted);
+    const live = await context.cluster.get(pending.map(versionedRef));
     const found = await dryRun(context, pending, live, notes);
     for (const step of found) steps.set(addressOf(step.ref), step);
-    // What a controller wrote between the two calls would look like a change of ours.
+    // A controller's write between the two calls would look like our change, so those objects are checked again.
     const version = (object?: Value): string => textAt(object, "metadata", "resourceVersion");
     pending = found
       .filter((step) => step.action === "update" && step.predicted && version(step.predicted) !== version(step.live))
@@ -98,39 +82,32 @@ async function dryRun(
   manifests: readonly Manifest[],
   live: Objects,
   notes: Set<string>,
-): Promise<Step[]> {
+): Promise<PlannedObject[]> {
   const kinds = await cluster.kinds();
   const liveOf = ({ ref }: Manifest): ValueMap | undefined => live.get(addressOf(ref));
   const ending = manifests.find((manifest) => valueAt(liveOf(manifest), "metadata", "deletionTimestamp"));
   if (ending) {
-    throw failure(
-      "being-deleted",
-      `${addressOf(ending.ref)} is being deleted, so what is applied to it would be lost`,
-      {
-        at: ending.at,
-        hint: "run again once it is gone; if it stays, look at its finalizers",
-      },
-    );
+    const message = `${addressOf(ending.ref)} is being deleted, so what is applied to it would be lost`;
+    const hint = "run again once it is gone; if it stays, look at its finalizers";
+    throw failure("being-deleted", message, { at: ending.at, hint });
   }
 
   const created = manifests.filter((manifest) => !liveOf(manifest)).map(({ ref }) => ref);
   const absentNamespaces = new Set(created.filter((ref) => typeOf(ref) === "Namespace").map(({ name }) => name));
-  const waits = job.pendingDependencies.length > 0;
-  const steps: Step[] = [];
-  const unchecked: (Manifest & Pick<Step, "refusal">)[] = [];
+  const waits = job.stack.pendingDependencies.length > 0;
+  const steps: PlannedObject[] = [];
+  const unchecked: (Manifest & Pick<PlannedObject, "refusal">)[] = [];
 
-  /** kubectl prints no object once any is refused, so a refused batch is halved until the cause stands alone. */
+  /** kubectl prints no objects if any is refused, so a refused batch is halved until the culprit is alone. */
   const check = async (all: readonly Manifest[]): Promise<void> => {
     const canCheck = ({ ref }: Manifest): boolean => !absentNamespaces.has(ref.namespace) && !!kinds.find(ref);
     unchecked.push(...all.filter((manifest) => !canCheck(manifest)));
     const batch = all.filter(canCheck);
-    const outcome = await cluster.dryRun(
-      batch.map(({ body }) => body),
-      manager,
-    );
+    const bodies = batch.map(({ body }) => body);
+    const outcome = await cluster.apply(bodies, manager, { dryRun: true });
     if (outcome.ok) {
       for (const warning of outcome.warnings) notes.add(warning);
-      for (const one of batch) steps.push(compare(one, liveOf(one), outcome.objects.get(addressOf(one.ref)), manager));
+      for (const one of batch) steps.push(compare(one, manager, liveOf(one), outcome.objects.get(addressOf(one.ref))));
       return;
     }
     const { message } = outcome;
@@ -152,10 +129,10 @@ async function dryRun(
       return;
     }
     const now = liveOf(only);
-    const step = { ...compare(only, now, undefined, manager), refusal: message };
+    const step = { ...compare(only, manager, now), refusal: message };
     const handover = now && handoverFor(message, only.body, now, manager);
     if (handover) {
-      // A controller that still writes an old version brings the refusal back, though nothing is to change.
+      // A controller that writes an old API version brings the refusal back, even when nothing is to change.
       const isApplied = step.action === "update" && sameValue(heldBy(now, manager), reveal(only.body));
       steps.push({ ...step, action: isApplied ? "none" : step.action, removes: handover.removes });
     } else if (comesFirst && namespace === undefined) unchecked.push(only);
@@ -177,16 +154,11 @@ async function dryRun(
     const some = unchecked.length === 1 ? "1 object" : `${unchecked.length} objects`;
     notes.add(`the server could not check ${some}, for want of a namespace, CRD or other object that comes first`);
   }
-  return [...steps, ...unchecked.map((manifest) => compare(manifest, liveOf(manifest), undefined, manager))];
+  return [...steps, ...unchecked.map((manifest) => compare(manifest, manager, liveOf(manifest)))];
 }
 
-function compare(
-  manifest: Manifest,
-  live: ValueMap | undefined,
-  predicted: ValueMap | undefined,
-  manager: string,
-): Step {
-  const step = (action: Step["action"]): Step => ({ ...manifest, action, live, predicted });
+function compare(manifest: Manifest, manager: string, live?: ValueMap, predicted?: ValueMap): PlannedObject {
+  const step = (action: PlannedObject["action"]): PlannedObject => ({ ...manifest, action, live, predicted });
   if (live === undefined) return step("create");
   // A Job runs once, so only a new one can succeed where it failed.
   if (typeOf(manifest.ref) === "Job.batch" && unready(live)?.state === "failed") {

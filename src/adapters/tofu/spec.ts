@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { CURL, githubRelease, installTarball, type ProgramSpec } from "../../host/programs.ts";
 
 const encryption = z
   .strictObject({
@@ -36,3 +37,32 @@ export const settingsSchema = z
   .describe("How OpenTofu or Terraform runs this stack.");
 
 export type Settings = z.infer<typeof settingsSchema>;
+
+export const ERRORED_STATE = "errored.tfstate";
+
+const ASK_VERSION = { args: ["version"], env: { CHECKPOINT_DISABLE: "1", TF_CLI_ARGS: "", TF_CLI_ARGS_version: "" } };
+
+export const OPENTOFU: ProgramSpec = {
+  name: "tofu",
+  installPage: "https://opentofu.org/docs/intro/install/",
+  version: { ...ASK_VERSION, pattern: /^OpenTofu v(\S+)/m },
+  lowest: "1.10.0",
+  ci: {
+    tested: "1.11.5",
+    script: (v) => installTarball(githubRelease("opentofu/opentofu", v, `tofu_${v}_linux_amd64.tar.gz`), "tofu"),
+    action: (v) => ({ uses: "opentofu/setup-opentofu@v2", with: { tofu_version: v, tofu_wrapper: false } }),
+  },
+};
+
+export const TERRAFORM: ProgramSpec = {
+  name: "terraform",
+  installPage: "https://developer.hashicorp.com/terraform/install",
+  version: { ...ASK_VERSION, pattern: /^Terraform v(\S+)/m },
+  lowest: "1.10.0",
+  ci: {
+    tested: "1.15.5",
+    script: (v) =>
+      `${CURL} https://releases.hashicorp.com/terraform/${v}/terraform_${v}_linux_amd64.zip --output "$bin/terraform.zip"\nunzip -q "$bin/terraform.zip" terraform -d "$bin"`,
+    action: (v) => ({ uses: "hashicorp/setup-terraform@v4", with: { terraform_version: v, terraform_wrapper: false } }),
+  },
+};

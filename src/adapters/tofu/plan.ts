@@ -1,0 +1,115 @@
+import { rmSync } from "node:fs";
+import { join, relative } from "node:path";
+import { failure } from "../../core/diagnostics.ts";
+import { parseJson } from "../../core/json.ts";
+import { once } from "../../core/once.ts";
+import type { PlanDetails } from "../../core/results.ts";
+import { partAt, type Value } from "../../core/values.ts";
+import { statOf } from "../../host/files.ts";
+import type { Deferral, Job, JobState } from "../contract/index.ts";
+import { listAt, textAt } from "../value-at.ts";
+import { backendFor } from "./backend.ts";
+import { modulesOf } from "./code/configuration.ts";
+import { Scope } from "./code/flow.ts";
+import { deferralInCode, deferralInErrors, LOADED_FIRST, PROVIDERS } from "./deferral.ts";
+import { askJson, type PreparedModule } from "./initialise.ts";
+import { loggedOutput, toolErrors } from "./messages.ts";
+import { detailsOf } from "./plan-details.ts";
+import { mayHaveOpenSet, type PlanJson, readPlan } from "./plan-json.ts";
+import { rewriteForPreview } from "./preview.ts";
+import { failed, invoke } from "./program.ts";
+import { readPlainState } from "./state.ts";
+import type { Layout, WorkFolder } from "./work-folder.ts";
+
+/** A plan that the tool saved. */
+export interface SavedPlan {
+  readonly kind: "saved";
+  readonly prepared: PreparedModule;
+  /** Whether it was made from code rewritten to take unknown inputs. */
+  readonly rewritten: boolean;
+  readonly file: string;
+  readonly printed: string;
+  readonly native: () => Promise<Value>;
+  /** Undefined if the plan has no changes, which saves running `show`. */
+  readonly json?: PlanJson;
+  readonly details: PlanDetails;
+}
+
+/** Has the tool plan a stack, as a preview where inputs are unknown. */
+export async function savePlan(job: Job, folder: WorkFolder, args: readonly string[]): Promise<SavedPlan | Deferral> {
+  const { unknown } = folder;
+  const rewritten = Object.keys(unknown).length > 0;
+  let layout: Layout = { backend: await backendFor(job.state, job.work) };
+  let root = new Scope(folder.code);
+  if (rewritten) {
+    const early = deferralInCode(root, unknown, LOADED_FIRST);
+    if (early) return early;
+    // Fetched modules may hold providers too. `init` also reports mistakes in the code, which must not defer.
+    root = new Scope(await folder.installedCode(await folder.stage(layout)));
+    requireReadable(root);
+    const deferral = deferralInCode(root, unknown, PROVIDERS);
+    if (deferral) return deferral;
+    layout = { ...layout, rewrite: rewriteForPreview(folder.code, unknown) };
+  }
+
+  const file = join(job.work.privateDir, "plan.tfplan");
+  rmSync(file, { force: true });
+  const unlocked = job.state.access === "read" || rewritten ? ["-lock=false"] : [];
+  const { prepared, result } = await folder.attempt(layout, ({ program, dir, variables }) => {
+    job.work.runner.activity("planning");
+    const options = [...args, ...unlocked, "-detailed-exitcode", `-out=${file}`, ...variables.args];
+    return invoke(program, ["plan", ...options], { cwd: dir, capture: true });
+  });
+  const { program, origins } = prepared;
+  // Exit code 2 is also that of a crash, which saves no plan.
+  const changed = result.exitCode === 2 && statOf(file) !== undefined;
+  if (result.exitCode !== 0 && !changed) {
+    const errors = toolErrors(loggedOutput(result));
+    const deferral = deferralInErrors(errors, root, unknown, job.stack.pendingDependencies);
+    if (deferral && !job.work.runner.signal.aborted) return deferral;
+    throw failed(program, "plan", result, origins);
+  }
+  const native = once(async () => parseJson(await askJson(prepared, "show", file)));
+  const fileTypes = once(async () => (await import("./plan-file.ts")).typesInPlan(file));
+  let json = changed ? readPlan(await native()) : undefined;
+  if (json) await refusePlanWithoutState(job.state, json, await native());
+  if (json && mayHaveOpenSet(json)) {
+    const isSet = await fileTypes();
+    // In doubt a list counts as a set. Dependents then know less, but nothing false.
+    json = { ...json, mayBeSet: (address, path) => isSet(address, path) ?? true };
+  }
+  const details = detailsOf(prepared, json, fileTypes, () => folder.installedCode(prepared));
+  return { kind: "saved", prepared, rewritten, file, printed: result.stdout, native, json, details };
+}
+
+/** A preview depends on our own parsing of the code, so a file that we can't parse rules it out. */
+function requireReadable({ code }: Scope): void {
+  for (const { dir, files } of modulesOf(code)) {
+    const file = files.find(({ error }) => error !== undefined);
+    if (file === undefined) continue;
+    const place = `${relative(code.dir, join(dir, file.name))} line ${file.error?.line}`;
+    throw failure("unreadable-code", `can't preview this stack, because stackctl can't read the syntax of ${place}`, {
+      hint: "apply its dependencies first, and please report this",
+    });
+  }
+}
+
+/**
+ * Refuses a plan that was made as if there were no state. For some minutes after versioning is first enabled, S3 may
+ * answer 404 for an object that exists. The tool believes that, and plans to create everything again.
+ */
+async function refusePlanWithoutState(state: JobState, json: PlanJson, native: Value): Promise<void> {
+  if (!state.contents.applied || state.store.backend.kind !== "s3" || json.resource_drift.length > 0) return;
+  if (json.output_changes.some(([, { before }]) => (before ?? null) !== null)) return;
+  if (holdsResource(partAt(native, ["prior_state", "values", "root_module"]))) return;
+  // A state with only outputs and data sources gives the same plan.
+  if ((await readPlainState(state))?.addresses.length === 0) return;
+  throw failure("state-not-read", `the tool found no state at ${state.location.uri}, though there is some`, {
+    hint: "try again in a few minutes: S3 can hide an object for a while after versioning is first enabled",
+  });
+}
+
+function holdsResource(module: Value | undefined): boolean {
+  const isManaged = (resource: Value): boolean => textAt(resource, "mode") === "managed";
+  return listAt(module, "resources").some(isManaged) || listAt(module, "child_modules").some(holdsResource);
+}
