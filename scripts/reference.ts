@@ -3,8 +3,9 @@ import { fileURLToPath } from "node:url";
 import type { Command } from "@oclif/core";
 import { Base } from "../src/commands/base.ts";
 import { COMMANDS } from "../src/commands/main.ts";
+import { ENTRIES } from "../src/core/catalogue.ts";
+import { groupBy } from "../src/core/group-by.ts";
 
-export const REFERENCE_FILE = "docs/commands.md";
 /** A flag that this many commands take is described once. */
 const SHARED_BY = 3;
 
@@ -106,7 +107,7 @@ function section(name: string, command: Command.Class, shared: ReadonlyMap<strin
 }
 
 /** The command reference, from the commands' own definitions. */
-export function reference(): string {
+function commandsPage(): string {
   const commands = Object.entries(COMMANDS as Record<string, Command.Class>)
     .map(([id, command]) => [id.replaceAll(":", " "), command] as const)
     .sort(([a], [b]) => (a < b ? -1 : 1));
@@ -129,4 +130,26 @@ export function reference(): string {
   ].join("\n");
 }
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) writeFileSync(REFERENCE_FILE, reference());
+/** The list of diagnostics, from their catalogue. */
+function errorsPage(): string {
+  const topics = [...groupBy(ENTRIES, ({ topic }) => topic)].flatMap(([topic, entries]) => [
+    `## ${topic}\n`,
+    table(
+      ["code", "meaning", "fix"],
+      entries.map((entry) => [code(entry.code), prose(entry.meaning), prose(entry.fix)]),
+    ),
+  ]);
+  return [
+    "# Errors and warnings\n",
+    "<!-- Written by `npm run reference`, from src/core/catalogue.ts. -->\n",
+    "Every error and warning has a code, shown as `error[CODE]` and as `code` in `--json`. Codes are [stable](stability.md), so",
+    "scripts can match on them. `stackctl explain CODE` prints one entry of this page.\n",
+    ...topics,
+  ].join("\n");
+}
+
+export const GENERATED_PAGES = { "docs/commands.md": commandsPage, "docs/errors.md": errorsPage };
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  for (const [file, page] of Object.entries(GENERATED_PAGES)) writeFileSync(file, page());
+}

@@ -1,3 +1,4 @@
+import type { Code } from "../core/diagnostics.ts";
 import type { S3 } from "@aws-sdk/client-s3";
 import { onError } from "../host/expected.ts";
 
@@ -9,7 +10,7 @@ export interface Target {
 
 /** One setting that protects state: `bootstrap` gives it to a new bucket, and `doctor` looks for it. */
 export interface Safeguard {
-  readonly code: string;
+  readonly code: Code;
   /** Completes "the bucket …". */
   readonly lack: string;
   readonly readPermission: string;

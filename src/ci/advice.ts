@@ -1,4 +1,4 @@
-import { type Diagnostic, warning } from "../core/diagnostics.ts";
+import { type Code, type Diagnostic, warning } from "../core/diagnostics.ts";
 import type { Estate, EstateEnvironment } from "./estate.ts";
 import { rolesOf } from "./matrix.ts";
 import { hasKeys, type Settings } from "./settings.ts";
@@ -15,7 +15,7 @@ export function sharedPlanRole({ environments }: Estate): string | undefined {
 /** What a pipeline needs that no generated file can give it. */
 export function advice(provider: Provider, estate: Estate, settings: Settings): Diagnostic[] {
   const found: Diagnostic[] = [];
-  const about = (code: string, names: readonly string[], message: string, hint: string): void => {
+  const about = (code: Code, names: readonly string[], message: string, hint: string): void => {
     if (names.length > 0) found.push(warning(code, `${message}: ${names.join(", ")}`, { hint }));
   };
   const where = (test: (environment: EstateEnvironment) => unknown): string[] =>

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Diagnostic, error, Failure, type Position, suggest } from "../core/diagnostics.ts";
+import { type Code, type Diagnostic, error, Failure, type Position, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
 import {
   field,
@@ -52,7 +52,7 @@ const WANTED: Readonly<Record<string, string>> = {
 };
 
 interface Issue {
-  readonly code: string;
+  readonly code: Code;
   readonly path: ValuePath;
   readonly message: string;
   readonly hint?: string;

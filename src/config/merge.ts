@@ -1,4 +1,4 @@
-import { failure, type Position } from "../core/diagnostics.ts";
+import { type Code, failure, type Position } from "../core/diagnostics.ts";
 import { cached } from "../core/once.ts";
 import {
   field,
@@ -56,7 +56,7 @@ interface Layer {
 }
 
 /** An error under a value that will probably replace it must not stop the run. */
-const ONLY_LIMITS = new Set(["limit-exceeded"]);
+const ONLY_LIMITS = new Set<Code>(["limit-exceeded"]);
 
 const mayBeMap = ({ node, via }: Entry): boolean =>
   via !== undefined ||

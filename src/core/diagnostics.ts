@@ -1,5 +1,8 @@
 import { distance } from "fastest-levenshtein";
+import type { Code } from "./catalogue.ts";
 import { cached } from "./once.ts";
+
+export type { Code };
 
 /** A place in a file. The path is relative to the project's root; lines and columns count from 1. */
 export interface Position {
@@ -12,8 +15,7 @@ export interface Position {
 
 export interface Diagnostic {
   readonly severity: "error" | "warning";
-  /** Stable and kebab-case: scripts match on it. */
-  readonly code: string;
+  readonly code: Code;
   /** The cause. Lines after the first are detail, such as a tool's own message. */
   readonly message: string;
   /** What to do about it. */
@@ -27,10 +29,10 @@ export interface Diagnostic {
 export type Details = Omit<Diagnostic, "severity" | "code" | "message">;
 
 export function error(code: string, message: string, details: Details = {}): Diagnostic {
-  return { severity: "error", code, message, ...details };
+  return { severity: "error", code: code as Code, message, ...details };
 }
 
-export function warning(code: string, message: string, details: Details = {}): Diagnostic {
+export function warning(code: Code, message: string, details: Details = {}): Diagnostic {
   return { severity: "warning", code, message, ...details };
 }
 
@@ -45,7 +47,7 @@ export class Failure extends Error {
   }
 }
 
-export function failure(code: string, message: string, details: Details = {}): Failure {
+export function failure(code: Code, message: string, details: Details = {}): Failure {
   return new Failure([error(code, message, details)]);
 }
 

@@ -1,4 +1,4 @@
-import { Failure, failure } from "../core/diagnostics.ts";
+import { type Code, Failure, failure } from "../core/diagnostics.ts";
 import { field, isList, isMap, markSecret, Numeral, Secret, Unknown, type Value } from "../core/values.ts";
 import type { HostFunction, Loop, Root, Term } from "./compile.ts";
 import {
@@ -32,10 +32,10 @@ export interface Scope {
 }
 
 /** Errors that stand even in a branch that may never be taken, because the graph has to be right beforehand. */
-const CERTAIN = new Set(["unknown-stack", "disabled-stack", "computed-stack", "limit-exceeded"]);
+const CERTAIN = new Set<Code>(["unknown-stack", "disabled-stack", "computed-stack", "limit-exceeded"]);
 
 /** Evaluates what may turn out not to be needed. An error there waits until it is. */
-export async function speculate(work: () => Promise<Datum>, certain: ReadonlySet<string> = CERTAIN): Promise<Value> {
+export async function speculate(work: () => Promise<Datum>, certain: ReadonlySet<Code> = CERTAIN): Promise<Value> {
   try {
     return await toValue(await work());
   } catch (thrown) {

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { failure } from "../core/diagnostics.ts";
+import { type Code, failure } from "../core/diagnostics.ts";
 import { fromPlain, parseJson, stringifyJson } from "../core/json.ts";
 import { field, isMap, Numeral, type Value } from "../core/values.ts";
 
@@ -19,9 +19,12 @@ export const storedValue = z.object({
     .optional(),
 });
 
+/** A damaged document is reported as `bad-NAME`, so the catalogue must have that code. */
+type FormatName<C = Code> = C extends `bad-${infer Name}` ? Name : never;
+
 export interface DocumentFormat<T> {
   /** For messages and their codes: `receipt`, `approval`. */
-  readonly name: string;
+  readonly name: FormatName;
   readonly version: number;
   readonly schema: z.ZodType<T>;
   /** What to do about a damaged one. */

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
-import { REFERENCE_FILE, reference } from "../../scripts/reference.ts";
+import { GENERATED_PAGES } from "../../scripts/reference.ts";
 import { normalise, splitAtDashes } from "../../src/commands/argv.ts";
 import { Base } from "../../src/commands/base.ts";
 import { COMMANDS } from "../../src/commands/main.ts";
@@ -37,8 +37,8 @@ function mistakesIn(line: string): string[] {
   });
 }
 
-test("the command reference is fresh: run `npm run reference` if it is not", () => {
-  expect(readFileSync(REFERENCE_FILE, "utf8")).toBe(reference());
+test.each(Object.entries(GENERATED_PAGES))("%s is fresh: run `npm run reference` if it is not", (file, page) => {
+  expect(readFileSync(file, "utf8")).toBe(page());
 });
 
 test("every command has a summary and examples", () => {

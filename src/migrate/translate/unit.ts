@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type Diagnostic, type Position, warning } from "../../core/diagnostics.ts";
+import { type Code, type Diagnostic, type Position, warning } from "../../core/diagnostics.ts";
 import { attempt } from "../hcl/evaluate.ts";
 import { Gap } from "../hcl/term.ts";
 import { Config, type UnitContext } from "../terragrunt/config.ts";
@@ -31,7 +31,7 @@ export class Unit implements UnitContext {
       });
   }
 
-  note(message: string, at: Position | undefined, code = "changed"): void {
+  note(message: string, at: Position | undefined, code: Code = "changed"): void {
     this.notes.push(warning(code, message, { at }));
   }
 
