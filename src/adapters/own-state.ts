@@ -33,7 +33,7 @@ interface OwnState {
 
 const valueMap = z.custom<ValueMap>((value) => isMap(value as Value));
 const FORMAT = {
-  name: "state",
+  name: "state" as const,
   version: 1,
   /** The random `salt` is stored nowhere else, so the file's digest can't be used to guess at its secrets. */
   schema: z.object({ salt: z.string(), secret: z.array(z.string()), outputs: valueMap, data: valueMap }),

@@ -1,5 +1,5 @@
-import type { Code } from "../core/diagnostics.ts";
 import type { S3 } from "@aws-sdk/client-s3";
+import type { Code } from "../core/diagnostics.ts";
 import { onError } from "../host/expected.ts";
 
 export interface Target {

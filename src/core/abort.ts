@@ -2,8 +2,8 @@ import { setTimeout } from "node:timers/promises";
 import { Cancelled } from "./diagnostics.ts";
 
 /**
- * Listens for an abort until the returned function is called. The listener's own `signal` option would do this, but
- * Node 20 forgets it in a garbage collection.
+ * Listens for an abort until the returned function is called. `addEventListener` has a `signal` option for this, but on
+ * Node 20 it stops working after a garbage collection.
  */
 export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   signal.addEventListener("abort", listener);

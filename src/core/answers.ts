@@ -9,7 +9,7 @@ export interface ListedStack {
   readonly tool: string;
   readonly source: string;
   readonly labels: Readonly<Record<string, string>>;
-  /** Its own, selected or not, each with the outputs that cross the edge. */
+  /** Its direct dependencies, selected or not, each with the outputs that this stack reads. */
   readonly dependencies: readonly { readonly id: string; readonly outputs: readonly string[] }[];
   /** Why `--affected` or `--pending` chose it. */
   readonly reason?: string;
@@ -23,7 +23,7 @@ export interface StackStanding {
   readonly status: "applied" | "pending" | "failed" | "orphaned" | "unknown";
   readonly reason?: string;
   readonly locked_by?: string;
-  /** These are of its last operation. */
+  /** This field and those below describe its last operation. */
   readonly time?: string;
   readonly caller?: string;
   readonly commit?: string;
@@ -53,7 +53,7 @@ export interface Promotion {
   readonly file: string;
 }
 
-/** Something in both environments. A side that lacks it is absent. */
+/** A value in each of two environments. A side is absent where that environment lacks the value. */
 interface Sides<T> {
   readonly left?: T;
   readonly right?: T;
@@ -61,7 +61,7 @@ interface Sides<T> {
 
 export interface ReleaseStanding {
   readonly written?: Value;
-  /** The values that stacks run. Absent where state can't be read. */
+  /** The values that the stacks have applied. It is absent where state can't be read. */
   readonly applied?: readonly Value[];
 }
 

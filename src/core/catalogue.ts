@@ -237,6 +237,7 @@ const CATALOGUE = {
     "unreadable-code": ["stackctl can't parse a file of the module, so it can't plan with inputs that are not known yet.", "Apply the stack's dependencies first, and please report it."],
   },
   "Pulumi": {
+    "bad-secret-list": ["The record of which outputs of a Pulumi stack are secret is damaged.", "Delete it, and apply the stack again."],
     "pulumi-bad-file": ["`Pulumi.yaml` or a stack's config file is not valid, or names a path that can't be used.", "Correct it as the message says."],
     "pulumi-bad-input": ["An input's name is not a Pulumi config key, or two inputs set the same key.", "Write it once, as `NAME` or `NAMESPACE:NAME`."],
     "pulumi-config-is-input": ["`pulumi config` changed a key that an input sets, so the change was not kept.", "Change the input instead."],

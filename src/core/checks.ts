@@ -22,7 +22,7 @@ export function judged(section: string, name: string, { detail, problems = [] }:
   return { section, name, status, detail, problems: distinct(problems) };
 }
 
-/** Whatever the look throws fails this check alone. */
+/** Runs one check. An error fails this check, and no other. */
 export async function check(section: string, name: string, look: () => Promise<Finding>): Promise<Check> {
   return judged(section, name, await look().catch((thrown: unknown) => ({ problems: diagnosticsOf(thrown) })));
 }

@@ -1,18 +1,18 @@
 import { Secret, textOf, type Value } from "./values.ts";
 
 /**
- * Tells a masker of text that is hidden wherever it is shown, though the value itself carries no mark. A tool is
- * given such a value as any other, so it can stand where a secret can't.
+ * Text from an environment variable that the masker must hide. Unlike a secret, the value itself stays a plain string,
+ * so it can be used in places that refuse secrets.
  */
 export class Credential extends Secret {}
 
 const words = (list: string): ReadonlySet<string> => new Set(list.trim().split(/\s+/));
 
-/** They may end a longer word, as in PGPASSWORD. */
+/** Words that mean a credential. They may end a longer word, as in PGPASSWORD. */
 const CREDENTIAL_ENDING = /(?:password|passwd|passphrase|token|secret|credential)s?$|(?:api|private|secret|access)key$/;
 /** These count only after another word: PWD alone is the current folder. */
 const ABBREVIATIONS = words("pass pwd pw pat");
-/** Many keys are no credentials: those of a cache, an object or KMS, and public ones. */
+/** "key" means a credential only after one of these words. Cache keys, KMS keys and public keys are not secret. */
 const KINDS_OF_KEY = words(`
   access account admin age api app application auth client deploy encryption hmac integration licence license master
   private secret service session shared signing ssh storage subscription tls write`);
@@ -43,9 +43,9 @@ export function namesCredential(name: string): boolean {
   return last !== -1 && !parts.slice(last + 1).some((part) => FACTS.has(part));
 }
 
-/** What a switch such as USE_TOKEN holds. */
+/** The values of a switch such as USE_TOKEN, which holds no credential. */
 const SWITCHES = words("0 1 true false yes no on off none null");
-/** What stands in for a credential with a mock or a local service. These are common words in what tools print. */
+/** Dummy credentials for mocks and local services. Masking these common words would garble what tools print. */
 const PLACEHOLDERS = words(`
   admin default dummy example fake local localstack mock mysql password postgres root secret test testing token unset`);
 

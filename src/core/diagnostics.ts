@@ -60,7 +60,7 @@ type CrashLog = (thrown: unknown) => string | undefined;
 let crashLog: CrashLog | undefined;
 const logged = new Map<Error, string | undefined>();
 
-/** Errors are caught in many places, and the process has one log for the bugs among them. */
+/** Sets the function that logs bugs. It is global because errors become diagnostics in many places. */
 export function logCrashesWith(log: CrashLog): void {
   crashLog = log;
 }
@@ -78,7 +78,7 @@ export function diagnosticsOf(thrown: unknown): readonly Diagnostic[] {
   return [error("internal-error", message + where, { hint: "this is a bug in stackctl: please report it" })];
 }
 
-/** A shared layer's mistake is met once for each stack that inherits it, and is reported once. */
+/** Drops repeats. A mistake in a shared layer is found once for each stack that inherits it. */
 export function distinct(diagnostics: readonly Diagnostic[]): Diagnostic[] {
   const seen = new Map<string, Diagnostic>();
   for (const diagnostic of diagnostics) {

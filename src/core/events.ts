@@ -2,7 +2,7 @@ import type { BackendPart } from "./backend.ts";
 import type { Diagnostic } from "./diagnostics.ts";
 import type { Phase, StackResult } from "./results.ts";
 
-/** All that the engine tells while it runs. Every text in an event is already masked. */
+/** What the engine reports while it runs. Every text in an event is already masked. */
 export type RunEvent =
   /** Comes before the first phase. `apply` and `bootstrap` will create these. */
   | { readonly type: "backend-missing"; readonly parts: readonly BackendPart[] }
@@ -27,7 +27,7 @@ export interface Question {
   readonly about?: { readonly result: StackResult; readonly differences: readonly string[] };
 }
 
-/** The engine never prints or prompts: it tells and asks through this. */
+/** The engine never prints or prompts. It sends events and questions through this interface. */
 export interface Io {
   emit(event: RunEvent): void;
   /** Absent without a terminal. Asked one question at a time; an abort answers no. */

@@ -14,7 +14,7 @@ export function parseJson(text: string): Value {
   return JSON.parse(indexed, (_key, value: unknown) => (typeof value === "number" ? numerals[value] : value));
 }
 
-/** JSON with exact numbers. The value must have been through `reveal` or `redact`, so that no caller forgets to choose. */
+/** Writes JSON with exact numbers. It refuses secrets, so each caller has to choose between `reveal` and `redact`. */
 export function stringifyJson(value: Value, indent = ""): string {
   const write = (item: Value, margin: string): string => {
     if (item instanceof Secret || item instanceof Unknown) throw new TypeError("reveal or redact a value first");

@@ -17,19 +17,19 @@ import {
   type Value,
 } from "./values.ts";
 
-/** A short credential or a plain word that is found in a key or a number, as in `postgres_host`, is there by chance. */
+/** Whether a credential is unlikely to occur by chance in a key or number, as `postgres` does in `postgres_host`. */
 const isDistinct = (credential: string): boolean => credential.length >= (/^[a-z]+$/.test(credential) ? 12 : 8);
 
 type Range = [start: number, end: number];
 
-/** The second line of defence for secrets, and the only one for credentials: removes them from what is shown. */
+/** Removes secrets and credentials from text. It backs up a secret's mark, and is a credential's only protection. */
 export class Masker {
-  readonly #needles = new Set<string>();
-  /** The needles that come from secrets, as against credentials. */
+  readonly #searchTexts = new Set<string>();
+  /** The search texts that come from secrets and not from credentials. */
   readonly #ofSecrets = new Set<string>();
-  /** As they were given, those too that are too short to search for. */
+  /** Each credential as it was given, even if it is too short to search for. */
   readonly #credentials = new Set<string>();
-  /** Those that are also looked for in keys and numbers, where a module may put them as they carry no mark. */
+  /** The credentials to look for in keys and numbers too. They are not marked, so a module may put them there. */
   readonly #distinct: string[] = [];
 
   /** It starts with the credentials among the caller's variables, which every tool and hook inherits. */
@@ -50,14 +50,14 @@ export class Masker {
           if (isDistinct(text)) this.#distinct.push(text);
         }
         for (const form of text.length < SHORTEST ? [] : printedForms(text)) {
-          this.#needles.add(form);
+          this.#searchTexts.add(form);
           if (!(secret instanceof Credential)) known.add(form);
         }
       }
     }
   }
 
-  /** Learns what a credential takes the place of. A plan shows the old password beside the new one. */
+  /** Learns the former value of a credential, because a plan shows the old password beside the new one. */
   addReplaced(before: Value, after: Value): void {
     if (isMap(before) && isMap(after)) {
       for (const [key, item] of Object.entries(after)) this.addReplaced(field(before, key) ?? null, item);
@@ -82,7 +82,7 @@ export class Masker {
 
   /** Marks all that holds a known secret or credential, for a value that is about to be shown or recorded. */
   conceal(value: Value): Value {
-    if (this.#needles.size + this.#credentials.size === 0) return value;
+    if (this.#searchTexts.size + this.#credentials.size === 0) return value;
     const distinct = (text: string): boolean => this.#distinct.some((credential) => text.includes(credential));
     if (typeof value === "string") {
       return this.#credentials.has(value) || this.#find(value).length > 0 ? new Secret(value) : value;
@@ -98,9 +98,9 @@ export class Masker {
   /** Marks each string that holds a known secret, for a value that goes on to a tool. Credentials stay plain. */
   restoreMarks(value: Value): Value {
     if (this.#ofSecrets.size === 0) return value;
-    const needles = [...this.#ofSecrets];
+    const searchTexts = [...this.#ofSecrets];
     return mapLeaves(value, (leaf) =>
-      typeof leaf === "string" && needles.some((needle) => leaf.includes(needle)) ? new Secret(leaf) : leaf,
+      typeof leaf === "string" && searchTexts.some((wanted) => leaf.includes(wanted)) ? new Secret(leaf) : leaf,
     );
   }
 
@@ -111,7 +111,7 @@ export class Masker {
       push: (piece) => {
         const text = held + piece;
         const ranges = this.#find(text);
-        const open = this.#openEnding(text);
+        const open = this.#possibleStart(text);
         const cut = ranges.find(([start, end]) => start < open && open < end)?.[0] ?? open;
         held = text.slice(cut);
         return blankOut(
@@ -126,9 +126,9 @@ export class Masker {
   /** Where secrets stand in a text: in order, with overlapping ones joined. */
   #find(text: string): Range[] {
     const found: Range[] = [];
-    for (const needle of this.#needles) {
-      for (let at = text.indexOf(needle); at !== -1; at = text.indexOf(needle, at + 1)) {
-        found.push([at, at + needle.length]);
+    for (const wanted of this.#searchTexts) {
+      for (let at = text.indexOf(wanted); at !== -1; at = text.indexOf(wanted, at + 1)) {
+        found.push([at, at + wanted.length]);
       }
     }
     const joined: Range[] = [];
@@ -140,13 +140,13 @@ export class Masker {
     return joined;
   }
 
-  /** Where the longest ending starts that is the beginning of a secret. */
-  #openEnding(text: string): number {
+  /** The index from which the rest of the text could be the start of a secret. */
+  #possibleStart(text: string): number {
     let open = text.length;
-    for (const needle of this.#needles) {
-      const first = needle.charAt(0);
-      let at = text.indexOf(first, text.length - needle.length + 1);
-      while (at !== -1 && at < open && !needle.startsWith(text.slice(at))) at = text.indexOf(first, at + 1);
+    for (const wanted of this.#searchTexts) {
+      const first = wanted.charAt(0);
+      let at = text.indexOf(first, text.length - wanted.length + 1);
+      while (at !== -1 && at < open && !wanted.startsWith(text.slice(at))) at = text.indexOf(first, at + 1);
       if (at !== -1 && at < open) open = at;
     }
     return open;
@@ -158,7 +158,7 @@ function blankOut(text: string, ranges: readonly Range[]): string {
   return [...kept, text.slice(ranges.at(-1)?.[1] ?? 0)].join(SECRET_TEXT);
 }
 
-/** What stands in `before` where `after` has the credential. Where the text around it differs too, that is included. */
+/** The text that `before` has where `after` has the credential, along with any text next to it that differs too. */
 function inPlaceOf(credential: string, after: string, before: string): string | undefined {
   const at = after.indexOf(credential);
   if (at === -1 || before.includes(credential)) return undefined;

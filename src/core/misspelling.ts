@@ -14,7 +14,7 @@ export function swapsLetters(a: string, b: string): boolean {
   return a !== b && swapped === b && /^\D+$/.test(a.slice(at, at + 2));
 }
 
-function isSlip(a: string, b: string): boolean {
+function isTypo(a: string, b: string): boolean {
   if (/\d/.test(a + b)) return false;
   if (swapsLetters(a, b)) return true;
   const edits = distance(a, b);
@@ -24,15 +24,15 @@ function isSlip(a: string, b: string): boolean {
 }
 
 /**
- * Whether a name looks like a slip for another. This is stricter than `nearest`, which only words a hint: names that
- * differ in a whole word or a number, such as `size_a` and `size_b` or `min_size` and `max_size`, are two names.
+ * Whether a name looks like a typo of another. It is stricter than `nearest`, which only chooses a hint. Names that
+ * differ in a whole word or a number, such as `min_size` and `max_size`, are not typos.
  */
 export function isMisspelling(name: string, meant: string): boolean {
   if (name === meant) return false;
   const [a, b] = [wordsOf(name), wordsOf(meant)];
   if (a.length === 0) return false;
-  if (a.length === b.length && a.every((word, at) => word === b[at] || isSlip(word, b[at] ?? ""))) return true;
-  // The slip is in a separator, which is missing, misplaced or typed as a letter.
+  if (a.length === b.length && a.every((word, at) => word === b[at] || isTypo(word, b[at] ?? ""))) return true;
+  // The typo may be in a separator, which is missing, misplaced or typed as a letter.
   const retyped =
     a.length !== b.length && name.length === meant.length && distance(name, meant) === 1 && !/\d/.test(name + meant);
   return retyped || (a.join("") === b.join("") && !/\d\D\d/.test(`${name}  ${meant}`));

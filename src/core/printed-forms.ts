@@ -1,4 +1,4 @@
-/** Masking anything shorter would shred ordinary output, and give the secret away by where the holes are. */
+/** Masking shorter texts would garble ordinary output, and the gaps would give the secret away. */
 export const SHORTEST = 4;
 
 /** Lines of a secret YAML document, such as a kubeconfig, that hold no value and stand in many other documents. */

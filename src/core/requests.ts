@@ -9,12 +9,12 @@ export type Request =
   | { readonly kind: "file"; readonly path: string }
   | SecretRequest;
 
-/** Read as the environment that asks, and answered with a secret. */
+/** A look-up in a secret store. It is made with the credentials of `environment`. */
 export interface SecretRequest {
   readonly kind: "sops" | "ssm" | "secretsmanager";
   readonly name: string;
   readonly environment: string;
-  /** State can't be read without it, so a command that takes other secrets as unknown reads this one. */
+  /** Set if state can't be read without this secret. Even a command that skips other secrets then reads it. */
   readonly required?: boolean;
 }
 

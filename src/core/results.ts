@@ -2,7 +2,8 @@ import type { BackendPart } from "./backend.ts";
 import type { Diagnostic } from "./diagnostics.ts";
 import type { Value, ValuePath } from "./values.ts";
 
-export type Action = "create" | "update" | "replace" | "delete" | "move" | "import" | "forget" | "invoke";
+export const ACTIONS = ["create", "update", "replace", "delete", "move", "import", "forget", "invoke"] as const;
+export type Action = (typeof ACTIONS)[number];
 
 /** One change, in the form that every tool shares. A changed output has the address `output.NAME`. */
 export interface Change {
@@ -21,22 +22,22 @@ export interface ChangePath {
   readonly path: ValuePath;
 }
 
-/** What a tool knows of a plan beyond its list of changes. Where it says nothing, the strictest answer holds. */
+/** What a tool knows about a plan beyond its list of changes. Each member is optional. */
 export interface PlanDetails {
   /** Whether the list at this path of a change's `after` is a set. It may start a process, so it is asked sparingly. */
   isSet?(address: string, path: ValuePath): Promise<boolean>;
   /** What `after` would be for an object that the plan leaves as it is. */
   unchanged?(address: string): Value | undefined;
   /**
-   * The inputs that can steer the apply without showing in a change: those that reach something like a provider's
-   * region, or one of these values that were approved as unknown. By default, none.
+   * The inputs that can affect the apply without showing in a change. They feed something like a provider's region, or
+   * one of the given values, which were unknown when approved. By default there are none.
    */
   unseenInputs?(unknown: readonly ChangePath[]): Promise<readonly string[]>;
   /** The inputs that a value can be computed from. By default, all of them. */
   inputsBehind?(value: ChangePath): Promise<readonly string[]>;
-  /** The arguments after `--` that steer the apply without showing in a change. By default, all of them. */
+  /** The arguments after `--` that affect the apply without showing in a change. By default, all of them. */
   readonly unseenArguments?: readonly string[];
-  /** True if the plan would be the same whichever dependencies had changes pending. */
+  /** True if pending changes in the stack's dependencies make no difference to the plan. */
   readonly ignoresPending?: boolean;
 }
 
@@ -47,9 +48,19 @@ export interface LogSpan {
   readonly end: number;
 }
 
-/** Only `drift` ends as `unknown`: it found no change, but could not compare everything. */
-export type StackStatus =
-  "unchanged" | "planned" | "deferred" | "unknown" | "applied" | "destroyed" | "failed" | "skipped" | "cancelled";
+/** The most urgent first. Only `drift` ends as `unknown`: it found no change, but could not compare everything. */
+export const STATUSES = [
+  "failed",
+  "cancelled",
+  "skipped",
+  "unknown",
+  "deferred",
+  "planned",
+  "applied",
+  "destroyed",
+  "unchanged",
+] as const;
+export type StackStatus = (typeof STATUSES)[number];
 
 /** A valid stack ends `validate` as `unchanged`. A drifted one ends `drift` as `planned`, with the drift as changes. */
 export type Phase = "plan" | "plan-destroy" | "apply" | "destroy" | "validate" | "drift";
@@ -74,7 +85,7 @@ export interface StackResult {
   readonly display: readonly LogSpan[];
   /** Absolute. */
   readonly logFile?: string;
-  /** After `drift`: the files hold something that is not applied yet, which is no drift. */
+  /** Set by `drift` if the config has changes that are not applied yet. Those are not drift. */
   readonly pending?: boolean;
 }
 
@@ -93,6 +104,6 @@ export interface RunResult {
   readonly orphans: readonly Orphan[];
   /** What the backend lacked when the run began. */
   readonly missingBackend: readonly BackendPart[];
-  /** Those that belong to no one stack's result. */
+  /** The problems of the run as a whole. */
   readonly diagnostics: readonly Diagnostic[];
 }

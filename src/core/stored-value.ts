@@ -13,13 +13,13 @@ import {
   type Value,
 } from "./values.ts";
 
-/** What JSON can't say of a leaf. A secret is stored as a digest, or not at all. */
+/** A fact about a leaf that JSON can't express. A secret is stored as a digest, or not at all. */
 export type Mark =
   | { readonly is: "unknown"; readonly waits_for: readonly string[]; readonly secret: boolean }
   | { readonly is: "secret"; readonly digest?: string }
   | { readonly is: "number"; readonly text: string };
 
-/** A value for a receipt or an approval. Marks stand apart, by JSON pointer, so no key of the user's can pass for one. */
+/** A value as a receipt or approval stores it. Marks are keyed by JSON pointer, apart from the user's own keys. */
 export interface StoredValue {
   /** With null for each unknown or secret leaf. */
   readonly value: Value;
@@ -57,7 +57,7 @@ function pointer(path: readonly (string | number)[]): string {
   return path.map((step) => `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
 }
 
-/** The same text for equal values, whatever the order of their keys. It reveals secrets: hash or compare it, only. */
+/** Gives equal values the same text, whatever their key order. It reveals secrets, so only hash or compare it. */
 export function canonical(value: Value): string {
   if (value instanceof Secret) return canonical(reveal(value));
   if (value instanceof Unknown) return "?";

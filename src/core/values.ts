@@ -23,7 +23,9 @@ export class Numeral {
 /** A value that only an apply will produce. */
 export class Unknown {
   constructor(
-    /** The outputs it comes from, as `dev/network.vpc_id`. Empty as an adapter reports it; the engine fills it in. */
+    /**
+     * The outputs that it waits for, such as `dev/network.vpc_id`. Adapters leave it empty, and the engine fills it in.
+     */
     readonly waitsFor: readonly string[] = [],
     readonly secret: boolean = false,
   ) {}

@@ -10,7 +10,7 @@ import { LIMITS, pastLimit } from "./limits.ts";
 const ROOTS = ["project", "env", "stack", "vars", "release", "aws", "outputs"] as const;
 export type Root = (typeof ROOTS)[number];
 
-/** The functions that need the project or the world, with the fewest and most arguments of each. */
+/** The functions that the caller of `evaluate` provides, with the fewest and most arguments of each. */
 const HOST_FUNCTIONS = {
   enabled: [1, 1],
   getenv: [1, 2],
@@ -57,7 +57,7 @@ export interface Expression {
   /** The top-level vars that it names, with `*` for any that it computes. */
   readonly vars: ReadonlySet<string>;
   readonly callsSecret: boolean;
-  /** Where its source has literals that may be data, as against the names of files, variables and parameters. */
+  /** Where its source has literals that could be secret data. Names of files, variables and parameters are left out. */
   readonly literals: readonly (readonly [start: number, end: number])[];
 }
 
@@ -73,8 +73,8 @@ function unknownName(name: string, locals: readonly string[]): Error {
 }
 
 /**
- * CEL takes no hyphen or leading digit in a name. Each name after a dot is blanked to underscores of its own
- * length, and read back from the source by its position.
+ * CEL allows no hyphen or leading digit in a name, and we do. So each name after a dot is replaced by as many
+ * underscores for the parser, and is later read from the original source by its position.
  */
 function parse(source: string): ASTNode {
   const blanked = source.replace(TOKEN, (token, name?: string, call?: string) =>
@@ -119,7 +119,7 @@ function checkCall(form: "function" | "method", name: string, count: number): vo
 interface Context {
   readonly locals: readonly string[];
   readonly depth: number;
-  /** Inside the name that a function such as `ssm()` is given. */
+  /** True inside the argument that names something, as in `ssm(NAME)`. */
   readonly naming: boolean;
 }
 

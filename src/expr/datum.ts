@@ -1,4 +1,5 @@
 import { type Failure, failure, suggest } from "../core/diagnostics.ts";
+import { cached } from "../core/once.ts";
 import {
   hasSecret,
   hasUnknown,
@@ -14,7 +15,7 @@ import {
 } from "../core/values.ts";
 import { LIMITS, pastLimit } from "./limits.ts";
 
-/** What an expression holds along the way. Only a value can leave it. */
+/** An intermediate result of an expression. `toValue` turns it into a final one. */
 export type Datum = Value | Namespace | Native;
 
 /** A map whose entries are evaluated or read only when asked for, such as `vars` or `outputs.network`. */
@@ -97,26 +98,22 @@ export function textFor(what: string, value: Value, hint?: string): string {
   return text;
 }
 
-/** The step that an unknown value came from, which is what `residual` writes out. */
-export interface Origin {
+/** The operation that produced an unknown value. `residual` writes it out as an expression. */
+interface Derivation {
   readonly operation: string;
   readonly operands: readonly Value[];
 }
 
-const origins = new WeakMap<Unknown, Origin>();
+export const derivations = new WeakMap<Unknown, Derivation>();
 
-/** The result of an operation that can't be done yet. */
+/** The result of an operation whose operands are not all known yet. */
 export function derive(operation: string, operands: readonly Value[], secret = hasSecret(operands)): Unknown {
   const unknown = new Unknown(waitsFor(operands), secret);
-  origins.set(unknown, { operation, operands });
+  derivations.set(unknown, { operation, operands });
   return unknown;
 }
 
-export function originOf(unknown: Unknown): Origin | undefined {
-  return origins.get(unknown);
-}
-
-/** Hides a value that was computed from a secret. Its shape may tell of the secret too, so none of it is kept. */
+/** Marks a result that was computed from a secret. Its shape could give the secret away, so that is hidden too. */
 export function taint(value: Value): Value {
   return hasUnknown(value) ? derive("secret", [value], true) : markSecret(value);
 }
@@ -139,13 +136,12 @@ export function textSize(length: number): number {
   return 1 + Math.floor(length / 16);
 }
 
-/** Kept for each list and map, so that a value that repeats another a billion times is measured at once. */
+/** Cached for each list and map, so that a value which repeats another a billion times is still quick to measure. */
 function extentOf(value: Value, level = 0): Extent {
   if (level > LIMITS.nesting) throw tooDeep();
   if (value instanceof Secret) return extentOf(value.reveal(), level);
   if (!isList(value) && !isMap(value)) return { size: textSize(textOf(value)?.length ?? 0), depth: 0 };
-  let extent = extents.get(value);
-  if (extent === undefined) {
+  return cached(extents, value, () => {
     let [size, depth] = [1, 0];
     for (const item of isList(value) ? value : Object.values(value)) {
       const inner = extentOf(item, level + 1);
@@ -153,10 +149,8 @@ function extentOf(value: Value, level = 0): Extent {
       depth = Math.max(depth, inner.depth);
     }
     if (isMap(value)) for (const key of Object.keys(value)) size += textSize(key.length) - 1;
-    extent = { size, depth: depth + 1 };
-    extents.set(value, extent);
-  }
-  return extent;
+    return { size, depth: depth + 1 };
+  });
 }
 
 export function sizeOf(value: Value): number {

@@ -19,7 +19,7 @@ import {
 import { apply, mapFrom } from "./functions.ts";
 import type { Form } from "./library.ts";
 
-/** All that an expression can reach. */
+/** What an expression can read and call. */
 export interface Scope {
   root(name: Root): Promise<Datum>;
   call(name: HostFunction, operands: readonly Value[]): Promise<Value>;
@@ -31,15 +31,18 @@ export interface Scope {
   computed?(operands: readonly Value[], result: Value): void;
 }
 
-/** Errors that stand even in a branch that may never be taken, because the graph has to be right beforehand. */
-const CERTAIN = new Set<Code>(["unknown-stack", "disabled-stack", "computed-stack", "limit-exceeded"]);
+/** These errors are raised even from a branch that may never be taken, because the graph must be right before a run. */
+const ALWAYS_RAISED = new Set<Code>(["unknown-stack", "disabled-stack", "computed-stack", "limit-exceeded"]);
 
-/** Evaluates what may turn out not to be needed. An error there waits until it is. */
-export async function speculate(work: () => Promise<Datum>, certain: ReadonlySet<Code> = CERTAIN): Promise<Value> {
+/** Evaluates a branch that may not be needed. An error makes it unknown, and is raised only if the branch is taken. */
+export async function speculate(
+  work: () => Promise<Datum>,
+  alwaysRaised: ReadonlySet<Code> = ALWAYS_RAISED,
+): Promise<Value> {
   try {
     return await toValue(await work());
   } catch (thrown) {
-    if (!(thrown instanceof Failure) || thrown.diagnostics.some(({ code }) => certain.has(code))) throw thrown;
+    if (!(thrown instanceof Failure) || thrown.diagnostics.some(({ code }) => alwaysRaised.has(code))) throw thrown;
     return derive("error", []);
   }
 }
@@ -89,7 +92,7 @@ const isPlain = (value: Value): boolean => !(value instanceof Unknown || value i
 
 const asValue = (item: Value | Native): Value => (item instanceof Native ? item.toValue() : item);
 
-/** Most operations pass over an entry in a tenth of the time of a step of this walk. These are slower. */
+/** What an operation costs for each entry of its operands, in steps. Those that are not listed cost a tenth. */
 const STEPS_PER_ENTRY: Readonly<Record<string, number>> = { tojson: 1, fromjson: 2, toyaml: 10, fromyaml: 2 };
 
 type Locals = ReadonlyMap<string, Datum>;
@@ -125,7 +128,7 @@ class Evaluator {
       case "apply":
         return this.apply(term.form, term.name, term.operands, locals);
       case "host": {
-        const operands = this.weigh(await this.values(term.operands, locals), term.name);
+        const operands = this.spendOn(await this.values(term.operands, locals), term.name);
         return bounded(await this.scope.call(term.name, operands));
       }
       case "bind":
@@ -152,24 +155,24 @@ class Evaluator {
       const keysOnly = name === "size" || name === "keys";
       operands.push(datum instanceof Namespace ? await (keysOnly ? datum.shape() : datum.whole()) : datum);
     }
-    if (name !== "size" || !isList(operands[0] as Value)) this.weigh(operands, name);
+    if (name !== "size" || !isList(operands[0] as Value)) this.spendOn(operands, name);
     this.scope.spend(name === "matches" ? 200 : 2);
     const result = apply(form, name, operands);
     this.scope.computed?.(operands.map(asValue), asValue(result));
-    return this.weigh([result] as const)[0];
+    return this.spendOn([result] as const)[0];
   }
 
-  private weigh<T extends readonly (Value | Native)[]>(operands: T, operation = ""): T {
+  private spendOn<T extends readonly (Value | Native)[]>(operands: T, operation = ""): T {
     const rate = field(STEPS_PER_ENTRY, operation) ?? 0.1;
     for (const item of operands) this.scope.spend(rate * sizeOf(asValue(item)));
     return operands;
   }
 
   private unknown(operation: string, operands: readonly Value[]): Unknown {
-    return derive(operation, this.weigh(operands));
+    return derive(operation, this.spendOn(operands));
   }
 
-  private async perhaps(terms: readonly (Term | undefined)[], locals: Locals): Promise<Value[]> {
+  private async explore(terms: readonly (Term | undefined)[], locals: Locals): Promise<Value[]> {
     const values: Value[] = [];
     for (const term of this.scope.explores ? terms : []) {
       if (term) values.push(await speculate(() => this.datum(term, locals)));
@@ -190,12 +193,12 @@ class Evaluator {
     }
     const container = await toValue(of);
     if (kind === "has" || isMap(unwrap(container))) return hasKey(container, key);
-    return apply("operator", "in", this.weigh([key, container]));
+    return apply("operator", "in", this.spendOn([key, container]));
   }
 
   private async choose(test: Value, yes: Term, no: Term, locals: Locals): Promise<Datum> {
     const truth = truthOf(test);
-    if (truth === undefined) return this.unknown("?:", [test, ...(await this.perhaps([yes, no], locals))]);
+    if (truth === undefined) return this.unknown("?:", [test, ...(await this.explore([yes, no], locals))]);
     const chosen = await this.datum(truth ? yes : no, locals);
     return test instanceof Secret ? taint(await toValue(chosen)) : chosen;
   }
@@ -217,7 +220,7 @@ class Evaluator {
     const locals = new Map(outer);
     if (range instanceof Unknown) {
       locals.set(loop.name, derive("each", [range]));
-      return this.unknown(macro, [range, ...(await this.perhaps([test, yields], locals))]);
+      return this.unknown(macro, [range, ...(await this.explore([test, yields], locals))]);
     }
     const open = unwrap(range);
     if (!isList(open) && !isMap(open)) throw wrongType(`what ${macro}() goes over`, "a list or a map", range);
@@ -236,7 +239,7 @@ class Evaluator {
       const truth = truthOf(verdict);
       secret ||= verdict instanceof Secret;
       if (truth === undefined) {
-        undecided.push([Numeral.of(index), item, verdict, ...(await this.perhaps([yields], locals))]);
+        undecided.push([Numeral.of(index), item, verdict, ...(await this.explore([yields], locals))]);
       } else if (truth === decisive) return finish(truth);
       else if (truth) {
         const result = yields ? await this.value(yields, locals) : item;

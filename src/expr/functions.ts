@@ -31,16 +31,19 @@ import {
 } from "./datum.ts";
 import { callLibrary, type Form } from "./library.ts";
 
-/** What `deep` receives is known and revealed throughout; what `shallow` does, only at its top. */
+/**
+ * A `deep` function gets operands that are known and revealed throughout. A `shallow` one gets them so only at their
+ * top level, and a `raw` one gets them as they are.
+ */
 interface Builtin {
-  readonly looks: "deep" | "shallow" | "raw";
+  readonly reads: "deep" | "shallow" | "raw";
   readonly arity: readonly [least: number, most: number];
-  /** Undefined leaves these operands to the library. */
+  /** Returns undefined to leave these operands to the CEL library. */
   run(...operands: Value[]): Value | undefined;
 }
 
-function builtin(looks: Builtin["looks"], least: number, most: number, run: Builtin["run"]): Builtin {
-  return { looks, arity: [least, most], run };
+function builtin(reads: Builtin["reads"], least: number, most: number, run: Builtin["run"]): Builtin {
+  return { reads, arity: [least, most], run };
 }
 
 function listFor(what: string, value: Value): readonly Value[] {
@@ -206,13 +209,13 @@ export function discreetly<T>(name: string, work: () => T): T {
   }
 }
 
-/** A pure operation. What it looks at decides the result: unknown if any of that is, and secret likewise. */
+/** Applies an operator or function. The result is unknown or secret if any part of an operand that it reads is. */
 export function apply(form: Form, name: string, operands: readonly (Value | Native)[]): Value | Native {
   const own = field(BUILTINS[form], name);
-  const looks = own?.looks ?? "deep";
+  const reads = own?.reads ?? "deep";
   const values = operands.map((operand) => (operand instanceof Native ? operand.toValue() : operand));
-  if (looks === "raw") return own?.run(...values) ?? null;
-  const deep = looks === "deep";
+  if (reads === "raw") return own?.run(...values) ?? null;
+  const deep = reads === "deep";
   if (deep ? hasUnknown(values) : values.some((value) => value instanceof Unknown)) return derive(name, values);
 
   const secret = deep ? hasSecret(values) : values.some((value) => value instanceof Secret);

@@ -3,7 +3,7 @@ import { type Details, type Failure, failure } from "../core/diagnostics.ts";
 /** What docs/limits.md states. Each is far above real use, and stops a runaway before it takes the machine. */
 export const LIMITS = {
   fileBytes: 8 * 1024 * 1024,
-  /** Keys, values, punctuation and runs of space: what parsing takes memory for. */
+  /** A token is a key, a value, punctuation or a run of spaces. The parser's memory grows with their number. */
   fileTokens: 2_000_000,
   /** Of maps and lists in a file or a value, and of operations in an expression. */
   nesting: 100,

@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
+import { cached } from "../core/once.ts";
 import { isList, isMap, mapLeaves, Numeral, Secret, sortedEntries, Unknown, type Value } from "../core/values.ts";
-import { originOf } from "./datum.ts";
+import { derivations } from "./datum.ts";
 
-/** Past this, a digest stands for the rest, which also keeps values that repeat one another from growing. */
+/** Longer text is cut, and ends in a digest. That also keeps values that repeat each other from growing. */
 const LONGEST = 400;
 
-interface Written {
+interface Spelling {
   readonly text: string;
   /** Whether the text holds the content of a secret. */
   readonly secret: boolean;
@@ -22,9 +23,9 @@ function spell(operation: string, operands: readonly string[]): string {
   return `${operation}(${operands.join(", ")})`;
 }
 
-const written = new WeakMap<Unknown, Written>();
+const written = new WeakMap<Unknown, Spelling>();
 
-function combine(items: readonly Value[], join: (texts: string[]) => string, secret = false): Written {
+function combine(items: readonly Value[], join: (texts: string[]) => string, secret = false): Spelling {
   const parts = items.map(write);
   const text = join(parts.map((part) => part.text));
   const digest = (): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
@@ -34,13 +35,11 @@ function combine(items: readonly Value[], join: (texts: string[]) => string, sec
   };
 }
 
-function write(value: Value): Written {
+function write(value: Value): Spelling {
   if (value instanceof Secret) return combine([value.reveal()], (texts) => spell("secret", texts), true);
   if (value instanceof Unknown) {
-    const { operation, operands } = originOf(value) ?? { operation: "unknown", operands: value.waitsFor };
-    const result = written.get(value) ?? combine(operands, (texts) => spell(operation, texts), operation === "secret");
-    written.set(value, result);
-    return result;
+    const { operation, operands } = derivations.get(value) ?? { operation: "unknown", operands: value.waitsFor };
+    return cached(written, value, () => combine(operands, (texts) => spell(operation, texts), operation === "secret"));
   }
   if (isList(value)) return combine(value, (texts) => `[${texts.join(", ")}]`);
   if (!isMap(value)) return { text: value instanceof Numeral ? value.text : JSON.stringify(value), secret: false };
@@ -51,7 +50,7 @@ function write(value: Value): Written {
   );
 }
 
-/** Replaces each unknown leaf with what is left of its expression once all that is known has been put in. */
+/** Replaces each unknown leaf with the text of its expression, in which all known values have been filled in. */
 export function residual(value: Value): Value {
   return mapLeaves(value, (leaf) => {
     if (!(leaf instanceof Unknown)) return leaf;

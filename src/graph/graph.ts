@@ -1,4 +1,4 @@
-/** Each node with the nodes that it depends on, all of which are keys too. Nothing here recurses, so depth is free. */
+/** Maps each node to its dependencies, which are keys too. No function here recurses, so any depth is safe. */
 export type Graph = ReadonlyMap<string, readonly string[]>;
 
 function edges(graph: Graph, node: string): readonly string[] {
@@ -47,7 +47,7 @@ export function reachable(graph: Graph, from: Iterable<string>): Set<string> {
   return found;
 }
 
-/** Only the kept nodes, dependencies first. Two that were ordered through others stay ordered. */
+/** The graph of the kept nodes, dependencies first. A path through dropped nodes becomes an edge. */
 export function restricted(graph: Graph, keep: ReadonlySet<string>): Graph {
   const nearest = new Map<string, readonly string[]>();
   for (const node of sortGraph(graph).order) {

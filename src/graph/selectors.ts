@@ -21,7 +21,7 @@ export interface Selectable {
   traits(): Promise<{ readonly tool: string; readonly labels: Readonly<Record<string, string>> }>;
 }
 
-/** Matching takes time that grows with the power of the number of wildcards. */
+/** Matching time grows exponentially with the number of wildcards. */
 const MOST_WILDCARDS = 6;
 const LONGEST = 1024;
 

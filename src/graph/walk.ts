@@ -7,7 +7,7 @@ export interface Walker {
   /** Called in place of `visit`: with the node whose failure blocks it, or with none once the walk is halted. */
   skip(node: string, blockedBy: string | undefined): void;
   halted(): boolean;
-  /** Work on a node whose dependencies haven't ended, for a slot that is idle. It ends before `visit` is called. */
+  /** Optional early work on a node that still waits for dependencies. It uses an idle slot, and ends before `visit`. */
   readonly ahead?: (node: string) => Promise<void>;
 }
 
@@ -20,10 +20,12 @@ export async function walk(graph: Graph, walker: Walker): Promise<void> {
   const dependents = reversed(graph);
   const remaining = depths(dependents);
   const byUrgency = [...graph.keys()].sort((a, b) => (remaining.get(b) ?? 0) - (remaining.get(a) ?? 0));
-  const ready = new RankedQueue(byUrgency);
+  const rank = new Map(byUrgency.map((node, index) => [node, index]));
+  /** The nodes that can start, the most urgent first. */
+  const ready: string[] = [];
   /** The nodes that are neither started nor skipped, each with the number of things that it waits for. */
   const waiting = new Map(byUrgency.map((node) => [node, graph.get(node)?.length ?? 0]));
-  // One iterator for the whole walk: it offers each node once, and passes over those that have left the map.
+  // One iterator serves the whole walk, so each node gets early work at most once, and only while it is waiting.
   const early = waiting.keys();
   const errors: unknown[] = [];
   let running = 0;
@@ -33,7 +35,9 @@ export async function walk(graph: Graph, walker: Walker): Promise<void> {
     const count = waiting.get(node);
     if (count === undefined) return;
     waiting.set(node, count + change);
-    if (count + change === 0) ready.add(node);
+    if (count + change > 0) return;
+    const before = ready.findLastIndex((other) => (rank.get(other) ?? 0) < (rank.get(node) ?? 0));
+    ready.splice(before + 1, 0, node);
   }
 
   function ended(node: string, succeeded: boolean): void {
@@ -52,7 +56,7 @@ export async function walk(graph: Graph, walker: Walker): Promise<void> {
   }
 
   function nextWork(): Promise<void> | undefined {
-    const node = ready.take();
+    const node = ready.shift();
     if (node !== undefined) {
       waiting.delete(node);
       return walker.visit(node).then((succeeded) => ended(node, succeeded));
@@ -83,30 +87,4 @@ export async function walk(graph: Graph, walker: Walker): Promise<void> {
   }
   if (errors.length > 0) throw errors[0];
   for (const node of waiting.keys()) walker.skip(node, undefined);
-}
-
-/** Gives nodes back in the order of a fixed ranking. */
-class RankedQueue {
-  readonly #rank: ReadonlyMap<string, number>;
-  /** The next one is last. */
-  readonly #nodes: string[] = [];
-
-  constructor(ranking: readonly string[]) {
-    this.#rank = new Map(ranking.map((node, index) => [node, index]));
-  }
-
-  add(node: string): void {
-    const rank = (other = ""): number => this.#rank.get(other) ?? 0;
-    let [low, high] = [0, this.#nodes.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (rank(this.#nodes[middle]) > rank(node)) low = middle + 1;
-      else high = middle;
-    }
-    this.#nodes.splice(low, 0, node);
-  }
-
-  take(): string | undefined {
-    return this.#nodes.pop();
-  }
 }

@@ -53,7 +53,7 @@ export class DataDir {
     return join(this.#logDir(), `${id}.log`);
   }
 
-  /** The same folders as last time, unless another run is in them. */
+  /** Claims a stack's work folders. They are the same as last time, unless another run is using those. */
   claim(name: string): Claim {
     for (let attempt = 1; ; attempt++) {
       const claim = this.#tryClaim(name.replaceAll("/", ".") + (attempt > 1 ? `~${attempt}` : ""));
@@ -81,7 +81,7 @@ export class DataDir {
     for (const slot of readdirSync(this.peek("private"))) this.#tryClaim(slot)?.release();
   }
 
-  /** Covers subfolders that a tool has made, a folder from an earlier release, and a project that is not in git yet. */
+  /** Runs at exit, to also protect subfolders that a tool made, and state from before the project was in git. */
   #protectState(): void {
     const dir = join(this.root, STATE_FOLDER);
     if (!existsSync(dir)) return;
@@ -101,7 +101,7 @@ export class DataDir {
     return join(logs, `${new Date().toISOString().replace(/[-:]|\.\d+/g, "")}-${process.pid}`);
   });
 
-  /** Each claimant writes its own file and then looks for others, so two can both step back but never both stay. */
+  /** Each process writes its own marker file and then looks for others. Two may both back off, but never both win. */
   #tryClaim(slot: string): Claim | undefined {
     const claims = this.path("claims");
     const workDir = this.peek("work", slot);

@@ -13,7 +13,7 @@ export function onError<const T>(names: readonly string[], answer: T): (thrown: 
   };
 }
 
-/** For a write that can be done without, where a full disk or a read-only folder must not stop the run. False then. */
+/** Makes an optional write, and returns false if a full disk or a read-only folder prevents it. */
 export function ifWritable(write: () => void): boolean {
   try {
     write();

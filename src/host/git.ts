@@ -71,7 +71,7 @@ export class Git {
     return (await this.ask("rev-parse", "--is-shallow-repository")) === "true";
   }
 
-  /** True only where that is certain: a shallow clone can't tell. */
+  /** Whether HEAD's history certainly lacks a commit. A shallow clone can't tell, so there it is false. */
   async lacks(commit: string): Promise<boolean> {
     if (!isCommitId(commit)) return false;
     if ((await this.ask("rev-parse", "--is-shallow-repository")) !== "false") return false;
@@ -79,7 +79,7 @@ export class Git {
   }
 }
 
-/** Commits come from receipts too, and nothing else may reach git as an argument. */
+/** Commit ids are read from receipts, so they are checked before they reach git as an argument. */
 export function isCommitId(text: string): boolean {
   return /^[0-9a-f]{40,64}$/.test(text);
 }

@@ -23,8 +23,8 @@ const onAThread = pLimit(3);
 const slowDigests = new Map<string, Promise<string>>();
 
 /**
- * For text that holds a secret: salted, and slow enough (scrypt, 16 MB) that each guess at the text is costly. It runs
- * off the main thread, and once for each text and salt.
+ * A salted, slow digest (scrypt, 16 MB) for text that holds a secret, so that guessing the text is costly. It runs off
+ * the main thread, once for each text and salt.
  */
 export function slowDigest(text: string, salt: string): Promise<string> {
   const digest = sha256(text);

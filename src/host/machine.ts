@@ -33,7 +33,7 @@ export function isRunning(pid: number): boolean {
   }
 }
 
-/** Many containers have no init to collect an orphan that has ended, and it takes signals for ever. */
+/** In a container with no init process, an ended process can remain as a zombie, which still accepts signals. */
 function isZombie(pid: number): boolean {
   try {
     return /\) Z [^)]*$/.test(readFileSync(`/proc/${pid}/stat`, "utf8"));

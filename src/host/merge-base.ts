@@ -39,7 +39,7 @@ export async function divergence(git: Git, ref: string | undefined): Promise<Div
 /** Writes a commit's files into a folder, without touching the repository's own index or work trees. */
 export async function exportCommit(git: Git, { top, commit }: Divergence, dir: string): Promise<string> {
   const tree = join(dir, "tree");
-  // The marker makes the copy the top of its own tree.
+  // An empty `.git` makes the copy count as a repository's top folder.
   await mkdir(join(tree, ".git"), { recursive: true });
   const aside = new Git(top, { ...git.env, GIT_INDEX_FILE: join(dir, "index") });
   await aside.require("read-tree", "--no-sparse-checkout", commit);
@@ -70,13 +70,9 @@ async function defaultTarget(git: Git): Promise<string> {
   }
   const branch = target.replace(/^origin\//, "");
   if (branch === (current ?? CI_COMMIT_BRANCH)) {
-    throw failure(
-      "on-default-branch",
-      `this is ${branch}, the default branch, so --affected has nothing to compare with`,
-      {
-        hint: "use --pending for what is not applied yet, or name a commit, as --affected=HEAD~1",
-      },
-    );
+    const message = `this is ${branch}, the default branch, so --affected has nothing to compare with`;
+    const hint = "use --pending for what is not applied yet, or name a commit, as --affected=HEAD~1";
+    throw failure("on-default-branch", message, { hint });
   }
   return target;
 }

@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs
 import { homedir, tmpdir } from "node:os";
 import { dirname } from "node:path";
 
-/** Folders that take files of any program. Memory comes last, because a restart clears it. */
+/** Folders that any program may write to. The one in memory comes last, because a restart clears it. */
 export function spareFolders(): string[] {
   return [...new Set([homedir(), "/var/tmp", tmpdir(), "/dev/shm"])];
 }

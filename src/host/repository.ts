@@ -3,9 +3,11 @@ import { cached } from "../core/once.ts";
 import { type Git, isCommitId, repositoryRoot } from "./git.ts";
 import { sha256 } from "./hashing.ts";
 
-/** What tells a project's repository from others, in all its clones and whatever becomes of its commits. */
+/** Identifies a project's repository. It is the same in every clone, and after history is rewritten. */
 export interface Repository {
-  /** A digest of the address of `origin`. With no such remote, of the repository's own path, which its clones name. */
+  /**
+   * A digest of the address of `origin`. Without that remote it is of the repository's path, the origin of its clones.
+   */
   readonly address: string;
   /** The digest of its own path, which was its address before it had a remote. */
   readonly path: string;

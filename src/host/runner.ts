@@ -19,8 +19,8 @@ export interface RunOptions {
   /** Sees all output first, unmasked. Only what it returns goes on. */
   readonly filter?: OutputFilter;
   /**
-   * For output that must arrive even if the project's disk fills: how many bytes to expect. It then waits on another
-   * disk if one has that room, and a log that can't be written is no error.
+   * Set for output that must not be lost if the project's disk fills, to the number of bytes to expect. The output is
+   * then buffered on another disk that has room, and a log that can't be written is no error.
    */
   readonly vitalBytes?: number;
 }

@@ -7,7 +7,7 @@ import { gitDirectory } from "./git.ts";
 /** In a project's root. It holds local state, and other files that nothing could make again. */
 export const STATE_FOLDER = "stackctl.state";
 
-/** The least that git takes for a repository. No folder in it is empty, because many archives drop those. */
+/** The fewest files that git accepts as a repository. No folder is empty, because many archives drop those. */
 const EMPTY_REPOSITORY = {
   "objects/.keep": "",
   "refs/.keep": "",

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import stringWidth from "string-width";
 import type { Position } from "../core/diagnostics.ts";
+import { cached } from "../core/once.ts";
 import { plain } from "./text.ts";
 
 /** A line of a file and the carets to print under it. */
@@ -10,7 +11,7 @@ export interface Excerpt {
   readonly carets: string;
 }
 
-/** A CEL string as it stands in YAML, whose own quoting may escape or double the quotes. An open one runs to the end. */
+/** CEL strings as they appear in YAML, which may escape or double their quotes. An unclosed one runs to the end. */
 const LITERALS = [
   /("""|''')(.*?)(?:\1|$)/sy,
   /(\\")((?:\\\\\\?.|.)*?)(?:\\"|$)/sy,
@@ -33,7 +34,7 @@ function blankSecrets(source: string): string {
   const blank = (start: number, length: number): void => {
     for (let at = start; at < start + length; at += 1) if (!"\r\n".includes(source.charAt(at))) characters[at] = "*";
   };
-  // Each call is read on its own, so that a stray quote in a comment can't turn the next one inside out.
+  // Each call is scanned separately, so that a stray quote in a comment can't expose the next call's string.
   for (const call of source.matchAll(/\bsecret\s*\(/g)) {
     for (let depth = 1, index = call.index + call[0].length; depth > 0 && index < source.length; ) {
       const [token = source.charAt(index), quote = "", body = ""] = literalAt(source, index) ?? [];
@@ -85,9 +86,7 @@ function underline(line: string, at: Position, width: number): Excerpt {
 export function excerptReader(root: string): (at: Position, width: number) => Excerpt | undefined {
   const files = new Map<string, string[]>();
   return (at, width) => {
-    const lines = files.get(at.file) ?? readLines(resolve(root, at.file));
-    files.set(at.file, lines);
-    const line = lines[at.line - 1];
+    const line = cached(files, at.file, () => readLines(resolve(root, at.file)))[at.line - 1];
     return line === undefined ? undefined : underline(line, at, width);
   };
 }

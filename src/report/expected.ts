@@ -14,7 +14,7 @@ const matrixDocument = z.object({
   waves: z.array(z.array(z.object({ stacks: z.array(z.string()) }))).default([]),
 });
 
-/** The records of a matrix's jobs as one run. A job that died or never started must not just be missing from it. */
+/** Merges the records of a matrix's jobs. A stack whose job left no record is listed as skipped, and fails the run. */
 export async function readAgainstMatrix(paths: readonly string[], file: string): Promise<RunRecord> {
   const { exit_code, diagnostics, waves } = await readMatrix(file);
   const found = await readRecords(paths).catch((thrown: unknown) => {

@@ -12,7 +12,7 @@ export type ReportFormat = "markdown" | "html" | "json";
 
 const FORMATS: Readonly<Record<string, ReportFormat>> = { ".html": "html", ".md": "markdown", ".json": "json" };
 
-/** Fails for a name that tells no format. Commands call it before a run, so that a slip doesn't cost the report. */
+/** Fails if the name has no known ending. Commands call it before a run, so that a typo doesn't lose the report. */
 export function reportFormatOf(file: string): ReportFormat {
   const format = FORMATS[extname(file).toLowerCase()];
   if (format) return format;
@@ -57,7 +57,7 @@ async function filesAt(path: string): Promise<string[]> {
   return (await glob("**/*.json", { cwd: path, absolute: true, dot: true, ignore })).sort();
 }
 
-/** Other JSON is passed over. A damaged record is not, or the report would lack a job and look fine. */
+/** Returns undefined for other JSON. A damaged record is an error, or the report would lack a job and look fine. */
 async function readRecord(file: string): Promise<RunRecord | undefined> {
   const text = new TextDecoder().decode(await readFile(file));
   const damaged = (why: string): Error =>

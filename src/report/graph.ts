@@ -12,8 +12,8 @@ const DEEPEST = 10;
 function tree(nodes: readonly GraphNode[], colors: Colors): string[] {
   const byId = new Map(nodes.map((node) => [node.id, node]));
   const dependents = groupBy(edgesOf(nodes), (edge) => edge.from);
-  // A stack's own dependents are drawn once: under the last of its dependencies, which is where it runs.
-  const homes = new Map(nodes.flatMap(({ id }) => (dependents.get(id) ?? []).map(({ to }) => [to, id] as const)));
+  // A stack's dependents are drawn only once, where the stack appears under the last of its dependencies.
+  const drawnUnder = new Map(nodes.flatMap(({ id }) => (dependents.get(id) ?? []).map(({ to }) => [to, id] as const)));
   const lines: string[] = [];
   const label = (id: string): string => `${id} ${colors.dim(`(${byId.get(id)?.tool || "not selected"})`)}`;
   const roots = nodes.filter((node) => node.dependencies.length === 0).map(({ id }) => ({ id, title: label(id) }));
@@ -24,8 +24,8 @@ function tree(nodes: readonly GraphNode[], colors: Colors): string[] {
       const below = dependents.get(to) ?? [];
       const uses = outputs.length > 0 ? ` ${colors.cyan(`← ${oneLine(outputs.join(", "))}`)}` : "";
       const line = colors.dim(margin + (last ? "└─ " : "├─ ")) + label(to) + uses;
-      if (below.length > 0 && homes.get(to) !== from) {
-        lines.push(`${line} ${colors.dim(`(continued under ${homes.get(to)})`)}`);
+      if (below.length > 0 && drawnUnder.get(to) !== from) {
+        lines.push(`${line} ${colors.dim(`(continued under ${drawnUnder.get(to)})`)}`);
       } else if (below.length > 0 && depth === DEEPEST) {
         lines.push(`${line} ${colors.dim("(continued below)")}`);
         roots.push({ id: to, title: `${to} ${colors.dim("(continued)")}` });

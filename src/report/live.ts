@@ -8,25 +8,25 @@ import { PHASE_NAMES, statusTotals } from "./tally.ts";
 import { duration, oneLine } from "./text.ts";
 import { truncate } from "./truncate.ts";
 
-type Task = ListrTaskObject<unknown, typeof Board>;
+type Task = ListrTaskObject<unknown, typeof LiveRenderer>;
 
-interface BoardOptions {
+interface RendererOptions {
   readonly screen: Screen;
   readonly phase: Phase;
   /** When each running stack began, by its task, in that order. */
   readonly running: Map<Task, { readonly id: string; readonly since: number }>;
   readonly ended: StackStatus[];
   /** Listr makes the renderer itself. */
-  readonly opened: (board: Board) => void;
+  readonly opened: (renderer: LiveRenderer) => void;
 }
 
 /**
- * Listr's own renderer draws every task, on standard output, and holds back all other output until it ends. This one
- * draws the running tasks alone, and steps aside for results. It never hides the cursor, so no exit can lose it.
+ * Draws only the running tasks, and clears them when results are printed. Listr's own renderer would draw every task on
+ * standard output, and hold back all other output. The cursor is never hidden, so a crash can't leave it off.
  */
-class Board implements ListrRenderer {
+class LiveRenderer implements ListrRenderer {
   static nonTTY = true;
-  static rendererOptions: BoardOptions;
+  static rendererOptions: RendererOptions;
   static rendererTaskOptions: never;
 
   paused = false;
@@ -35,7 +35,7 @@ class Board implements ListrRenderer {
 
   constructor(
     private readonly tasks: Task[],
-    private readonly options: BoardOptions,
+    private readonly options: RendererOptions,
   ) {
     options.opened(this);
   }
@@ -54,7 +54,7 @@ class Board implements ListrRenderer {
     // Counted anew, because a terminal that was narrowed has wrapped the old lines.
     const width = widthOf(screen, screen.stderr);
     const height = this.drawn.reduce((rows, line) => rows + Math.max(1, Math.ceil(stringWidth(line) / width)), 0);
-    // Line by line: tmux takes one erase from the top of the screen for `clear`, and saves each frame in its history.
+    // Erase line by line. tmux treats one erase from the top of the screen as `clear`, and keeps each frame.
     const erase = height > 0 ? `\r${"\x1b[2K\x1b[1A".repeat(height)}\x1b[2K` : "";
     void write(screen.stderr, erase + lines.map((line) => `${line}\n`).join(""));
     this.drawn = lines;
@@ -86,17 +86,23 @@ class Board implements ListrRenderer {
   }
 }
 
-/** The engine runs the stacks. A task only stands for one, and ends when it is told to. */
+/** The engine runs the stacks. Each Listr task only represents one, and ends when its stack does. */
 function startPhase(screen: Screen, phase: Phase, ids: readonly string[]): Progress {
-  let board: Board | undefined;
-  const options: BoardOptions = { screen, phase, running: new Map(), ended: [], opened: (made) => (board = made) };
+  let renderer: LiveRenderer | undefined;
+  const options: RendererOptions = {
+    screen,
+    phase,
+    running: new Map(),
+    ended: [],
+    opened: (made) => (renderer = made),
+  };
   const finishers = new Map<string, () => void>();
-  const listr = new Listr<unknown, typeof Board>(
+  const listr = new Listr<unknown, typeof LiveRenderer>(
     ids.map((id) => {
       const ended = new Promise<void>((resolve) => finishers.set(id, resolve));
       return { title: "starting", task: () => ended };
     }),
-    { concurrent: true, registerSignalListeners: false, renderer: Board, rendererOptions: options },
+    { concurrent: true, registerSignalListeners: false, renderer: LiveRenderer, rendererOptions: options },
   );
   const tasks = new Map(ids.map((id, index) => [id, listr.tasks[index] as Task]));
   void listr.run();
@@ -115,14 +121,14 @@ function startPhase(screen: Screen, phase: Phase, ids: readonly string[]): Progr
       }
     },
     pause() {
-      if (board) board.paused = true;
-      board?.draw([]);
+      if (renderer) renderer.paused = true;
+      renderer?.draw([]);
     },
     resume() {
-      if (board) board.paused = false;
+      if (renderer) renderer.paused = false;
     },
     close() {
-      board?.end();
+      renderer?.end();
       for (const finish of finishers.values()) finish();
     },
   };

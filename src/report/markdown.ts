@@ -1,24 +1,24 @@
-import { backendNote, countsOf, diagnosticText, diffOf, headline, orphanText, remarksOn } from "./account.ts";
+import { STATUSES } from "../core/results.ts";
 import { html } from "./html/markup.ts";
+import { backendNote, countsOf, diagnosticText, diffOf, headline, orphanText, remarksOn } from "./record-text.ts";
 import type { RunRecord, StackRecord } from "./schema.ts";
 import { paintDiff } from "./spans.ts";
 import {
   destructiveChanges,
   destructiveTitle,
-  gotThrough,
   isDestructive,
   partName,
   resultWords,
-  STATUSES,
+  succeeded,
   totals,
 } from "./tally.ts";
-import { oneLine, plain } from "./text.ts";
+import { capitalised, oneLine, plain } from "./text.ts";
 
 /** GitHub counts characters. We count bytes, which are never fewer. */
 export const COMMENT_LIMIT = 65_536;
 /** CI finds its earlier comment by this first line. */
 const MARKER = "<!-- stackctl-report -->";
-/** Details cut shorter than this would tell nothing. */
+/** Details that are cut shorter than this are of no use. */
 const SHORTEST_DETAILS = 700;
 
 const size = (text: string): number => Buffer.byteLength(text);
@@ -97,7 +97,7 @@ export function formatMarkdown(record: RunRecord, limit: number, title = headlin
   const stacks = record.stacks.toSorted((a, b) => urgency(a) - urgency(b));
   const line = totals(stacks, phase, { kind: (kind, text) => (isDestructive(kind) ? `**${text}**` : text) });
   let text = `${MARKER}\n## ${title}${record.project ? `: ${code(record.project)}` : ""}\n\n`;
-  text += `${line.charAt(0).toUpperCase()}${line.slice(1)}\n`;
+  text += `${capitalised(line)}\n`;
   const add = (heading: string, items: readonly string[], fraction: number): void => {
     text += section(heading, items, (limit - size(text)) * fraction);
   };
@@ -106,7 +106,7 @@ export function formatMarkdown(record: RunRecord, limit: number, title = headlin
   add(`${backendNote(record)}:\n`, parts, 0.1);
 
   const destructive = destructiveChanges(stacks).map(({ stack, change }) => {
-    const caveat = gotThrough(stack) ? "" : ` (stack ${stack.status})`;
+    const caveat = succeeded(stack) ? "" : ` (stack ${stack.status})`;
     return `- **${change.action}** ${code(change.address)} in ${code(stack.id)}${caveat}\n`;
   });
   add(`### ⚠️ ${destructiveTitle(destructive.length, phase)}\n`, destructive, 0.4);

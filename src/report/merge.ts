@@ -7,7 +7,7 @@ function unique<T>(items: readonly T[]): T[] {
   return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
 }
 
-/** Oldest first. Where that can't be told, a failure counts as the newer, so that it is never hidden. */
+/** Oldest first. In a tie a failure counts as the newer, so that it is never hidden. */
 function byAge(a: RunRecord, b: RunRecord): number {
   const time = (record: RunRecord): number => (record.ended_at ? Date.parse(record.ended_at) : 0);
   return time(a) - time(b) || Number(isFailure(a.exit_code)) - Number(isFailure(b.exit_code));

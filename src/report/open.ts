@@ -11,7 +11,7 @@ import { formatSummary } from "./summary.ts";
 import { BACKEND_MISSING, partName } from "./tally.ts";
 import { indent, oneLine, plain, withoutCommands } from "./text.ts";
 
-/** Characters of progress that may wait behind a long plan or a slow reader. The logs hold whatever is dropped. */
+/** How many characters of progress may be queued behind a slow reader. More are dropped, but are in the logs. */
 const BACKLOG_LIMIT = 8 << 20;
 /** Characters of one stack's plan that are still shown after an interrupt. */
 const INTERRUPTED_LIMIT = 1 << 16;
@@ -36,11 +36,11 @@ class RunReporter implements Reporter {
   private queue: Promise<unknown> = Promise.resolve();
   private phase: Phase = "plan";
   private interrupted = false;
-  /** Lines of progress at the end of the queue, which later ones can still join. */
+  /** The progress lines at the end of the queue. Further lines join them until they are written. */
   private batch: string[] | undefined;
   private backlog = 0;
   /** Whether a blank line is due before the next result. */
-  private crowded = false;
+  private needsBlankLine = false;
 
   constructor(
     private readonly screen: Screen,
@@ -102,8 +102,8 @@ class RunReporter implements Reporter {
 
   /** Sets a block apart from the one before. The first line of the results is never blank. */
   private async separate(stream: Output): Promise<void> {
-    if (this.crowded) await write(stream, "\n");
-    this.crowded ||= stream === this.results || stream.isTTY === true;
+    if (this.needsBlankLine) await write(stream, "\n");
+    this.needsBlankLine ||= stream === this.results || stream.isTTY === true;
   }
 
   private print(stream: Output, text: string): void {

@@ -1,5 +1,6 @@
 import { groupBy } from "../core/group-by.ts";
-import { environmentOf } from "../core/ids.ts";
+import { environmentOf, nameOf } from "../core/ids.ts";
+
 export interface PicturedStack {
   readonly id: string;
   readonly environment: string;
@@ -18,7 +19,7 @@ export interface GraphNode extends PicturedStack {
   readonly outside: boolean;
 }
 
-/** Every end of every edge, in dependency order. */
+/** The stacks, and their dependencies that were not selected, in dependency order. */
 export function nodesOf({ stacks }: GraphPicture): GraphNode[] {
   const inside = new Set(stacks.map((stack) => stack.id));
   const outside = new Set(
@@ -30,7 +31,7 @@ export function nodesOf({ stacks }: GraphPicture): GraphNode[] {
     environment,
     tool,
     dependencies,
-    name: id.slice(id.lastIndexOf("/") + 1),
+    name: nameOf(id),
     outside: outside.has(id),
   }));
 }
@@ -46,7 +47,7 @@ export function edgesOf(stacks: readonly PicturedStack[]): Edge[] {
   return stacks.flatMap((stack) => stack.dependencies.map(({ id, outputs }) => ({ from: id, to: stack.id, outputs })));
 }
 
-/** The stacks with each after its dependencies. A cycle, which only records of different commits can make, comes last. */
+/** Puts each stack after its dependencies. Records of different commits can form a cycle, whose stacks come last. */
 export function inDependencyOrder<T extends { readonly id: string }>(
   stacks: readonly T[],
   dependenciesOf: (stack: T) => readonly string[],

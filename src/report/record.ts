@@ -10,7 +10,7 @@ export interface ReportContext {
   readonly exitCode: number;
 }
 
-/** In bytes. In a run of many stacks each gets a share of the total instead, so that the report still opens. */
+/** Limits in bytes. In a large run each stack gets a share of the total, so that the report still opens. */
 const DISPLAY_LIMIT = { each: 512 << 10, total: 24 << 20 };
 const LOG_LIMIT = { each: 128 << 10, total: 8 << 20 };
 
@@ -20,7 +20,7 @@ async function textOf(spans: readonly LogSpan[]): Promise<string> {
   return text;
 }
 
-/** A plan is read from its start. */
+/** The start of a plan, up to the limit. */
 async function headOf(spans: readonly LogSpan[], limit: number): Promise<string> {
   let room = limit;
   const kept = spans.map(({ file, start, end }) => {
@@ -31,7 +31,7 @@ async function headOf(spans: readonly LogSpan[], limit: number): Promise<string>
   return (await textOf(kept)) + (room < 0 ? `[${-room} more bytes are left out: the stack's log has them]\n` : "");
 }
 
-/** A log is read from its end, where the error is. */
+/** The end of a log, which is where the error is. */
 async function tailOf(file: string, limit: number): Promise<string | undefined> {
   const size = (await stat(file).catch(() => undefined))?.size;
   if (!size) return undefined;

@@ -1,7 +1,9 @@
 import * as z from "zod";
+import { ACTIONS, STATUSES } from "../core/results.ts";
 
 const diagnostic = z.object({
   severity: z.enum(["error", "warning"]),
+  /** Any text, because another release may have written the record. */
   code: z.string(),
   message: z.string(),
   hint: z.string().optional(),
@@ -15,25 +17,10 @@ const diagnostic = z.object({
 const stack = z.object({
   id: z.string(),
   tool: z.string(),
-  status: z.enum([
-    "unchanged",
-    "planned",
-    "deferred",
-    "unknown",
-    "applied",
-    "destroyed",
-    "failed",
-    "skipped",
-    "cancelled",
-  ]),
+  status: z.enum(STATUSES),
   duration_ms: z.number(),
   waits_for: z.array(z.string()).default([]),
-  changes: z.array(
-    z.object({
-      address: z.string(),
-      action: z.enum(["create", "update", "replace", "delete", "move", "import", "forget", "invoke"]),
-    }),
-  ),
+  changes: z.array(z.object({ address: z.string(), action: z.enum(ACTIONS) })),
   notes: z.array(z.string()).default([]),
   reason: z.string().optional(),
   pending: z.boolean().optional(),
@@ -62,7 +49,7 @@ const recordedStack = stack.extend({
   log_text: z.string().optional(),
 });
 
-/** A `--json` document with all that a report needs on another machine. A plain document is a record with less in it. */
+/** A `--json` document, plus what a report needs on another machine. A plain document is also a valid record. */
 export const runRecord = document.extend({
   project: z.string().optional(),
   ended_at: z.iso.datetime().optional(),

@@ -28,7 +28,7 @@ export interface Screen {
 
 type ProcessLike = Pick<Screen, "stdout" | "stderr" | "stdin" | "env"> & { cwd(): string };
 
-/** Streams whose reader has gone. Node keeps its own stdout and stderr open after an error, so they can't tell us. */
+/** The streams whose reader has gone. Node keeps stdout and stderr open after an error, so we track it here. */
 const closed = new WeakSet<Output>();
 
 export function createScreen(process: ProcessLike, options: Pick<Screen, "root" | "color"> = {}): Screen {

@@ -5,7 +5,7 @@ import { plain } from "./text.ts";
 /** A longer line is broken, so that a tool that prints no newline can't fill our memory. */
 const LONGEST_LINE = 1 << 20;
 
-/** Stretches of logs as plain text, read only as fast as they are taken. Each piece is whole lines. */
+/** Streams parts of logs as plain text. Each piece consists of whole lines. */
 export async function* readSpans(spans: readonly LogSpan[]): AsyncGenerator<string> {
   for (const { file, start, end } of spans) {
     if (end <= start) continue;

@@ -3,7 +3,7 @@ import { formatDiagnostics } from "./diagnostics.ts";
 import { type Colors, colorsFor, type Output, type Screen, widthOf } from "./screen.ts";
 import { paintDiff, readSpans } from "./spans.ts";
 import { paintKind, paintStatus } from "./summary.ts";
-import { gotThrough, KINDS, kindOf, PENDING_NOTE, statusWord, waitingNote } from "./tally.ts";
+import { KINDS, kindOf, PENDING_NOTE, statusWord, succeeded, waitingNote } from "./tally.ts";
 import { oneLine, pathFrom, plain } from "./text.ts";
 
 const WIDEST_RULE = 100;
@@ -18,7 +18,7 @@ export function hasDetails(result: StackResult): boolean {
 
 async function* changesOf(result: StackResult, colors: Colors): AsyncGenerator<string> {
   if (result.status === "unchanged") return;
-  if (result.display.length === 0 && gotThrough(result)) {
+  if (result.display.length === 0 && succeeded(result)) {
     for (const change of result.changes) {
       yield `  ${paintKind(colors, kindOf(change), `${KINDS[change.action].sign} ${oneLine(change.address)}`)}\n`;
     }
@@ -29,7 +29,7 @@ async function* changesOf(result: StackResult, colors: Colors): AsyncGenerator<s
   }
 }
 
-/** All that there is to read about one stack, piece by piece: its plan can be far too large to hold. */
+/** The details of one stack. They come in pieces, because a plan can be too large to hold in memory. */
 export async function* stackDetails(
   result: StackResult,
   phase: Phase,
@@ -56,5 +56,5 @@ export async function* stackDetails(
     found.stack === result.id ? { ...found, stack: undefined } : found,
   );
   yield formatDiagnostics(diagnostics, screen, stream);
-  if (!gotThrough(result) && result.logFile) yield `  log: ${oneLine(pathFrom(screen.cwd, result.logFile))}\n`;
+  if (!succeeded(result) && result.logFile) yield `  log: ${oneLine(pathFrom(screen.cwd, result.logFile))}\n`;
 }

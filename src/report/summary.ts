@@ -4,14 +4,14 @@ import type { Phase, StackResult, StackStatus } from "../core/results.ts";
 import { type Colors, colorsFor, type Output, type Screen, widthOf } from "./screen.ts";
 import { formatTable } from "./table.ts";
 import {
+  type ChangeKind,
   countKinds,
   destructiveChanges,
   destructiveTitle,
-  gotThrough,
   KINDS,
-  type Kind,
   PHASE_NAMES,
   resultWords,
+  succeeded,
   totals,
 } from "./tally.ts";
 import { duration, oneLine } from "./text.ts";
@@ -23,7 +23,7 @@ export function paintStatus(colors: Colors, status: StackStatus, text: string): 
   return status === "applied" || status === "destroyed" ? colors.green(text) : colors.yellow(text);
 }
 
-export function paintKind(colors: Colors, kind: Kind, text: string): string {
+export function paintKind(colors: Colors, kind: ChangeKind, text: string): string {
   if (kind === "create") return colors.green(text);
   if (kind === "update") return colors.yellow(text);
   if (kind === "replace") return colors.bold(colors.magenta(text));
@@ -36,7 +36,7 @@ function destructiveList(results: readonly StackResult[], phase: Phase, colors: 
   const idWidth = found.reduce((widest, { stack }) => Math.max(widest, stack.id.length), 0);
   const lines = found.map(({ stack, change: { action, address } }) => {
     const label = paintKind(colors, action, `${KINDS[action].sign.padStart(3)} ${action.padEnd(7)}`);
-    const caveat = gotThrough(stack) ? "" : colors.dim(` (stack ${stack.status})`);
+    const caveat = succeeded(stack) ? "" : colors.dim(` (stack ${stack.status})`);
     return `  ${label}  ${stack.id.padEnd(idWidth)}  ${oneLine(address)}${caveat}\n`;
   });
   return `\n${colors.bold(colors.red(`${destructiveTitle(found.length, phase)}:`))}\n${lines.join("")}`;
@@ -57,9 +57,9 @@ export function formatSummary(results: readonly StackResult[], phase: Phase, scr
   ];
   const rows = results.map((result) => {
     const counts = countKinds(result.changes);
-    const cell = (kind: Kind): string => {
+    const cell = (kind: ChangeKind): string => {
       const count = counts.get(kind);
-      return count && gotThrough(result)
+      return count && succeeded(result)
         ? paintKind(colors, kind, String(count))
         : colors.dim(count ? `(${count})` : "·");
     };

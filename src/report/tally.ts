@@ -1,8 +1,8 @@
 import type { BackendPart } from "../core/backend.ts";
-import type { Action, Change, Phase, StackStatus } from "../core/results.ts";
+import { type Action, type Change, type Phase, STATUSES, type StackStatus } from "../core/results.ts";
 import { plural } from "./text.ts";
 
-/** What every view of a run needs of a stack, whether it has just ended or was read from a record. */
+/** What every view needs to know of a stack's result, whether it has just ended or was read from a record. */
 export interface Outcome {
   readonly id: string;
   readonly status: StackStatus;
@@ -10,9 +10,9 @@ export interface Outcome {
 }
 
 /** A changed output touches no infrastructure, so it is counted apart and is never destructive. */
-export type Kind = Action | "output";
+export type ChangeKind = Action | "output";
 
-export const KINDS: Readonly<Record<Kind, { readonly sign: string; readonly done: string }>> = {
+export const KINDS: Readonly<Record<ChangeKind, { readonly sign: string; readonly done: string }>> = {
   create: { sign: "+", done: "created" },
   update: { sign: "~", done: "updated" },
   replace: { sign: "-/+", done: "replaced" },
@@ -24,35 +24,22 @@ export const KINDS: Readonly<Record<Kind, { readonly sign: string; readonly done
   output: { sign: "=", done: "changed" },
 };
 
-/** The most pressing first. */
-export const STATUSES: readonly StackStatus[] = [
-  "failed",
-  "cancelled",
-  "skipped",
-  "unknown",
-  "deferred",
-  "planned",
-  "applied",
-  "destroyed",
-  "unchanged",
-];
-
-export function kindOf(change: Change): Kind {
+export function kindOf(change: Change): ChangeKind {
   return change.address.startsWith("output.") ? "output" : change.action;
 }
 
-export function isDestructive(kind: Kind): boolean {
+export function isDestructive(kind: ChangeKind): boolean {
   return kind === "replace" || kind === "delete";
 }
 
-/** The changes of a stack that did not get through are neither done nor about to be. */
-export function gotThrough({ status }: Outcome): boolean {
+/** False for a stack that failed, was cancelled or was skipped. Its changes count as neither done nor planned. */
+export function succeeded({ status }: Outcome): boolean {
   return status !== "failed" && status !== "cancelled" && status !== "skipped";
 }
 
 /** How many changes there are of each kind that occurs, in the order of `KINDS`. */
-export function countKinds(changes: readonly Change[]): Map<Kind, number> {
-  const counts = new Map((Object.keys(KINDS) as Kind[]).map((kind) => [kind, 0]));
+export function countKinds(changes: readonly Change[]): Map<ChangeKind, number> {
+  const counts = new Map((Object.keys(KINDS) as ChangeKind[]).map((kind) => [kind, 0]));
   for (const kind of changes.map(kindOf)) counts.set(kind, (counts.get(kind) ?? 0) + 1);
   return new Map([...counts].filter(([, count]) => count > 0));
 }
@@ -83,11 +70,11 @@ export function statusTotals(
 }
 
 /** "2 to create, 1 to replace", or after the fact "2 created, 1 replaced". Empty when nothing changes. */
-function changeTotals(stacks: readonly Outcome[], phase: Phase, paint: Paint<Kind> = (_, text) => text): string {
+function changeTotals(stacks: readonly Outcome[], phase: Phase, paint: Paint<ChangeKind> = (_, text) => text): string {
   const isAhead = ({ status }: Outcome): boolean =>
     phase !== "drift" && (status === "planned" || status === "deferred");
   const phrases = [false, true].flatMap((ahead) => {
-    const changes = stacks.flatMap((stack) => (gotThrough(stack) && isAhead(stack) === ahead ? stack.changes : []));
+    const changes = stacks.flatMap((stack) => (succeeded(stack) && isAhead(stack) === ahead ? stack.changes : []));
     return [...countKinds(changes)].map(([kind, count]) => {
       const [subject, verb] = kind === "output" ? [plural(count, "output"), "change"] : [count, kind];
       const done = `${KINDS[kind].done}${phase === "drift" ? " outside" : ""}`;
@@ -119,7 +106,7 @@ export function waitingNote(status: StackStatus, waitsFor: readonly string[]): s
   return status === "planned" ? `preview: ${outputs} will be known after apply` : `waits for ${outputs}`;
 }
 
-/** 2 only says that there are changes. */
+/** Exit code 2 only says that there are changes. */
 export function isFailure(exitCode: number): boolean {
   return exitCode !== 0 && exitCode !== 2;
 }
@@ -128,7 +115,7 @@ export function isFailure(exitCode: number): boolean {
 export function totals(
   stacks: readonly Outcome[],
   phase: Phase,
-  paint: { readonly status?: Paint<StackStatus>; readonly kind?: Paint<Kind> } = {},
+  paint: { readonly status?: Paint<StackStatus>; readonly kind?: Paint<ChangeKind> } = {},
 ): string {
   if (stacks.length === 0) return "no stacks.";
   const statuses = stacks.map(({ status }) => status);
@@ -138,7 +125,7 @@ export function totals(
   return `${plural(stacks.length, "stack")} (${statusTotals(statuses, phase, paint.status)}).${changes && ` ${changes}.`}`;
 }
 
-/** The status, and what qualifies it. */
+/** The status, with `(pending)` or `(preview)` where that applies. */
 export function resultWords(
   stack: { readonly status: StackStatus; readonly pending?: boolean },
   waitsFor: readonly string[],

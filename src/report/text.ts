@@ -7,7 +7,7 @@ const CONTROL = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with an escape
 const COLOUR = /(\x1b\[[\d;]*m)/;
 
-/** Text from a tool or a user, unable to move the cursor, recolour the screen or reorder what is read. */
+/** Makes text from a tool or a user safe to print: it can't move the cursor, set colours or reorder characters. */
 export function plain(text: string): string {
   return text.replace(SEQUENCE, "").replace(/\r\n?/g, "\n").replace(CONTROL, "\ufffd");
 }
@@ -39,6 +39,10 @@ export function withoutCommands(text: string, env: NodeJS.ProcessEnv): string {
 
 export function indent(text: string, margin = "  "): string {
   return text.replace(/^(?=.)/gm, margin);
+}
+
+export function capitalised(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 export function plural(count: number, noun: string): string {

@@ -1,4 +1,4 @@
-// Apart from `text.ts`, which every command loads: string-width takes as long to load as Node does to start.
+// This is not in text.ts, which every command loads, because string-width takes as long to load as Node does.
 import stringWidth from "string-width";
 
 /** Cuts uncoloured text to a display width. */

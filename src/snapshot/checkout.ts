@@ -4,52 +4,52 @@ import type { Claim } from "../host/data-dir.ts";
 import { sha256 } from "../host/hashing.ts";
 import { type Delivered, Delivery, type DeliveryOptions } from "./delivery.ts";
 import { copyWithTimes, FileStore, type FileVersion } from "./file-store.ts";
-import { type Activity, Intake } from "./intake.ts";
 import { footprintsOf, type Needs } from "./needs.ts";
 import { Repository, type RepositoryOptions } from "./repository.ts";
 import { StackView } from "./stack-view.ts";
 import type { Reader } from "./visibility.ts";
 import type { StackCopy } from "./work-copy.ts";
+import { type Activity, WriteTracker } from "./write-tracker.ts";
 
 /**
- * The user's files, for one command. They are read where they lie until a run calls `freeze`. From then on the run
+ * The user's files, as one command sees them. They are read from disk until a run calls `freeze`. From then on the run
  * works on a snapshot, which only its own hooks and applies change.
  */
 export class Checkout {
   repository: Repository;
   /** Rises whenever the snapshot changes. */
   generation = 0;
-  #run?: { readonly claim: Claim; readonly store: FileStore; readonly intake: Intake };
-  /** The snapshot changes, or is read for a view, one stack at a time. */
+  #run?: { readonly claim: Claim; readonly store: FileStore; readonly tracker: WriteTracker };
+  /** Only one stack at a time may change the snapshot, or open a view of it. */
   readonly #inTurn = pLimit(1);
 
   constructor(private readonly options: RepositoryOptions) {
     this.repository = new Repository(options);
   }
 
-  /** Starts a snapshot. `read` names all that it must hold. */
+  /** Starts a snapshot. `read` must call `keep` with the needs of each stack. */
   async freeze(read: (keep: (needs: Needs) => void) => Promise<unknown>): Promise<void> {
     this.#run?.claim.release();
     const claim = this.options.data.claim("~snapshot");
     const store = new FileStore(claim.workDir);
     this.repository = new Repository(this.options, { lasting: store, forThisRun: new FileStore(claim.privateDir) });
-    this.#run = { claim, store, intake: new Intake(this.repository) };
+    this.#run = { claim, store, tracker: new WriteTracker(this.repository) };
     await read((needs) => footprintsOf(this.repository, needs));
     store.prune();
   }
 
   /** Runs a hook or a tool, whose writes to the repository then count as the run's own. */
   during<T>(activity: Activity, work: () => Promise<T>): Promise<T> {
-    return this.#run ? this.#run.intake.during(activity, work) : work();
+    return this.#run ? this.#run.tracker.during(activity, work) : work();
   }
 
-  /** Takes in what has been written for a stack outside any copy. Returns whether there was anything. */
+  /** Adds to the snapshot what hooks and tools have written for a stack in the repository. Returns true if any had. */
   takeIn(needs: Needs, reader: Reader): Promise<boolean> {
     return this.#inTurn(async () => {
-      const intake = this.#run?.intake;
-      if (!intake?.writingFor(reader).length) return false;
+      const tracker = this.#run?.tracker;
+      if (!tracker?.writingFor(reader).length) return false;
       const { project: footprint } = footprintsOf(this.repository, needs);
-      const any = await intake.scan({ footprint, reader, needs });
+      const any = await tracker.scan({ footprint, reader, needs });
       if (any) this.generation++;
       return any;
     });
@@ -82,12 +82,12 @@ export class Checkout {
       const { snapshot } = this.repository;
       const real = snapshot.real(path).path;
       if (!snapshot.holds(real)) this.repository.mayBeSecret.add(real);
-      if (await this.#run?.intake.check(real)) this.generation++;
+      if (await this.#run?.tracker.check(real)) this.generation++;
       return snapshot.file(real);
     });
   }
 
-  /** For another program to read: the snapshot's version of a file that has changed since, with the same ending. */
+  /** If a file has changed since the snapshot, makes a copy of the old version for another program to read. */
   async copyIfChanged(path: string): Promise<string | undefined> {
     const version = await this.file(path);
     const { snapshot } = this.repository;

@@ -3,16 +3,16 @@ import { join, relative } from "node:path";
 import { contains } from "../host/files.ts";
 import { copyWithTimes, type FileVersion, lstatOf } from "./file-store.ts";
 import { BYTECODE, NEVER_COPIED } from "./footprint.ts";
-import type { Folder, Item, Layout } from "./layout.ts";
-import { type Kind, listNow } from "./snapshot.ts";
+import type { CopyEntry, CopyLayout, Folder } from "./layout.ts";
+import { type EntryKind, listNow } from "./snapshot.ts";
 
 /** Something that a tool made, changed or removed in a copy. */
-export interface Written {
+export interface CopyChange {
   /** The user's path. */
   readonly path: string;
   readonly copy: string;
   /** Undefined where it was removed. */
-  readonly kind: Kind | undefined;
+  readonly kind: EntryKind | undefined;
   /** The file that the copy had there. */
   readonly before?: FileVersion;
   /** Whether the copy had a link to the repository there. */
@@ -20,19 +20,19 @@ export interface Written {
 }
 
 /**
- * A layout on disk. Small file operations are synchronous: a stack makes dozens, and handing one to a thread costs more
- * than doing it.
+ * Writes a layout to disk, and finds what a tool has changed there. File operations are synchronous: a stack makes
+ * dozens of small ones, and handing one to a thread costs more than doing it.
  */
 export class CopiedTree {
   readonly top: string;
   #root: Folder;
-  /** How each file looked once it was placed. */
+  /** The fingerprint of each file when it was placed. */
   readonly #placed = new Map<string, string>();
 
   /** Whatever else is in `dir` is removed, but for the tool's own files. */
   constructor(
     readonly dir: string,
-    { top, root }: Layout,
+    { top, root }: CopyLayout,
     private readonly isToolFile: (name: string) => boolean,
   ) {
     this.top = top;
@@ -54,10 +54,10 @@ export class CopiedTree {
 
   /** Changes only what differs between the layouts, so what the tool has made stays. */
   update(root: Folder): void {
-    const visit = (path: string, from: Item | undefined, to: Item | undefined): void => {
+    const visit = (path: string, from: CopyEntry | undefined, to: CopyEntry | undefined): void => {
       if (from === to || (from && to && sameLeaf(from, to))) return;
       if (to?.kind === "folder" && from?.kind !== "link" && lstatOf(path)?.isDirectory()) {
-        const before = from?.kind === "folder" ? from.entries : new Map<string, Item>();
+        const before = from?.kind === "folder" ? from.entries : new Map<string, CopyEntry>();
         for (const name of new Set([...before.keys(), ...to.entries.keys()])) {
           visit(join(path, name), before.get(name), to.entries.get(name));
         }
@@ -70,33 +70,33 @@ export class CopiedTree {
     this.#root = root;
   }
 
-  /** What differs from the layout, with each new folder before what is in it, and each removed one after. */
-  written(): Written[] {
+  /** What differs from the layout. A new folder comes before its contents, and a removed folder after them. */
+  written(): CopyChange[] {
     return [...this.#compare(this.dir, this.#root, "folder")];
   }
 
-  *#compare(copy: string, item: Item | undefined, kind: Kind | undefined): Generator<Written> {
+  *#compare(copy: string, item: CopyEntry | undefined, kind: EntryKind | undefined): Generator<CopyChange> {
     if (item?.kind === "text" || (item?.kind === "link" && item.role === "secret")) return;
     const before = item?.kind === "file" ? item.version : undefined;
     const linked = item?.kind === "link" && item.role === "repository";
-    const change = (): Written => ({ path: this.original(copy), copy, kind, before, linked });
+    const change = (): CopyChange => ({ path: this.original(copy), copy, kind, before, linked });
     if (kind === "folder" && item?.kind !== "folder") yield change();
     if (kind === "folder" || item?.kind === "folder") {
-      const present = kind === "folder" ? listNow(copy) : new Map<string, Kind>();
-      const wanted = item?.kind === "folder" ? item.entries : new Map<string, Item>();
+      const present = kind === "folder" ? listNow(copy) : new Map<string, EntryKind>();
+      const wanted = item?.kind === "folder" ? item.entries : new Map<string, CopyEntry>();
       for (const name of new Set([...present.keys(), ...wanted.keys()])) {
         if (this.isToolFile(name) || NEVER_COPIED.test(name) || name === BYTECODE) continue;
         yield* this.#compare(join(copy, name), wanted.get(name), present.get(name));
       }
     }
-    if (kind === "file" && !(before && this.#placed.get(copy) === looks(lstatOf(copy)))) yield change();
+    if (kind === "file" && !(before && this.#placed.get(copy) === fingerprint(lstatOf(copy)))) yield change();
     if (kind === "link" && !(item?.kind === "link" && item.to === readlinkSync(copy))) yield change();
-    // What a link to the repository stood for was never in the copy, so it was not removed.
+    // Removing a link to the repository is no change, since its target was never in the copy.
     if (kind === undefined && !linked) yield change();
   }
 
-  /** Follows no link, so nothing outside the copy is touched. */
-  #reset(path: string, found: Kind | undefined, item: Item): void {
+  /** Makes a path match an entry. It follows no link, so nothing outside the copy is touched. */
+  #reset(path: string, found: EntryKind | undefined, item: CopyEntry): void {
     if (item.kind === "folder" && found === "folder") {
       const present = listNow(path);
       for (const [name, kind] of present) if (!item.entries.has(name)) this.#clear(join(path, name), name, kind);
@@ -117,11 +117,11 @@ export class CopiedTree {
     }
   }
 
-  #clear(path: string, name: string, kind: Kind): void {
+  #clear(path: string, name: string, kind: EntryKind): void {
     if (kind === "link" || !this.isToolFile(name)) rmSync(path, { recursive: true, force: true });
   }
 
-  #placeFile(path: string, found: Kind | undefined, { version, shared }: Item & { kind: "file" }): void {
+  #placeFile(path: string, found: EntryKind | undefined, { version, shared }: CopyEntry & { kind: "file" }): void {
     const stored = version.stored();
     let stats = shared && found === "file" ? lstatOf(path) : undefined;
     if (stats === undefined || stats.ino !== lstatOf(stored)?.ino) {
@@ -129,7 +129,7 @@ export class CopiedTree {
       if (!shared || !hardLink(stored, path)) copyWithTimes(stored, path);
       stats = lstatOf(path);
     }
-    this.#placed.set(path, looks(stats));
+    this.#placed.set(path, fingerprint(stats));
   }
 }
 
@@ -143,12 +143,12 @@ function hardLink(from: string, to: string): boolean {
   }
 }
 
-/** Without the time of change, which moves when another stack links the same file. */
-function looks(stats: BigIntStats | undefined): string {
+/** It leaves out ctime, which changes when another stack hard-links the same file. */
+function fingerprint(stats: BigIntStats | undefined): string {
   return `${stats?.ino}-${stats?.size}-${stats?.mtimeNs}-${stats?.mode}`;
 }
 
-function sameLeaf(a: Item, b: Item): boolean {
+function sameLeaf(a: CopyEntry, b: CopyEntry): boolean {
   if (a.kind === "file" && b.kind === "file") return a.version.signature === b.version.signature;
   if (a.kind === "link" && b.kind === "link") return a.to === b.to;
   return a.kind === "text" && b.kind === "text" && a.text === b.text;

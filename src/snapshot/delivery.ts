@@ -2,34 +2,34 @@ import { randomUUID } from "node:crypto";
 import { lstatSync, mkdirSync, readlinkSync, renameSync, rmdirSync, rmSync, symlinkSync } from "node:fs";
 import { basename, dirname, extname, join, relative, sep } from "node:path";
 import { contains } from "../host/files.ts";
-import type { CopiedTree, Written } from "./copied-tree.ts";
+import type { CopiedTree, CopyChange } from "./copied-tree.ts";
 import { copyWithTimes, type FileVersion, inPlace, lstatOf } from "./file-store.ts";
 import { INSTALLED_PACKAGES } from "./footprint.ts";
 import type { MadeFile } from "./made-files.ts";
 import type { Repository } from "./repository.ts";
 import { listNow } from "./snapshot.ts";
-import { type Sight, shownAmong } from "./visibility.ts";
+import { type Visibility, versionInRepository } from "./visibility.ts";
 import type { StackCopy } from "./work-copy.ts";
 import type { Writer, WrittenFile } from "./written-files.ts";
 
 export interface Delivered {
   /** Files that are new in the repository. */
   readonly created: readonly string[];
-  /** Files that were left as someone else has changed them, and where the stack's version is, if it has one. */
+  /** Files that were not overwritten because someone else changed them, and where the stack's version is stored. */
   readonly withheld: readonly { readonly path: string; readonly keptAt?: string }[];
 }
 
 export interface DeliveryOptions {
   readonly writer: Writer;
-  /** What the stack saw of files that stacks have written. */
-  readonly sights: ReadonlyMap<string, Sight>;
-  /** A person ran the command, so a change to a file of theirs is an edit like any other. */
+  /** Which version the stack saw of each file that stacks have written. */
+  readonly sights: ReadonlyMap<string, Visibility>;
+  /** True for a command that a person typed. Its changes to their files count as ordinary edits. */
   readonly byHand: boolean;
 }
 
 type Entry = Omit<WrittenFile, "writer">;
 
-/** Takes what a tool wrote in its copy to where the bare tool would have put it. It overwrites no edit. */
+/** Copies what a tool wrote in its work copy to the repository. It never overwrites a person's edit. */
 export class Delivery {
   readonly #entries: Entry[] = [];
   readonly #dropped: string[] = [];
@@ -62,17 +62,17 @@ export class Delivery {
         else await this.#deliver(change, tree);
       }
     }
-    for (const [path, sight] of this.options.sights) {
-      const own = sight.sees === "written" && sight.file.writer.id === this.options.writer.id;
-      if (own && !written.has(path) && !this.options.byHand) await this.#showAgain(sight.file);
+    for (const [path, visibility] of this.options.sights) {
+      const own = visibility.sees === "written" && visibility.file.writer.id === this.options.writer.id;
+      if (own && !written.has(path) && !this.options.byHand) await this.#restoreOwn(visibility.file);
     }
     this.repository.written().record(this.options.writer, this.#entries, this.#dropped);
     this.repository.made.add(this.#links);
     return { created: this.#created, withheld: this.#withheld };
   }
 
-  /** The copy lacks the user's `.git`, so `git init` makes another there, where the bare command would change nothing. */
-  #isUsersGit({ path, before }: Written): boolean {
+  /** The copy lacks the user's `.git`, so `git init` makes a new one there, which must not replace theirs. */
+  #isUsersGit({ path, before }: CopyChange): boolean {
     if (basename(path) !== ".git" || lstatOf(path) === undefined) return false;
     return [path, join(path, "HEAD")].every((file) => this.#versionsOf(file).length === 0) && before === undefined;
   }
@@ -84,41 +84,41 @@ export class Delivery {
     return made || this.#own.get(path)?.new_folders;
   }
 
-  /** The bare tool would have written in its download, which is not the user's. */
-  async #keepDownloaded({ copy, kind, before }: Written, dir: string): Promise<void> {
+  /** Stores a file that was written in a downloaded module. It has no place in the repository. */
+  async #keepDownloaded({ copy, kind, before }: CopyChange, dir: string): Promise<void> {
     if (kind !== "file" && before === undefined) return;
     const path = relative(dir, copy);
     const replaced = this.#own.has(path) ? this.#own.get(path)?.replaced : await before?.hash();
     this.#entries.push({ path, downloaded: true, content: await this.#keep(path, inPlace(copy)), replaced });
   }
 
-  async #deliver(change: Written, tree: CopiedTree): Promise<void> {
+  async #deliver(change: CopyChange, tree: CopiedTree): Promise<void> {
     const { path, copy, kind, before } = change;
     if (kind !== "file" && before === undefined) return this.#deliverOther(change, tree);
     const version = inPlace(copy);
-    const sight = this.options.sights.get(path) ?? { sees: "repository" };
-    const there = await inPlace(path)?.hash();
-    const free = there === (await version?.hash()) || this.#mayReplace(path, there, sight);
+    const visibility = this.options.sights.get(path) ?? { sees: "repository" };
+    const current = await inPlace(path)?.hash();
+    const replaceable = current === (await version?.hash()) || this.#mayReplace(path, current, visibility);
     const packaged = relative(tree.top, path)
       .split(sep)
       .some((name) => INSTALLED_PACKAGES.test(name));
     // A tool that replaces a link to a file of the user's, as `sed -i` does, has changed that file.
     const original = before ?? (change.linked && this.#versionsOf(path).length === 0 ? inPlace(path) : undefined);
-    const edit = this.options.byHand && original !== undefined && sight.sees === "repository";
-    if (free && (packaged || edit)) {
+    const edit = this.options.byHand && original !== undefined && visibility.sees === "repository";
+    if (replaceable && (packaged || edit)) {
       this.#dropped.push(path);
       return this.#put(path, version);
     }
 
-    const replaced = await this.#replacedBy({ ...change, before: original }, sight);
+    const replaced = await this.#replacedBy({ ...change, before: original }, visibility);
     const entry = {
       path,
       content: await this.#keep(path, version),
       replaced,
       new_folders: this.#newFoldersAbove(path),
     };
-    if (free) {
-      if (there === undefined && version) this.#created.push(path);
+    if (replaceable) {
+      if (current === undefined && version) this.#created.push(path);
       this.#put(path, version);
       if (kind !== "file" && kind !== undefined) this.#deliverOther(change, tree);
     } else {
@@ -126,63 +126,63 @@ export class Delivery {
         entry.content && this.repository.written().storedAt({ id: this.options.writer.id, path }, entry.content);
       this.#withheld.push({ path, keptAt });
     }
-    const delivered = free ? { content: entry.content, at: Date.now() } : this.#own.get(path)?.delivered;
-    // A version that lost to an edit is kept for the person, and the edit is what the stack sees from now on.
-    this.#entries.push({ ...entry, replaced: free ? entry.replaced : undefined, delivered });
+    const delivered = replaceable ? { content: entry.content, at: Date.now() } : this.#own.get(path)?.delivered;
+    // If a person's edit won, the stack's version is stored for them, and the stack sees the edit from now on.
+    this.#entries.push({ ...entry, replaced: replaceable ? entry.replaced : undefined, delivered });
   }
 
-  /** Folders and symlinks have no versions. */
-  #deliverOther({ path, copy, kind }: Written, tree: CopiedTree): void {
+  /** Delivers a folder or a symlink. Unlike files, these have no version for each stack. */
+  #deliverOther({ path, copy, kind }: CopyChange, tree: CopiedTree): void {
     const { snapshot } = this.repository;
-    const there = lstatOf(path);
+    const current = lstatOf(path);
     // A folder stays while it holds anything that the stack did not see.
-    if (there && (kind === "folder" || (there.isDirectory() && listNow(path).size > 0))) return;
-    if (kind !== "folder" && (snapshot.differs(path) || (there?.isFile() && kind === "link"))) {
+    if (current && (kind === "folder" || (current.isDirectory() && listNow(path).size > 0))) return;
+    if (kind !== "folder" && (snapshot.differs(path) || (current?.isFile() && kind === "link"))) {
       this.#withheld.push({ path });
       return;
     }
     if (kind === "folder") mkdirSync(path, { recursive: true, mode: lstatSync(copy).mode });
-    else if (there?.isDirectory()) rmdirSync(path);
+    else if (current?.isDirectory()) rmdirSync(path);
     else rmSync(path, { force: true });
     if (kind === "link") {
       const target = tree.original(readlinkSync(copy));
       symlinkSync(target, path);
       this.#links.set(path, { content: target, by: this.options.writer.id });
-      if (!there) this.#created.push(path);
+      if (!current) this.#created.push(path);
     }
     snapshot.update(path);
     this.changed = true;
   }
 
-  /** After an apply the repository shows that stack's files, also those that it had no need to write again. */
-  async #showAgain(file: WrittenFile): Promise<void> {
+  /** Puts the stack's own version of a file back in the repository, though this apply did not write it again. */
+  async #restoreOwn(file: WrittenFile): Promise<void> {
     const { path, content, writer } = file;
-    const there = await inPlace(path)?.hash();
-    const shown = shownAmong(this.#versionsOf(path), there);
-    if (content === undefined || (there === content && shown === file && file.delivered)) return;
-    if (there !== undefined && shown === undefined) return;
+    const current = await inPlace(path)?.hash();
+    const shown = versionInRepository(this.#versionsOf(path), current);
+    if (content === undefined || (current === content && shown === file && file.delivered)) return;
+    if (current !== undefined && shown === undefined) return;
     const version = this.repository.written().content({ id: writer.id, path }, content);
     if (version === undefined) return;
-    if (there === undefined) this.#created.push(path);
+    if (current === undefined) this.#created.push(path);
     this.#put(path, version);
     this.#entries.push({ ...file, delivered: { content, at: Date.now() } });
   }
 
   /** Whether nothing would be lost: the file there is the one that the stack saw, or a version that is stored. */
-  #mayReplace(path: string, there: string | undefined, sight: Sight): boolean {
+  #mayReplace(path: string, current: string | undefined, visibility: Visibility): boolean {
     const { snapshot, startedAt } = this.repository;
-    if (there !== undefined && shownAmong(this.#versionsOf(path), there)) return true;
+    if (current !== undefined && versionInRepository(this.#versionsOf(path), current)) return true;
     if (snapshot.differs(path) || lstatOf(path)?.isDirectory()) return false;
-    if (there === undefined) return true;
-    return sight.sees === "repository" && (snapshot.holds(path) || Number(lstatOf(path)?.ctimeMs) < startedAt);
+    if (current === undefined) return true;
+    return visibility.sees === "repository" && (snapshot.holds(path) || Number(lstatOf(path)?.ctimeMs) < startedAt);
   }
 
-  /** The user's own file that a version stands in for, which other stacks go on seeing. */
-  async #replacedBy({ path, before }: Written, sight: Sight): Promise<string | undefined> {
-    if (sight.sees !== "repository") {
+  /** Stores the user's own file that the stack replaced, because other stacks go on seeing it. Returns its hash. */
+  async #replacedBy({ path, before }: CopyChange, visibility: Visibility): Promise<string | undefined> {
+    if (visibility.sees !== "repository") {
       return this.#keep(
         path,
-        this.repository.written().content({ id: sight.file.writer.id, path }, sight.file.replaced),
+        this.repository.written().content({ id: visibility.file.writer.id, path }, visibility.file.replaced),
       );
     }
     const madeByStack = this.#versionsOf(path).some(({ replaced }) => replaced === undefined);
@@ -198,7 +198,7 @@ export class Delivery {
     return version && this.repository.written().keep({ id: this.options.writer.id, path }, version);
   }
 
-  /** Whole or not at all. */
+  /** Writes or removes a file of the repository atomically. */
   #put(path: string, version: FileVersion | undefined): void {
     if (version === undefined) rmSync(path, { force: true });
     else {
@@ -217,7 +217,7 @@ export class Delivery {
   }
 }
 
-async function isUnchanged({ copy, kind, before }: Written): Promise<boolean> {
+async function isUnchanged({ copy, kind, before }: CopyChange): Promise<boolean> {
   if (kind !== "file" || before === undefined) return false;
   const sameMode = Number(lstatOf(copy)?.mode) === before.mode;
   return sameMode && (await inPlace(copy)?.hash()) === (await before.hash());

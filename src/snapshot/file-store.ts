@@ -17,7 +17,7 @@ import { cached, once } from "../core/once.ts";
 import { onError } from "../host/expected.ts";
 import { hashFile, sha256 } from "../host/hashing.ts";
 
-/** One content of one file. */
+/** The content of a file at one moment. */
 export interface FileVersion {
   /** Changes with every write to the file. */
   readonly signature: string;
@@ -41,7 +41,9 @@ export function signatureOf({ ino, size, ctimeNs }: BigIntStats): string {
   return `${ino}-${size}-${ctimeNs}`;
 }
 
-/** A file that is read where it lies, for a command that runs nothing or a file that never changes. */
+/**
+ * A version that is read straight from its path. It suits a command that runs nothing, or a file that never changes.
+ */
 export function inPlace(path: string): FileVersion | undefined {
   const stats = lstatOf(path);
   return stats?.isFile() ? versionOf(stats, () => path) : undefined;
@@ -68,14 +70,14 @@ function hashSmallFile(path: string): string | undefined {
   }
 }
 
-/** Archives hold the times of their files, and `make` compares them. */
+/** Keeps the file's times, because archives record them and `make` compares them. */
 export function copyWithTimes(from: string, to: string): void {
   copyFileSync(from, to, constants.COPYFILE_FICLONE);
   const { atimeNs, mtimeNs } = lstatSync(from, { bigint: true });
-  // Node cuts a time down to microseconds, and half of one more keeps rounding from taking the one before.
+  // Node truncates times to microseconds. Adding half of one keeps a rounding error from giving the one before.
   const seconds = (nanoseconds: bigint): number => (Number(nanoseconds / 1000n) + 0.5) / 1e6;
   utimesSync(to, seconds(atimeNs), seconds(mtimeNs));
-  // The most used Lambda module stamps its zip in steps of 100 ns, and builds it again unless it reads that time back.
+  // The most used Lambda module sets its zip's time to 100 ns, and rebuilds it unless that exact time is kept.
   const stamped = mtimeNs % 1000n !== 0n && mtimeNs % 100n === 0n && [from, to].some((path) => path.endsWith(".zip"));
   if (stamped) spawnSync("touch", ["-r", from, to]);
 }
@@ -123,7 +125,7 @@ export class FileStore {
   }
 }
 
-/** False if there is no whole copy, and the file is no longer as `stats` found it. */
+/** Makes the copy if it is missing or damaged. Returns false if the file has changed since `stats` was read. */
 function ensureCopy(path: string, stats: BigIntStats, copy: string): boolean {
   const found = lstatOf(copy);
   // Times are set with less precision than they are read.

@@ -4,7 +4,7 @@ import type { Snapshot } from "./snapshot.ts";
 
 /** Our own folders and tools' caches. A tool that found these in its copy would take them for its own. */
 export const NEVER_COPIED = /^(\.terraform|\.terragrunt-cache|\.stackctl|stackctl\.state)$/;
-/** Python makes this by itself. It is copied only where it may be part of an archive, and is never delivered. */
+/** Python's cache folder. It is copied only where it may be part of an archive, and is never delivered. */
 export const BYTECODE = "__pycache__";
 export const LOCAL_STATE = /^((terraform|errored)\.tfstate(\..+)?|\.terraform\.tfstate\.lock\.info)$/;
 export const INSTALLED_PACKAGES = /^(node_modules|\.venv|venv)$/;
@@ -14,7 +14,7 @@ export class Footprint {
   /** Paths have no symlink in them. */
   readonly folders = new Set<string>();
   readonly files = new Set<string>();
-  /** Folders that are real with all that is in them, and whether that includes installed packages. */
+  /** The folders that are copied with all their contents, and whether that includes installed packages. */
   readonly whole = new Map<string, boolean>();
 
   /** Paths outside `top` are left out. */
@@ -46,11 +46,11 @@ export class Footprint {
     return path;
   }
 
-  /** Whether a file at this path would be real. */
+  /** Whether a file at this path would be copied, and not just linked. */
   covers(path: string): boolean {
     if (this.files.has(path) || this.whole.has(path)) return true;
     for (let up = dirname(path); up.length >= this.top.length && up !== dirname(up); up = dirname(up)) {
-      // A path that does not exist yet stands among the files, and may become a folder.
+      // A path that doesn't exist yet is listed under `files`, though it may become a folder.
       if (this.whole.has(up) || this.files.has(up)) return true;
       if (INSTALLED_PACKAGES.test(basename(up))) return false;
     }
@@ -74,7 +74,7 @@ export class Footprint {
       if (kind === "folder" && !packages && this.snapshot.kindOf(join(path, "pyvenv.cfg"))) continue;
       if (kind === "file") this.#addFile(path);
       else if (kind === "folder") this.#addFolder(path, packages);
-      // A link to a folder above is a way to other paths, and would bring in all of the repository.
+      // A link to a parent folder is not followed, since it could bring in the whole repository.
       else if (!contains(this.snapshot.real(path).path, folder)) this.add(path, { packages });
     }
   }

@@ -7,13 +7,13 @@ import type { Env } from "../host/runner.ts";
 /** `outside` is any path that no repository holds, or that git can't be asked about. */
 export type Standing = "committed" | "edited" | "untracked" | "ignored" | "outside";
 
-/** Tells the standing of any path at or below those that git was asked about. */
+/** Gives the status of any path at or below those that git was asked about. */
 export type Standings = (path: string) => Standing;
 
 /** Keeps a command line well under any system's limit. */
 const PATHS_AT_ONCE = 500;
 
-/** What git says of files. Questions that come at the same moment share one process. */
+/** Asks git for the status of files. Requests that are made in the same tick share one process. */
 export class GitStatus {
   readonly #waiting = new Map<string, { readonly paths: Set<string>; readonly answer: Promise<Standings> }>();
   readonly #tops = new Map<string, string | undefined>();

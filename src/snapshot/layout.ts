@@ -6,20 +6,22 @@ import { BYTECODE, type Footprint, LOCAL_STATE, NEVER_COPIED } from "./footprint
 import type { Snapshot } from "./snapshot.ts";
 
 /** What a work copy has at one path. */
-export type Item =
+export type CopyEntry =
   | Folder
   /** A `shared` file is a hard link to the one stored copy. */
   | { readonly kind: "file"; readonly version: FileVersion; readonly shared: boolean }
-  /** `own` is a symlink of the user's, `repository` stands in for what is not copied, and `secret` is a file of ours. */
+  /**
+   * The role is `own` for the user's symlink, `repository` for a path that is not copied, and `secret` for our file.
+   */
   | { readonly kind: "link"; readonly to: string; readonly role: "own" | "repository" | "secret" }
   | { readonly kind: "text"; readonly text: string };
 
 export interface Folder {
   readonly kind: "folder";
-  readonly entries: ReadonlyMap<string, Item>;
+  readonly entries: ReadonlyMap<string, CopyEntry>;
 }
 
-export interface Layout {
+export interface CopyLayout {
   /** The folder of the user's that `root` stands for. */
   readonly top: string;
   readonly root: Folder;
@@ -32,29 +34,29 @@ export interface LayoutOptions {
   readonly versions: ReadonlyMap<string, FileVersion | undefined>;
   /** Files and folders that the stack is known to write. */
   readonly written: ReadonlySet<string>;
-  /** Folders that are left out, with those in them, where they hold nothing. */
+  /** Folders that are left out, along with their subfolders, if they are empty. */
   readonly hidden: ReadonlySet<string>;
   readonly namesInCode: () => ReadonlySet<string>;
 }
 
-/** Past either, copying for each stack and run would be felt. */
+/** Beyond these limits files are hard-linked, because copying them for each stack would be slow. */
 const MOST_FILES_COPIED = 200;
 const LARGEST_FILE_COPIED = 4 * 2 ** 20;
 
-export function layOut(snapshot: Snapshot, footprint: Footprint, options: LayoutOptions): Layout {
+export function layOut(snapshot: Snapshot, footprint: Footprint, options: LayoutOptions): CopyLayout {
   const { dir, versions, written, hidden } = options;
   const { top, files } = footprint;
   const copied = files.size > MOST_FILES_COPIED ? likeliestWritten([...files], options.namesInCode()) : files;
   const versionsIn = groupBy([...versions], ([path]) => dirname(path));
   const foldersIn = groupBy([...footprint.folders], (path) => dirname(path));
 
-  const fileAt = (path: string, version: FileVersion | undefined, writable: boolean): Item | undefined => {
+  const fileAt = (path: string, version: FileVersion | undefined, writable: boolean): CopyEntry | undefined => {
     const mayChange = writable || written.has(path) || dirname(path) === dir;
     if (version === undefined) return undefined;
     return { kind: "file", version, shared: !mayChange && (!copied.has(path) || version.size > LARGEST_FILE_COPIED) };
   };
 
-  const linkAt = (path: string): Item => {
+  const linkAt = (path: string): CopyEntry => {
     const text = snapshot.target(path);
     const target = resolve(dirname(path), text);
     if (!contains(top, target)) return { kind: "link", to: target, role: "own" };
@@ -62,8 +64,8 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, options: Layout
   };
 
   const folderAt = (folder: string, writable: boolean, inHidden: boolean): Folder => {
-    const entries = new Map<string, Item>();
-    const set = (name: string, item: Item | undefined): unknown =>
+    const entries = new Map<string, CopyEntry>();
+    const set = (name: string, item: CopyEntry | undefined): unknown =>
       item ? entries.set(name, item) : entries.delete(name);
     for (const [name, kind] of snapshot.list(folder)) {
       const path = join(folder, name);
@@ -90,8 +92,8 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, options: Layout
 }
 
 /**
- * The files to copy where there are too many to copy all. A write to a shared file reaches the stacks that run beside
- * this one, so these are the ones whose names the code has, and those of the small folders nearest the top.
+ * Chooses which files to copy when there are too many. A write to a hard-linked file would reach other stacks, so it
+ * takes those most likely to be written: files that the code names, then small folders near the top.
  */
 function likeliestWritten(files: readonly string[], names: ReadonlySet<string>): Set<string> {
   const folders = [...groupBy(files, (path) => dirname(path))]

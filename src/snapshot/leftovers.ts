@@ -3,18 +3,18 @@ import { basename, dirname, join, relative } from "node:path";
 import { readIfThere } from "../host/files.ts";
 import { inPlace, lstatOf } from "./file-store.ts";
 import { BYTECODE, INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
-import type { Item } from "./layout.ts";
+import type { CopyEntry } from "./layout.ts";
 import { listNow } from "./snapshot.ts";
 import { type CopyPlan, type StackCopy, TREE } from "./work-copy.ts";
 import type { Writer, WrittenFile, WrittenFiles } from "./written-files.ts";
 
-/** Each lists the paths that stackctl placed in the tree. While one is there, all else in the tree is undelivered. */
+/** Each of these files lists what stackctl placed in a work copy. While one exists, the other files are undelivered. */
 const UNDELIVERED = "undelivered.list";
 const FIRST_RELEASE = "tree.list";
 
 /** Marks a copy before a tool writes in it, so that a run that is killed loses nothing. Returns how to lift the mark. */
 export function markUndelivered({ module }: StackCopy): () => void {
-  const paths = (item: Item, path: string): string[] =>
+  const paths = (item: CopyEntry, path: string): string[] =>
     item.kind === "folder" ? [...item.entries].flatMap(([name, inner]) => paths(inner, join(path, name))) : [path];
   const list = join(dirname(module.dir), UNDELIVERED);
   writeFileSync(list, paths(module.root, "").join("\0"));
@@ -43,7 +43,7 @@ export function moveLeftovers(from: string, to: string): void {
   }
 }
 
-/** Keeps, as the stack's own versions, the files that a killed run or release 0.1 left in a work folder. */
+/** Stores the files that a killed run or release 0.1 left in a work folder, as the stack's own versions. */
 export async function keepLeftovers(
   workDir: string,
   { plan, writer, toolFiles }: { readonly plan: CopyPlan; readonly writer: Writer; readonly toolFiles?: RegExp },

@@ -15,8 +15,8 @@ export interface MadeFile {
 }
 
 /**
- * The files that hooks, or tools outside their copies, have made in this checkout. Every stack sees them, and they are
- * no source. Without this list they count as source, and a receipt has a digest for that case too.
+ * The files that hooks and tools have created directly in this checkout. Every stack sees them, and they don't count as
+ * source. If this list is lost they do count, so a receipt holds a digest for that case too.
  */
 export class MadeFiles {
   constructor(

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { cached } from "../core/once.ts";
 import { contains } from "../host/files.ts";
 import type { FileVersion } from "./file-store.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -28,21 +29,17 @@ const texts = new WeakMap<FileVersion, string>();
 /** The text of a script or other code. */
 export function codeOf(path: string, version: FileVersion | undefined): string {
   if (version === undefined || version.size > LARGEST_FILE_READ || PROSE_OR_DATA.test(path)) return "";
-  if (!texts.has(version)) {
+  return cached(texts, version, () => {
     const bytes = readFileSync(version.stored());
     const text = bytes.includes(0) ? "" : bytes.toString().replace(COMMENT, "");
-    texts.set(
-      version,
-      text.replace(DIRNAME_FILTERS, (filters) => "/..".repeat(filters.split("|").length - 1)),
-    );
-  }
-  return texts.get(version) ?? "";
+    return text.replace(DIRNAME_FILTERS, (filters) => "/..".repeat(filters.split("|").length - 1));
+  });
 }
 
 /**
- * Finds the paths outside a module that its code and inputs name. No adapter can read every script that its code
- * starts, and a program such as `find` passes over a link without a word. A folder that holds the module is mostly a base
- * for other paths, so it counts only where a program takes it whole.
+ * Searches a module's scripts and inputs for paths outside it, so that those are copied and not just linked: a program
+ * such as `find` silently skips links. A parent folder of the module is called a base here. A base is usually just the
+ * start of other paths, so it is copied only if a program reads all of it.
  */
 export class Mentions {
   readonly #texts: string[] = [];
@@ -98,7 +95,7 @@ export class Mentions {
     return new Set(reaching.flatMap((text) => text.match(RELATIVE_PATH) ?? []).map((word) => basename(word)));
   }
 
-  /** What is named where a base stands between these two parts of a line. */
+  /** The paths that a line names, given a base and the text before and after it. */
   #from(base: string, before: string, after: string): string[] {
     const below = BELOW.exec(after);
     if (below?.[1]) {
@@ -111,7 +108,7 @@ export class Mentions {
     return takesWhole(before, rest) ? [base] : [];
   }
 
-  /** The path, and those that it is the start of, where the name goes on with a space or a computed part. */
+  /** The path, plus the longer paths that it could be the start of if a space or a computed part follows it. */
   #completed(path: string, after: string): string[] {
     const { snapshot } = this;
     const [folder, start] = [dirname(path), basename(path)];

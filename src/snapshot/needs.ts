@@ -34,7 +34,7 @@ export interface Footprints {
 /** Reading every file of a large folder for the paths in it would cost more than the run. */
 const MOST_FILES_SEARCHED = 2000;
 
-/** Has the snapshot read all that a stack needs. */
+/** Works out what a stack's copy must hold, and reads those files into the snapshot. */
 export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs: Needs): Footprints {
   const real = (path: string): string => snapshot.real(path).path;
   const [dir, tree, projectTree] = [real(needs.dir), real(needs.tree), real(needs.projectTree)];
@@ -55,8 +55,7 @@ export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs:
   project.addWayTo(join(root, "stackctl.yaml"));
   for (const path of [dir, ...needs.folders]) holder(path).add(path, { packages: false });
   for (const path of needs.named) holder(path).add(path, { packages: true });
-  for (const path of needs.counted) holder(path).add(path, { packages: false });
-  for (const path of needs.written) holder(path).add(path, { packages: false });
+  for (const path of [...needs.counted, ...needs.written]) holder(path).add(path, { packages: false });
 
   const mentions = new Mentions(snapshot, dir, needs.texts);
   const searched = new Set([...module.files].slice(0, MOST_FILES_SEARCHED));
@@ -77,9 +76,7 @@ export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs:
 }
 
 /** What git says of the files in a stack's folders. A download is in no repository of the user's. */
-export function standingsOf(
-  { snapshot, git }: Repository,
-  { dir, folders, tree, projectTree }: Needs,
-): Promise<Standings> {
+export function standingsOf({ snapshot, git }: Repository, needs: Needs): Promise<Standings> {
+  const { dir, folders, tree, projectTree } = needs;
   return git.of(tree === projectTree ? [dir, ...folders].map((path) => snapshot.real(path).path) : []);
 }

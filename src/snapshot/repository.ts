@@ -22,11 +22,11 @@ export class Repository {
   readonly snapshot: Snapshot;
   readonly git: GitStatus;
   readonly made: MadeFiles;
-  /** Files that expressions and settings name. No copy of one outlasts the run. */
+  /** The files that expressions and settings name. They may hold secrets, so their copies are removed after the run. */
   readonly mayBeSecret = new Set<string>();
   #written?: WrittenFiles;
 
-  /** With no store, files are read where they lie. */
+  /** Without stores, files are read straight from disk. */
   constructor(
     private readonly options: RepositoryOptions,
     stores?: { readonly lasting: FileStore; readonly forThisRun: FileStore },
@@ -59,7 +59,7 @@ export class Repository {
     return paths;
   }
 
-  /** The first of these paths where git has put something else than the snapshot holds. */
+  /** The first of these paths that a git operation has changed since the snapshot was taken. */
   async firstCheckedOut(paths: readonly string[]): Promise<string | undefined> {
     const { snapshot } = this;
     const byGit = await this.changedByGit();

@@ -4,7 +4,7 @@ import { cached } from "../core/once.ts";
 import { onError } from "../host/expected.ts";
 import { type FileVersion, lstatOf, signatureOf } from "./file-store.ts";
 
-export type Kind = "file" | "folder" | "link";
+export type EntryKind = "file" | "folder" | "link";
 
 /** A path with no symlink in it, and the links that led there. */
 export interface RealPath {
@@ -20,20 +20,20 @@ const MOST_LINKS = 40;
  * them starts. Paths are absolute, and only `real` takes one that passes through a symlink.
  */
 export class Snapshot {
-  readonly #listings = new Map<string, Map<string, Kind>>();
-  readonly #kinds = new Map<string, Kind | undefined>();
+  readonly #listings = new Map<string, Map<string, EntryKind>>();
+  readonly #kinds = new Map<string, EntryKind | undefined>();
   readonly #targets = new Map<string, string>();
   readonly #files = new Map<string, FileVersion | undefined>();
   readonly #realFolders = new Map<string, RealPath>();
 
   constructor(private readonly keep: (path: string) => FileVersion | undefined) {}
 
-  kindOf(path: string): Kind | undefined {
+  kindOf(path: string): EntryKind | undefined {
     const listing = this.#listings.get(dirname(path));
     return listing ? listing.get(basename(path)) : cached(this.#kinds, path, () => kindOf(lstatOf(path)));
   }
 
-  list(folder: string): ReadonlyMap<string, Kind> {
+  list(folder: string): ReadonlyMap<string, EntryKind> {
     return cached(this.#listings, folder, () => (this.kindOf(folder) === "folder" ? listNow(folder) : new Map()));
   }
 
@@ -62,7 +62,9 @@ export class Snapshot {
     return { path: beyond.path, links: [...above.links, own, ...beyond.links] };
   }
 
-  /** Whether what is at a path now differs from what the snapshot holds. A file that it has not read does not. */
+  /**
+   * Whether a path has changed since the snapshot read it. The content of a file that it never read is not compared.
+   */
   differs(path: string): boolean {
     const stats = lstatOf(path);
     const kind = this.kindOf(path);
@@ -82,7 +84,7 @@ export class Snapshot {
     });
   }
 
-  /** Takes in one path as it is now. A folder that is new to the snapshot starts empty. */
+  /** Reads one path again. A folder that is new to the snapshot starts empty. */
   update(path: string): void {
     const [parent, before, kind] = [dirname(path), this.kindOf(path), kindOf(lstatOf(path))];
     if (kind !== undefined && this.kindOf(parent) !== "folder") this.update(parent);
@@ -103,15 +105,15 @@ export class Snapshot {
 }
 
 /** Sockets, pipes and devices are left out. */
-function kindOf(found: Pick<Dirent, "isFile" | "isDirectory" | "isSymbolicLink"> | undefined): Kind | undefined {
+function kindOf(found: Pick<Dirent, "isFile" | "isDirectory" | "isSymbolicLink"> | undefined): EntryKind | undefined {
   if (found?.isFile()) return "file";
   if (found?.isDirectory()) return "folder";
   return found?.isSymbolicLink() ? "link" : undefined;
 }
 
 /** What a folder holds at this moment. */
-export function listNow(folder: string): Map<string, Kind> {
-  const listing = new Map<string, Kind>();
+export function listNow(folder: string): Map<string, EntryKind> {
+  const listing = new Map<string, EntryKind>();
   try {
     for (const found of readdirSync(folder, { withFileTypes: true })) {
       const kind = kindOf(found);

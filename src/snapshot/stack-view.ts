@@ -5,23 +5,23 @@ import { contains } from "../host/files.ts";
 import type { FileVersion } from "./file-store.ts";
 import type { Footprint } from "./footprint.ts";
 import type { Standings } from "./git-status.ts";
-import { type Layout, layOut } from "./layout.ts";
+import { type CopyLayout, layOut } from "./layout.ts";
 import type { Footprints, Needs } from "./needs.ts";
 import type { Repository } from "./repository.ts";
 import type { RealPath } from "./snapshot.ts";
-import { isTwin, type Reader, type Sight, shownAmong, sightOf } from "./visibility.ts";
+import { type Reader, runsSameCode, type Visibility, versionInRepository, visibilityOf } from "./visibility.ts";
 import type { CopyPlan } from "./work-copy.ts";
 
-/** A file's hash, in each of the ways in which a stack's source is told. Undefined where there is no such file. */
+/** A file's hashes, one for each digest of a stack's source. A hash is undefined where that version has no file. */
 export interface Content {
   readonly path: string;
   /** What the stack's tool finds there. */
   readonly seen?: string;
-  /** Without what hooks and applies wrote, unless that was committed. */
+  /** The file before hooks and applies wrote to it, unless what they wrote was committed. */
   readonly source?: string;
-  /** Without what they wrote, committed or not. */
+  /** The file before hooks and applies wrote to it, even if that was committed. */
   readonly beforeRuns?: string;
-  /** As it stands in the repository, which is all that another checkout can know. */
+  /** The file as it is in the repository, which is all that another checkout can know. */
   readonly asItStands?: string;
   /** Whether the code names it, or the tool loads it by itself. */
   readonly named: boolean;
@@ -43,36 +43,32 @@ export class StackView {
   private constructor(
     private readonly repository: Repository,
     readonly needs: Needs,
-    /** For the paths in its reach that stacks have written. */
-    readonly sights: ReadonlyMap<string, Sight>,
-    /** Only in a run. */
+    /** Which version the stack sees of each file that stacks have written. */
+    readonly sights: ReadonlyMap<string, Visibility>,
+    /** The work copy to make. It is absent for a command that runs no tool. */
     readonly plan?: CopyPlan,
   ) {
     this.#pinned = new Map(needs.counted.map((path) => [path, this.#pin(path)]));
   }
 
   /** Nothing may change the snapshot until this has returned. */
-  static async open(repository: Repository, needs: Needs, reader: Reader, prints?: Footprints): Promise<StackView> {
+  static async open(repository: Repository, needs: Needs, reader: Reader, footprints?: Footprints): Promise<StackView> {
     const { snapshot } = repository;
     const counted = once(() => new Set(needs.counted.map((path) => snapshot.real(path).path)));
-    const inReach = [...repository.written().byPath()].filter(([path, versions]) => {
-      if (prints === undefined) return counted().has(path);
-      const related = versions.some(({ writer }) => isTwin(reader, writer) || reader.dependencies.has(writer.id));
-      return contains(prints.project.top, path) && (related || prints.project.covers(path));
+    const relevant = [...repository.written().byPath()].filter(([path, versions]) => {
+      if (footprints === undefined) return counted().has(path);
+      const related = versions.some(({ writer }) => runsSameCode(reader, writer) || reader.dependencies.has(writer.id));
+      return contains(footprints.project.top, path) && (related || footprints.project.covers(path));
     });
-    const standing = await repository.git.of(inReach.map(([path]) => path));
-    const sights = new Map<string, Sight>();
-    for (const [path, versions] of inReach) {
+    const standing = await repository.git.of(relevant.map(([path]) => path));
+    const sights = new Map<string, Visibility>();
+    for (const [path, versions] of relevant) {
       const content = await snapshot.file(path)?.hash();
       const committed = content !== undefined && standing(path) === "committed";
-      sights.set(path, sightOf(reader, versions, { content, committed }));
+      sights.set(path, visibilityOf(reader, versions, { content, committed }));
     }
-    return new StackView(
-      repository,
-      needs,
-      sights,
-      prints && (await planOf(repository, needs, reader, prints, sights)),
-    );
+    const plan = footprints && (await planOf(repository, needs, reader, footprints, sights));
+    return new StackView(repository, needs, sights, plan);
   }
 
   async contents(paths: readonly string[], standing: Standings): Promise<Content[]> {
@@ -81,7 +77,7 @@ export class StackView {
     const namedPaths = new Set(this.needs.named.map(real));
     const isNamed = (path: string): boolean =>
       namedPaths.has(path) || (path !== dirname(path) && isNamed(dirname(path)));
-    // A module that is ignored as a whole was fetched or built, and is all the source that there is.
+    // If git ignores a whole module, it was fetched or built. Its files are then the only source, so they count.
     const fetched = [this.needs.dir, ...this.needs.folders]
       .map(real)
       .filter((folder) => standing(folder) === "ignored");
@@ -99,15 +95,15 @@ export class StackView {
       const hash = await pinned.version?.hash();
       const plain = { path, named, ignored, seen: hash, source: hash, beforeRuns: hash, asItStands: hash };
 
-      const sight = this.sights.get(pinned.path);
-      if (sight && sight.sees !== "repository") {
-        const { writer, content, replaced } = sight.file;
+      const visibility = this.sights.get(pinned.path);
+      if (visibility && visibility.sees !== "repository") {
+        const { writer, content, replaced } = visibility.file;
         const before = { ...plain, seen: replaced, source: replaced, beforeRuns: replaced };
-        return sight.sees === "written"
+        return visibility.sees === "written"
           ? { ...before, seen: content, writtenBy: { id: writer.id, inCopy: true } }
           : before;
       }
-      const shown = sight && shownAmong(this.repository.written().byPath().get(pinned.path) ?? [], hash);
+      const shown = visibility && versionInRepository(this.repository.written().byPath().get(pinned.path) ?? [], hash);
       if (shown) return { ...plain, beforeRuns: shown.replaced, writtenBy: { id: shown.writer.id, inCopy: true } };
 
       const step = madeSteps.find((one) => one !== pinned.path || made.get(one)?.content === hash);
@@ -134,18 +130,18 @@ async function planOf(
   needs: Needs,
   reader: Reader,
   { dir, module, project, mentions }: Footprints,
-  sights: ReadonlyMap<string, Sight>,
+  sights: ReadonlyMap<string, Visibility>,
 ): Promise<CopyPlan> {
   const { snapshot, root } = repository;
   const stored = repository.written();
   const versions = new Map<string, FileVersion | undefined>();
-  for (const [path, sight] of sights) {
+  for (const [path, visibility] of sights) {
     project.add(path, { packages: false });
     // A clone that a stack made needs its empty folders too.
     if (path.endsWith("/.git/HEAD")) project.add(dirname(path), { packages: false });
-    if (sight.sees === "repository") continue;
-    const { writer, content, replaced } = sight.file;
-    versions.set(path, stored.content({ id: writer.id, path }, sight.sees === "written" ? content : replaced));
+    if (visibility.sees === "repository") continue;
+    const { writer, content, replaced } = visibility.file;
+    versions.set(path, stored.content({ id: writer.id, path }, visibility.sees === "written" ? content : replaced));
   }
   for (const file of module === project ? [] : stored.of(reader.id).filter(({ downloaded }) => downloaded)) {
     const path = join(dir, file.path);
@@ -156,15 +152,15 @@ async function planOf(
   }
   const written = new Set([...versions.keys(), ...needs.written.map((path) => snapshot.real(path).path)]);
   const options = { dir, versions, written, hidden: hiddenFolders(sights), namesInCode: () => mentions.names() };
-  const layout = (footprint: Footprint): Layout => layOut(snapshot, footprint, options);
+  const layout = (footprint: Footprint): CopyLayout => layOut(snapshot, footprint, options);
   return { dir, root, module: layout(module), project: module === project ? undefined : layout(project) };
 }
 
-/** The folders that other stacks made for files which this one does not see. A script may take one for a sign of work done. */
-function hiddenFolders(sights: ReadonlyMap<string, Sight>): Set<string> {
+/** The folders that other stacks made for files that this one can't see. A script might skip work if they existed. */
+function hiddenFolders(sights: ReadonlyMap<string, Visibility>): Set<string> {
   const folders = new Set<string>();
-  for (const [path, sight] of sights) {
-    const depth = sight.sees === "replaced" ? sight.file.new_folders : undefined;
+  for (const [path, visibility] of sights) {
+    const depth = visibility.sees === "replaced" ? visibility.file.new_folders : undefined;
     if (depth) folders.add(join(path, "../".repeat(depth - 1), ".."));
   }
   const seen = [...sights].flatMap(([path, { sees }]) => (sees === "replaced" ? [] : [path]));

@@ -4,16 +4,16 @@ import { failure } from "../core/diagnostics.ts";
 import { hasSecret, textOf, type ValueMap } from "../core/values.ts";
 import { contains, statOf } from "../host/files.ts";
 import { CopiedTree } from "./copied-tree.ts";
-import type { Folder, Item, Layout } from "./layout.ts";
+import type { CopyEntry, CopyLayout, Folder } from "./layout.ts";
 import { listNow } from "./snapshot.ts";
 
 export interface CopyPlan {
   /** The user's folders of the module and of the project, with no symlink in them. */
   readonly dir: string;
   readonly root: string;
-  readonly module: Layout;
+  readonly module: CopyLayout;
   /** Only where the module lies outside the project's tree, as a download does. */
-  readonly project?: Layout;
+  readonly project?: CopyLayout;
 }
 
 export interface CopyPlace {
@@ -24,7 +24,7 @@ export interface CopyPlace {
   readonly toolFiles?: RegExp;
 }
 
-/** The folder of the work folder that stands for the top of the module's tree. States may hold paths into it. */
+/** The subfolder of a work folder that mirrors the module's tree. Don't rename it: state may hold paths into it. */
 export const TREE = "tree";
 
 /** A stack's private copy of the snapshot. */
@@ -71,7 +71,7 @@ export class StackCopy {
   linksIn(path: string): string[] {
     const tree = this.#treeOf(path);
     if (tree === undefined) return [];
-    const links = (at: string, item: Item): string[] => {
+    const links = (at: string, item: CopyEntry): string[] => {
       if (item.kind === "link") return item.role === "repository" && contains(path, at) ? [at] : [];
       if (item.kind !== "folder" || !(contains(at, path) || contains(path, at))) return [];
       return [...item.entries].flatMap(([name, inner]) => links(join(at, name), inner));
@@ -92,13 +92,13 @@ export class StackCopy {
         throw failure("bad-generate", `can't generate "${name}": it is not inside the module's folder`);
       }
       const text = textOf(value) ?? "";
-      const item: Item = hasSecret(value) ? this.#privateFile(name, text) : { kind: "text", text };
+      const item: CopyEntry = hasSecret(value) ? this.#privateFile(name, text) : { kind: "text", text };
       root = insert(root, module.top, relative(module.top, path).split(sep), item, name);
     }
     return root;
   }
 
-  #privateFile(name: string, text: string): Item {
+  #privateFile(name: string, text: string): CopyEntry {
     const to = join(this.place.privateDir, "generated", name);
     mkdirSync(dirname(to), { recursive: true, mode: 0o700 });
     writeFileSync(to, text, { mode: 0o600 });
@@ -106,8 +106,14 @@ export class StackCopy {
   }
 }
 
-/** The layout with one more file. A linked folder on its way becomes a real one, so that nothing is written through it. */
-function insert(parent: Item | undefined, path: string, steps: readonly string[], item: Item, name: string): Folder {
+/** Adds a file to a layout. A linked folder above it becomes a real one, so nothing is written through the link. */
+function insert(
+  parent: CopyEntry | undefined,
+  path: string,
+  steps: readonly string[],
+  item: CopyEntry,
+  name: string,
+): Folder {
   const [step = "", ...rest] = steps;
   const entries = new Map(parent?.kind === "folder" ? parent.entries : []);
   const linked = parent?.kind === "link" ? resolve(dirname(path), parent.to) : undefined;

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs"
 import { basename, extname, isAbsolute, join, relative, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
+import { groupBy } from "../core/group-by.ts";
 import { cached } from "../core/once.ts";
 import { makePrivateFolder } from "../host/data-dir.ts";
 import { readIfThere } from "../host/files.ts";
@@ -18,7 +19,7 @@ const entry = z.object({
   downloaded: z.boolean().optional(),
   /** The SHA-256 of what the stack wrote. Absent where it removed the file. */
   content: z.string().optional(),
-  /** The same of the user's file that it changed or removed. Absent where it made a new one. */
+  /** The SHA-256 of the user's file that the stack changed or removed. Absent where it made a new one. */
   replaced: z.string().optional(),
   /** How many of the folders above it the stack made too. */
   new_folders: count.optional(),
@@ -37,7 +38,7 @@ const FORMAT: DocumentFormat<z.infer<typeof schema>> = {
 
 export interface Writer {
   readonly id: string;
-  /** Its module, so that stacks which run the same code can be told. */
+  /** Its module, which identifies the stacks that run the same code. */
   readonly source: string;
 }
 
@@ -55,8 +56,8 @@ export interface WrittenFile extends Omit<z.infer<typeof entry>, "path"> {
 }
 
 /**
- * Each stack's own version of the files that its applies wrote. One may be the only copy of a password, so they lie
- * beside local state and not in `.stackctl/`.
+ * Each stack's own version of the files that its applies wrote. One may be the only copy of a password, so they are
+ * stored beside local state and not in `.stackctl/`.
  */
 export class WrittenFiles {
   readonly #dir: string;
@@ -76,28 +77,25 @@ export class WrittenFiles {
 
   /** Every stack's, by their paths in the repository. */
   byPath(): ReadonlyMap<string, readonly WrittenFile[]> {
-    if (this.#byPath) return this.#byPath;
-    this.#byPath = new Map();
-    for (const file of [...this.#byStack.values()].flat()) {
-      if (!file.downloaded) cached(this.#byPath, file.path, () => []).push(file);
-    }
+    const inRepository = (): WrittenFile[] => [...this.#byStack.values()].flat().filter((file) => !file.downloaded);
+    this.#byPath ??= groupBy(inRepository(), (file) => file.path);
     return this.#byPath;
   }
 
-  /** A content that one of a stack's entries names. */
+  /** The stored file with this hash. */
   content({ id, path }: Owned, hash: string | undefined): FileVersion | undefined {
     if (hash === undefined) return undefined;
     const stored = this.storedAt({ id, path }, hash);
     return cached(this.#contents, stored, () => inPlace(stored));
   }
 
-  /** Files of one content differ in mode and time, so each path has its own. */
+  /** Each path has its own stored file, because files with equal content can differ in mode and time. */
   storedAt({ id, path }: Owned, hash: string): string {
     const name = isAbsolute(path) ? relative(this.root, path) : path;
     return join(this.#folderOf(id), `${sha256(name).slice(0, 12)}-${hash}${extname(name).slice(0, 16)}`);
   }
 
-  /** Stores a content, for an entry to name. */
+  /** Stores a file, and returns the hash by which an entry refers to it. */
   async keep(owned: Owned, file: FileVersion): Promise<string | undefined> {
     const hash = await file.hash();
     if (hash === undefined) return undefined;
@@ -133,7 +131,9 @@ export class WrittenFiles {
     this.#byPath = undefined;
   }
 
-  /** Removes the contents that no entry names any more. Until the run ends, another stack may still be placing one. */
+  /**
+   * Removes stored files that no entry refers to. Call it only after the run, when no stack can still be copying one.
+   */
   prune(): void {
     for (const id of this.#changed) {
       const folder = this.#folderOf(id);

@@ -8,7 +8,8 @@ const codes = ENTRIES.map(({ code }) => code);
 const captures = (text: string, pattern: RegExp) => Array.from(text.matchAll(pattern), ([, found]) => found!);
 
 /** Words in the docs that are spelt like a code, and are something else. */
-const NOT_CODES = /^(ansible|kube|ssh|ubuntu|stackctl)-|^(api-key|aws-(fresh|warm)|force-unlock|local-exec|ls-files|run-all)$/;
+const NOT_CODES =
+  /^(ansible|kube|ssh|ubuntu|stackctl)-|^(api-key|aws-(fresh|warm)|force-unlock|local-exec|ls-files|run-all)$/;
 
 /** The codes in messages, in the "code" column of tables, and in code spans that start or end as some code does. */
 function codesNamedIn(page: string): string[] {
@@ -18,8 +19,12 @@ function codesNamedIn(page: string): string[] {
     return rows.flatMap((cells) => captures(cells[column] ?? "", /`([a-z][a-z-]*)`/g));
   });
   const resemblesCode = (word: string) =>
-    codes.some((code) => code.split("-")[0] === word.split("-")[0] || code.split("-").at(-1) === word.split("-").at(-1));
-  const inProse = captures(page, /`([a-z]+(?:-[a-z]+)+)`/g).filter((word) => resemblesCode(word) && !NOT_CODES.test(word));
+    codes.some(
+      (code) => code.split("-")[0] === word.split("-")[0] || code.split("-").at(-1) === word.split("-").at(-1),
+    );
+  const inProse = captures(page, /`([a-z]+(?:-[a-z]+)+)`/g).filter(
+    (word) => resemblesCode(word) && !NOT_CODES.test(word),
+  );
   return [...captures(page, /(?:error|warning)\[([a-z-]+)\]/g), ...inTables, ...inProse];
 }
 

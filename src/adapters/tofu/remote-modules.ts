@@ -158,7 +158,7 @@ async function downloadWithTool(call: Call, program: string, env: Env, cacheDir:
     const fetched = { tree, dir: join(tree, relative(top, join(scratch, record.Dir))), version: record.Version };
     const asked = constraint?.replace(/^\s*=?\s*v?/, "") ?? /[?&]ref=([\da-f]{7,})(&|$)/.exec(source)?.[1];
     const pinned = asked !== undefined && (record.Version ? content === asked : content.startsWith(asked));
-    if (pinned) await cache.name(name, fetched);
+    if (pinned) await cache.remember(name, fetched);
     return pinned ? fetched : { ...fetched, revision: content };
   } finally {
     await rm(scratch, { recursive: true, force: true });

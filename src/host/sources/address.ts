@@ -37,7 +37,7 @@ const SCHEME = /^[a-z][a-z\d+.-]*(::|:\/\/)/i;
 const SCP = /^\w[\w.-]*@\w[\w.-]*:/;
 const HOSTED = /^(github\.com|gitlab\.com|bitbucket\.org)\//;
 const REGISTRY = /^(?:([a-z\d.-]+(?::\d+)?)\/)?(\w[\w-]*\/\w[\w-]*\/[a-z\d]+)$/i;
-/** `ext` runs a command and `fd` reads our own files. A host that starts with a dash would be an option of ssh. */
+/** Refuses `ext:`, which runs a command, `fd:`, which reads our files, and a host that ssh would take for an option. */
 const GIT_URL =
   /^(?:(?!(?:ext|fd):)[a-z][a-z\d+.-]*(?:::[\w-]+)?:\/\/(?![-%])|(?:\w[\w.-]*@)?\w[\w.-]*:(?![:-]|\/\/)|\/)/i;
 const DEFAULT_REGISTRY = "registry.opentofu.org";
@@ -65,7 +65,7 @@ export function shownAddress(address: string): string {
     "?",
   );
   const kept = query.split("&").filter((parameter) => /^(ref|version)=/.test(parameter));
-  // A password with a bare slash in it hides the end of the user's part from any parser.
+  // A password with an unescaped slash defeats the patterns above, so everything up to the last `@` goes too.
   return location.replace(/:\/\/[^/@]*:(?!\d+\/).*@/, "://") + (kept.length > 0 ? `?${kept.join("&")}` : "");
 }
 

@@ -3,11 +3,11 @@ import { once } from "node:events";
 import { Failure, failure } from "../../core/diagnostics.ts";
 import { sha256 } from "../hashing.ts";
 import { shownAddress, type WebOrigin } from "./address.ts";
-import type { Cache, Checkout } from "./cache.ts";
+import type { Cache, CachedTree } from "./cache.ts";
 import { download, MAX_BYTES, tooLarge } from "./download.ts";
 
 /** `release` names content that never changes. Without it, only a new download tells whether the archive has. */
-export async function fetchArchive(origin: WebOrigin, cache: Cache, release?: string): Promise<Checkout> {
+export async function fetchArchive(origin: WebOrigin, cache: Cache, release?: string): Promise<CachedTree> {
   const cached = release && cache.find(release);
   if (cached) return { tree: cached };
   const shown = shownAddress(origin.url);

@@ -8,9 +8,9 @@ import { sha256 } from "../hashing.ts";
 const NOTE = "leads-to";
 
 /** One download. */
-export interface Checkout {
+export interface CachedTree {
   readonly tree: string;
-  /** What its address stands for today, where that may change: a commit, or the digest of an archive. */
+  /** The commit or archive digest that the address resolves to now. It is absent for a pinned address. */
   readonly revision?: string;
 }
 
@@ -35,7 +35,7 @@ export class Cache {
     }
   }
 
-  /** The folder of a download that `name` has given before, and the version that it had. */
+  /** What `remember` has stored under a name, if that download is still in the cache. */
   recall(name: string): { readonly dir: string; readonly tree: string; readonly version?: string } | undefined {
     const [place = "", version] =
       readIfThere(join(this.#path(`name ${name}`), NOTE))
@@ -45,8 +45,11 @@ export class Cache {
     return place !== "" && existsSync(dir) ? { dir, tree, version: version || undefined } : undefined;
   }
 
-  /** Notes where an address that never moves has led, so that no later run has to ask. */
-  async name(name: string, { dir, version = "" }: { readonly dir: string; readonly version?: string }): Promise<void> {
+  /** Stores which download a pinned address resolves to, so that later runs need no network. */
+  async remember(
+    name: string,
+    { dir, version = "" }: { readonly dir: string; readonly version?: string },
+  ): Promise<void> {
     await this.add(async (draft) => {
       await writeFile(join(draft, NOTE), `${relative(this.dir, dir)}\0${version}`);
       return `name ${name}`;

@@ -10,7 +10,7 @@ export const MAX_BYTES = 512 * 2 ** 20;
 const SILENCE_MS = 30_000;
 const MAX_REDIRECTS = 10;
 
-export interface Download {
+export interface HttpResponse {
   /** After redirects. */
   readonly url: URL;
   readonly headers: IncomingHttpHeaders;
@@ -21,8 +21,10 @@ export function isLoopback({ hostname }: URL): boolean {
   return /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/.test(hostname);
 }
 
-/** The token goes only to the origin of `start`. Plain http is for this machine alone, as what arrives will be run. */
-export async function download(start: URL, token?: string): Promise<Download> {
+/**
+ * The token is sent only to the origin of `start`. Plain http is allowed only on loopback, because modules are code.
+ */
+export async function download(start: URL, token?: string): Promise<HttpResponse> {
   let url = start;
   for (let hop = 0; hop <= MAX_REDIRECTS; hop++) {
     if (url.protocol !== "https:" && !(url.protocol === "http:" && isLoopback(url))) {
@@ -40,7 +42,7 @@ export function tooLarge(what: string): Failure {
   return failure("source-too-large", `${what} is larger than ${MAX_BYTES / 2 ** 20} MB`);
 }
 
-async function request(url: URL, token: string | undefined): Promise<Omit<Download, "url"> & { status: number }> {
+async function request(url: URL, token: string | undefined): Promise<Omit<HttpResponse, "url"> & { status: number }> {
   const headers = { "user-agent": "stackctl", ...(token && { authorization: `Bearer ${token}` }) };
   const options = { headers, agent: proxyAgent(url.href), timeout: SILENCE_MS };
   try {

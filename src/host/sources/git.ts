@@ -5,7 +5,7 @@ import { Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { cannotStart } from "../process-runner.ts";
 import type { Env } from "../runner.ts";
 import type { GitOrigin } from "./address.ts";
-import type { Cache, Checkout } from "./cache.ts";
+import type { Cache, CachedTree } from "./cache.ts";
 
 const TIMEOUT_MS = 10 * 60_000;
 const WHOLE_COMMIT = /^[\da-f]{40}$/i;
@@ -14,7 +14,7 @@ const COMMIT = /^[\da-f]{4,40}$/i;
 type Git = (cwd: string, ...args: string[]) => Promise<string>;
 
 /** The checkout of the commit that the ref names now. A cached commit, named in full, needs no network. */
-export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promise<Checkout> {
+export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promise<CachedTree> {
   const git = gitFor(origin, cache, env);
   const keyOf = (commit: string): string => `git ${origin.url} ${commit}`;
   const wanted = WHOLE_COMMIT.test(origin.ref)
@@ -27,7 +27,7 @@ export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promi
   const tree = await cache.add(async (draft) => {
     await git(draft, "init", "--quiet", "--template=");
     await git(draft, "remote", "add", "--", "origin", origin.url);
-    // Not every server gives out one commit alone, and none finds a commit by the start of its name.
+    // Some servers refuse to send a single commit, and none accepts an abbreviated id. Then everything is fetched.
     const shallow = wanted && (await succeeds(git(draft, "fetch", "--depth=1", "--no-tags", "origin", wanted.name)));
     if (!shallow) {
       const named = wanted && wanted.name !== origin.ref && wanted.name !== "HEAD" ? [wanted.name] : [];
@@ -40,14 +40,8 @@ export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promi
     });
     await git(draft, "checkout", "--detach", commit);
     await git(draft, "submodule", "update", "--init", "--recursive");
-    const submodules = await git(
-      draft,
-      "submodule",
-      "foreach",
-      "--quiet",
-      "--recursive",
-      'printf "%s\\0" "$displaypath"',
-    );
+    const printPath = 'printf "%s\\0" "$displaypath"';
+    const submodules = await git(draft, "submodule", "foreach", "--quiet", "--recursive", printPath);
     for (const folder of submodules.split("\0"))
       await rm(join(draft, folder, ".git"), { recursive: true, force: true });
     revision &&= commit;
@@ -56,7 +50,7 @@ export async function fetchGit(origin: GitOrigin, cache: Cache, env: Env): Promi
   return { tree, revision };
 }
 
-/** A tag goes before a branch of the same name, as in git. Undefined for what can only be the start of a commit. */
+/** As in git, a tag wins over a branch of the same name. Returns undefined for what may be an abbreviated commit id. */
 async function resolveRef(
   git: Git,
   origin: GitOrigin,
@@ -102,13 +96,9 @@ function gitFor(origin: GitOrigin, cache: Cache, callerEnv: Env): Git {
     // A submodule's URL, or one that the user's own config rewrote, may hold credentials too.
     const said = result.timedOut ? "it did not finish" : result.stderr.trim().replace(/:\/\/[^/\s]*@/g, "://");
     const secret = origin.login?.password || origin.login?.user;
-    throw failure(
-      "source-unavailable",
-      `git could not fetch ${origin.url}\n${secret ? said.replaceAll(secret, "***") : said}`,
-      {
-        hint: "check the address; git is never allowed to prompt, so it needs ssh-agent or a credential helper",
-      },
-    );
+    const message = `git could not fetch ${origin.url}\n${secret ? said.replaceAll(secret, "***") : said}`;
+    const hint = "check the address; git is never allowed to prompt, so it needs ssh-agent or a credential helper";
+    throw failure("source-unavailable", message, { hint });
   };
 }
 
@@ -126,8 +116,8 @@ function gitEnvironment({ url, login }: GitOrigin, cache: Cache, env: Env): Env 
   ];
   if (/^(file:|\/)/.test(url)) settings.push(["protocol.file.allow", "always"]);
   if (login) {
-    // Credentials travel in the environment: a URL would show in the process list and in git's files. The empty
-    // helper drops the user's own, which might store the password. With no password, one of those may know it.
+    // Credentials go in the environment, because a URL would show in the process list and in git's files. The empty
+    // helper turns off the user's helpers, which might store the password. With no password given, they stay on.
     const scope = `credential.${new URL(url).origin}`;
     const answer = `!f() { printf 'username=%s\\npassword=%s\\n' "$STACKCTL_GIT_USER" "$STACKCTL_GIT_PASSWORD"; }; f`;
     settings.push(login.password ? [`${scope}.helper`, ""] : [`${scope}.username`, login.user]);
@@ -146,7 +136,7 @@ function gitEnvironment({ url, login }: GitOrigin, cache: Cache, env: Env): Env 
     GIT_CEILING_DIRECTORIES: dirname(cache.dir),
     GIT_TERMINAL_PROMPT: "0",
     GCM_INTERACTIVE: "never",
-    // Fails each question of ssh, and leaves the user's own ssh command as it is.
+    // This makes every prompt of ssh fail, without replacing the user's own ssh command.
     SSH_ASKPASS: "false",
     SSH_ASKPASS_REQUIRE: "force",
     STACKCTL_GIT_USER: login?.user,

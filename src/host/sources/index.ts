@@ -6,7 +6,7 @@ import { cached } from "../../core/once.ts";
 import { onError } from "../expected.ts";
 import type { Env } from "../runner.ts";
 import { looksPinned, type Origin, parseAddress, shownAddress } from "./address.ts";
-import { Cache, type Checkout } from "./cache.ts";
+import { Cache, type CachedTree } from "./cache.ts";
 
 export { isRemote, shownAddress } from "./address.ts";
 
@@ -17,20 +17,20 @@ export interface Fetched {
   readonly tree: string;
   /** The version that a registry gave. */
   readonly version?: string;
-  /** What the address stands for in this run. Undefined where it can never stand for anything else. */
+  /** The commit, version or digest that the address resolves to in this run. It is absent for a pinned address. */
   readonly revision?: string;
 }
 
 export interface Sources {
   fetch(address: string): Promise<Fetched>;
   /**
-   * For a module that other code calls, in the environment of its stack. As under the bare tool, an address that never
-   * moves is not looked up again once its download is kept.
+   * Fetches a module that another module calls, with its stack's environment variables. As with the tool itself, a
+   * pinned address is not looked up again once it is in the cache.
    */
   fetchCalled(address: string, env: Env): Promise<Fetched>;
 }
 
-/** Whether an address is one that can be fetched, and by its form never moves. */
+/** Whether an address is valid, and by its form always names the same content. */
 export function isPinned(address: string): boolean {
   try {
     return looksPinned(parseAddress(address).origin);
@@ -44,12 +44,12 @@ interface Lookup {
   readonly env: Env;
   readonly forwards: number;
   readonly reusePinned?: boolean;
-  /** Names content that never changes. */
+  /** The cache key of content that never changes, such as one version in a registry. */
   readonly release?: string;
 }
 
 const MAX_FORWARDS = 4;
-/** Hosts refuse a burst of connections: sshd by default starts to at ten. */
+/** Hosts refuse a burst of connections. By default sshd starts to refuse them at ten. */
 const PARALLEL_CLONES = 6;
 
 /** The remote sources of one run. Each is looked up once, so all its stacks get the same commit. */
@@ -64,21 +64,21 @@ export function createSources({ cacheDir, env: callerEnv }: { cacheDir: string; 
     const { origin, subfolder } = parseAddress(address);
     // With `forwards` in the key, an address that forwards to itself can't wait for itself.
     const key = JSON.stringify(origin.kind === "git" ? origin : [origin, release, forwards]);
-    return descend(await cached(origins, key, () => fetchUnlessKept(origin, lookup)), subfolder, address);
+    return descend(await cached(origins, key, () => fetchUnlessCached(origin, lookup)), subfolder, address);
   }
 
-  async function fetchUnlessKept(origin: Origin, lookup: Lookup): Promise<Fetched> {
+  async function fetchUnlessCached(origin: Origin, lookup: Lookup): Promise<Fetched> {
     if (!lookup.reusePinned || !looksPinned(origin)) return fetchOrigin(origin, lookup);
     const name = JSON.stringify({ ...origin, login: undefined });
     const known = cache.recall(name);
     if (known) return known;
     const fetched = await fetchOrigin(origin, lookup);
-    if (fetched.revision === undefined) await cache.name(name, fetched);
+    if (fetched.revision === undefined) await cache.remember(name, fetched);
     return fetched;
   }
 
   async function fetchOrigin(origin: Origin, { env, forwards, release }: Lookup): Promise<Fetched> {
-    const whole = (checkout: Checkout): Fetched => ({ ...checkout, dir: checkout.tree });
+    const whole = (checkout: CachedTree): Fetched => ({ ...checkout, dir: checkout.tree });
     if (origin.kind === "git") {
       const { fetchGit } = await import("./git.ts");
       return whole(await limit(() => fetchGit(origin, cache, env)));

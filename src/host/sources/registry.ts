@@ -7,7 +7,7 @@ import { field } from "../../core/values.ts";
 import type { Env } from "../runner.ts";
 import { type RegistryOrigin, shownAddress } from "./address.ts";
 import { cliConfiguration, settingOf } from "./cli-configuration.ts";
-import { type Download, download, isLoopback } from "./download.ts";
+import { download, type HttpResponse, isLoopback } from "./download.ts";
 import { newestMatch } from "./versions.ts";
 
 const SERVICES = z.object({ "modules.v1": z.string() });
@@ -37,22 +37,18 @@ export async function locateRelease(origin: RegistryOrigin, env: Env): Promise<{
 }
 
 /** Where an answer says that a module is. */
-export function locationIn(answer: Download): string {
+export function locationIn(answer: HttpResponse): string {
   const header = answer.headers["x-terraform-get"];
   const location = typeof header === "string" ? header : expect(LOCATION, answer, "the location of a module").location;
   return /^\.{0,2}\//.test(location) ? new URL(location, answer.url).href : location;
 }
 
 async function discoverModules(host: string, token: string | undefined): Promise<URL> {
-  const discovery = await discover(host, token);
-  return new URL(expect(SERVICES, discovery, "a module registry")["modules.v1"], discovery.url);
-}
-
-function discover(host: string, token: string | undefined): Promise<Download> {
   const at = (scheme: string): URL => new URL(`${scheme}://${host}/.well-known/terraform.json`);
-  return download(at("https"), token).catch((thrown: Error) =>
+  const discovery = await download(at("https"), token).catch((thrown: Error) =>
     isLoopback(at("https")) && thrown.message.includes("EPROTO") ? download(at("http"), token) : Promise.reject(thrown),
   );
+  return new URL(expect(SERVICES, discovery, "a module registry")["modules.v1"], discovery.url);
 }
 
 /** From `TF_TOKEN_*`, else from what `tofu login` saved. */
@@ -66,7 +62,7 @@ async function tokenFor(host: string, env: Env): Promise<string | undefined> {
   return saved && field(saved.credentials, host)?.token;
 }
 
-function expect<T>(schema: z.ZodType<T>, answer: Download, what: string): T {
+function expect<T>(schema: z.ZodType<T>, answer: HttpResponse, what: string): T {
   const data = parse(schema, answer.body);
   if (data !== undefined) return data;
   throw failure("source-unavailable", `${shownAddress(answer.url.href)} did not answer with ${what}`, {

@@ -44,7 +44,7 @@ export async function loadHclParser(): Promise<HclParser> {
 const POSTFIX = new Set(["get_attr", "index", "splat"]);
 
 /** Turns tree-sitter's nodes into our syntax. */
-export class Reader {
+class Reader {
   constructor(
     private readonly file: string,
     readonly source: string,

@@ -1,12 +1,19 @@
 import type { Position } from "../../core/diagnostics.ts";
 import type { HclNode } from "../../host/hcl.ts";
-import type { Reader } from "./parse.ts";
 import type { Expression } from "./syntax.ts";
 
 /** HCL trims and unindents templates as a flat run of tokens, with one token for each line of a heredoc. */
 type Token = Text | HclNode;
 interface Text {
   literal: string;
+}
+
+/** What reading a template needs from the reader of its file. */
+interface Reader {
+  readonly source: string;
+  at(node: HclNode): Position;
+  inner(node: HclNode): Expression;
+  loopHead(node: HclNode): { names: string[]; over: Expression };
 }
 
 const WRAPPERS = new Set(["template_directive", "template_for", "template_if"]);

@@ -6,22 +6,11 @@ import { attempt, evaluate, needed, type Scope } from "../hcl/evaluate.ts";
 import { access } from "../hcl/operators.ts";
 import { type Block, type Body, blocksOf, type Expression } from "../hcl/syntax.ts";
 import { Gap, map, Outputs, Stuck, type Term, type TermMap, text, truth } from "../hcl/term.ts";
-import { callTerragrunt } from "./functions.ts";
+import { callTerragrunt, type UnitContext } from "./functions.ts";
 import { mergeInputs } from "./merge-inputs.ts";
-import type { Repository } from "./repository.ts";
 import { literalsOf, readVariableFile } from "./variable-file.ts";
 
 const MAX_READ_DEPTH = 32;
-
-/** What all the files that are evaluated for one unit share. */
-export interface UnitContext {
-  readonly repository: Repository;
-  readonly dir: string;
-  /** The text of each local met on the way, by its name. These name the vars of the new project. */
-  readonly locals: Map<string, string>;
-  /** Told of what comes over, but not quite as it was. */
-  note(message: string, at: Position): void;
-}
 
 export interface Located<T> {
   readonly value: T;

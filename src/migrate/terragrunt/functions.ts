@@ -3,20 +3,41 @@ import { globSync } from "tinyglobby";
 import type { Position } from "../../core/diagnostics.ts";
 import { field } from "../../core/values.ts";
 import { decodeYaml } from "../hcl/encoding.ts";
-import { evaluate, needed, withVariables } from "../hcl/evaluate.ts";
+import { evaluate, needed, type Scope, withVariables } from "../hcl/evaluate.ts";
 import { callFunction } from "../hcl/functions.ts";
 import { expand } from "../hcl/operators.ts";
 import { cel, celCall, Formula, findGap, Gap, map, Residual, Stuck, type Term, text } from "../hcl/term.ts";
-import type { Config } from "./config.ts";
+import type { Repository } from "./repository.ts";
 import { BARE_SCOPE, readVariableFile } from "./variable-file.ts";
 
 /** Stands for `get_aws_account_id()`. STS confirms `aws.account` before any tool starts, so the two agree. */
 export const AWS_ACCOUNT: Formula = cel({ type: "string", guard: true })`aws.account`;
 
-type TerragruntFunction = (config: Config, ...args: Term[]) => Term;
+/** What all the files that are evaluated for one unit share. */
+export interface UnitContext {
+  readonly repository: Repository;
+  readonly dir: string;
+  /** The text of each local met on the way, by its name. These name the vars of the new project. */
+  readonly locals: Map<string, string>;
+  /** Told of what comes over, but not quite as it was. */
+  note(message: string, at: Position): void;
+}
+
+/** The file that calls a function. */
+interface Caller {
+  readonly file: string;
+  readonly dir: string;
+  readonly unit: UnitContext;
+  readonly scope: Scope;
+  readonly includer?: Caller;
+  includes(): readonly { readonly label: string; readonly config: Caller }[];
+  read(file: string): Term;
+}
+
+type TerragruntFunction = (config: Caller, ...args: Term[]) => Term;
 
 /** Calls a function that depends on the unit or its files, or else one of HCL's own. */
-export function callTerragrunt(config: Config, name: string, args: readonly Term[], at: Position): Term {
+export function callTerragrunt(config: Caller, name: string, args: readonly Term[], at: Position): Term {
   if (name === "sops_decrypt_file") return decrypt(config, needed(args[0] ?? null), at);
   if (name === "get_default_retryable_errors") {
     config.unit.note("Terragrunt's default retryable errors come over as a few patterns for network faults", at);
@@ -103,11 +124,11 @@ export function pathText(path: Term): string {
 }
 
 /** HCL's own functions start from the file that they are written in, and Terragrunt's from the unit. */
-function besideFile(config: Config, path: Term): string {
+function besideFile(config: Caller, path: Term): string {
   return resolve(dirname(config.file), pathText(path));
 }
 
-function includeFolder(config: Config, label?: Term): string {
+function includeFolder(config: Caller, label?: Term): string {
   if (config.includer) return dirname(config.file);
   const includes = config.includes();
   const chosen = includes.length > 1 ? includes.find((include) => include.label === label) : includes[0];
@@ -116,7 +137,7 @@ function includeFolder(config: Config, label?: Term): string {
 }
 
 /** Stays a look-up, so that the file remains the one place to edit. */
-function readFile(config: Config, path: Term): Term {
+function readFile(config: Caller, path: Term): Term {
   const { repository } = config.unit;
   const file = besideFile(config, path);
   const content = repository.read(file);
@@ -126,7 +147,7 @@ function readFile(config: Config, path: Term): Term {
 }
 
 /** Terragrunt gives a file's text, to be decoded. `sops()` gives the data of a JSON or YAML file straight away. */
-function decrypt({ dir, unit: { repository } }: Config, path: Term, at: Position): Term {
+function decrypt({ dir, unit: { repository } }: Caller, path: Term, at: Position): Term {
   const file = resolve(dir, pathText(path));
   const encrypted = repository.read(file);
   if (!repository.isOwn(file)) throw new Stuck("this secret's file is outside the repository");

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { type Code, type Diagnostic, type Position, warning } from "../../core/diagnostics.ts";
 import { attempt } from "../hcl/evaluate.ts";
 import { Gap } from "../hcl/term.ts";
-import { Config, type UnitContext } from "../terragrunt/config.ts";
+import { Config } from "../terragrunt/config.ts";
 import { UNIT_FILE } from "../terragrunt/discover.ts";
+import type { UnitContext } from "../terragrunt/functions.ts";
 import type { Repository } from "../terragrunt/repository.ts";
 
 /** A Terragrunt unit, and what its translation has to say about it. */

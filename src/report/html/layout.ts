@@ -1,4 +1,5 @@
 import { groupBy } from "../../core/group-by.ts";
+import { depths } from "../../graph/graph.ts";
 import { type Edge, edgesOf, type GraphNode } from "../picture.ts";
 
 export interface Point {
@@ -23,7 +24,7 @@ export interface Layout {
   readonly nodes: ReadonlyMap<string, Box>;
   readonly environments: ReadonlyMap<string, Box>;
   readonly routes: readonly Route[];
-  /** No room was kept for the edges' labels. */
+  /** True if the layout has no room for the labels of edges. */
   readonly dense: boolean;
 }
 
@@ -43,7 +44,7 @@ async function routed(nodes: readonly GraphNode[], edges: readonly Edge[], measu
   const { Graph, layout } = await import("@dagrejs/dagre");
   const graph = new Graph({ compound: true });
   graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 24, ranksep: 44, marginx: MARGIN, marginy: MARGIN });
-  // Dagre keys plain objects by these names, which the prefixes keep clear of `constructor` and of each other.
+  // Dagre uses these names as object keys. The prefixes prevent clashes with each other and with `constructor`.
   const environments = [...new Set(nodes.map((node) => node.environment))];
   for (const environment of environments) graph.setNode(`e ${environment}`, {});
   for (const { id, environment } of nodes) {
@@ -82,19 +83,13 @@ function route(edge: Edge, boxes: ReadonlyMap<string, Box>, bends: readonly Poin
 
 /** A band for each environment and columns by depth, in time linear in the graph. */
 function grid(nodes: readonly GraphNode[], edges: readonly Edge[], { node: size }: Measures): Layout {
-  const depths = new Map<string, number>();
-  for (const { id, dependencies } of nodes) {
-    depths.set(
-      id,
-      dependencies.reduce((depth, other) => Math.max(depth, (depths.get(other.id) ?? -1) + 1), 0),
-    );
-  }
+  const depthOf = depths(new Map(nodes.map(({ id, dependencies }) => [id, dependencies.map((other) => other.id)])));
   const step = { x: size.width + GRID.columnGap, y: size.height + GRID.rowGap };
   const boxes = new Map<string, Box>();
   const environments = new Map<string, Box>();
   let [width, top] = [0, MARGIN];
   for (const [environment, members] of groupBy(nodes, (node) => node.environment)) {
-    const levels = [...groupBy(members, ({ id }) => String(depths.get(id)))].sort(([a], [b]) => Number(a) - Number(b));
+    const levels = [...groupBy(members, ({ id }) => depthOf.get(id) ?? 0)].sort(([a], [b]) => a - b);
     let [columns, rows] = [0, 0];
     for (const [, level] of levels) {
       for (const [index, { id }] of level.entries()) {

@@ -19,7 +19,7 @@ function render(content: Content): string {
   if (content instanceof Markup) return content.text;
   if (content === false || content === undefined) return "";
   if (typeof content === "object") return content.map(render).join("");
-  // XML has no way to hold the last two.
+  // XML can't represent U+FFFE and U+FFFF, so they are replaced.
   return plain(String(content)).replace(/[&<>"'\ufffe\uffff]/g, (character) => ENTITIES[character] ?? "\ufffd");
 }
 

@@ -1,18 +1,10 @@
 import { groupBy } from "../../core/group-by.ts";
 import { environmentOf } from "../../core/ids.ts";
-import { backendNote, countsOf, headline, orphanText } from "../account.ts";
+import { STATUSES } from "../../core/results.ts";
 import { edgesOf, type GraphNode, type GraphPicture, nodesOf } from "../picture.ts";
+import { backendNote, countsOf, headline, orphanText } from "../record-text.ts";
 import type { RunRecord } from "../schema.ts";
-import {
-  destructiveChanges,
-  destructiveTitle,
-  gotThrough,
-  isFailure,
-  partName,
-  STATUSES,
-  statusWord,
-  totals,
-} from "../tally.ts";
+import { destructiveChanges, destructiveTitle, isFailure, partName, statusWord, succeeded, totals } from "../tally.ts";
 import { duration, plural } from "../text.ts";
 import { framePage } from "./frame.ts";
 import { type Content, html, Markup } from "./markup.ts";
@@ -42,7 +34,7 @@ function notice(tone: string, title: string, items: readonly Markup[]): Content 
 function runHeader(record: RunRecord): Markup {
   const line = totals(record.stacks, record.command, { kind: (kind, text) => `<span class="${kind}">${text}</span>` });
   const destructive = destructiveChanges(record.stacks).map(({ stack, change }) =>
-    changeLine(change, html` in ${stackLink(stack.id)}${!gotThrough(stack) && ` (stack ${stack.status})`}`),
+    changeLine(change, html` in ${stackLink(stack.id)}${!succeeded(stack) && ` (stack ${stack.status})`}`),
   );
   const ids = new Set(record.stacks.map(({ id }) => id));
   const problems = record.diagnostics.map((found) =>

@@ -1,6 +1,6 @@
 import type { Phase, StackStatus } from "../../core/results.ts";
-import { diagnosticText, remarksOn } from "../account.ts";
 import type { Edge, GraphNode } from "../picture.ts";
+import { diagnosticText, remarksOn } from "../record-text.ts";
 import type { DiagnosticJson, StackRecord } from "../schema.ts";
 import { paintDiff } from "../spans.ts";
 import { KINDS, kindOf, resultWords } from "../tally.ts";
@@ -63,6 +63,8 @@ export interface PanelFacts {
 export function stackPanel(node: GraphNode, { dependents, run }: PanelFacts): Markup {
   const neighbour = (id: string, outputs: readonly string[]): Markup =>
     html`<li>${stackLink(id)} <code class="quiet">${outputs.join(", ")}</code></li>`;
+  const dependsOn = node.dependencies.map(({ id, outputs }) => neighbour(id, outputs));
+  const neededBy = dependents.map(({ to, outputs }) => neighbour(to, outputs));
   const stack = run?.stack;
   const facts = [node.outside ? "not selected" : node.tool, stack?.duration_ms && duration(stack.duration_ms)];
   return html`<template data-stack="${node.id}" data-environment="${node.environment}" data-tool="${node.tool}" data-status="${stack?.status}">
@@ -72,16 +74,8 @@ ${stack && remarksOn(stack).map((remark) => html`<p class="remark">${remark}</p>
 ${run?.diagnostics.map(problem)}
 ${part("Changes", stack?.changes.map((change) => changeLine(change)) ?? [], "changes")}
 ${stack?.display && html`<h3>Diff</h3><pre class="diff">${diff(stack.display)}</pre>`}
-${part(
-  "Depends on",
-  node.dependencies.map(({ id, outputs }) => neighbour(id, outputs)),
-  "links",
-)}
-${part(
-  "Needed by",
-  dependents.map(({ to, outputs }) => neighbour(to, outputs)),
-  "links",
-)}
+${part("Depends on", dependsOn, "links")}
+${part("Needed by", neededBy, "links")}
 ${stack?.log_text && html`<details class="log"${stack.status === "failed" && html` open`}><summary>Log <code class="quiet">${stack.log}</code></summary><pre>${stack.log_text}</pre></details>`}
 </template>`;
 }

@@ -3,7 +3,7 @@ import { duration } from "../text.ts";
 import { html, type Markup } from "./markup.ts";
 
 /** The chain of dependencies that took longest in all: no parallelism can make the run shorter. */
-export function criticalPath(stacks: readonly StackRecord[]): StackRecord[] {
+function criticalPath(stacks: readonly StackRecord[]): StackRecord[] {
   interface Chain {
     readonly stack: StackRecord;
     readonly total: number;

@@ -1,5 +1,7 @@
 import { stringifyJson } from "../../core/json.ts";
 import { textOf, type Value, type ValueMap } from "../../core/values.ts";
+import type { Screen } from "../screen.ts";
+import { formatTable } from "../table.ts";
 import { oneLine } from "../text.ts";
 import { truncate } from "../truncate.ts";
 
@@ -27,12 +29,9 @@ export function commitCell({ commit = "", dirty }: { readonly commit?: string; r
   return oneLine(commit.slice(0, 7)) + (dirty ? "+edits" : "");
 }
 
-/** Leaves out the columns that hold nothing. */
-export function withoutEmptyColumns(
-  header: readonly string[],
-  rows: readonly (readonly string[])[],
-): [string[], string[][]] {
+/** A table without the columns that hold nothing. */
+export function compactTable(header: readonly string[], rows: readonly string[][], screen: Screen): string {
   const filled = header.map((_, column) => rows.some((row) => row[column]));
   const keep = (row: readonly string[]): string[] => row.filter((_, column) => filled[column]);
-  return [keep(header), rows.map(keep)];
+  return formatTable(keep(header), rows.map(keep), screen);
 }

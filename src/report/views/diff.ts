@@ -6,12 +6,8 @@ import { valueCell } from "./cells.ts";
 
 export function formatDiff({ left, right, only, settings, release }: EnvironmentDiff, screen: Screen): string {
   const { bold } = colorsFor(screen, screen.stdout);
-  const lone = (
-    [
-      [left, only.left],
-      [right, only.right],
-    ] as const
-  ).flatMap(([name, stacks]) => (stacks.length > 0 ? `${bold(`Only in ${name}:`)} ${stacks.join(", ")}\n` : []));
+  const onlyIn = (name: string, stacks: readonly string[]): string =>
+    stacks.length > 0 ? `${bold(`Only in ${name}:`)} ${stacks.join(", ")}\n` : "";
   // A difference that every stack inherits, such as the account, takes one row.
   const rows = new Map<string, { stacks: string[]; cells: string[] }>();
   for (const one of settings) {
@@ -22,7 +18,7 @@ export function formatDiff({ left, right, only, settings, release }: Environment
   const settingRows = [...rows.values()].map(({ stacks, cells }) => [stacks.join(", "), ...cells]);
   const releaseRows = release.map((one) => [oneLine(one.key), releaseSide(one.left), releaseSide(one.right)]);
   return [
-    lone.join(""),
+    onlyIn(left, only.left) + onlyIn(right, only.right),
     rows.size > 0
       ? formatTable(["STACKS", "SETTING", left, right], settingRows, screen)
       : "The stacks that both have are set alike.\n",

@@ -2,7 +2,7 @@ import type { Check } from "../../core/checks.ts";
 import { formatDiagnostics } from "../diagnostics.ts";
 import { diagnosticJson } from "../json.ts";
 import { colorsFor, type Screen } from "../screen.ts";
-import { indent, oneLine, plural, withoutCommands } from "../text.ts";
+import { capitalised, indent, oneLine, plural, withoutCommands } from "../text.ts";
 
 const MARKS = {
   ok: { sign: "✓", color: "green" },
@@ -28,10 +28,6 @@ export function formatChecks(checks: readonly Check[], screen: Screen): string {
     count("skipped") > 0 && `${count("skipped")} skipped`,
   ];
   return withoutCommands(`${lines.join("").trimStart()}\n${totals.filter(Boolean).join(", ")}.\n`, screen.env);
-}
-
-function capitalised(text: string): string {
-  return text.replace(/^./, (first) => first.toUpperCase());
 }
 
 export function checksJson(checks: readonly Check[]): object {

@@ -19,15 +19,11 @@ export function formatExplained(explained: Explained, screen: Screen): string {
   }
 
   function sections({ path, steps, sources, outputs }: Provenance, title: string): string[] {
+    const layerRows = steps.map((step) => row(step, path));
+    const outputRows = outputs.map(({ stack, key, at }) => [place(at), oneLine(`${stack}.${key}`)]);
     return [
-      ...section(
-        title,
-        steps.map((step) => row(step, path)),
-      ),
-      ...section(
-        `${path} reads outputs`,
-        outputs.map(({ stack, key, at }) => [place(at), oneLine(`${stack}.${key}`)]),
-      ),
+      ...section(title, layerRows),
+      ...section(`${path} reads outputs`, outputRows),
       ...sources.flatMap((source) => sections(source, `${path} reads ${source.path}`)),
     ];
   }

@@ -1,9 +1,8 @@
 import type { ValueMap } from "../../core/values.ts";
 import type { Receipt } from "../../state/receipt.ts";
 import type { Screen } from "../screen.ts";
-import { formatTable } from "../table.ts";
 import { oneLine } from "../text.ts";
-import { commitCell, releaseCell, timeCell, withoutEmptyColumns } from "./cells.ts";
+import { commitCell, compactTable, releaseCell, timeCell } from "./cells.ts";
 
 type Entry = Pick<
   Receipt,
@@ -20,10 +19,7 @@ export function formatHistory(entries: readonly Entry[], screen: Screen): string
     commitCell(entry),
     releaseCell(entry.release),
   ]);
-  return formatTable(
-    ...withoutEmptyColumns(["STACK", "TIME (UTC)", "OUTCOME", "BY", "COMMIT", "RELEASE"], rows),
-    screen,
-  );
+  return compactTable(["STACK", "TIME (UTC)", "OUTCOME", "BY", "COMMIT", "RELEASE"], rows, screen);
 }
 
 function outcome({ id, operation, outcome, complete, skip_gate, moved_from }: Entry): string {

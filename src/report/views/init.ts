@@ -21,12 +21,8 @@ const NEXT = [
 /** What `init` wrote, and what to type next. */
 export function formatNewProject({ project, dir }: { project: string; dir: string }, screen: Screen): string {
   const { bold, cyan, dim } = colorsFor(screen, screen.stdout);
-  const table = (rows: readonly string[][]): string =>
-    formatTable(
-      [],
-      rows.map(([name, note = ""]) => [`  ${cyan(name)}`, dim(note)]),
-      screen,
-    );
+  const row = ([name, note = ""]: readonly string[]): string[] => [`  ${cyan(name)}`, dim(note)];
+  const table = (rows: readonly string[][]): string => formatTable([], rows.map(row), screen);
   const folder = oneLine(pathFrom(screen.cwd, dir)).replace(/^-/, "./-");
   const quoted = /^[\w./-]+$/.test(folder) ? folder : `'${folder.replaceAll("'", "'\\''")}'`;
   const steps = folder === "" ? NEXT : [[`cd ${quoted}`], ...NEXT];

@@ -1,8 +1,7 @@
 import type { Promotion } from "../../core/answers.ts";
 import { colorsFor, type Screen } from "../screen.ts";
-import { formatTable } from "../table.ts";
 import { oneLine, plural } from "../text.ts";
-import { commitCell, timeCell, valueCell, withoutEmptyColumns } from "./cells.ts";
+import { commitCell, compactTable, timeCell, valueCell } from "./cells.ts";
 
 export function formatPromotion({ from, target, values, file }: Promotion, dryRun: boolean, screen: Screen): string {
   const moving = values.filter(({ changed }) => changed);
@@ -16,9 +15,6 @@ export function formatPromotion({ from, target, values, file }: Promotion, dryRu
     timeCell(one.applied_at),
     commitCell(one),
   ]);
-  const table = formatTable(
-    ...withoutEmptyColumns(["VALUE", "OLD", "NEW", `APPLIED IN ${from} (UTC)`, "COMMIT"], rows),
-    screen,
-  );
+  const table = compactTable(["VALUE", "OLD", "NEW", `APPLIED IN ${from} (UTC)`, "COMMIT"], rows, screen);
   return `${table}\n${dryRun ? "Would write" : "Wrote"} ${plural(moving.length, "value")} to ${file}.\n`;
 }

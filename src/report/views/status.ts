@@ -1,9 +1,8 @@
 import type { StackStanding } from "../../core/answers.ts";
 import { groupBy } from "../../core/group-by.ts";
 import { colorsFor, type Screen } from "../screen.ts";
-import { formatTable } from "../table.ts";
 import { oneLine } from "../text.ts";
-import { commitCell, releaseCell, timeCell, withoutEmptyColumns } from "./cells.ts";
+import { commitCell, compactTable, releaseCell, timeCell } from "./cells.ts";
 
 const COLOURS = { applied: "green", pending: "yellow", failed: "red", orphaned: "magenta", unknown: "red" } as const;
 
@@ -25,7 +24,7 @@ export function formatStatus(standings: readonly StackStanding[], screen: Screen
       const ids = about.length > 1 && about.length === group.length ? "each" : about.map(({ id }) => id).join(", ");
       return `${colors.dim(oneLine(`  ${ids}: ${text}`))}\n`;
     });
-    return formatTable(...withoutEmptyColumns(header, rows), screen) + remarks.join("");
+    return compactTable(header, rows, screen) + remarks.join("");
   });
   return sections.join("\n") || "No stacks.\n";
 }

@@ -1,7 +1,7 @@
 import type { DiagnosticJson, RunRecord, StackRecord } from "./schema.ts";
 import { BACKEND_MISSING, countKinds, isFailure, KINDS, PENDING_NOTE, PHASE_NAMES, waitingNote } from "./tally.ts";
 
-/** The wording that the Markdown and the HTML report share. All of it is text, for each to escape. */
+/** The wording that the Markdown and HTML reports share. It is all plain text, which each report escapes. */
 
 export function headline({ command, exit_code }: RunRecord): string {
   const ending = exit_code === 130 || exit_code === 143 ? " interrupted" : " failed";
@@ -12,16 +12,8 @@ export function backendNote({ command }: RunRecord): string {
   return command === "apply" ? "The state backend did not exist when the run began" : BACKEND_MISSING;
 }
 
-export function diagnosticText({
-  severity,
-  code,
-  message,
-  hint,
-  file,
-  line,
-  column,
-  related = [],
-}: DiagnosticJson): string {
+export function diagnosticText(diagnostic: DiagnosticJson): string {
+  const { severity, code, message, hint, file, line, column, related = [] } = diagnostic;
   return [
     `${severity}[${code}]: ${message.trimEnd()}`,
     ...(file === undefined ? [] : [`  ${file}:${line}:${column}`]),
@@ -31,13 +23,10 @@ export function diagnosticText({
 }
 
 export function remarksOn(stack: StackRecord): string[] {
-  const remarks = [
-    stack.reason,
-    waitingNote(stack.status, stack.waits_for),
-    ...stack.notes,
-    stack.pending && PENDING_NOTE,
-  ];
-  return remarks.filter((remark) => typeof remark === "string");
+  const waiting = waitingNote(stack.status, stack.waits_for);
+  return [stack.reason, waiting, ...stack.notes, stack.pending && PENDING_NOTE].filter(
+    (one) => typeof one === "string",
+  );
 }
 
 /** "2 create, 1 replace" */

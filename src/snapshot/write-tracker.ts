@@ -11,112 +11,117 @@ import type { Reader } from "./visibility.ts";
 /** A program of this run that can write to the repository itself. */
 export interface Activity {
   readonly stack: string;
-  /** A hook runs in the repository. A tool runs in its copy, and gets out by a link, or `anywhere` by an absolute path. */
+  /**
+   * A hook runs in the repository. A tool runs in its copy, and can write to the repository through a link. With `tool
+   * anywhere`, it also has an absolute path to it.
+   */
   readonly writer: "hook" | "tool" | "tool anywhere";
   /** Whether it runs after the stack's apply, which therefore never saw what it writes. */
   readonly late?: boolean;
 }
 
-interface Period extends Activity {
+interface TimedActivity extends Activity {
   readonly start: number;
   end: number;
 }
 
 /** The stack that a scan is for. */
-export interface Interest {
+export interface ScanTarget {
   readonly footprint: Footprint;
   readonly reader: Reader;
   readonly needs: Pick<Needs, "dir" | "folders" | "named">;
 }
 
 /** What is known of a path that has changed. */
-interface Suspect {
+interface ChangedPath {
   readonly isNew: boolean;
   /** Git ignores it, or a run has made it before. */
   readonly generated: boolean;
-  /** The stack names this very path, or has only a link there. */
+  /** The stack names this exact path, or its copy has only a link there. */
   readonly expected: boolean;
   /** It lies in one of the stack's modules. */
   readonly isCode: boolean;
 }
 
 /** A large file is not worth hashing for a stack that does not read it. */
-const LARGEST_BYSTANDER = 2 ** 20;
+const LARGEST_UNUSED_FILE = 2 ** 20;
 
 /** The kernel stamps files from a clock that lags by up to one tick. */
 const CLOCK_TICK_MS = 10;
 
 /**
- * Takes into the snapshot what the run's own hooks and tools write to the repository, and leaves out what a person or
- * git changes meanwhile. The two are told apart by when a file changed, and by what git knows of it.
+ * Adds to the snapshot what the run's own hooks and tools write to the repository. It leaves out what a person or git
+ * changes meanwhile, going by when each file changed and by its status in git.
  */
-export class Intake {
-  readonly #periods: Period[] = [];
-  /** A folder that was moved into place holds files from before. */
-  readonly #newFolders = new Map<string, readonly Period[]>();
+export class WriteTracker {
+  readonly #activities: TimedActivity[] = [];
+  /** Who made each new folder. If it was moved into place, its files are older than the program that moved it. */
+  readonly #newFolders = new Map<string, readonly TimedActivity[]>();
 
   constructor(private readonly repository: Repository) {}
 
   async during<T>(activity: Activity, work: () => Promise<T>): Promise<T> {
-    const period = { ...activity, start: Date.now() - CLOCK_TICK_MS, end: Number.POSITIVE_INFINITY };
-    this.#periods.push(period);
+    const timed = { ...activity, start: Date.now() - CLOCK_TICK_MS, end: Number.POSITIVE_INFINITY };
+    this.#activities.push(timed);
     return work().finally(() => {
-      period.end = Date.now() + 1;
+      timed.end = Date.now() + 1;
     });
   }
 
   /** The programs that may have written for a stack: any hook, its own tool, and those of its dependencies. */
-  writingFor({ id, dependencies }: Reader): readonly Period[] {
-    return this.#periods.filter(({ writer, stack }) => writer === "hook" || stack === id || dependencies.has(stack));
+  writingFor({ id, dependencies }: Reader): readonly TimedActivity[] {
+    return this.#activities.filter(({ writer, stack }) => writer === "hook" || stack === id || dependencies.has(stack));
   }
 
   /** Returns whether anything was taken in. */
-  scan(interest: Interest): Promise<boolean> {
-    const paths = [...interest.footprint.folders].flatMap((folder) => this.repository.snapshot.differencesIn(folder));
-    return this.#take(paths, this.writingFor(interest.reader), interest);
+  scan(target: ScanTarget): Promise<boolean> {
+    const paths = [...target.footprint.folders].flatMap((folder) => this.repository.snapshot.differencesIn(folder));
+    return this.#take(paths, this.writingFor(target.reader), target);
   }
 
-  /** For one file that an expression reads. */
+  /** Like `scan`, for one file that an expression reads. */
   async check(path: string): Promise<boolean> {
-    return this.#periods.length > 0 && this.repository.snapshot.differs(path) && this.#take([path], this.#periods);
+    return (
+      this.#activities.length > 0 && this.repository.snapshot.differs(path) && this.#take([path], this.#activities)
+    );
   }
 
-  async #take(paths: readonly string[], periods: readonly Period[], interest?: Interest): Promise<boolean> {
+  async #take(paths: readonly string[], activities: readonly TimedActivity[], target?: ScanTarget): Promise<boolean> {
     const { snapshot, git, made } = this.repository;
-    const suspects = paths.flatMap((path) => {
-      const writers = NEVER_COPIED.test(basename(path)) ? [] : this.#writersOf(path, periods);
+    const changes = paths.flatMap((path) => {
+      const writers = NEVER_COPIED.test(basename(path)) ? [] : this.#writersOf(path, activities);
       return writers.length > 0 ? [{ path, writers }] : [];
     });
-    if (suspects.length === 0) return false;
+    if (changes.length === 0) return false;
     const [standing, byGit] = await Promise.all([
-      git.of(suspects.map(({ path }) => path)),
+      git.of(changes.map(({ path }) => path)),
       this.repository.changedByGit(),
     ]);
 
-    const { footprint, reader, needs } = interest ?? {};
+    const { footprint, reader, needs } = target ?? {};
     const inAny = (folders: readonly string[], path: string): boolean => folders.some((one) => contains(one, path));
     const contents = new Map<string, MadeFile>();
     let any = false;
-    for (const { path, writers } of suspects) {
+    for (const { path, writers } of changes) {
       const counts = footprint?.covers(path) ?? true;
       const awaited = footprint === undefined || footprint.files.has(path) || footprint.folders.has(path);
-      const suspect: Suspect = {
+      const change: ChangedPath = {
         isNew: snapshot.kindOf(path) === undefined,
         generated: standing(path) === "ignored" || (made.get(path) !== undefined && !isTracked(standing(path))),
         expected: awaited || !counts || this.#newFolders.has(dirname(path)),
         isCode: needs !== undefined && inAny([needs.dir, ...needs.folders], path),
       };
-      const likely = writers.filter((writer) => mayHaveWritten(writer, suspect, reader));
+      const likely = writers.filter((writer) => mayHaveWritten(writer, change, reader));
       const maker = likely.findLast(({ stack }) => stack === reader?.id) ?? likely.at(-1);
       if (maker === undefined || byGit.has(path)) continue;
       snapshot.update(path);
       any = true;
       if (snapshot.kindOf(path) === "folder") this.#newFolders.set(path, likely);
 
-      // A file of the user's stays source. So does one that the stack would have read, had it come before its apply.
+      // The file still counts as source if it is the user's own, or if the stack names it but it came after the apply.
       const tooLate = maker.stack === reader?.id && (maker.late || maker.writer !== "hook");
-      if (!(suspect.isNew || suspect.generated) || (tooLate && inAny(needs?.named ?? [], path))) continue;
-      if (!counts && (maker.writer === "tool" || Number(lstatOf(path)?.size) > LARGEST_BYSTANDER)) continue;
+      if (!(change.isNew || change.generated) || (tooLate && inAny(needs?.named ?? [], path))) continue;
+      if (!counts && (maker.writer === "tool" || Number(lstatOf(path)?.size) > LARGEST_UNUSED_FILE)) continue;
       const file = counts ? snapshot.file(path) : inPlace(path);
       const content = snapshot.kindOf(path) === "link" ? snapshot.target(path) : await file?.hash();
       if (content !== undefined) contents.set(path, { content, by: maker.stack });
@@ -126,21 +131,25 @@ export class Intake {
   }
 
   /** The programs that were running when a path last changed. */
-  #writersOf(path: string, periods: readonly Period[]): readonly Period[] {
+  #writersOf(path: string, activities: readonly TimedActivity[]): readonly TimedActivity[] {
     let stats = lstatOf(path);
     for (let up = dirname(path); stats === undefined; up = dirname(up)) stats = lstatOf(up);
     const time = Number(stats.ctimeMs);
     // Some file systems keep whole seconds.
     const latest = stats.ctimeNs % 1_000_000_000n === 0n ? time + 999 : time;
-    const running = periods.filter(({ start, end }) => start <= latest && time <= end);
+    const running = activities.filter(({ start, end }) => start <= latest && time <= end);
     const isNew = this.repository.snapshot.kindOf(path) === undefined;
     return running.length === 0 && isNew ? (this.#newFolders.get(dirname(path)) ?? []) : running;
   }
 }
 
-/** A person may edit files while a long hook or apply runs, so only a change that such a program would make is its own. */
-function mayHaveWritten({ writer, stack, late }: Period, suspect: Suspect, reader: Reader | undefined): boolean {
-  const { isNew, generated, expected, isCode } = suspect;
+/** A person may edit files during a long hook or apply, so a program is credited only with changes typical of it. */
+function mayHaveWritten(
+  { writer, stack, late }: TimedActivity,
+  change: ChangedPath,
+  reader: Reader | undefined,
+): boolean {
+  const { isNew, generated, expected, isCode } = change;
   if (generated || (isNew && (expected || writer !== "tool"))) return true;
   const related = reader === undefined || stack === reader.id || reader.dependencies.has(stack);
   return writer === "hook" && related && !(late && isCode);
