@@ -35,7 +35,7 @@ const valueMap = z.custom<ValueMap>((value) => isMap(value as Value));
 const FORMAT = {
   name: "state" as const,
   version: 1,
-  /** The random `salt` is stored nowhere else, so the file's digest can't be used to guess at its secrets. */
+  /** The random `salt` keeps anyone from guessing the file's secrets from its digest, which is shown. */
   schema: z.object({ salt: z.string(), secret: z.array(z.string()), outputs: valueMap, data: valueMap }),
   remedy: "restore it from an earlier version or a backup",
 };

@@ -173,7 +173,7 @@ function pathsUpwards(text: string): { path: string; isPlaybook: boolean }[] {
   return [...text.matchAll(PATH_UPWARDS)].map(([, imports, path = ""]) => ({ path, isPlaybook: !!imports }));
 }
 
-/** Most of these name nothing: only a look at the files tells. Of a template, only the lookups count. */
+/** Finds possible paths, most of which won't exist. In a template, only the lookups count. */
 function referencesIn(text: string, { isTemplate }: { readonly isTemplate: boolean }): Reference[] {
   return [...text.matchAll(LOOKUP), ...(isTemplate ? [] : text.matchAll(VALUE))].flatMap(({ groups = {} }) => {
     const { key = "", from, path: given = "", open } = groups;

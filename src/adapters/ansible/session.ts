@@ -13,6 +13,7 @@ import {
   type Job,
   NO_FINDINGS,
   type PlanMode,
+  type PlanResult,
   type Session,
 } from "../contract/index.ts";
 import { outputChanges } from "../output-changes.ts";
@@ -37,7 +38,7 @@ export class AnsibleSession implements Session {
     this.#complete = isComplete(job.args);
   }
 
-  plan(mode: PlanMode): Promise<ApplicablePlan | Deferral> {
+  plan(mode: PlanMode): Promise<PlanResult> {
     return mode === "normal" ? this.#planApply() : this.#planDestroy();
   }
 
@@ -85,7 +86,7 @@ export class AnsibleSession implements Session {
     return use({ cwd: this.folder.cwd, env: await this.folder.execEnvironment() });
   }
 
-  async #planApply(): Promise<ApplicablePlan | Deferral> {
+  async #planApply(): Promise<PlanResult> {
     const { masker } = this.folder;
     const run = await runPlaybook(this.folder, { playbook: "playbook", check: true, given: this.job.stack });
     if (run.kind === "missing-hosts") return this.#defer(run);
@@ -103,7 +104,7 @@ export class AnsibleSession implements Session {
     return this.#applicable("normal", changes, run.hidden_outputs ? new Unknown() : planned, run);
   }
 
-  async #planDestroy(): Promise<ApplicablePlan | Deferral> {
+  async #planDestroy(): Promise<PlanResult> {
     const state = this.job.state.contents;
     if (!state.applied) return this.#applicable("destroy", [], {});
     const outputs = outputChanges(await state.outputs(), {});

@@ -61,8 +61,10 @@ export interface JobState extends StoredState {
 
 export type PlanMode = "normal" | "destroy";
 
+export type PlanResult = ApplicablePlan | Preview | Deferral;
+
 export interface Session {
-  plan(mode: PlanMode): Promise<ApplicablePlan | Preview | Deferral>;
+  plan(mode: PlanMode): Promise<PlanResult>;
   /** Finds what was changed outside since the last apply, and ignores edits to the files. Writes nothing. */
   drift(): Promise<DriftFindings>;
   /** Applies the session's latest plan. It is also called for a plan with no changes. */

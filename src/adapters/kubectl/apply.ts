@@ -20,7 +20,7 @@ import { graceMs, readOutputs, repeat, untilGone, untilReady, untilReported, unt
 
 const DONE = { create: "created", update: "updated", replace: "replaced", import: "imported" } as const;
 
-/** Applies, waits, and only then prunes, since pods of the old version may still need what is to go. */
+/** Applies, waits, and only then prunes, because pods of the old version may still need the old objects. */
 export async function applyPlan(context: Context, work: ClusterPlan, planned: readonly Change[]): Promise<Applied> {
   const { job, inventory, settings, args } = context;
   const entries = new Map(inventory.objects.map((entry) => [addressOf(entry.ref), entry]));

@@ -112,7 +112,7 @@ function isAlike(other: Changing, { ref }: Refused): boolean {
 }
 
 function isNamed({ ref }: Changing, { message }: Refused): boolean {
-  // The server's part of the message names the refused object, whose name others may share.
+  // Skip the start of the message. It names the refused object, and another object may have the same name.
   const reason = message.replace(/^.*?(is forbidden|is invalid|denied the request)/s, "");
   return reason.split(/[^\w.-]+|\.(?!\w)/).includes(ref.name);
 }

@@ -147,7 +147,7 @@ async function dryRun(
     return steps.some((step) => defines(step) && step.action !== "none");
   };
 
-  // Definitions come first, so that their verdict is in before that of what they define.
+  // CRDs are checked first, because the result for a custom resource depends on whether its CRD changes.
   const isDefinition = ({ body }: Manifest): number => Number(kindsDefinedBy(body).length > 0);
   await check(manifests.toSorted((a, b) => isDefinition(b) - isDefinition(a)));
   if (unchecked.length > 0) {

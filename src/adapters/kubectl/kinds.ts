@@ -82,7 +82,8 @@ const STAGES: readonly (readonly ((ref: Ref) => boolean)[])[] = [
     (ref) => ref.group === "rbac.authorization.k8s.io",
     (ref) => isBuiltIn(ref) && !intercepts(ref),
   ],
-  // Custom resources go after their operators, and so are deleted while those still run to clear their finalizers.
+  // Custom resources are applied after their operators. So they are deleted first, while an operator can still clear
+  // their finalizers.
   [(ref) => typeOf(ref) === "Composition.apiextensions.crossplane.io", (ref) => !intercepts(ref), intercepts],
 ];
 

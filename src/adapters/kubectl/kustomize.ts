@@ -48,7 +48,7 @@ function withInputs(file: SourceFile, inputs: ValueMap): string {
     for (const template of document.templates) {
       const { path, range, at } = template;
       const inlinePatch = isKustomization(file) && (path.at(-1) === "patch" || path[0] === "patchesStrategicMerge");
-      // Blank lines above an inline patch keep its line numbers those of the file.
+      // Blank lines are put before an inline patch, so that its errors have the file's line numbers.
       const value = inlinePatch
         ? withInputs({ ...file, path: "", text: "\n".repeat(at.line) + template.text }, inputs).slice(at.line)
         : fill(template, document, inputs);

@@ -22,7 +22,7 @@ export function secretPlaces(body: Value): string[] {
 /** `kubectl apply` without `--server-side` keeps a copy of the whole manifest here, secrets and all. */
 export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
-/** Marks the secrets in an object from the cluster. Going by place also hides the value that a secret used to have. */
+/** Marks the secrets in a live object by their places, so that a secret's previous value is hidden too. */
 export function maskObject(object: Value, secrets: readonly string[]): Value {
   const places = new Set([...secrets, `.metadata.annotations.${LAST_APPLIED}`]);
   const isSecret = typeOf(refOf(object)) === "Secret";

@@ -54,7 +54,7 @@ const BUSY_SERVER = anyOf(
 
 /** Classifies an error that may go away by itself. Undefined for any other. */
 export function transientCause(message: string): "absent" | "connection" | "busy" | undefined {
-  // The cluster has answered. Any network error that such a message quotes is a webhook's, or a manifest's own text.
+  // These come from a working cluster. Any network error in them is a webhook's, or text from a manifest.
   if (isWebhookDown(message) || /denied the request|is invalid:/.test(message)) return undefined;
   if (BUSY_SERVER.test(message)) return "busy";
   if (ABSENT.test(message)) return "absent";

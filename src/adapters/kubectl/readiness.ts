@@ -99,8 +99,8 @@ const CHECKS: Readonly<Record<string, Check>> = {
 };
 
 /**
- * Undefined once an object is ready. A new Crossplane resource has no status yet, and is told by the `categories` of
- * its kind. `conditions` replace those that would be guessed for a kind that isn't known here.
+ * Says why an object is not ready, or undefined if it is. A new Crossplane resource has no status yet, so it is
+ * recognised by the `categories` of its kind. `conditions` replace the default ones for an unknown kind.
  */
 export function unready(
   object: Value,

@@ -2,12 +2,12 @@ import {
   type ApplicablePlan,
   type Applied,
   type CommandPlace,
-  type Deferral,
   type DriftFindings,
   type DriverHost,
   type Job,
   NO_FINDINGS,
   type PlanMode,
+  type PlanResult,
   type Session,
   type WorkCopy,
 } from "../contract/index.ts";
@@ -36,7 +36,7 @@ export class KubectlSession implements Session {
     private readonly host: DriverHost,
   ) {}
 
-  async plan(mode: PlanMode): Promise<ApplicablePlan | Deferral> {
+  async plan(mode: PlanMode): Promise<PlanResult> {
     const { job } = this;
     this.#latest = undefined;
     const stored = await readStored(job.state);

@@ -50,7 +50,7 @@ async function s3Options(store: StateStore, given: URLSearchParams, tool: Tool):
   const { region = "", endpoint } = (await store.connection()) ?? {};
   options.set("region", region);
   if (tool.stateProfile && !options.has("profile")) options.set("profile", tool.stateProfile);
-  // Only a write needs the key, and finding it takes a request. It may not serve a bucket other than its own.
+  // Only a write needs the KMS key, and finding it takes a request. The key is used only for our own bucket.
   const { backend } = tool.store;
   const isOwnBucket = backend.kind === "s3" && store.backend.kind === "s3" && backend.bucket === store.backend.bucket;
   if (tool.access === "write" && isOwnBucket && backend.kmsKey !== undefined && !options.has("ssetype")) {

@@ -2,11 +2,10 @@ import { credentialsAmong } from "../../core/credentials.ts";
 import { Failure } from "../../core/diagnostics.ts";
 import { leaves, Secret, textOf, type Value } from "../../core/values.ts";
 import { onFailure } from "../../host/expected.ts";
-import type { CommandPlace, DriverHost } from "../contract/index.ts";
+import type { DriverHost } from "../contract/index.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { canOpen } from "./keys.ts";
 import { type Sealing, sealer } from "./relay/sealing-backend.ts";
-import { type RelayRequest, throughRelay } from "./relay/start.ts";
 import { hasSeals, keyName, type Unsealed, unsealCheckpoint } from "./seal.ts";
 import { SecretTexts, secretTextsIn } from "./secret-texts.ts";
 import type { Encryption } from "./secrets-provider.ts";
@@ -47,15 +46,9 @@ export class SecretGuard {
     return (await unsealed(checkpoint, this.encryption)).text;
   }
 
-  /** Lets `use` run commands that write to the stack's backend. */
-  async writing<T>(
-    place: CommandPlace,
-    terms: Pick<RelayRequest, "reads"> & { readonly checkpoint?: Checkpoint; readonly privateDir: string },
-    use: (place: CommandPlace) => Promise<T>,
-  ): Promise<T> {
-    const { checkpoint, reads, privateDir } = terms;
-    if (this.texts.all.length === 0 && !hasSeals(checkpoint?.text ?? "")) return use(place);
-    return throughRelay(place, { ...(await this.#sealing(checkpoint)), reads }, privateDir, use);
+  /** What the relay needs to seal the stack's writes. Undefined if there is nothing to seal, and so no relay. */
+  async neededFor(checkpoint: Checkpoint | undefined): Promise<Sealing | undefined> {
+    return this.texts.all.length > 0 || hasSeals(checkpoint?.text ?? "") ? this.#sealing(checkpoint) : undefined;
   }
 
   /** Seals the state, backups and history that bare Pulumi or an earlier release left with a secret input in clear. */

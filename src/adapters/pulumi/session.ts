@@ -13,7 +13,7 @@ import {
   NO_FINDINGS,
   type Plan,
   type PlanMode,
-  type Preview,
+  type PlanResult,
   type Session,
 } from "../contract/index.ts";
 import { outputChanges } from "../output-changes.ts";
@@ -47,7 +47,7 @@ export class PulumiSession implements Session {
     this.#stack = folder.stack;
   }
 
-  async plan(mode: PlanMode): Promise<ApplicablePlan | Preview | Deferral> {
+  async plan(mode: PlanMode): Promise<PlanResult> {
     const checkpoint = await this.#stack.read();
     const plan = mode === "normal" ? await this.#planUpdate(checkpoint) : await this.#planDestroy(checkpoint);
     if ("kind" in plan) return plan;
@@ -273,7 +273,7 @@ function interruptionNotes(checkpoint: Checkpoint | undefined): string[] {
   return pending.map(({ type, resource }) => `an earlier run was killed while ${type} ${addressOf(resource.urn)}`);
 }
 
-/** A refresh settles any other interrupted step, but nothing in state leads to a resource that was being created. */
+/** A refresh recovers from any other interrupted step, but it can't find a resource that has no id yet. */
 function refuseUnfinishedCreates(checkpoint: Checkpoint | undefined, id: string): void {
   const urns = (checkpoint?.pending ?? []).flatMap(({ type, resource }) => (type === "creating" ? resource.urn : []));
   if (urns.length === 0) return;

@@ -42,7 +42,7 @@ export class ProgramFiles {
 
   /** A file that only one stack uses counts as a setting. As source, it would make prod's code differ from dev's. */
   async of(module: Module, stack: UnresolvedStack): Promise<StackFiles> {
-    // A remote module that has not been downloaded stands as an empty folder.
+    // A remote module that has not been downloaded yet is an empty folder.
     if (!hasProject(module.dir)) return { source: [], settings: [] };
     const project = readProject(module.dir);
     const searchPath = project.runtime === "python" ? ((await stack.env()).PYTHONPATH ?? "") : "";
@@ -100,7 +100,7 @@ export function nearestFolder(path: string): string {
   return isFolder(path) ? path : nearestFolder(dirname(path));
 }
 
-/** The paths that the code builds from one stack's config, and those that the config holds whole. */
+/** The paths that the code builds from a stack's config, and the config values that are paths themselves. */
 async function configuredPaths(
   mentions: readonly Mention[],
   project: PulumiProject,

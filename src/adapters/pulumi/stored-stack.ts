@@ -73,7 +73,7 @@ export class StoredStack {
     return bytes && parseCheckpoint(bytes, this.uri);
   }
 
-  /** State in a form that can't be read must not pass for no state, or every resource would be made twice. */
+  /** Refuses state in a form that we can't read. Taking it for no state would create every resource twice. */
   async #readOtherForm(): Promise<Buffer | undefined> {
     const keys = await this.#checkpointKeys();
     if (keys.includes(`${this.#key}.gz`)) return this.backend.read(`${this.#key}.gz`);

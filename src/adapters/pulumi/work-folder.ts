@@ -15,6 +15,7 @@ import { canOpen, type Keys } from "./keys.ts";
 import { storedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
 import { pipenvEnv, pythonEnv } from "./python-environment.ts";
+import { type RelayRequest, throughRelay } from "./relay/start.ts";
 import { withoutSecrets } from "./seal.ts";
 import { SecretGuard } from "./secret-guard.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
@@ -78,11 +79,11 @@ export class WorkFolder {
   /** Lets `use` run commands that may write to the real backend. */
   async writing<T>(
     checkpoint: Checkpoint | undefined,
-    reads: "sealed" | "unsealed",
+    reads: RelayRequest["reads"],
     use: (place: CommandPlace) => Promise<T>,
   ): Promise<T> {
-    const terms = { checkpoint, reads, privateDir: this.job.work.privateDir };
-    return (await this.secrets()).writing(await this.placeOn(this.stack), terms, use);
+    const [place, sealing] = [await this.placeOn(this.stack), await (await this.secrets()).neededFor(checkpoint)];
+    return sealing ? throughRelay(place, { ...sealing, reads }, this.job.work.privateDir, use) : use(place);
   }
 
   /** A throwaway backend, for commands that must not write to the real one. It has a copy of the stack. */

@@ -54,7 +54,7 @@ export function refuseAmbientArguments(env: Env): void {
   }
 }
 
-/** Sorts what followed `--` by subcommand. Anything that could make a receipt or an approval untrue is refused. */
+/** Sorts what followed `--` by subcommand. It refuses any option that a receipt or an approval can't record. */
 export function sortArguments(args: readonly string[], mode: PlanMode, projectRoot: string): ToolArguments {
   const plan: string[] = [];
   const apply: string[] = [];

@@ -9,7 +9,7 @@ import { usesOf } from "./code/uses.ts";
 
 /** How a root module's code reads its own folder, where stackctl's files lie too. */
 export interface OwnFolder {
-  /** Whether it hands the folder, or one around it, to something that may read all of it. */
+  /** Whether it passes the folder, or one above it, to something that may read all of it. */
   readonly isReadWhole: boolean;
   /** The names of its `archive_file` data sources that zip the folder. */
   readonly archives: readonly string[];

@@ -9,12 +9,11 @@ import {
   type ApplicablePlan,
   type Applied,
   type CommandPlace,
-  type Deferral,
   type Findings,
   type Job,
   NO_FINDINGS,
   type PlanMode,
-  type Preview,
+  type PlanResult,
   type Session,
 } from "../contract/index.ts";
 import { replaceText } from "../value-at.ts";
@@ -41,7 +40,7 @@ export class TofuSession implements Session {
     private readonly folder: WorkFolder,
   ) {}
 
-  async plan(mode: PlanMode): Promise<ApplicablePlan | Preview | Deferral> {
+  async plan(mode: PlanMode): Promise<PlanResult> {
     const { job, folder } = this;
     const { host } = this.shared;
     refuseAmbientArguments(job.work.env);
@@ -64,8 +63,8 @@ export class TofuSession implements Session {
     const changes = [...drift, ...(json ? changesOf(json) : [])].map((change) => portable(change, workDir));
     host.addSecret([outputs, json ? exposedSecrets(json) : null]);
     host.addReplaced(current, outputs);
-    for (const { change } of json?.resource_changes ?? [])
-      host.addReplaced(change.before ?? null, change.after ?? null);
+    const resources = (json?.resource_changes ?? []).map(({ change }) => change);
+    for (const { before = null, after = null } of resources) host.addReplaced(before, after);
     const found = {
       changes,
       outputs,
@@ -127,13 +126,10 @@ export class TofuSession implements Session {
 
   async exec<T>(use: (place: CommandPlace) => Promise<T>): Promise<T> {
     this.#latest = undefined;
-    const { dir, program } = await this.folder.stage({
-      backend: await backendFor(this.job.state, this.job.work),
-      forExec: true,
-    });
-    const PATH = isAbsolute(program.path)
-      ? `${dirname(program.path)}${delimiter}${program.env.PATH}`
-      : program.env.PATH;
+    const backend = await backendFor(this.job.state, this.job.work);
+    const { dir, program } = await this.folder.stage({ backend, forExec: true });
+    const own = isAbsolute(program.path) ? dirname(program.path) + delimiter : "";
+    const PATH = own ? own + program.env.PATH : program.env.PATH;
     const env = { ...program.env, ...this.shared.initialiser.plugins.shared(program.env), PATH };
     try {
       return await this.folder.lockFile.keepChanges(() => use({ cwd: dir, env }));

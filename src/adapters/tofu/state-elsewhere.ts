@@ -60,7 +60,7 @@ export class OtherStateFinder {
     return found.sort((a, b) => isLikely(b) - isLikely(a)).map(({ sign }) => sign);
   }
 
-  /** The keys of workspaces that have state beside ours, which is the default workspace's. */
+  /** The keys of the other workspaces that have state. Our own key is that of the default workspace. */
   async #workspaceKeys(backends: readonly OwnBackend[], { stack, place }: Search): Promise<string[]> {
     const { store } = place;
     const s3 = backends.find(({ type }) => type === "s3");
@@ -87,7 +87,7 @@ function withCloudVariables(block: OwnBackend | undefined, env: Env): OwnBackend
   return { ...block, settings: new Map([["organization", organization], ...block.settings]) };
 }
 
-/** Whether a backend says where state is. Where a local one has its usual path, only a file there is a sign. */
+/** Whether a backend's settings say where its state is. A local backend with the default path says nothing. */
 function locates({ type, settings }: OwnBackend): boolean {
   if (type === "local") return join(settings.get("path") ?? DEFAULT_STATE) !== DEFAULT_STATE;
   return LOCATING.some((name) => settings.has(name));

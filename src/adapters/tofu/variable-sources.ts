@@ -7,7 +7,7 @@ import { AUTO_VARIABLES } from "./code/variables.ts";
 import { encryptionBlocks } from "./encryption.ts";
 import type { PreparedModule } from "./initialise.ts";
 
-/** The var files for a command that only loads the code. Terraform takes them since it has `const` variables. */
+/** The var files for a command that only loads the code. Terraform accepts them only if it knows `const`. */
 export function variablesForLoading(flavour: Flavour, code: Configuration, args: readonly string[]): readonly string[] {
   return flavour === "tofu" || declares(code, "const") ? args : [];
 }

@@ -204,7 +204,7 @@ function product(lists: readonly (readonly string[])[], separator: string): read
   );
 }
 
-/** What a path function builds is a path, even where it starts with a plain name. */
+/** A path function's result is certainly a path, so a bare name gets `./` in front. */
 function joined(args: readonly (readonly string[])[]): string[] {
   return product(args, "/").map((path) => (/^[\p{L}\p{N}_]|^\.[^./]/u.test(path) ? `./${path}` : path));
 }

@@ -57,7 +57,7 @@ export class FoundFiles {
     return goesOn ? [folder, ...this.upwards(dirname(folder))] : [folder];
   }
 
-  /** Counts those of these files that exist, unless git ignores them. Returns whether there were any. */
+  /** Adds the files of these names that exist to the source, and returns whether there were any. */
   count(folder: string, names: readonly string[]): boolean {
     const files = names.map((name) => join(folder, name)).filter(isFile);
     for (const file of files) this.counted.add(file);
@@ -90,7 +90,7 @@ export class FoundFiles {
   async #take({ use, pattern }: Mention): Promise<void> {
     if (use === "import" || use === "search" || pattern === "") return;
     if (use === "mention" && /\s/.test(pattern)) {
-      // A command may run a script. A folder that it names may be one that it only works in.
+      // This may be a command. The files that it names count as scripts, but its folders don't count.
       const words = pattern.split(/[\s"'`;&|()<>=]+/).filter((word) => this.#looksLikePath(word));
       for (const path of words.flatMap((word) => this.#pathsOf(word))) if (isFile(path)) this.load(path);
     }
@@ -98,7 +98,7 @@ export class FoundFiles {
     const { dir, cwd, tree, projectRoot } = this.location;
     for (const path of this.#pathsOf(pattern)) {
       const holdsProgram = contains(path, dir) || contains(path, cwd);
-      // Outside the tree, the copy has a place only for what is sure to be read.
+      // A path outside the tree goes into the work copy only if the program is sure to read it.
       if (!contains(tree, path) && (isAbsolute(pattern) || use === "mention" || holdsProgram || !statOf(path)))
         continue;
       if (!holdsProgram || (use === "archive" && !pattern.includes(ANY))) {
@@ -126,7 +126,7 @@ export class FoundFiles {
 
   async #name(path: string): Promise<void> {
     this.load(path);
-    // A lock file stands for installed packages, so that a checkout without them has the same source.
+    // Installed packages are not source. Their lock file is, so a checkout without them has the same digest.
     if (!isFolder(path) || this.#isInstalled(path)) return;
     for (const file of await this.list(path)) this.counted.add(file);
   }

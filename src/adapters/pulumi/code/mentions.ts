@@ -6,7 +6,7 @@ export type Use = "archive" | "context" | "read" | "write" | "import" | "search"
 
 export interface Mention {
   readonly use: Use;
-  /** See `patterns.ts`. A relative one starts at the program's folder, but an import's at its file. */
+  /** A path with wildcards (see `patterns.ts`). It is relative to the program's folder, or to an importing file. */
   readonly pattern: string;
 }
 

@@ -27,7 +27,7 @@ export function withSettings(pattern: string, lookUp: (key: string) => string | 
   return pattern.replace(SETTING, (_, key) => literal(lookUp(key) ?? ANY));
 }
 
-/** The paths that an absolute pattern may stand for. With no `ANY` in it, that is itself, whether or not it exists. */
+/** The existing paths that match an absolute pattern. A pattern with no wildcard is returned as it is. */
 export function expand(pattern: string): string[] {
   if (!pattern.includes(ANY)) return [pattern];
   const at = pattern.indexOf(ANY);

@@ -55,7 +55,7 @@ const FOLDER_OPTIONS: Readonly<Record<string, RegExp>> = {
 };
 const CHDIR_OPTION = /^(-C|--directory|--prefix|--cwd|-chdir)$/;
 
-/** The paths in a text that are plain to see: those that start at `path.module` and the like, or with `../`. */
+/** The obvious paths in a text: those that start with `../`, `path.module` or the like. */
 export function embeddedPaths(text: string): string[] {
   return [...text.matchAll(EMBEDDED)].map(([path]) => path);
 }
@@ -155,7 +155,7 @@ export function usesOfProgram([path = "", ...rest]: readonly string[], shell: Sh
   return program === "make" ? [...uses, { role: "guess", path: from(cwd, "Makefile") }] : uses;
 }
 
-/** The place among the arguments of the file that a well-known program writes. */
+/** The index of the argument that names the file which a well-known program writes. */
 function outputOf(program: string, args: readonly string[], operands: readonly number[]): number | undefined {
   const after = (option: RegExp): number | undefined => operands.find((at) => option.test(args[at - 1] ?? ""));
   if (WRITES_LAST.test(program)) return operands.length > 1 ? operands.at(-1) : undefined;

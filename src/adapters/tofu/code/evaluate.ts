@@ -51,6 +51,7 @@ export class Evaluator {
     readonly code: Configuration,
     private readonly rootDir: string,
     private readonly variables: Variables,
+    readonly caller?: { readonly module: Evaluator; readonly call: Block },
   ) {}
 
   guesses(expr: Expr | undefined): Guesses {
@@ -89,7 +90,11 @@ export class Evaluator {
     const child = children.get(name);
     if (call === undefined) return [];
     return (child ? [child] : (candidates.get(name) ?? [])).map((code) =>
-      cached(this.#called, code, () => new Evaluator(code, this.rootDir, this.argumentsOf(call))),
+      cached(
+        this.#called,
+        code,
+        () => new Evaluator(code, this.rootDir, this.argumentsOf(call), { module: this, call }),
+      ),
     );
   }
 
@@ -184,7 +189,7 @@ export class Evaluator {
     return this.#step(part === "key" ? keysOf(collection) : elementsAt(collection, HOLE), steps);
   }
 
-  /** An attribute of a resource is known where it is one of its arguments. The first step may name an instance. */
+  /** A resource's attribute is known if the code sets it as an argument. The first step may be an instance key. */
   #argument(body: readonly Entry[], steps: readonly string[]): Guesses {
     // `terraform_data` copies its `input` to its `output`.
     const found = steps.slice(0, 2).map((step) => attribute(body, step === "output" ? "input" : step));

@@ -7,7 +7,7 @@ import { filesAt, type Lister } from "../../source-files.ts";
 import { type Configuration, modulesOf } from "./configuration.ts";
 import { Scope } from "./flow.ts";
 import { ANCHOR, guarded, HOLE, patternOf } from "./guesses.ts";
-import { attribute, type Block, descend, type Entry, type Expr, stringOf, valuesAt, valuesOf } from "./syntax.ts";
+import { attribute, type Block, descend, type Expr, leafArguments, stringOf, valuesAt, valuesOf } from "./syntax.ts";
 
 const MOST_ALTERNATIVES = 64;
 
@@ -87,14 +87,8 @@ export async function firstReleaseSource(readings: readonly Configuration[], lis
 
 /** The arguments, at any depth, that go to a provider or to a module whose code is not at hand. */
 function toolArguments(scope: Scope, block: Block): [string, Expr][] {
-  const flatten = (name: string, value: Expr): [string, Expr][] => {
-    if (value.kind === "object") return entries(value.entries);
-    return value.kind === "tuple" ? value.parts.flatMap((part) => flatten(name, part)) : [[name, value]];
-  };
-  const entries = (body: readonly Entry[]): [string, Expr][] =>
-    body.flatMap(({ key, value }) => flatten(stringOf(key) ?? "", value));
   const opaque = block.type === "module" && !scope.children.has(block.labels[0] ?? "");
-  return opaque || ["resource", "data", "ephemeral", "provider"].includes(block.type) ? entries(block.body) : [];
+  return opaque || ["resource", "data", "ephemeral", "provider"].includes(block.type) ? leafArguments(block.body) : [];
 }
 
 /** Gives the texts that an expression may have, with holes. */

@@ -216,7 +216,7 @@ class Reader {
     return steps;
   }
 
-  /** The literal parts are what lies between the others, because the grammar drops blank ones. */
+  /** The literal parts are cut from the text between the other parts, because the grammar drops blank ones. */
   #template(node: HclNode): Expr {
     const source = this.#source(node);
     const heredoc = node.type === "heredoc_template";

@@ -8,51 +8,33 @@ const START_OF_A_PATH = /^(\.\.?(\/|$)|\/.)/;
 /** For each expression: true if it contains the start of a path, and otherwise the references in it. */
 const PARTS = new WeakMap<Expr, true | (readonly string[])[]>();
 
-/**
- * Tells which expressions of one call of a module can hold a path at all. Few can, and working out the values of all
- * the others would slow down every command on a large module.
- */
-export class PathFlow {
-  readonly #known = new Map<string, boolean>();
-  readonly #called = new Map<string, PathFlow[]>();
+/** For each module: whether each variable, local value or output that it refers to may hold a path. */
+const REFERENCES = new WeakMap<Evaluator, Map<string, boolean>>();
 
-  constructor(
-    readonly values: Evaluator,
-    private readonly caller?: { readonly flow: PathFlow; readonly name: string },
-  ) {}
+/** Whether an expression can hold a path at all. Few can, and evaluating all the others is slow on a large module. */
+export function mayHoldPath(module: Evaluator, expr: Expr | undefined): boolean {
+  const parts = expr === undefined ? [] : cached(PARTS, expr, () => partsOf(expr));
+  if (parts === true) return true;
+  const known = cached(REFERENCES, module, () => new Map<string, boolean>());
+  return parts.some((steps) => {
+    const address = steps.slice(0, steps[0] === "module" ? 4 : 2);
+    return guarded(known, address.join("."), false, () => leadsToPath(module, address));
+  });
+}
 
-  called(name: string): PathFlow[] {
-    const make = (): PathFlow[] => this.values.called(name).map((it) => new PathFlow(it, { flow: this, name }));
-    return cached(this.#called, name, make);
+function leadsToPath(module: Evaluator, [first, name = "", ...rest]: readonly string[]): boolean {
+  if (first === "local") return mayHoldPath(module, valuesOf(module.body(first, name))[0]);
+  if (first === "module") {
+    const hasPath = (child: Evaluator): boolean =>
+      rest.some((output) => mayHoldPath(child, attribute(child.body("output", output), "value")));
+    return module.called(name).some(hasPath);
   }
-
-  mayHoldPath(expr: Expr | undefined): boolean {
-    const parts = expr === undefined ? [] : cached(PARTS, expr, () => partsOf(expr));
-    return parts === true || parts.some((steps) => this.#leadsToPath(steps));
-  }
-
-  #leadsToPath([first = "", name = "", ...rest]: readonly string[]): boolean {
-    const address = first === "module" ? [first, name, ...rest.slice(0, 2)].join(".") : `${first}.${name}`;
-    return guarded(this.#known, address, false, () => this.#follow(first, name, rest));
-  }
-
-  #follow(first: string, name: string, rest: readonly string[]): boolean {
-    const { values, caller } = this;
-    if (first === "local") return valuesOf(values.body(first, name)).some((expr) => this.mayHoldPath(expr));
-    if (first === "module") {
-      return this.called(name).some((child) =>
-        rest.slice(0, 2).some((output) => child.mayHoldPath(attribute(child.values.body("output", output), "value"))),
-      );
-    }
-    if (caller === undefined) return leavesOf(values.variable(name), "").some(([, text]) => START_OF_A_PATH.test(text));
-    const call = caller.flow.values.body("module", caller.name);
-    const given = attribute(call, name);
-    return (
-      caller.flow.mayHoldPath(given) ||
-      (given !== undefined && caller.flow.mayHoldPath(attribute(call, "for_each"))) ||
-      this.mayHoldPath(attribute(values.body("variable", name), "default"))
-    );
-  }
+  const { caller } = module;
+  if (caller === undefined) return leavesOf(module.variable(name), "").some(([, text]) => START_OF_A_PATH.test(text));
+  const given = attribute(caller.call.body, name);
+  const passed = given ? [given, attribute(caller.call.body, "for_each")] : [];
+  const fallback = attribute(module.body("variable", name), "default");
+  return passed.some((expr) => mayHoldPath(caller.module, expr)) || mayHoldPath(module, fallback);
 }
 
 function partsOf(expr: Expr): true | (readonly string[])[] {

@@ -26,7 +26,7 @@ export interface FileSet {
 interface Surroundings {
   /** The root module. */
   readonly dir: string;
-  /** An absolute path counts only inside one of these. Any other is the machine's own. */
+  /** An absolute path counts only if it is inside one of these. Any other belongs to the machine. */
   readonly trees: readonly string[];
   list(folder: string): Promise<readonly string[]>;
 }

@@ -90,6 +90,15 @@ export function* descend(exprs: readonly Expr[]): Generator<Expr> {
   }
 }
 
+/** The arguments of a block at any depth, each with its innermost name. It skips the `excluded` nested blocks. */
+export function leafArguments(body: readonly Entry[], excluded: readonly unknown[] = []): [string, Expr][] {
+  const flatten = (name: string, value: Expr): [string, Expr][] => {
+    if (value.kind === "object") return leafArguments(value.entries, excluded);
+    return value.kind === "tuple" ? value.parts.flatMap((part) => flatten(name, part)) : [[name, value]];
+  };
+  return excluded.includes(body) ? [] : body.flatMap(({ key, value }) => flatten(stringOf(key) ?? "", value));
+}
+
 export function valuesOf(entries: readonly Entry[]): Expr[] {
   return entries.map(({ value }) => value);
 }

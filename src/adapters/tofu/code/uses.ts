@@ -2,7 +2,7 @@ import { cached } from "../../../core/once.ts";
 import { embeddedPaths, from, type Role, type Shell, type Use, usesOfProgram, usesOfScript } from "./commands.ts";
 import type { Evaluator } from "./evaluate.ts";
 import { ANCHOR, HOLE, isCollection, leavesOf, textsOf } from "./guesses.ts";
-import { PathFlow } from "./path-flow.ts";
+import { mayHoldPath } from "./path-flow.ts";
 import type { FileSet } from "./paths.ts";
 import {
   attribute,
@@ -10,6 +10,7 @@ import {
   descend,
   type Entry,
   type Expr,
+  leafArguments,
   nestedBlocks,
   partsOf,
   stringOf,
@@ -22,6 +23,7 @@ const WHOLE_ARGUMENT = /^(source_dir|(build_)?context)$/;
 const OUTPUT_ARGUMENT = /^(output_(path|file|filename)|kubeconfig_output_path)$/;
 const OUTPUT_FOLDER_ARGUMENT = /^(destination_dir|output_dir|artifacts_dir)$/;
 const WRITERS = new Set(["local_file", "local_sensitive_file"]);
+const TAKES_ARGUMENTS = ["resource", "data", "ephemeral", "action", "provider", "module"];
 const NOT_FOR_A_PROVIDER = new Set(["depends_on", "lifecycle", "count", "provider", "providers"]);
 
 /** The places in a file that may use paths. They depend only on its text, so all stacks share them. */
@@ -35,7 +37,7 @@ interface Sites {
 const SITES = new WeakMap<readonly Block[], Sites>();
 
 /** What a module and those that it calls do with paths, as far as their text tells. */
-export function usesOf(module: Evaluator, top: string, flow = new PathFlow(module)): (Use | FileSet)[] {
+export function usesOf(module: Evaluator, top: string): (Use | FileSet)[] {
   const found: (Use | FileSet)[] = [];
   for (const { blocks } of module.code.files) {
     const { calls, commands, args } = sitesOf(blocks);
@@ -49,14 +51,14 @@ export function usesOf(module: Evaluator, top: string, flow = new PathFlow(modul
     for (const { block, name, value } of args) {
       // If we have the called module's code, that shows what it does with the argument.
       if (block.type === "module" && module.called(block.labels[0] ?? "").length > 0) continue;
-      if (roleOf(block, name) === undefined && !flow.mayHoldPath(value)) continue;
+      if (roleOf(block, name) === undefined && !mayHoldPath(module, value)) continue;
       for (const [key, text] of leavesOf(module.guesses(value), name)) {
         found.push(...usesOfArgument(text, key, roleOf(block, key)));
       }
     }
   }
   const called = [...module.code.children.keys(), ...module.code.candidates.keys()];
-  return [...found, ...called.flatMap((name) => flow.called(name)).flatMap((it) => usesOf(it.values, top, it))];
+  return [...found, ...called.flatMap((name) => module.called(name)).flatMap((it) => usesOf(it, top))];
 }
 
 function roleOf({ type, labels: [kind = ""] }: Block, name: string): Role | undefined {
@@ -119,7 +121,7 @@ function wordLists(module: Evaluator, expr: Expr | undefined): string[][] {
   });
 }
 
-/** The paths inside those parts of an expression whose own value can't be worked out. */
+/** Finds paths inside the parts of an expression whose value is unknown, such as an unknown function's arguments. */
 function hiddenPaths(module: Evaluator, expr: Expr | undefined): string[] {
   if (expr === undefined || !module.texts(expr).some((text) => text.includes(HOLE))) return [];
   const opaque = expr.kind === "object" || module.texts(expr).every((text) => text === HOLE);
@@ -151,16 +153,7 @@ function provisionersOf({ body }: Block): (readonly Entry[])[] {
 }
 
 function argumentsOf(block: Block): Sites["args"] {
-  if (isExternal(block) || !["resource", "data", "ephemeral", "action", "provider", "module"].includes(block.type))
-    return [];
-  const flatten = (name: string, value: Expr): Sites["args"] => {
-    if (value.kind === "object") return entries(value.entries);
-    return value.kind === "tuple" ? value.parts.flatMap((part) => flatten(name, part)) : [{ block, name, value }];
-  };
-  const entries = (body: readonly Entry[]): Sites["args"] =>
-    attribute(body, "command") && provisionersOf(block).includes(body)
-      ? []
-      : body.flatMap(({ key, value }) => flatten(stringOf(key) ?? "", value));
-  const skipped = (name: string): boolean => NOT_FOR_A_PROVIDER.has(name);
-  return entries(block.body.filter(({ key }) => !skipped(stringOf(key) ?? "")));
+  if (isExternal(block) || !TAKES_ARGUMENTS.includes(block.type)) return [];
+  const own = block.body.filter(({ key }) => !NOT_FOR_A_PROVIDER.has(stringOf(key) ?? ""));
+  return leafArguments(own, provisionersOf(block)).map(([name, value]) => ({ block, name, value }));
 }
