@@ -16,7 +16,7 @@ export interface Parsed<C extends typeof Command> {
   readonly words: readonly string[];
 }
 
-/** A command reads its flags, calls one operation and hands the result to a view. It imports those on use. */
+/** A command reads its flags, calls one operation and hands the result to a view. It imports the view on use. */
 export abstract class Base<C extends typeof Command> extends Command {
   static override baseFlags = {
     "working-dir": Flags.string({

@@ -1,4 +1,5 @@
 import * as Flags from "@oclif/core/flags";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import { guardFlags, permissionsOf } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";
@@ -21,14 +22,10 @@ export class Bootstrap extends Base<typeof Bootstrap> {
 
   protected async execute({ flags, words }: Parsed<typeof Bootstrap>, invocation: Invocation): Promise<number> {
     const dryRun = flags["dry-run"];
-    const workspace = await invocation.open(dryRun ? "read" : "write");
-    const [{ select }, { bootstrap }, { partName }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/bootstrap.ts"),
-      import("../report/tally.ts"),
-    ]);
-    const selection = await select(workspace, { selectors: words, environments: flags.env });
-    const missing = await bootstrap(workspace, selection, invocation.io, { ...permissionsOf(flags), dryRun });
+    const context = await invocation.open(dryRun ? "read" : "write");
+    const { partName } = await import("../report/tally.ts");
+    const selection = await engine.select(context, { selectors: words, environments: flags.env });
+    const missing = await engine.bootstrap(selection, invocation.io, { permissions: permissionsOf(flags), dryRun });
     return invocation.answer({ missing_backend: missing }, () =>
       dryRun && missing.length > 0
         ? missing.map((part) => `Would create ${partName(part)}\n`).join("")

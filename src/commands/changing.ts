@@ -1,11 +1,7 @@
 import type { Interfaces } from "@oclif/core";
 import * as Flags from "@oclif/core/flags";
 import ms from "ms";
-import { failure } from "../core/diagnostics.ts";
-import type { ApplyOptions } from "../engine/apply.ts";
-import type { Permissions } from "../engine/guards/permissions.ts";
-import type { Mode } from "../engine/plan-stack.ts";
-import type { Query } from "../engine/select.ts";
+import * as engine from "../engine/index.ts";
 import type { Invocation } from "./invocation.ts";
 import { runFlags, showRun } from "./running.ts";
 import { repeatable } from "./selection.ts";
@@ -80,7 +76,7 @@ export const changeFlags = {
 
 export function permissionsOf(
   flags: Partial<Interfaces.InferredFlags<typeof guardFlags & typeof skipGateFlag>>,
-): Permissions {
+): engine.Permissions {
   return {
     allowNew: flags["allow-new"],
     acknowledge: flags.acknowledge,
@@ -95,38 +91,12 @@ type ChangeFlags = Partial<Interfaces.InferredFlags<typeof changeFlags>> & { rea
 export async function change(
   invocation: Invocation,
   flags: ChangeFlags,
-  query: Query,
-  options: Partial<ApplyOptions> & { readonly mode: Mode },
+  query: engine.Query,
+  options: engine.ApplyOptions,
   moreJson?: object,
 ): Promise<number> {
-  const workspace = await invocation.open("write");
-  const [{ select }, { apply }] = await Promise.all([import("../engine/select.ts"), import("../engine/apply.ts")]);
-  const approvals = await savedPlans(flags.plans, workspace.project.name);
-  if (approvals?.size === 0) {
-    throw failure("no-approval", `${flags.plans} holds no saved plan`, {
-      hint: "name the folder that plan --out-dir wrote",
-    });
-  }
-  for (const id of approvals?.keys() ?? []) {
-    if (query.selectors.length > 0 || (await workspace.project.stacks.get(id)?.enabled())) continue;
-    throw failure("beyond-approval", `${flags.plans} approves ${id}, which is not an enabled stack here`, {
-      hint: "check out the commit that was planned, or plan again into an empty folder",
-    });
-  }
-  const selection = await select(workspace, {
-    ...query,
-    unambiguous: true,
-    within: approvals && new Set(approvals.keys()),
-  });
-  const own = { ...permissionsOf(flags), yes: flags.yes, lockTimeoutMs: flags["lock-timeout"], approvals };
-  return showRun(
-    invocation,
-    flags,
-    (io, run) => apply(workspace, selection, io, { ...run, ...own, ...options }),
-    moreJson,
-  );
-}
-
-export async function savedPlans(dir: string | undefined, project: string): Promise<ApplyOptions["approvals"]> {
-  return dir === undefined ? undefined : (await import("../state/approval.ts")).loadApprovals(dir, project);
+  const context = await invocation.open("write");
+  const selection = await engine.select(context, { ...query, unambiguous: true, plansDir: flags.plans });
+  const own = { ...options, permissions: permissionsOf(flags), yes: flags.yes, lockTimeoutMs: flags["lock-timeout"] };
+  return showRun(invocation, flags, (io, run) => engine.apply(selection, io, { ...run, ...own }), moreJson);
 }

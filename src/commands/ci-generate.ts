@@ -1,6 +1,7 @@
 import * as Args from "@oclif/core/args";
 import * as Flags from "@oclif/core/flags";
 import { failure } from "../core/diagnostics.ts";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { repeatable } from "./selection.ts";
@@ -76,9 +77,8 @@ export class CiGenerate extends Base<typeof CiGenerate> {
       args.provider === "github" ? (["github", "gitlab"] as const) : (["gitlab", "github"] as const);
     const stray = Object.keys(FLAGS_OF[other]).find((name) => name in flags);
     if (stray) throw failure("usage", `--${stray} is for ${other} only`);
-    const workspace = await invocation.open("offline");
-    const { generateCi } = await import("../engine/ci-generate.ts");
-    const generated = await generateCi(workspace, provider, { flags, check: flags.check, out: flags.out });
+    const context = await invocation.open("offline");
+    const generated = await engine.generateCi(context, provider, { flags, check: flags.check, out: flags.out });
     await invocation.warn(generated.warnings);
     const files = generated.files.map(({ path, status }) => ({ path, status }));
     return invocation.answer({ files }, () => files.map(({ path, status }) => `${status}  ${path}\n`).join(""));

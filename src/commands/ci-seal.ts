@@ -1,4 +1,5 @@
 import * as Args from "@oclif/core/args";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -17,8 +18,8 @@ export class CiSeal extends Base<typeof CiSeal> {
   static override flags = jsonFlag;
 
   protected async execute({ args }: Parsed<typeof CiSeal>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("offline");
-    const files = await (await import("../engine/sealed-rescue.ts")).sealRescues(workspace, args.dir);
+    const context = await invocation.open("offline");
+    const files = await engine.sealRescues(context, args.dir);
     const lines = files.map(({ id, file }) => `The unsaved state of ${id} is sealed in ${file}\n`);
     const next = "Download this job's artefact, and run `stackctl ci unseal FOLDER` before any other apply.\n";
     return invocation.answer({ files }, () =>

@@ -1,4 +1,5 @@
 import * as Args from "@oclif/core/args";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -12,8 +13,8 @@ export class CiUnseal extends Base<typeof CiUnseal> {
   static override flags = jsonFlag;
 
   protected async execute({ args }: Parsed<typeof CiUnseal>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("read");
-    const files = await (await import("../engine/sealed-rescue.ts")).unsealRescues(workspace, args.path);
+    const context = await invocation.open("read");
+    const files = await engine.unsealRescues(context, args.path);
     const lines = files.map(({ id, file, next }) =>
       file === undefined
         ? `The state of ${id} already holds all that its rescue file holds.\n`

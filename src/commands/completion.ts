@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import * as Args from "@oclif/core/args";
+import * as engine from "../engine/index.ts";
 import { packageFile } from "../host/package.ts";
 import { Base, type Parsed } from "./base.ts";
 import type { Names } from "./candidates.ts";
@@ -37,10 +38,7 @@ export class Completion extends Base<typeof Completion> {
   }
 }
 
-/** The ids of `list --quiet`, without its graph, for which a remote module might have to be fetched. */
 async function namesIn(invocation: Invocation, dir: string | undefined): Promise<Names> {
   if (dir !== undefined) await invocation.enter(dir);
-  const workspace = await invocation.open("offline");
-  const stacks = await (await import("../engine/stack-graph.ts")).enabledStacks(workspace);
-  return { ids: stacks.map(({ id }) => id), environments: [...workspace.project.environments.keys()] };
+  return engine.listNames(await invocation.open("offline"));
 }

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { inspect } from "node:util";
 import { Masker } from "../core/masker.ts";
-import type { Workspace } from "../engine/workspace.ts";
+import type { Context } from "../engine/index.ts";
 
 /** Only the stack and the causes: an error's other fields may hold a whole request, with its credentials. */
 function traceOf(thrown: unknown, depth = 0): string {
@@ -14,10 +14,10 @@ function traceOf(thrown: unknown, depth = 0): string {
 }
 
 /** Writes a masked stack trace beside the run's other logs, or else in a temporary folder, and returns the file. */
-export function logCrash(thrown: unknown, workspace?: Pick<Workspace, "data" | "masker">): string | undefined {
-  const text = `${(workspace?.masker ?? new Masker(process.env)).mask(traceOf(thrown))}\n\n`;
+export function logCrash(thrown: unknown, context?: Pick<Context, "data" | "masker">): string | undefined {
+  const text = `${(context?.masker ?? new Masker(process.env)).mask(traceOf(thrown))}\n\n`;
   const places = [
-    () => workspace?.data.logFile("internal-error"),
+    () => context?.data.logFile("internal-error"),
     () => join(mkdtempSync(join(tmpdir(), "stackctl-")), "internal-error.log"),
   ];
   for (const place of places) {

@@ -24,7 +24,6 @@ export class Destroy extends Base<typeof Destroy> {
         hint: "name them, or pass --all for every stack under the current folder",
       });
     }
-    const { givenInputs } = await import("../engine/given-inputs.ts");
-    return change(invocation, flags, query, { mode: "destroy", inputs: givenInputs(flags.input ?? []) });
+    return change(invocation, flags, query, { mode: "destroy", inputs: flags.input });
   }
 }

@@ -1,4 +1,5 @@
 import * as Args from "@oclif/core/args";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -12,12 +13,9 @@ export class Diff extends Base<typeof Diff> {
   static override flags = jsonFlag;
 
   protected async execute({ args }: Parsed<typeof Diff>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("offline");
-    const [{ diffEnvironments }, { formatDiff }] = await Promise.all([
-      import("../engine/diff.ts"),
-      import("../report/views/diff.ts"),
-    ]);
-    const { warnings, ...diff } = await diffEnvironments(workspace, args.left, args.right);
+    const context = await invocation.open("offline");
+    const { formatDiff } = await import("../report/views/diff.ts");
+    const { warnings, ...diff } = await engine.diff(context, args.left, args.right);
     await invocation.warn(warnings);
     return invocation.answer(diff, () => formatDiff(diff, invocation.screen));
   }

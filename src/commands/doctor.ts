@@ -1,5 +1,6 @@
 import * as Args from "@oclif/core/args";
 import { Cancelled } from "../core/diagnostics.ts";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { selectionFlags } from "./selection.ts";
@@ -16,9 +17,9 @@ export class Doctor extends Base<typeof Doctor> {
   static override flags = { ...jsonFlag, env: selectionFlags.env };
 
   protected async execute({ flags, words }: Parsed<typeof Doctor>, invocation: Invocation): Promise<number> {
-    const [{ doctor }, view] = await Promise.all([import("../engine/doctor.ts"), import("../report/views/doctor.ts")]);
+    const view = await import("../report/views/doctor.ts");
     const { signals } = invocation.interrupts;
-    const checks = await doctor({
+    const checks = await engine.doctor({
       open: () => invocation.open("read"),
       environments: [...words, ...(flags.env ?? [])],
       version: this.config.version,

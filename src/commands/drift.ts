@@ -1,3 +1,4 @@
+import * as engine from "../engine/index.ts";
 import { Base, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { detailedExitcodeFlag, runFlags, showRun } from "./running.ts";
@@ -14,9 +15,8 @@ export class Drift extends Base<typeof Drift> {
   protected override readonly passesArguments = true;
 
   protected async execute({ flags, words }: Parsed<typeof Drift>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("read");
-    const [{ select }, { drift }] = await Promise.all([import("../engine/select.ts"), import("../engine/drift.ts")]);
-    const selection = await select(workspace, queryOf(flags, words));
-    return showRun(invocation, flags, (io, options) => drift(workspace, selection, io, options));
+    const context = await invocation.open("read");
+    const selection = await engine.select(context, queryOf(flags, words));
+    return showRun(invocation, flags, (io, options) => engine.drift(selection, io, options));
   }
 }

@@ -1,6 +1,6 @@
 import * as Args from "@oclif/core/args";
 import { failure } from "../core/diagnostics.ts";
-import type { Remarks } from "../engine/job-copy.ts";
+import * as engine from "../engine/index.ts";
 import { write } from "../report/screen.ts";
 import { Base, type Parsed } from "./base.ts";
 import { guardFlags, permissionsOf } from "./changing.ts";
@@ -26,21 +26,14 @@ export class Exec extends Base<typeof Exec> {
         hint: `put it after --, as \`stackctl exec ${args.id} -- tofu state list\``,
       });
     }
-    const workspace = await invocation.open("write");
-    const [{ selectOne }, { execIn }, { keepingReceipt }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/exec.ts"),
-      import("../engine/exec-receipt.ts"),
-    ]);
-    const stack = await selectOne(workspace, args.id);
+    const stack = await engine.selectOne(await invocation.open("write"), args.id);
     invocation.interrupts.standBy();
-    const command = invocation.toolArgs;
-    // What a killed tool left outside the state is imported through exec.
-    const permissions = { ...permissionsOf(flags), acknowledge: [stack.id] };
-    const tell = async ({ notes, warnings }: Remarks): Promise<void> => {
-      for (const note of notes) await write(invocation.screen.stderr, `${stack.id}: ${note}\n`);
-      await invocation.warn(warnings);
-    };
-    return keepingReceipt(stack, command, () => execIn(stack, command, permissions, tell));
+    return engine.exec(stack, invocation.toolArgs, {
+      permissions: permissionsOf(flags),
+      async tell(id, { notes, warnings }) {
+        for (const note of notes) await write(invocation.screen.stderr, `${id}: ${note}\n`);
+        await invocation.warn(warnings);
+      },
+    });
   }
 }

@@ -1,4 +1,5 @@
 import * as Args from "@oclif/core/args";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -22,17 +23,8 @@ export class Explain extends Base<typeof Explain> {
   static override flags = jsonFlag;
 
   protected async execute({ args }: Parsed<typeof Explain>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("read");
-    const [{ selectOne }, { explain }, view] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/explain.ts"),
-      import("../report/views/explain.ts"),
-    ]);
-    // Selectors leave disabled stacks out, and why one is disabled is worth asking.
-    const named = workspace.project.stacks.has(args.id);
-    const stack = named ? workspace.stack(args.id) : await selectOne(workspace, args.id);
-    workspace.backends.workOn([stack.environment]);
-    const explained = await explain(stack, args.path);
+    const explained = await engine.explain(await invocation.open("read"), args.id, args.path);
+    const view = await import("../report/views/explain.ts");
     await invocation.warn(explained.problems);
     return invocation.answer(
       view.explainedJson(explained),

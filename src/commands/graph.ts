@@ -1,4 +1,5 @@
 import * as Flags from "@oclif/core/flags";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
@@ -23,15 +24,11 @@ export class Graph extends Base<typeof Graph> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof Graph>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open(flags.pending ? "read" : "offline");
-    const [{ select }, { listStacks }, { formatGraph }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/listing.ts"),
-      import("../report/graph.ts"),
-    ]);
-    const selection = await select(workspace, queryOf(flags, words));
+    const context = await invocation.open(flags.pending ? "read" : "offline");
+    const { formatGraph } = await import("../report/graph.ts");
+    const selection = await engine.select(context, queryOf(flags, words));
     await invocation.warn(selection.warnings);
-    const stacks = await listStacks(selection);
+    const stacks = await engine.listStacks(selection);
     await invocation.print(await formatGraph({ stacks }, flags.json ? "json" : flags.format, invocation.screen));
     return 0;
   }

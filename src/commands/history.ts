@@ -1,4 +1,5 @@
 import * as Flags from "@oclif/core/flags";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
@@ -16,12 +17,9 @@ export class History extends Base<typeof History> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof History>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("read");
-    const [{ history }, { formatHistory }] = await Promise.all([
-      import("../engine/history.ts"),
-      import("../report/views/history.ts"),
-    ]);
-    const entries = await history(workspace, queryOf(flags, words), flags.limit);
+    const context = await invocation.open("read");
+    const { formatHistory } = await import("../report/views/history.ts");
+    const entries = await engine.history(context, queryOf(flags, words), flags.limit);
     return invocation.answer({ history: entries }, () => formatHistory(entries, invocation.screen));
   }
 }

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import * as Args from "@oclif/core/args";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -14,11 +15,8 @@ export class Init extends Base<typeof Init> {
   static override flags = jsonFlag;
 
   protected async execute({ args }: Parsed<typeof Init>, invocation: Invocation): Promise<number> {
-    const [{ init }, { formatNewProject }] = await Promise.all([
-      import("../engine/init.ts"),
-      import("../report/views/init.ts"),
-    ]);
-    const created = await init(resolve(args.dir));
+    const { formatNewProject } = await import("../report/views/init.ts");
+    const created = await engine.init(resolve(args.dir));
     return invocation.answer(created, () => formatNewProject(created, invocation.screen));
   }
 }

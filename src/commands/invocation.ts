@@ -12,7 +12,7 @@ import type { Io } from "../core/events.ts";
 import { fromPlain, stringifyJson } from "../core/json.ts";
 import { Masker } from "../core/masker.ts";
 import { once } from "../core/once.ts";
-import type { Workspace, WorkspaceOptions } from "../engine/workspace.ts";
+import * as engine from "../engine/index.ts";
 import type { Env } from "../host/runner.ts";
 import { diagnosticJson } from "../report/json.ts";
 import { createScreen, type Screen, write } from "../report/screen.ts";
@@ -35,7 +35,7 @@ export class Invocation {
   readonly toolArgs: readonly string[];
   screen: Screen;
   /** Set by `open`. */
-  workspace?: Workspace;
+  context?: engine.Context;
   readonly #diagnostics: Diagnostic[] = [];
 
   constructor(private readonly options: InvocationOptions) {
@@ -55,19 +55,19 @@ export class Invocation {
   }
 
   /** Loads the project around the current folder. */
-  async open(access: WorkspaceOptions["access"]): Promise<Workspace> {
-    const [{ findRoot }, { Workspace }] = await Promise.all([
-      import("../config/load.ts"),
-      import("../engine/workspace.ts"),
-    ]);
+  async open(access: engine.ContextOptions["access"]): Promise<engine.Context> {
+    const { findRoot } = await import("../config/load.ts");
     const cwd = process.cwd();
     const root = await findRoot(cwd);
     this.screen = createScreen(process, { color: this.options.color, root });
     const env = access === "offline" ? process.env : await this.#loggedIn();
-    const workspace = await Workspace.open({ root, cwd, env, signals: this.interrupts.signals, access });
-    process.once("exit", () => workspace.close());
-    this.workspace = workspace;
-    return workspace;
+    const context = await engine.open({ root, cwd, env, signals: this.interrupts.signals, access });
+    process.once("exit", () => {
+      context.data.close();
+      context.checkout.repository.close();
+    });
+    this.context = context;
+    return context;
   }
 
   /** The caller's environment, with a login that lasts where a GitHub job asks for one. */
@@ -100,7 +100,7 @@ export class Invocation {
 
   /** Shows problems on standard error, and keeps them for the JSON document. */
   async warn(problems: readonly Diagnostic[]): Promise<void> {
-    const masker = this.workspace?.masker ?? new Masker(process.env);
+    const masker = this.context?.masker ?? new Masker(process.env);
     const masked = distinct(problems).map((problem) => masker.diagnostic(problem));
     this.#diagnostics.push(...masked);
     if (masked.length === 0) return;
@@ -119,7 +119,7 @@ export class Invocation {
 
   /** Runs the command's work to its exit code. Whatever it throws is shown as diagnostics. */
   async complete(work: () => Promise<number>): Promise<number> {
-    logCrashesWith((thrown) => logCrash(thrown, this.workspace));
+    logCrashesWith((thrown) => logCrash(thrown, this.context));
     // Node itself would print what a callback throws, with no mask.
     const crashed = new Promise<never>((_, reject) => process.once("uncaughtException", reject));
     try {
@@ -129,7 +129,7 @@ export class Invocation {
       const exitCode = this.interrupts.exitCode ?? 1;
       if (process.env.GITHUB_ACTIONS) {
         const { reportToGithub } = await import("../report/github.ts");
-        await reportToGithub(this.#diagnostics, this.screen, { project: this.workspace?.project.name, exitCode });
+        await reportToGithub(this.#diagnostics, this.screen, { project: this.context?.project.name, exitCode });
       }
       return this.answer({ orphans: [], stacks: [] }, () => "", exitCode);
     }

@@ -1,4 +1,5 @@
 import * as Flags from "@oclif/core/flags";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
@@ -15,13 +16,9 @@ export class List extends Base<typeof List> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof List>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open(flags.pending ? "read" : "offline");
-    const [{ select }, { listStacks }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/listing.ts"),
-    ]);
-    const selection = await select(workspace, queryOf(flags, words));
-    const stacks = await listStacks(selection);
+    const context = await invocation.open(flags.pending ? "read" : "offline");
+    const selection = await engine.select(context, queryOf(flags, words));
+    const stacks = await engine.listStacks(selection);
     await invocation.warn(selection.warnings);
     return invocation.answer({ stacks }, async () => {
       if (flags.quiet) return stacks.map(({ id }) => `${id}\n`).join("");

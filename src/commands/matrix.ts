@@ -2,6 +2,7 @@ import { appendFile } from "node:fs/promises";
 import * as Flags from "@oclif/core/flags";
 import { GROUPINGS } from "../ci/waves.ts";
 import { failure } from "../core/diagnostics.ts";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
@@ -34,16 +35,12 @@ export class Matrix extends Base<typeof Matrix> {
     if (output === "") {
       throw failure("usage", "--github-output needs GITHUB_OUTPUT to name a file", { hint: "elsewhere, use --json" });
     }
-    const workspace = await invocation.open(flags.pending ? "read" : "offline");
-    const [{ select }, { matrix }, { githubOutputs }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/matrix.ts"),
-      import("../ci/matrix.ts"),
-    ]);
-    const selection = await select(workspace, queryOf(flags, words));
+    const context = await invocation.open(flags.pending ? "read" : "offline");
+    const { githubOutputs } = await import("../ci/matrix.ts");
+    const selection = await engine.select(context, queryOf(flags, words));
     await invocation.warn(selection.warnings);
     const { destroy, "group-by": groupBy, "max-waves": maxWaves } = flags;
-    const waves = await matrix(selection, { groupBy, destroy, maxWaves });
+    const waves = await engine.matrix(selection, { groupBy, destroy, maxWaves });
     if (output !== undefined) await appendFile(output, githubOutputs(waves, maxWaves));
     return invocation.answer({ waves }, async () => {
       if (waves.length === 0) return "No jobs.\n";

@@ -1,4 +1,5 @@
 import * as Flags from "@oclif/core/flags";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
@@ -22,18 +23,16 @@ export class Output extends Base<typeof Output> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof Output>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("read");
-    const [{ select }, { readOutputs, readOneOutput }, view] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/output.ts"),
-      import("../report/views/values.ts"),
-    ]);
-    const { stacks } = await select(workspace, queryOf(flags, words));
+    const context = await invocation.open("read");
+    const view = await import("../report/views/values.ts");
+    const selection = await engine.select(context, queryOf(flags, words));
     if (flags.key !== undefined) {
-      await invocation.print(view.formatBare(await readOneOutput(stacks, flags.key, flags.reveal), flags.json));
+      await invocation.print(
+        view.formatBare(await engine.readOneOutput(selection, flags.key, flags.reveal), flags.json),
+      );
       return 0;
     }
-    const { outputs, warnings } = await readOutputs(stacks, flags);
+    const { outputs, warnings } = await engine.readOutputs(selection, flags);
     await invocation.warn(warnings);
     await (flags.json
       ? invocation.printJson(outputs)

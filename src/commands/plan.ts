@@ -1,7 +1,8 @@
 import * as Flags from "@oclif/core/flags";
 import { failure } from "../core/diagnostics.ts";
+import * as engine from "../engine/index.ts";
 import { Base, type Parsed } from "./base.ts";
-import { guardFlags, inputFlag, permissionsOf, planAheadFlag, savedPlans, skipGateFlag } from "./changing.ts";
+import { guardFlags, inputFlag, permissionsOf, planAheadFlag, skipGateFlag } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";
 import { detailedExitcodeFlag, runFlags, showRun } from "./running.ts";
 import { queryOf, selectorArgs } from "./selection.ts";
@@ -36,21 +37,15 @@ export class Plan extends Base<typeof Plan> {
 
   protected async execute({ flags, words }: Parsed<typeof Plan>, invocation: Invocation): Promise<number> {
     if (flags.input && !flags.destroy) throw failure("usage", "--input is for a destroy", { hint: "add --destroy" });
-    const workspace = await invocation.open("read");
-    const [{ select }, { plan }, { givenInputs }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/plan.ts"),
-      import("../engine/given-inputs.ts"),
-    ]);
+    const selection = await engine.select(await invocation.open("read"), queryOf(flags, words));
     const options = {
-      ...permissionsOf(flags),
       mode: flags.destroy ? "destroy" : "normal",
-      inputs: givenInputs(flags.input ?? []),
+      inputs: flags.input,
+      permissions: permissionsOf(flags),
       planAhead: !flags["no-plan-ahead"],
       outDir: flags["out-dir"],
-      earlier: await savedPlans(flags.plans, workspace.project.name),
+      earlierDir: flags.plans,
     } as const;
-    const selection = await select(workspace, queryOf(flags, words));
-    return showRun(invocation, flags, (io, run) => plan(workspace, selection, io, { ...run, ...options }));
+    return showRun(invocation, flags, (io, run) => engine.plan(selection, io, { ...run, ...options }));
   }
 }

@@ -1,6 +1,7 @@
 import * as Args from "@oclif/core/args";
 import * as Flags from "@oclif/core/flags";
 import { failure } from "../core/diagnostics.ts";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import { change, changeFlags } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";
@@ -33,12 +34,9 @@ export class Promote extends Base<typeof Promote> {
         hint: "pass --yes",
       });
     }
-    const [{ promote }, { formatPromotion }] = await Promise.all([
-      import("../engine/promote.ts"),
-      import("../report/views/promotion.ts"),
-    ]);
+    const { formatPromotion } = await import("../report/views/promotion.ts");
     const dryRun = flags["dry-run"];
-    const { warnings, ...promotion } = await promote(await invocation.open("offline"), args.target, {
+    const { warnings, ...promotion } = await engine.promote(await invocation.open("offline"), args.target, {
       only: flags.only,
       dryRun,
     });

@@ -1,3 +1,4 @@
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
@@ -11,13 +12,9 @@ export class Render extends Base<typeof Render> {
   static override flags = { ...selectionFlags, ...jsonFlag };
 
   protected async execute({ flags, words }: Parsed<typeof Render>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("read");
-    const [{ select }, { render }, { formatValues }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/render.ts"),
-      import("../report/views/values.ts"),
-    ]);
-    const settings = await render((await select(workspace, queryOf(flags, words))).stacks);
+    const context = await invocation.open("read");
+    const { formatValues } = await import("../report/views/values.ts");
+    const settings = await engine.render(await engine.select(context, queryOf(flags, words)));
     const stacks = Object.entries(settings).map(([id, own]) => ({ id, ...(own as object) }));
     return invocation.answer({ stacks }, () => formatValues(settings, invocation.screen));
   }

@@ -2,7 +2,7 @@ import type { Interfaces } from "@oclif/core";
 import * as Flags from "@oclif/core/flags";
 import type { Io } from "../core/events.ts";
 import type { RunResult } from "../core/results.ts";
-import type { RunOptions } from "../engine/run.ts";
+import type { RunOptions } from "../engine/index.ts";
 import { jsonFlag } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { repeatable, selectionFlags } from "./selection.ts";
@@ -36,7 +36,7 @@ export async function showRun(
   operation: (io: Io, options: RunOptions) => Promise<RunResult>,
   moreJson: object = {},
 ): Promise<number> {
-  const { screen, interrupts, json, workspace } = invocation;
+  const { screen, interrupts, json, context } = invocation;
   const files = flags.report && (await import("../report/files.ts"));
   for (const file of flags.report ?? []) files?.reportFormatOf(file);
 
@@ -53,9 +53,9 @@ export async function showRun(
   const result = await operation(io, options).finally(() => reporter.close());
 
   const exitCode = interrupts.exitCode ?? exitCodeOf(result, flags["detailed-exitcode"] ?? false);
-  const context = { root: screen.root ?? screen.cwd, project: workspace?.project.name ?? "", exitCode };
-  for (const file of flags.report ?? []) await files?.writeReport(file, result, context);
-  if (screen.env.GITHUB_ACTIONS) await (await import("../report/github.ts")).reportToGithub(result, screen, context);
+  const about = { root: screen.root ?? screen.cwd, project: context?.project.name ?? "", exitCode };
+  for (const file of flags.report ?? []) await files?.writeReport(file, result, about);
+  if (screen.env.GITHUB_ACTIONS) await (await import("../report/github.ts")).reportToGithub(result, screen, about);
   if (json) {
     const { runDocument } = await import("../report/json.ts");
     await invocation.printJson({ ...runDocument(result, exitCode, screen.root), ...moreJson });

@@ -1,3 +1,5 @@
+import { dirname } from "node:path";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -8,13 +10,10 @@ export class Schema extends Base<typeof Schema> {
   static override flags = jsonFlag;
 
   protected async execute(_: Parsed<typeof Schema>, invocation: Invocation): Promise<number> {
-    const [{ findRoot }, { SCHEMA_FOLDER, writeSchemas }, { formatSchemas }] = await Promise.all([
-      import("../config/load.ts"),
-      import("../engine/init.ts"),
-      import("../report/views/init.ts"),
-    ]);
+    const { findRoot } = await import("../config/load.ts");
+    const { formatSchemas } = await import("../report/views/init.ts");
     // The files are not loaded, since a schema is most wanted while they are wrong.
-    const files = await writeSchemas(await findRoot(process.cwd()));
-    return invocation.answer({ files }, () => formatSchemas(SCHEMA_FOLDER));
+    const files = await engine.writeSchemas(await findRoot(process.cwd()));
+    return invocation.answer({ files }, () => formatSchemas(dirname(files[0] ?? "")));
   }
 }

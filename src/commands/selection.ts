@@ -1,7 +1,7 @@
 import type { Interfaces } from "@oclif/core";
 import * as Args from "@oclif/core/args";
 import * as Flags from "@oclif/core/flags";
-import type { Query } from "../engine/select.ts";
+import type { Query } from "../engine/index.ts";
 
 const helpGroup = "SELECTION";
 /** A flag that may be given again. Each use takes one value, so that it can't swallow a selector. */

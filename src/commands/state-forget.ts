@@ -1,4 +1,5 @@
 import * as Args from "@oclif/core/args";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -10,10 +11,9 @@ export class StateForget extends Base<typeof StateForget> {
   static override flags = { ...jsonFlag, ...needlessYesFlag };
 
   protected async execute({ args: { id } }: Parsed<typeof StateForget>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("write");
-    const { forgetOrphan } = await import("../engine/state-upkeep.ts");
+    const context = await invocation.open("write");
     invocation.interrupts.bePatient();
-    const location = await forgetOrphan(workspace, id, invocation.io);
+    const location = await engine.forgetOrphan(context, id, invocation.io);
     return invocation.answer(
       { id, location },
       () => `Forgot ${id}. Nothing was destroyed, and its state stays at ${location}\n`,

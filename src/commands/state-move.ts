@@ -1,11 +1,10 @@
 import * as Args from "@oclif/core/args";
-import { failure } from "../core/diagnostics.ts";
-import type { Move } from "../engine/move-all.ts";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
 export class StateMove extends Base<typeof StateMove> {
-  static override summary = "Move state to where a stack's files now say.";
+  static override summary = "engine.Move state to where a stack's files now say.";
   static override description =
     "After a rename, give the old id and the new, or two bare names for every environment. After a change of bucket or state key, give one id or selector. If it is cut off, run it again.";
   static override examples = [
@@ -25,29 +24,13 @@ export class StateMove extends Base<typeof StateMove> {
   static override flags = { ...jsonFlag, ...needlessYesFlag };
 
   protected async execute({ args }: Parsed<typeof StateMove>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("write");
-    const [{ select, selectOne }, { moveState }, { moveAll }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/state-upkeep.ts"),
-      import("../engine/move-all.ts"),
-    ]);
-    const { interrupts, io } = invocation;
-    const { from, to } = args;
-    const renamed = to !== undefined && from.includes("/") ? await selectOne(workspace, to) : undefined;
-    const stacks = renamed ? [] : (await select(workspace, { selectors: [to ?? from] })).stacks;
-    if (to !== undefined && !stacks.every(({ id, name }) => name === to || id === to)) {
-      throw failure("usage", `"${to}" is not the name of a stack`, {
-        hint: `for a renamed environment, move each stack by its id, as in \`stackctl state move ${from}/NAME ${to}/NAME\``,
-      });
-    }
-    interrupts.bePatient();
-    const moves = renamed
-      ? [{ id: renamed.id, ...(await moveState(from, renamed, io)) }]
-      : await moveAll(stacks, to && from, io, interrupts.signals.interrupt);
+    const context = await invocation.open("write");
+    invocation.interrupts.bePatient();
+    const moves = await engine.moveStates(context, args.from, args.to, invocation.io);
     return invocation.answer({ moves }, () => moves.map(describe).join(""));
   }
 }
 
-function describe({ from, to }: Move): string {
+function describe({ from, to }: engine.Move): string {
   return from === undefined ? `The state is already at ${to}\n` : `Moved ${from}\n   to ${to}\n`;
 }

@@ -1,3 +1,4 @@
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { queryOf, selectionFlags, selectorArgs } from "./selection.ts";
@@ -11,16 +12,11 @@ export class Status extends Base<typeof Status> {
   static override flags = { ...selectionFlags, ...jsonFlag };
 
   protected async execute({ flags, words }: Parsed<typeof Status>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("read");
-    const [{ select }, { status }, { asOrphan }, { formatStatus }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/status.ts"),
-      import("../engine/orphans.ts"),
-      import("../report/views/status.ts"),
-    ]);
-    const { standings, orphans, problems } = await status(workspace, await select(workspace, queryOf(flags, words)));
+    const context = await invocation.open("read");
+    const { formatStatus } = await import("../report/views/status.ts");
+    const { standings, orphans, problems } = await engine.status(await engine.select(context, queryOf(flags, words)));
     await invocation.warn(problems);
-    const fields = { orphans: orphans.map(asOrphan), stacks: standings };
+    const fields = { orphans, stacks: standings };
     return invocation.answer(fields, () => formatStatus(standings, invocation.screen), problems.length > 0 ? 1 : 0);
   }
 }

@@ -62,7 +62,7 @@ const COMMANDS = {
   refresh: "`stackctl drift` shows what changed, and `stackctl apply ID -- -refresh-only` records it",
   "scaffold catalog": "`stackctl init` starts a project, and a stack is one entry under stacks",
   stack: "there is nothing to generate: use `stackctl run-all plan` or `stackctl output`",
-  workspace: "each environment has its own state: add one as live/NAME/env.yaml",
+  context: "each environment has its own state: add one as live/NAME/env.yaml",
   "plan-all apply-all destroy-all output-all validate-all": "use `stackctl run-all plan`, and so on",
   "rollback revert": "`git revert` the change and apply: the promotion gate passes what a stack has run before",
   version: "use `stackctl --version`, or `stackctl doctor` for the tools' versions too",

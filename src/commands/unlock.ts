@@ -1,6 +1,6 @@
 import * as Args from "@oclif/core/args";
 import * as Flags from "@oclif/core/flags";
-import type { Unlocked } from "../engine/unlock.ts";
+import * as engine from "../engine/index.ts";
 import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -19,10 +19,10 @@ export class Unlock extends Base<typeof Unlock> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof Unlock>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open("write");
-    const [{ unlock }, { oneLine }] = await Promise.all([import("../engine/unlock.ts"), import("../report/text.ts")]);
-    const stacks: Unlocked[] = [];
-    for (const word of words) stacks.push(await unlock(workspace, word, flags.force));
+    const context = await invocation.open("write");
+    const { oneLine } = await import("../report/text.ts");
+    const stacks: engine.Unlocked[] = [];
+    for (const word of words) stacks.push(await engine.unlock(context, word, flags.force));
     const lines = stacks.flatMap(({ id, cleared, mended, untracked }) => [
       ...cleared.map((who) => `Cleared the lock of ${id} held by ${oneLine(who)}\n`),
       ...mended.map((what) => `Cleared ${oneLine(what)}\n`),

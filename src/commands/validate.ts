@@ -1,3 +1,4 @@
+import * as engine from "../engine/index.ts";
 import { Base, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 import { runFlags, showRun } from "./running.ts";
@@ -12,12 +13,8 @@ export class Validate extends Base<typeof Validate> {
   protected override readonly passesArguments = true;
 
   protected async execute({ flags, words }: Parsed<typeof Validate>, invocation: Invocation): Promise<number> {
-    const workspace = await invocation.open(flags.pending ? "read" : "offline");
-    const [{ select }, { validate }] = await Promise.all([
-      import("../engine/select.ts"),
-      import("../engine/validate.ts"),
-    ]);
-    const selection = await select(workspace, queryOf(flags, words));
-    return showRun(invocation, flags, (io, options) => validate(workspace, selection, io, options));
+    const context = await invocation.open(flags.pending ? "read" : "offline");
+    const selection = await engine.select(context, queryOf(flags, words));
+    return showRun(invocation, flags, (io, options) => engine.validate(selection, io, options));
   }
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { failure, suggest } from "../core/diagnostics.ts";
 
-import type { Fulfil } from "../core/requests.ts";
+import type { Fulfil, ReadSecret } from "../core/requests.ts";
 import {
   field,
   formatPath,
@@ -68,7 +68,12 @@ async function* descend(stack: MergedStack, session: Session, path: ValuePath): 
   }
 }
 
-async function finalValue(stack: MergedStack, path: ValuePath, outputs: Fulfil): Promise<Value | undefined> {
+async function finalValue(
+  stack: MergedStack,
+  path: ValuePath,
+  outputs: Fulfil,
+  secrets?: ReadSecret,
+): Promise<Value | undefined> {
   const [key, inner] = path;
   if (key === "state") {
     const state = effectiveState(await stack.environment.state());
@@ -76,7 +81,7 @@ async function finalValue(stack: MergedStack, path: ValuePath, outputs: Fulfil):
   }
   if (key === "tool") return (await stack.outline()).tool;
   if (key === "enabled") return stack.enabled();
-  const session = stack.session({ kind: "live", outputs: (reference) => outputs(requestFor(reference)) });
+  const session = stack.session({ kind: "live", outputs: (reference) => outputs(requestFor(reference)), secrets });
   let cell: Cell | undefined;
   for await (cell of descend(stack, session, path));
   const depth = cell?.path.length ?? 0;
@@ -119,8 +124,8 @@ export async function explain(stack: MergedStack, text: string, options: Explain
     if (!(owner && bare(owner) instanceof z.ZodObject))
       throw unknownPath(path, parent.path.length, await keysOf(parent));
   }
-  const value = async (outputs: Fulfil): Promise<Value | undefined> => {
-    const found = await finalValue(stack, path, outputs);
+  const value: Explanation["value"] = async (outputs, secrets) => {
+    const found = await finalValue(stack, path, outputs, secrets);
     if (found === undefined || !hidden) return found;
     if (path.length > 1 || !isMap(found)) return markSecret(found);
     return mapEntries(found, (item, name) => (sensitive.includes(name) ? markSecret(item) : item));

@@ -1,7 +1,7 @@
 import type { ZodObject } from "zod";
 import type { AwsSettings, Backend } from "../core/backend.ts";
 import type { Diagnostic, Position } from "../core/diagnostics.ts";
-import type { Fulfil } from "../core/requests.ts";
+import type { Fulfil, ReadSecret } from "../core/requests.ts";
 import type { Value, ValueMap } from "../core/values.ts";
 import type { PortableSetting } from "./portable.ts";
 
@@ -87,8 +87,8 @@ export interface StackDefinition {
   outline(): Promise<Outline>;
   /** Its edges, each to an enabled stack. Reads no secret. `accepts` is asked only about defaults that use outputs. */
   dependencies(accepts: Accepts): Promise<readonly Dependency[]>;
-  /** Its settings, given a way to answer requests for outputs. */
-  view(outputs: Fulfil): StackView;
+  /** Its settings, given a way to answer requests for outputs. By default the project's `fulfil` reads secrets. */
+  view(outputs: Fulfil, secrets?: ReadSecret): StackView;
   /**
    * All its final settings with no output or secret read. A value that needs one stands as text that changes when
    * the value could: its expression, with the known values that it may read. For comparing commits or environments.
@@ -202,5 +202,5 @@ export interface Explained extends Provenance {
 
 export interface Explanation extends Provenance {
   /** The final value, with secrets marked. Undefined if it is not set. */
-  value(outputs: Fulfil): Promise<Value | undefined>;
+  value(outputs: Fulfil, secrets?: ReadSecret): Promise<Value | undefined>;
 }

@@ -4,7 +4,7 @@ import type { z } from "zod";
 import { type Credential, credentialRead, credentialsAmong } from "../core/credentials.ts";
 import { failure, type Position } from "../core/diagnostics.ts";
 import { cached } from "../core/once.ts";
-import type { Request, SecretRequest } from "../core/requests.ts";
+import type { ReadSecret, SecretRequest } from "../core/requests.ts";
 import {
   formatPath,
   hasSecret,
@@ -34,7 +34,12 @@ export type Reach =
   /** For what shapes the graph or locates state: no outputs and no secrets. */
   | { readonly kind: "fixed" }
   /** With `forState`, secrets are read also by a command that otherwise reads none. */
-  | { readonly kind: "live"; readonly outputs: OutputReader; readonly forState?: boolean }
+  | {
+      readonly kind: "live";
+      readonly outputs: OutputReader;
+      readonly secrets?: ReadSecret;
+      readonly forState?: boolean;
+    }
   /** Secrets stand as unknown, and every branch that could be taken is looked into. */
   | {
       readonly kind: "edges" | "symbolic";
@@ -293,15 +298,16 @@ export class Session implements Evaluation {
 
   private async secret(request: SecretRequest): Promise<Value> {
     const { reach, environment } = this.options;
-    const ask = (what: Request): Promise<Value> => environment.estate.fulfil(what);
+    const { fulfil } = environment.estate;
     if (reach.kind === "fixed") throw this.refusal("secrets");
     if (reach.kind === "live") {
+      const ask = reach.secrets ?? fulfil;
       const answer = await ask(request);
       return answer instanceof Unknown && reach.forState ? ask({ ...request, required: true }) : answer;
     }
     if (reach.kind === "edges" || request.kind !== "sops") return derive(request.kind, [request.name], true);
     // The encrypted file changes whenever a secret in it does.
-    const encrypted = textOf(await ask({ kind: "file", path: request.name })) ?? "";
+    const encrypted = textOf(await fulfil({ kind: "file", path: request.name })) ?? "";
     return derive(
       request.kind,
       [request.name, createHash("sha256").update(encrypted).digest("hex").slice(0, 16)],

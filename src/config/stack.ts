@@ -1,6 +1,6 @@
 import { credentialsAmong } from "../core/credentials.ts";
 import { type Failure, failure, type Position, suggest } from "../core/diagnostics.ts";
-import type { Fulfil } from "../core/requests.ts";
+import type { Fulfil, ReadSecret } from "../core/requests.ts";
 import { isMap, textOf, Unknown, type Value, type ValueMap } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { partOf } from "./conform.ts";
@@ -213,8 +213,8 @@ export class MergedStack implements StackDefinition {
     return findDependencies(this, accepts);
   }
 
-  view(outputs: Fulfil): StackView {
-    return new View(this, outputs);
+  view(outputs: Fulfil, secrets?: ReadSecret): StackView {
+    return new View(this, outputs, secrets);
   }
 
   symbolic(accepts: Accepts): Promise<ValueMap> {

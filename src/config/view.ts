@@ -3,7 +3,7 @@ import type { z } from "zod";
 import { failure, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
 import { cached } from "../core/once.ts";
-import type { Fulfil } from "../core/requests.ts";
+import type { Fulfil, ReadSecret } from "../core/requests.ts";
 import {
   field,
   hasSecret,
@@ -43,8 +43,9 @@ export class View implements StackView {
   constructor(
     private readonly stack: MergedStack,
     private readonly fulfil: Fulfil,
+    private readonly secrets?: ReadSecret,
   ) {
-    this.session = stack.session({ kind: "live", outputs: (reference) => this.read(reference) });
+    this.session = stack.session({ kind: "live", outputs: (reference) => this.read(reference), secrets });
   }
 
   private async read(reference: OutputReference): Promise<Value> {
@@ -76,6 +77,7 @@ export class View implements StackView {
       const session = this.stack.session({
         kind: "live",
         outputs: (reference) => this.read(reference),
+        secrets: this.secrets,
         forState: true,
       });
       return this.stack.toolSetting(session, (await this.stack.shape()).tool, key);

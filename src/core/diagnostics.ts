@@ -51,6 +51,12 @@ export function failure(code: Code, message: string, details: Details = {}): Fai
   return new Failure([error(code, message, details)]);
 }
 
+/** A `catch` handler for a problem that is reported elsewhere, or doesn't matter. A bug is still thrown. */
+export function ignoreFailure(thrown: unknown): undefined {
+  if (thrown instanceof Failure) return undefined;
+  throw thrown;
+}
+
 /** Thrown in place of starting more work after an interrupt. */
 export class Cancelled extends Error {}
 

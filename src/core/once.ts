@@ -16,3 +16,9 @@ export function cached<K, V>(
   if (!map.has(key)) map.set(key, make());
   return map.get(key) as V;
 }
+
+/** A function that makes one value for each object, and keeps it as long as that object lives. */
+export function weakCache<K extends object, V>(make: (key: K) => V): (key: K) => V {
+  const values = new WeakMap<K, V>();
+  return (key) => cached(values, key, () => make(key));
+}

@@ -18,5 +18,7 @@ export interface SecretRequest {
   readonly required?: boolean;
 }
 
+export type ReadSecret = (request: SecretRequest) => Promise<Value>;
+
 /** Answers a request. It may throw a `Failure` with no position, which the asker points at its expression. */
 export type Fulfil = (request: Request) => Promise<Value>;

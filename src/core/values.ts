@@ -178,3 +178,13 @@ export function partAt(value: Value | undefined, [step, ...rest]: ValuePath): Va
   if (isList(value)) return partAt(typeof step === "number" ? value[step] : undefined, rest);
   return partAt(isMap(value) ? field(value, String(step)) : undefined, rest);
 }
+
+/** The entries of a map that have no unknown leaf. */
+export function knownEntries(map: Value | undefined): ValueMap {
+  return isMap(map) ? Object.fromEntries(Object.entries(map).filter(([, value]) => !hasUnknown(value))) : {};
+}
+
+/** A map of texts, some of them secret, as environment variables. */
+export function asEnv(variables: ValueMap): Record<string, string | undefined> {
+  return mapEntries(variables, textOf);
+}

@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { NAME } from "../../src/config/schema.ts";
-import { projectName } from "../../src/engine/init.ts";
+import { projectName } from "../../src/engine/operations/init.ts";
 import { project } from "../support/cli.ts";
 
 test("the starter applies, and its gate holds prod to what dev has run", async () => {

@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
+import { Failure } from "../../src/core/diagnostics.ts";
 import { isMisspelling } from "../../src/core/misspelling.ts";
-import { checkDefaultInputs } from "../../src/engine/misspelt-defaults.ts";
-import { select } from "../../src/engine/select.ts";
+import { misspeltDefaults } from "../../src/engine/model/misspelt-defaults.ts";
+import { select } from "../../src/engine/select/select.ts";
+import { openProject } from "../support/context.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
-import { openWorkspace } from "../support/workspace.ts";
 import { errorsOf, HEAD, load } from "./project.ts";
 
 const pairs = (text: string) => text.split(/\s+/).map((pair) => pair.split("/") as [string, string]);
@@ -116,8 +117,9 @@ async function checkDefaults(others: string, more: Record<string, string> = {}) 
     "web/main.tf": 'variable "port" { default = 1 }',
     ...more,
   });
-  const workspace = await openWorkspace(root, { access: "read" });
-  await checkDefaultInputs(workspace, (await select(workspace, { selectors: ["dev/db"] })).stacks, { download: true });
+  const context = await openProject(root, { access: "read" });
+  const problems = await misspeltDefaults(await select(context, { selectors: ["dev/db"] }));
+  if (problems.length > 0) throw new Failure(problems);
 }
 
 test("a default that no module takes, and that nearly matches an input, is refused", async () => {

@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { tofu } from "../../src/adapters/tofu/index.ts";
-import { apply } from "../../src/engine/apply.ts";
-import { plan } from "../../src/engine/plan.ts";
-import { select } from "../../src/engine/select.ts";
+import { apply } from "../../src/engine/operations/apply.ts";
+import { plan } from "../../src/engine/operations/plan.ts";
+import { select } from "../../src/engine/select/select.ts";
 import { CHAIN } from "../support/chain.ts";
+import { openProject } from "../support/context.ts";
 import { spanText } from "../support/job.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
-import { openWorkspace } from "../support/workspace.ts";
 
 const SIZE = 5;
 const quiet = { emit: () => {} };
@@ -64,11 +64,11 @@ test("plans are the same with and without planning ahead, over random graphs and
         ];
       });
       writeFiles(root, { "live/dev/env.yaml": JSON.stringify({ stacks: Object.fromEntries(stacks) }) });
-      const workspace = await openWorkspace(root, { access });
-      return [workspace, await select(workspace, { selectors: [] })] as const;
+      const context = await openProject(root, { access });
+      return select(context, { selectors: [] });
     }
     async function planned(changed: readonly string[], planAhead: boolean) {
-      const { stacks } = await plan(...(await open(changed, "read")), quiet, {
+      const { stacks } = await plan(await open(changed, "read"), quiet, {
         mode: "normal",
         parallelism: SIZE,
         planAhead,
@@ -85,7 +85,7 @@ test("plans are the same with and without planning ahead, over random graphs and
       }));
     }
 
-    await apply(...(await open([], "write")), quiet, { mode: "normal", yes: true });
+    await apply(await open([], "write"), quiet, { mode: "normal", yes: true });
     for (const changed of fc.sample(changes, { seed: 12 + round, numRuns: 3 })) {
       expect(await planned(changed, true), changed.join(" ")).toEqual(await planned(changed, false));
     }
@@ -96,10 +96,10 @@ test("plans are the same with and without planning ahead, over random graphs and
 test("a plan made ahead is not kept where a dependency's pending changes could bear on it", async () => {
   const root = writeFiles(tempDir(), CHAIN);
   async function open(access: "read" | "write") {
-    const workspace = await openWorkspace(root, { access });
-    return [workspace, await select(workspace, { selectors: ["dev/db..."] })] as const;
+    const context = await openProject(root, { access });
+    return select(context, { selectors: ["dev/db..."] });
   }
-  await apply(...(await open("write")), quiet, { mode: "normal", yes: true });
+  await apply(await open("write"), quiet, { mode: "normal", yes: true });
   writeFiles(root, { "modules/net/more.tf": 'resource "terraform_data" "more" {}\n' });
 
   // A tool that looks at what is pending, as kubectl does to tell whether its outputs will stay as they are.
@@ -116,7 +116,7 @@ test("a plan made ahead is not kept where a dependency's pending changes could b
     };
     return driver;
   });
-  const { stacks } = await plan(...(await open("read")), quiet, { mode: "normal", parallelism: 2 });
+  const { stacks } = await plan(await open("read"), quiet, { mode: "normal", parallelism: 2 });
   expect(readFileSync(stacks[1]?.logFile ?? "", "utf8")).toContain("Planning ahead");
   expect(stacks[1]?.notes).toEqual(["dev/net"]);
 });

@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
-import { type Query, select } from "../../src/engine/select.ts";
+import { storeValue } from "../../src/core/stored-value.ts";
+import { type Query, select } from "../../src/engine/select/select.ts";
+import { type Approval, saveApproval } from "../../src/state/approval.ts";
 import { CHAIN } from "../support/chain.ts";
+import { openProject } from "../support/context.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
-import { openWorkspace } from "../support/workspace.ts";
 
 const root = writeFiles(tempDir(), {
   ...CHAIN,
@@ -11,9 +13,24 @@ const root = writeFiles(tempDir(), {
   "live/prod/eu/env.yaml": "vars: {cidr: b}\nstacks:\n  net: {depends_on: [dev/net]}\n",
 });
 
+async function saved(...ids: string[]) {
+  const dir = tempDir();
+  const plan = {
+    project: "shop",
+    mode: "normal",
+    status: "failed",
+    created: new Date().toISOString(),
+    backend: [],
+    salt: "",
+    pending: true,
+  };
+  for (const id of ids) await saveApproval(dir, { ...plan, id, changes: [], outputs: storeValue({}) } as Approval);
+  return dir;
+}
+
 async function selected(selectors: string[], { cwd = "", ...query }: Partial<Query> & { cwd?: string } = {}) {
-  const workspace = await openWorkspace(root, { cwd: `${root}/${cwd}` });
-  return select(workspace, { selectors, ...query });
+  const context = await openProject(root, { cwd: `${root}/${cwd}` });
+  return select(context, { selectors, ...query });
 }
 
 test.each<[string[], object, string]>([
@@ -28,7 +45,7 @@ test.each<[string[], object, string]>([
   [["...dev/net", "!...db"], {}, "dev/net prod/eu/net"],
   [["!prod", "!old"], {}, "dev/net dev/db dev/app"],
   [["label=team:data", "prod/eu/app"], {}, "dev/db prod/eu/app"],
-  [["dev"], { within: new Set(["dev/db", "prod/eu/db"]) }, "dev/db"],
+  [["dev"], { plansDir: await saved("dev/db", "prod/eu/db") }, "dev/db"],
 ])("%j with %j selects %s", async (selectors, query, ids) => {
   expect((await selected(selectors, query)).stacks.map(({ id }) => id).join(" ")).toBe(ids);
 });
@@ -41,7 +58,7 @@ test.each<[string[], object, string, string]>([
   [["db"], { unambiguous: true }, "ambiguous-selector", "*/db"],
   [[], { environments: ["dve"] }, "unknown-environment", '"dev"'],
   [[], { cwd: "modules" }, "no-stacks", "root"],
-  [["dev/app"], { within: new Set(["dev/db"]) }, "no-approval", "--out-dir"],
+  [["dev/app"], { plansDir: await saved("dev/db") }, "no-approval", "--out-dir"],
 ])("%j with %j is the error %s", async (selectors, query, code, hint) => {
   await expect(selected(selectors, query)).rejects.toMatchObject({
     diagnostics: [{ code, hint: expect.stringContaining(hint) }],

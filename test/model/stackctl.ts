@@ -1,14 +1,7 @@
 import { SAFE_AWS } from "../../lab/environment.ts";
 import { diagnosticsOf } from "../../src/core/diagnostics.ts";
 import type { Io } from "../../src/core/events.ts";
-import { apply } from "../../src/engine/apply.ts";
-import { plan } from "../../src/engine/plan.ts";
-import { select, selectOne } from "../../src/engine/select.ts";
-import { moveState } from "../../src/engine/state-upkeep.ts";
-import { status } from "../../src/engine/status.ts";
-import { unlock } from "../../src/engine/unlock.ts";
-import { Workspace } from "../../src/engine/workspace.ts";
-import { loadApprovals } from "../../src/state/approval.ts";
+import * as engine from "../../src/engine/index.ts";
 import { stacksOf } from "./project.ts";
 import { newProcess, type Process, secretsOf, type World } from "./world.ts";
 
@@ -48,16 +41,16 @@ export async function stackctl(world: World, command: Command, trouble?: Partial
   world.process = newProcess(trouble);
   const { root } = world.checkout;
   const { secret, getenv, token } = secretsOf(world);
-  let workspace: Workspace | undefined;
+  let context: engine.Context | undefined;
   try {
-    workspace = await Workspace.open({
+    context = await engine.open({
       root,
       cwd: root,
       env: { ...SAFE_AWS, PHRASE: secret, DB_PASSWORD: getenv, CI_TOKEN: token },
       signals: { interrupt: world.process.interrupt.signal, kill: new AbortController().signal },
       access: command.name === "plan" || command.name === "status" ? "read" : "write",
     });
-    const { stacks = [], diagnostics = [] } = await execute(world, workspace, command);
+    const { stacks = [], diagnostics = [] } = await execute(world, context, command);
     world.process.output.push(JSON.stringify([stacks, diagnostics]));
     const problems = [...diagnostics, ...stacks.flatMap((stack) => stack.diagnostics ?? [])];
     return {
@@ -65,11 +58,11 @@ export async function stackctl(world: World, command: Command, trouble?: Partial
       errors: problems.filter(({ severity }) => severity === "error"),
     };
   } catch (thrown) {
-    const errors = diagnosticsOf(thrown).map((one) => workspace?.masker.diagnostic(one) ?? one);
+    const errors = diagnosticsOf(thrown).map((one) => context?.masker.diagnostic(one) ?? one);
     world.process.output.push(JSON.stringify(errors));
     return { statuses: {}, errors };
   } finally {
-    workspace?.data.close();
+    context?.data.close();
     if (command.name !== "status") lastEnded = Date.now();
   }
 }
@@ -80,35 +73,31 @@ interface Result {
   readonly diagnostics?: Diagnostics;
 }
 
-async function execute(world: World, workspace: Workspace, command: Command): Promise<Result> {
+async function execute(world: World, context: engine.Context, command: Command): Promise<Result> {
   const io = ioOf(world, command);
   switch (command.name) {
     case "status": {
-      const { standings, problems } = await status(workspace, await select(workspace, { selectors: [] }));
+      const { standings, problems } = await engine.status(await engine.select(context, { selectors: [] }));
       return { stacks: standings, diagnostics: problems };
     }
     case "unlock":
-      return unlock(workspace, command.id, false).then(() => ({}));
+      return engine.unlock(context, command.id, false).then(() => ({}));
     case "state move":
-      return moveState(command.from, await selectOne(workspace, command.to), io).then(() => ({}));
+      return engine.moveStates(context, command.from, command.to, io).then(() => ({}));
     case "plan": {
-      const selection = await select(workspace, { selectors: command.ids });
+      const selection = await engine.select(context, { selectors: command.ids });
       const mode = command.destroy ? "destroy" : "normal";
-      return plan(workspace, selection, io, { mode, parallelism: 2, outDir: command.plans });
+      return engine.plan(selection, io, { mode, parallelism: 2, outDir: command.plans });
     }
     default: {
       const { ids, plans, person, resume } = command;
-      const approvals = plans === undefined ? undefined : await loadApprovals(plans, workspace.project.name);
-      const within = approvals && new Set(approvals.keys());
-      const selection = await select(workspace, { selectors: plans ? [] : ids, within, pending: resume });
-      return apply(workspace, selection, io, {
+      const selectors = plans ? [] : ids;
+      return engine.apply(await engine.select(context, { selectors, plansDir: plans, pending: resume }), io, {
         mode: command.name === "destroy" ? "destroy" : "normal",
         // With one stack at a time, a seed kills stackctl at the same write in every run.
         parallelism: 1,
         yes: !plans && !person,
-        allowDestroy: command.allowDestroy ? ids : [],
-        acknowledge: command.acknowledge,
-        approvals,
+        permissions: { allowDestroy: command.allowDestroy ? ids : [], acknowledge: command.acknowledge },
         resume,
       });
     }

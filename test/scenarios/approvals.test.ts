@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import type { Question } from "../../src/core/events.ts";
-import { apply } from "../../src/engine/apply.ts";
-import { select } from "../../src/engine/select.ts";
+import { apply } from "../../src/engine/operations/apply.ts";
+import { select } from "../../src/engine/select/select.ts";
 import { CHAIN, chain, chainOnS3 } from "../support/chain.ts";
 import { project, type TestProject } from "../support/cli.ts";
-import { openWorkspace } from "../support/workspace.ts";
+import { openProject } from "../support/context.ts";
 
 const DEFERRING = {
   "modules/db/each.tf": 'resource "terraform_data" "each" { count = length(split("-", var.net_id)) - 4 }\n',
@@ -70,9 +70,9 @@ test("a deferred stack needs --allow-deferred, and a failed plan approves nothin
 
 /** An apply as at a terminal, where `answer` is the person. */
 async function applyAsking(shop: TestProject, answer: (question: Question) => Promise<boolean>) {
-  const workspace = await openWorkspace(shop.root, { access: "write" });
-  const selection = await select(workspace, { selectors: ["dev/db..."] });
-  const result = await apply(workspace, selection, { emit: () => {}, confirm: answer }, { mode: "normal" });
+  const context = await openProject(shop.root, { access: "write" });
+  const selection = await select(context, { selectors: ["dev/db..."] });
+  const result = await apply(selection, { emit: () => {}, confirm: answer }, { mode: "normal" });
   return { ...result, statuses: result.stacks.map(({ status }) => status) };
 }
 

@@ -1,16 +1,16 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { apply } from "../../src/engine/apply.ts";
-import { select } from "../../src/engine/select.ts";
+import { apply } from "../../src/engine/operations/apply.ts";
+import { select } from "../../src/engine/select/select.ts";
 import { Ledger } from "../../src/state/ledger.ts";
 import { openStore } from "../../src/state/open.ts";
 import { callerIn, problemOf } from "../support/backend.ts";
 import { chain } from "../support/chain.ts";
+import { openProject } from "../support/context.ts";
 import { type Call, forward, s3Error } from "../support/http.ts";
 import { tempDir } from "../support/lab.ts";
 import { APPLY, followHints, ID, isTofu, type Ordeal, ordeal, STATE_KEY, until } from "../support/ordeal.ts";
-import { openWorkspace } from "../support/workspace.ts";
 
 const BOTH = ["first", "second"];
 const DENIED = s3Error(403, "AccessDenied");
@@ -117,10 +117,10 @@ test("--lock-timeout waits for the holder, and then applies what its dependencie
 test("a dependent that was applied while the question stood stops a destroy", async () => {
   const cli = chain();
   await cli.ok("apply net --yes");
-  const workspace = await openWorkspace(cli.root, { access: "write" });
-  const selection = await select(workspace, { selectors: ["dev/net"] });
+  const context = await openProject(cli.root, { access: "write" });
+  const selection = await select(context, { selectors: ["dev/net"] });
   const confirm = () => cli.ok("apply db --yes").then(() => true);
-  const destroy = apply(workspace, selection, { emit: () => {}, confirm }, { mode: "destroy" });
+  const destroy = apply(selection, { emit: () => {}, confirm }, { mode: "destroy" });
   expect(await problemOf(destroy)).toMatchObject({ code: "has-dependents" });
 });
 

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { apply } from "../../src/engine/apply.ts";
-import { select } from "../../src/engine/select.ts";
+import { apply } from "../../src/engine/operations/apply.ts";
+import { select } from "../../src/engine/select/select.ts";
 import { project } from "../support/cli.ts";
+import { openProject } from "../support/context.ts";
 import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
-import { openWorkspace } from "../support/workspace.ts";
 
 function stamped() {
   const outside = writeFiles(tempDir(), { image: "v1" });
@@ -77,10 +77,10 @@ test("a timestamp passes, also in a dependent's own job, and a real change besid
 
 test("a terminal is asked once about a plan with a timestamp", async () => {
   const shop = project(stamped().files);
-  const workspace = await openWorkspace(shop.root, { access: "write", env: labEnv({ KEY: "a-key" }) });
+  const context = await openProject(shop.root, { access: "write", env: labEnv({ KEY: "a-key" }) });
   let asked = 0;
   const confirm = () => setTimeout(1000, ++asked > 0);
-  const selection = await select(workspace, { selectors: [] });
-  const { stacks } = await apply(workspace, selection, { emit: () => {}, confirm }, { mode: "normal" });
+  const selection = await select(context, { selectors: [] });
+  const { stacks } = await apply(selection, { emit: () => {}, confirm }, { mode: "normal" });
   expect([asked, ...stacks.map(({ status }) => status)]).toEqual([1, "applied", "applied"]);
 });

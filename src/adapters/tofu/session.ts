@@ -106,8 +106,8 @@ export class TofuSession implements Session {
     const { saved, args } = latest;
     const applied = { complete: !args.narrowed, notes: [] };
     const encrypts = this.settings.encryption?.migrate && (await readPlainState(job.state)) !== undefined;
-    // New code may change the state even with an empty plan: it records dependencies and refreshed values.
-    const idle = plan.mode === "destroy" || !job.state.contents.applied || (await job.state.receiptMatches());
+    // Even an empty plan may change the state, which records dependencies and refreshed values.
+    const idle = plan.mode === "destroy" || !job.state.contents.applied;
     if (saved.json === undefined && idle && !encrypts) return applied;
 
     job.work.runner.activity(plan.mode === "destroy" ? "destroying" : "applying");

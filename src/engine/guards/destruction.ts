@@ -1,80 +1,79 @@
-import { type Diagnostic, diagnosticsOf, error, Failure, gather } from "../../core/diagnostics.ts";
-import type { Change } from "../../core/results.ts";
+import { type Diagnostic, error, Failure, gather } from "../../core/diagnostics.ts";
 import { reveal } from "../../core/values.ts";
-import type { Remnant } from "../orphans.ts";
-import type { Selection } from "../select.ts";
-import type { Stack } from "../stack.ts";
-import type { Workspace } from "../workspace.ts";
-import { stateAstray } from "./new-state.ts";
-import { allowsDestroy, type Permissions } from "./permissions.ts";
+import { type Stack, stackOf } from "../model/stack.ts";
+import type { Facts } from "./facts.ts";
+import { misplacedState } from "./new-state.ts";
 
-/** The objection to a plan that deletes or replaces something in a protected stack. */
-export function protection(stack: Stack, changes: readonly Change[], permissions: Permissions): Diagnostic[] {
+/** A plan must not delete or replace anything in a protected stack. */
+export async function protectedResources({ resolved, changes, permissions }: Facts["plan"]): Promise<Diagnostic[]> {
+  const { stack, settings } = resolved;
   const lost = changes.filter(
     ({ address, action }) => (action === "delete" || action === "replace") && !address.startsWith("output."),
   );
-  if (lost.length === 0 || allowsDestroy(permissions, stack.id)) return [];
-  return [protectedStack(stack, `its plan would ${lost.map((one) => `${one.action} ${one.address}`).join(", ")}`)];
+  if (!settings.protect || lost.length === 0 || permissions.allowDestroy?.includes(stack.id)) return [];
+  return [isProtected(stack, `its plan would ${lost.map((one) => `${one.action} ${one.address}`).join(", ")}`)];
 }
 
-function protectedStack({ id, definition }: Stack, what: string): Diagnostic {
+export async function protectedStacks(facts: Facts["destroy"]): Promise<Diagnostic[]> {
+  const found: Diagnostic[] = [];
+  for (const stack of await toBeDestroyed(facts)) {
+    const protect = reveal((await stack.config.withoutOutputs().setting("protect")) ?? false);
+    if (protect === true) found.push(isProtected(stack, "this would destroy it"));
+  }
+  return found;
+}
+
+/** A stack must not be destroyed while an orphan, or an applied stack outside the selection, depends on it. */
+export async function hasDependents(facts: Facts["destroy"]): Promise<Diagnostic[]> {
+  const { context, graph, environments } = facts.selection;
+  const doomed = new Set((await toBeDestroyed(facts)).map(({ id }) => id));
+  if (doomed.size === 0) return [];
+
+  const found: Diagnostic[] = [];
+  const object = (dependencies: Iterable<string>, because: string): void => {
+    for (const id of new Set(dependencies)) {
+      if (!doomed.has(id)) continue;
+      const hint = `destroy that first, or pass --allow-destroy ${id}`;
+      found.push(error("has-dependents", `${id} can't be destroyed: ${because}`, { stack: id, hint }));
+    }
+  };
+  for (const { receipt } of facts.orphans) object(receipt.dependencies, `the orphan ${receipt.id} depends on it`);
+
+  for (const id of context.project.stacks.keys()) {
+    if (graph.has(id)) continue;
+    const outsider = stackOf(context, id);
+    let dependencies: Iterable<string> = doomed;
+    try {
+      if (!(await outsider.definition.enabled())) continue;
+      const written = (await outsider.config.dependencies()).map((dependency) => dependency.id);
+      dependencies = written;
+      // A reference that has left the files holds until the stack is applied again. Other environments are not
+      // searched for those, so that destroying dev needs no credentials for prod.
+      const receipt = environments.includes(outsider.environment) ? await outsider.state.receipt() : undefined;
+      const all = [...written, ...(receipt?.dependencies ?? [])];
+      if (!all.some((dependency) => doomed.has(dependency))) continue;
+      if (await outsider.state.isApplied()) object(all, `${id} is applied, and depends on it`);
+      else if (await misplacedState(outsider)) object(all, `${id} depends on it, and its state is lost or elsewhere`);
+    } catch (thrown) {
+      if (!(thrown instanceof Failure)) throw thrown;
+      const cause = thrown.diagnostics[0]?.message;
+      object(dependencies, `${id} may be applied and depend on it, but can't be read\n${cause}`);
+    }
+  }
+  return found;
+}
+
+/** The selected stacks that hold something, and that `--allow-destroy` doesn't name. */
+async function toBeDestroyed({ selection, permissions }: Facts["destroy"]): Promise<Stack[]> {
+  const guarded = selection.stacks.filter(({ id }) => !permissions.allowDestroy?.includes(id));
+  const applied = await gather(guarded.map(({ state }) => state.isApplied()));
+  return guarded.filter((_, index) => applied[index]);
+}
+
+function isProtected({ id, definition }: Stack, what: string): Diagnostic {
   return error("protected", `${id} is protected, and ${what}`, {
     stack: id,
     at: definition.positionOf(["protect"]),
     hint: `if that is meant, pass --allow-destroy ${id}`,
   });
-}
-
-/** What speaks against a destroy, found before any of it starts. */
-export async function destroyObjections(
-  workspace: Workspace,
-  selection: Selection,
-  orphans: readonly Remnant[],
-  permissions: Permissions,
-): Promise<Diagnostic[]> {
-  const guarded = selection.stacks.filter(({ id }) => !allowsDestroy(permissions, id));
-  const snapshots = await gather(guarded.map(({ state }) => state.snapshot()));
-  const doomed = new Map(guarded.filter((_, index) => snapshots[index]?.applied).map((stack) => [stack.id, stack]));
-  if (doomed.size === 0) return [];
-
-  const objections: Diagnostic[] = [];
-  const object = (dependencies: Iterable<string>, because: string): void => {
-    for (const id of new Set(dependencies)) {
-      if (!doomed.has(id)) continue;
-      const hint = `destroy that first, or pass --allow-destroy ${id}`;
-      objections.push(error("has-dependents", `${id} can't be destroyed: ${because}`, { stack: id, hint }));
-    }
-  };
-  for (const stack of doomed.values()) {
-    const protect = reveal((await stack.blind().setting("protect")) ?? false);
-    if (protect === true) objections.push(protectedStack(stack, "this would destroy it"));
-  }
-  for (const { receipt } of orphans) object(receipt.dependencies, `the orphan ${receipt.id} depends on it`);
-
-  for (const id of workspace.project.stacks.keys()) {
-    if (selection.graph.has(id)) continue;
-    const outsider = workspace.stack(id);
-    let dependencies: Iterable<string> = doomed.keys();
-    try {
-      if (!(await outsider.definition.enabled())) continue;
-      const written = (await outsider.dependencies()).map((dependency) => dependency.id);
-      dependencies = written;
-      // A reference that has left the files holds until the stack is applied again. Other environments are not
-      // searched for those, so that destroying dev needs no credentials for prod.
-      const receipt = selection.environments.includes(outsider.environment)
-        ? await outsider.state.receipt()
-        : undefined;
-      const all = [...written, ...(receipt?.dependencies ?? [])];
-      if (!all.some((dependency) => doomed.has(dependency))) continue;
-      if ((await outsider.state.snapshot()).applied) object(all, `${id} is applied, and depends on it`);
-      else if (await stateAstray(outsider)) object(all, `${id} depends on it, and its state is lost or elsewhere`);
-    } catch (thrown) {
-      if (!(thrown instanceof Failure)) throw thrown;
-      object(
-        dependencies,
-        `${id} may be applied and depend on it, but can't be read\n${diagnosticsOf(thrown)[0]?.message}`,
-      );
-    }
-  }
-  return objections;
 }

@@ -1,9 +1,10 @@
 import type { Project } from "../../config/model.ts";
+import { ignoreFailure } from "../../core/diagnostics.ts";
 import { nameOf } from "../../core/ids.ts";
 import { isRemote } from "../../host/sources/index.ts";
 import type { Receipt } from "../../state/receipt.ts";
-import { unlessBroken } from "../former-projects.ts";
-import type { Workspace } from "../workspace.ts";
+import type { Context } from "../model/context.ts";
+import { formerBackendsOf } from "../records/former-backends.ts";
 
 /** How many branches, and how many earlier tips of this one, are looked at. */
 const MOST_TIPS = 6;
@@ -13,15 +14,16 @@ const MOST_TIPS = 6;
  * commit is not on this branch shows nothing, as amending, rebasing and squashing all leave commits behind. So this
  * branch must never have had the stack, and another must still have it.
  */
-export async function belongsToOtherBranch({ git, formerBackends }: Workspace, receipt: Receipt): Promise<boolean> {
+export async function belongsToOtherBranch(context: Context, receipt: Receipt): Promise<boolean> {
+  const { git } = context;
   const { id, commit, source } = receipt;
   if (commit === undefined || !(await git.lacks(commit))) return false;
   const branch = await git.branch();
   if (branch !== undefined && branch === receipt.branch) return false;
 
-  const past = formerBackends.projects();
+  const past = formerBackendsOf(context).projects();
   const anyHasIt = async (projects: readonly Project[]): Promise<boolean> => {
-    const enabled = projects.map((project) => project.stacks.get(id)?.enabled().catch(unlessBroken));
+    const enabled = projects.map((project) => project.stacks.get(id)?.enabled().catch(ignoreFailure));
     return (await Promise.all(enabled)).some(Boolean);
   };
   const reflog = ["rev-list", "--walk-reflogs", `--max-count=${MOST_TIPS}`, `refs/heads/${branch}`, "--"];

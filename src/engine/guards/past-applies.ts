@@ -1,26 +1,24 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { shellWord } from "../../adapters/push-hint.ts";
-import { type Diagnostic, diagnosticsOf, error, warning } from "../../core/diagnostics.ts";
+import { type Diagnostic, diagnosticsOf, error, ignoreFailure, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { cached } from "../../core/once.ts";
 import { isRemote } from "../../host/sources/index.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { isLost, type Receipt } from "../../state/receipt.ts";
-import { sourceMatches } from "../digests.ts";
-import type { Former } from "../former-backends.ts";
-import { unlessBroken } from "../former-projects.ts";
-import { unlessDenied } from "../ledger-search.ts";
-import { orphansOf, type Remnant, remnantOf } from "../orphans.ts";
-import { recordedSource } from "../receipting.ts";
-import type { Stack } from "../stack.ts";
+import { reread, type Stack } from "../model/stack.ts";
+import { recordedSource, sourceMatches } from "../records/digests.ts";
+import type { Former } from "../records/former-backends.ts";
+import { formerBackendsOf } from "../records/former-backends.ts";
+import { unlessDenied } from "../records/ledger-search.ts";
+import { orphansOf, type RecordedState, recordedState } from "../records/orphans.ts";
+import type { StateFacts } from "./facts.ts";
 import { foldersLeftBehind } from "./left-behind.ts";
 import { belongsToOtherBranch } from "./other-branch.ts";
 
-/** The orphans of the stack's environment. They are asked for only where it has no state. */
-export type Orphans = () => Promise<readonly Remnant[]>;
-
+type Orphans = StateFacts["orphans"];
 type Finder = (stack: Stack, orphans: Orphans) => Promise<Diagnostic | undefined>;
 
 /** Each looks in one place. The first error is reported, so those with the most exact remedy come first. */
@@ -35,32 +33,32 @@ const FINDERS: readonly Finder[] = [
 
 /** A verdict holds until the state is read again. */
 const verdicts = new WeakMap<object, Promise<Diagnostic | undefined>>();
-const formerOrphans = new WeakMap<Former, Promise<Remnant[]>>();
+const formerOrphans = new WeakMap<Former, Promise<RecordedState[]>>();
 
 /**
  * The rule that keeps a stack from being made twice: where it has no state, any evidence of an apply that no destroy
  * followed is an error. A warning is a sign that falls short of evidence.
  */
 export function pastApply(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
-  return cached(verdicts, stack.state.snapshot(), () => judge(stack, orphans));
+  return cached(verdicts, stack.state, () => judge(stack, orphans));
 }
 
 async function judge(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
-  const { state, workspace, environment, name } = stack;
-  const [snapshot, moved] = await Promise.all([state.snapshot(), atFormerLocation(stack)]);
+  const { state, context, environment, name } = stack;
+  const [contents, moved] = await Promise.all([state.contents(), atFormerLocation(stack)]);
   if (moved) return moved;
-  if (snapshot.applied) {
-    workspace.formerBackends.note(await workspace.formerBackends.present(environment), name, true);
+  if (contents.applied) {
+    formerBackendsOf(context).note(await formerBackendsOf(context).present(environment), name, true);
     return undefined;
   }
   // A module with no resources is rightly applied with no state.
   const receipt = await state.receipt();
-  if (receipt && !isLost(receipt, snapshot) && (await state.isAsReceipted())) return undefined;
+  if (receipt && !isLost(receipt, contents) && (await state.matchesReceipt())) return undefined;
 
   let sign: Diagnostic | undefined;
   for (const find of FINDERS) {
     const found = await find(stack, orphans);
-    if (found?.severity === "error") return (await state.snapshot()).applied ? undefined : found;
+    if (found?.severity === "error") return (await reread(stack).state.isApplied()) ? undefined : found;
     sign ??= found;
   }
   return sign;
@@ -68,40 +66,40 @@ async function judge(stack: Stack, orphans: Orphans): Promise<Diagnostic | undef
 
 /** Its receipt points at another key than its files do. */
 async function atFormerLocation(stack: Stack): Promise<Diagnostic | undefined> {
-  const { state, workspace } = stack;
+  const { state, context } = stack;
   const [receipt, { location }] = await Promise.all([state.receipt(), state.access()]);
   if (!receipt || receipt.location.uri === location.uri) return undefined;
-  const remnant = await remnantOf(workspace, await state.ledger(), receipt);
-  if (!remnant) return undefined;
-  if (remnant.lost) return (await state.snapshot()).applied ? undefined : lost(stack, receipt);
+  const recorded = await recordedState(context, await state.ledger(), receipt);
+  if (!recorded) return undefined;
+  if (recorded.lost) return (await state.isApplied()) ? undefined : lost(stack, receipt);
   return evidence(stack, "state-moved", await movedMessage(stack, receipt), `run ${move(stack.id)} to bring it along`);
 }
 
 /** Its state was deleted or emptied, perhaps along with its receipts. */
 async function lostHere(stack: Stack): Promise<Diagnostic | undefined> {
-  const { id, name, environment, state, workspace } = stack;
+  const { id, name, environment, state, context } = stack;
   const ledger = await state.ledger();
   const current = await state.receipt();
   const last = current ?? (await ledger.history(id).next()).value;
   if (!last) {
-    const site = await workspace.formerBackends.present(environment);
-    return (await workspace.formerBackends.sawWhatIsGone({ site, ledger }, name, ledger))
+    const site = await formerBackendsOf(context).present(environment);
+    return (await formerBackendsOf(context).sawWhatIsGone({ site, ledger }, name, ledger))
       ? wiped(stack, ledger.uri)
       : undefined;
   }
   if ((!current && isRetired(last)) || last.location.uri !== (await state.access()).location.uri) return undefined;
-  if (!isLost(last, await state.snapshot())) return undefined;
+  if (!isLost(last, await state.contents())) return undefined;
   // Another run may have applied or destroyed the stack between the two reads.
-  state.refresh();
-  const latest = (await state.receipt()) ?? last;
-  const snapshot = await state.snapshot();
-  return !snapshot.applied && isLost(latest, snapshot) ? lost(stack, latest) : undefined;
+  const again = reread(stack).state;
+  const latest = (await again.receipt()) ?? last;
+  const contents = await again.contents();
+  return !contents.applied && isLost(latest, contents) ? lost(stack, latest) : undefined;
 }
 
 /** Its bucket or its project's name was changed or misspelt. */
 async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
-  const { id, name, environment, workspace } = stack;
-  const { formerBackends } = workspace;
+  const { id, name, environment, context } = stack;
+  const formerBackends = formerBackendsOf(context);
   for (const former of await formerBackends.all(environment)) {
     const { site, ledger } = former;
     const formerId = `${site.environment}/${name}`;
@@ -122,10 +120,10 @@ async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
       }
       continue;
     }
-    if ((!current && isRetired(last)) || !(await isNews(stack, last))) continue;
-    const remnant = await remnantOf(workspace, ledger, last);
-    if (!remnant) continue;
-    if (remnant.lost) return lost(stack, last);
+    if ((!current && isRetired(last)) || !(await isSinceSettled(stack, last))) continue;
+    const recorded = await recordedState(context, ledger, last);
+    if (!recorded) continue;
+    if (recorded.lost) return lost(stack, last);
     const fix = `if state.bucket or project is misspelt, correct it; if the change is meant, run ${move(id)}`;
     return evidence(stack, "state-moved", await movedMessage(stack, last), fix);
   }
@@ -134,15 +132,16 @@ async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
 
 /** Its project was moved within the repository, and its local state stayed behind. */
 async function inFormerFolder(stack: Stack): Promise<Diagnostic | undefined> {
-  const { id, environment, workspace } = stack;
-  const { backends, project } = workspace;
-  for (const dir of await foldersLeftBehind(workspace)) {
+  const { id, environment, context } = stack;
+  const { backends, project } = context;
+  for (const dir of await foldersLeftBehind(context)) {
     const ledger = new Ledger(
       backends.open({ kind: "local", dir }, await backends.identity(environment)),
       project.name,
     );
     const receipt = await ledger.receipt(id);
-    if (!receipt || !(await isNews(stack, receipt)) || !(await remnantOf(workspace, ledger, receipt))) continue;
+    if (!receipt || !(await isSinceSettled(stack, receipt)) || !(await recordedState(context, ledger, receipt)))
+      continue;
     // Moving the folder would nest it in one that a refused run has made.
     const copy = ["cp", "-Rpn", `${dir}/.`, join(project.root, STATE_FOLDER)].map(shellWord).join(" ");
     const fix = `if the project was moved, run \`${copy}\` and delete the old folder`;
@@ -153,16 +152,16 @@ async function inFormerFolder(stack: Stack): Promise<Diagnostic | undefined> {
 
 /** It was renamed, or its environment was. */
 async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
-  const { id, environment, workspace } = stack;
-  const elsewhere = (await workspace.formerBackends.all(environment)).map((former) =>
-    cached(formerOrphans, former, () => unlessDenied(() => orphansOf(workspace, former.ledger, [environment]))),
+  const { id, environment, context } = stack;
+  const elsewhere = (await formerBackendsOf(context).all(environment)).map((former) =>
+    cached(formerOrphans, former, () => unlessDenied(() => orphansOf(context, former.ledger, [environment]))),
   );
   let sign: Diagnostic | undefined;
   for (const orphan of (await Promise.all([orphans(), ...elsewhere])).flat()) {
     const { receipt } = orphan;
-    if (!(await isTwin(stack, orphan)) || !(await isNews(stack, receipt))) continue;
+    if (!(await isTwin(stack, orphan)) || !(await isSinceSettled(stack, receipt))) continue;
     const old = receipt.id;
-    if (!(await belongsToOtherBranch(workspace, receipt))) {
+    if (!(await belongsToOtherBranch(context, receipt))) {
       const message = `${id} is new, and has the source of the orphan ${old}: it would make everything a second time`;
       return evidence(stack, "duplicate-of-orphan", message, `if it was renamed, run ${move(`${old} ${id}`)}`);
     }
@@ -176,13 +175,13 @@ async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic
 /** The bare tool has applied its module, with state of its own. */
 async function outsideStackctl(stack: Stack): Promise<Diagnostic | undefined> {
   const { id, state } = stack;
-  const driver = await stack.driver();
+  const driver = await stack.config.driver();
   if (!driver.stateElsewhere || (await settledAt(stack))) return undefined;
   // A module that can't be fetched or read fails when its stack runs.
   const [found] =
-    (await Promise.all([stack.module(), stack.sketch(), state.access()])
+    (await Promise.all([stack.config.module(), stack.config.sketch(), state.access()])
       .then((facts) => driver.stateElsewhere?.(...facts))
-      .catch(unlessBroken)) ?? [];
+      .catch(ignoreFailure)) ?? [];
   if (!found) return undefined;
   const message = `${id} has no state at ${(await state.access()).location.uri}, but ${found.finding}`;
   return { ...evidence(stack, "state-elsewhere", message, found.remedy), at: found.at ?? stack.definition.at };
@@ -190,8 +189,8 @@ async function outsideStackctl(stack: Stack): Promise<Diagnostic | undefined> {
 
 /** The stack is new, but applying it would split its environment between two backends. */
 async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
-  const { environment, workspace, state } = stack;
-  const formers = await workspace.formerBackends.all(environment);
+  const { environment, context, state } = stack;
+  const formers = await formerBackendsOf(context).all(environment);
   const ofEnvironment = (ids: readonly string[]): string[] =>
     ids.filter((id) => environmentOf(id) === environment.name);
   for (const { site, ledger } of formers) {
@@ -200,8 +199,8 @@ async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined
     const present = await state.ledger();
     if (ofEnvironment(await present.ids()).length > 0) return undefined;
     for (const id of ids) {
-      const receipt = await ledger.receipt(id).catch(unlessBroken);
-      if (!receipt || !(await remnantOf(workspace, ledger, receipt))) continue;
+      const receipt = await ledger.receipt(id).catch(ignoreFailure);
+      if (!receipt || !(await recordedState(context, ledger, receipt))) continue;
       const message = `${present.uri} holds nothing of ${environment.name}, whose state is in ${ledger.uri}`;
       const fix = `if state.bucket or project is misspelt, correct it; if the change is meant, run ${move(environment.name)}`;
       return evidence(stack, "backend-changed", message, fix);
@@ -211,23 +210,27 @@ async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined
 }
 
 /** Whether an orphan of the stack's environment, or its namesake in one that is gone, ran the same module. */
-async function isTwin(stack: Stack, orphan: Remnant): Promise<boolean> {
+async function isTwin(stack: Stack, orphan: RecordedState): Promise<boolean> {
   const { receipt } = orphan;
   const environment = environmentOf(receipt.id);
   const renamedWithEnvironment =
-    !stack.workspace.project.environments.has(environment) && receipt.id === `${environment}/${stack.name}`;
+    !stack.context.project.environments.has(environment) && receipt.id === `${environment}/${stack.name}`;
   if (environment !== stack.environment.name && !renamedWithEnvironment) return false;
-  if (moduleName(stack.workspace.masker.mask(receipt.source)) === moduleName(await recordedSource(stack))) return true;
+  if (moduleName(stack.context.masker.mask(receipt.source)) === moduleName(await recordedSource(stack))) return true;
   // The module's folder is often renamed along with its stack.
-  if (await sourceMatches(stack, receipt.digests).catch(unlessBroken)) return true;
-  return (await succeedsModuleOf(stack, orphan).catch(unlessBroken)) ?? false;
+  if (await sourceMatches(stack, receipt.digests).catch(ignoreFailure)) return true;
+  return (await succeedsModuleOf(stack, orphan).catch(ignoreFailure)) ?? false;
 }
 
 /** Whether the orphan's module is gone, and the stack's declares what it made: it was both moved and edited. */
-async function succeedsModuleOf(stack: Stack, { receipt: { tool, source }, access }: Remnant): Promise<boolean> {
-  if (tool !== (await stack.outline()).tool || isRemote(source)) return false;
-  if (existsSync(resolve(stack.workspace.project.root, source))) return false;
-  return (await (await stack.driver()).declaresMostOf?.(await stack.module(), await stack.sketch(), access)) ?? false;
+async function succeedsModuleOf(stack: Stack, { receipt: { tool, source }, access }: RecordedState): Promise<boolean> {
+  if (tool !== (await stack.config.outline()).tool || isRemote(source)) return false;
+  if (existsSync(resolve(stack.context.project.root, source))) return false;
+  return (
+    (await (
+      await stack.config.driver()
+    ).declaresMostOf?.(await stack.config.module(), await stack.config.sketch(), access)) ?? false
+  );
 }
 
 /** Another version of a module, or another spelling of its path, is the same source. */
@@ -235,13 +238,13 @@ function moduleName(source: string): string {
   return source.replace(/\?.*/, "").replace(/^\.\//, "").replace(/\/$/, "");
 }
 
-/** When an operation on the stack last went all the way here. Whatever came before that has been answered for. */
+/** When the last complete operation on the stack began. That operation has already dealt with all older evidence. */
 async function settledAt({ state }: Stack): Promise<string | undefined> {
   const receipt = await state.receipt();
   return receipt?.complete ? receipt.started : undefined;
 }
 
-async function isNews(stack: Stack, { started }: Receipt): Promise<boolean> {
+async function isSinceSettled(stack: Stack, { started }: Receipt): Promise<boolean> {
   return started > ((await settledAt(stack)) ?? "");
 }
 

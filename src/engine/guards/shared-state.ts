@@ -1,18 +1,18 @@
 import { type Diagnostic, error, Failure } from "../../core/diagnostics.ts";
-import type { Stack } from "../stack.ts";
-import type { Workspace } from "../workspace.ts";
+import { type Stack, stackOf } from "../model/stack.ts";
+import type { Facts } from "./facts.ts";
 
 /** Two stacks with one state would each destroy what the other made. */
-export async function guardSharedState(workspace: Workspace, selected: readonly Stack[]): Promise<void> {
+export async function sharedState({ context, stacks: selected }: Facts["project"]): Promise<Diagnostic[]> {
   // Default locations differ by id, so a clash needs a stack that names its own.
-  const all = [...workspace.project.stacks.values()];
+  const all = [...context.project.stacks.values()];
   const suspects = selected.some(({ definition }) => definition.relocated) ? all : all.filter((one) => one.relocated);
-  if (suspects.length === 0) return;
+  if (suspects.length === 0) return [];
 
   const owners = new Map<string, Stack>();
   const problems: Diagnostic[] = [];
   const chosen = new Set(selected);
-  for (const stack of new Set([...selected, ...suspects.map(({ id }) => workspace.stack(id))])) {
+  for (const stack of new Set([...selected, ...suspects.map(({ id }) => stackOf(context, id))])) {
     const uri = await locationOf(stack).catch((thrown: unknown) => {
       // A mistake in a stack outside the run is reported when that stack runs.
       if (chosen.has(stack) || !(thrown instanceof Failure)) throw thrown;
@@ -22,7 +22,7 @@ export async function guardSharedState(workspace: Workspace, selected: readonly 
     if (!owner) owners.set(uri, stack);
     else if (chosen.has(owner)) problems.push(await clash(owner, stack, uri));
   }
-  if (problems.length > 0) throw new Failure(problems);
+  return problems;
 }
 
 async function locationOf(stack: Stack): Promise<string | undefined> {
@@ -31,7 +31,7 @@ async function locationOf(stack: Stack): Promise<string | undefined> {
 
 async function clash(first: Stack, second: Stack, uri: string): Promise<Diagnostic> {
   const place = async (stack: Stack): Promise<NonNullable<Diagnostic["at"]>> => {
-    const { tool, locator } = await stack.outline();
+    const { tool, locator } = await stack.config.outline();
     return stack.definition.positionOf([tool, ...Object.keys(locator).slice(0, 1)]);
   };
   return error("shared-state", `${first.id} and ${second.id} have the same state location, ${uri}`, {

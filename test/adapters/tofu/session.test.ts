@@ -40,8 +40,8 @@ describe.each(BINARIES)("with %s", (binary) => {
     expect(statSync(join(rig.root, "stackctl.state/shop/dev/app/terraform.tfstate")).mode & 0o777).toBe(0o600);
     expect(readdirSync(join(rig.root, "module"))).toEqual(["main.tf"]);
 
-    const { plan } = await rig.apply({ settings, receiptMatches: async () => true });
-    expect(rig.started()).toEqual(["plan"]);
+    const { plan } = await rig.apply({ settings });
+    expect(rig.started()).toEqual(["plan", "apply"]);
     expect(plan.changes).toEqual([]);
     expect(shown(plan.outputs)).toEqual({
       text: "one",

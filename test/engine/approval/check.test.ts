@@ -1,12 +1,13 @@
 import { expect, test } from "vitest";
 import type { Plan } from "../../../src/adapters/adapter.ts";
 import type { Change, PlanDetails } from "../../../src/core/results.ts";
-import { bind } from "../../../src/engine/approval/bound.ts";
-import { ApprovalCheck, type CheckOptions } from "../../../src/engine/approval/check.ts";
-import { type Resolved, resolveStack } from "../../../src/engine/resolve.ts";
+import { type Resolved, resolveStack } from "../../../src/engine/model/resolve.ts";
+import { stackOf } from "../../../src/engine/model/stack.ts";
+import { bind } from "../../../src/engine/records/approval/bound.ts";
+import { ApprovalCheck, type CheckOptions } from "../../../src/engine/records/approval/check.ts";
 import type { Approval } from "../../../src/state/approval.ts";
+import { openProject } from "../../support/context.ts";
 import { labEnv, tempDir, writeFiles } from "../../support/lab.ts";
-import { openWorkspace } from "../../support/workspace.ts";
 
 const CREATE: Change = { address: "a.b", action: "create" };
 
@@ -17,7 +18,7 @@ async function checkout(settings: object, env: Record<string, string> = {}) {
     "live/dev/env.yaml": JSON.stringify({ stacks: { db: { source: "m" }, app: { source: "m", ...settings } } }),
     "m/main.tf": 'variable "size" { default = null }\n',
   });
-  const stack = (await openWorkspace(root, { access: "read", env: labEnv(env) })).stack("dev/app");
+  const stack = stackOf(await openProject(root, { access: "read", env: labEnv(env) }), "dev/app");
   const resolved = (await resolveStack(stack, async () => "value")) as Resolved;
   return {
     async approve(status: Approval["status"], unseenArguments: string[] = []) {
@@ -26,7 +27,7 @@ async function checkout(settings: object, env: Record<string, string> = {}) {
       return { status, salt: "salt", bound, changes: status === "planned" ? [CREATE] : [] } as unknown as Approval;
     },
     async beyond(approval: Approval, options: Partial<CheckOptions> = {}, changes = [CREATE], details?: PlanDetails) {
-      const check = await ApprovalCheck.open(stack, approval, resolved, { mode: "normal", ...options });
+      const check = await ApprovalCheck.open(approval, resolved, { mode: "normal", ...options });
       return (await check.judge({ changes, details } as unknown as Plan)).differences;
     },
   };

@@ -4,8 +4,8 @@ import { fromPlain, stringifyJson } from "../../../src/core/json.ts";
 import { Masker } from "../../../src/core/masker.ts";
 import type { Change, PlanDetails } from "../../../src/core/results.ts";
 import { Secret, Unknown } from "../../../src/core/values.ts";
-import { Sealer } from "../../../src/engine/approval/secrets.ts";
-import { type Compared, compare } from "../../../src/engine/within.ts";
+import { type Compared, compare } from "../../../src/engine/records/approval/compare.ts";
+import { SecretHasher } from "../../../src/engine/records/approval/secrets.ts";
 
 vi.mock("node:crypto", async (original) => {
   const crypto = await original<typeof import("node:crypto")>();
@@ -21,8 +21,8 @@ const user = (index: number, password = `hunter2-${index}`): Change => ({
 });
 const users = (count: number, from = 0) => Array.from({ length: count }, (_, index) => user(from + index));
 
-async function approve(changes: Change[], details?: PlanDetails, sealer = new Sealer()) {
-  const approval = { salt: sealer.salt, changes: await sealer.seal(changes, masker, details) };
+async function approve(changes: Change[], details?: PlanDetails, sealer = new SecretHasher()) {
+  const approval = { salt: sealer.salt, changes: await sealer.hashSecrets(changes, masker, details) };
   return { approval, beyond: async (plan: Compared) => (await compare(approval, plan, masker)).differences };
 }
 
@@ -43,7 +43,7 @@ test("400 secrets cost one slow hash, and each guess at one of them costs anothe
 });
 
 test("a run's first few secrets are hashed alone, and after them each stack costs one hash", async () => {
-  const sealer = new Sealer();
+  const sealer = new SecretHasher();
   const first = await approve(users(3), {}, sealer);
   for (let stack = 1; stack <= 4; stack++) await approve(users(14, 100 * stack), {}, sealer);
   await approve(users(3), {}, sealer);

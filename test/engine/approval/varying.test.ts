@@ -4,8 +4,8 @@ import { fromPlain } from "../../../src/core/json.ts";
 import { Masker } from "../../../src/core/masker.ts";
 import type { Change } from "../../../src/core/results.ts";
 import { Secret, type ValuePath } from "../../../src/core/values.ts";
-import { Sealer } from "../../../src/engine/approval/secrets.ts";
-import { compare } from "../../../src/engine/within.ts";
+import { compare } from "../../../src/engine/records/approval/compare.ts";
+import { SecretHasher } from "../../../src/engine/records/approval/secrets.ts";
 
 const details = {
   isSet: async (_address: string, path: ValuePath) => path.at(-1) === "set",
@@ -16,7 +16,7 @@ const changes = (after: unknown): Change[] => [{ address: "a.b", action: "update
 /** A value as it was approved, and as two plans a second apart have it. */
 async function judge([approved, earlier, later]: unknown[], doubtful: string[] = []) {
   const masker = new Masker();
-  const approval = { salt: "salt", changes: await new Sealer("salt").seal(changes(approved), masker) };
+  const approval = { salt: "salt", changes: await new SecretHasher("salt").hashSecrets(changes(approved), masker) };
   return compare(approval, { changes: changes(later), details }, masker, { earlier: changes(earlier), doubtful });
 }
 const passes = async (values: unknown[], doubtful?: string[]) =>

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { gatedOrder } from "../../../src/engine/guards/gate.ts";
-import { select } from "../../../src/engine/select.ts";
+import { select } from "../../../src/engine/select/select.ts";
+import { openProject } from "../../support/context.ts";
 import { tempDir, writeFiles } from "../../support/lab.ts";
-import { openWorkspace } from "../../support/workspace.ts";
 
 test("a gated stack that can't wait for its namesake doesn't stop the others from waiting", async () => {
   const root = writeFiles(tempDir(), {
@@ -11,7 +11,7 @@ test("a gated stack that can't wait for its namesake doesn't stop the others fro
     "live/dev/env.yaml": "stacks: {dns: {depends_on: [prod/dns]}}\n",
     "live/prod/env.yaml": "promotion: {from: dev, gate: true}\n",
   });
-  const order = await gatedOrder(await select(await openWorkspace(root), { selectors: [] }), {});
+  const order = await gatedOrder(await select(await openProject(root), { selectors: [] }), {});
   expect(Object.fromEntries(order)).toEqual({
     "dev/dns": ["prod/dns"],
     "prod/dns": [],

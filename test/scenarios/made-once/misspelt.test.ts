@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { S3 } from "@aws-sdk/client-s3";
 import { expect, test } from "vitest";
 import { once } from "../../../src/core/once.ts";
-import { isMisspeltBucket, isMisspeltProject } from "../../../src/engine/misspelling.ts";
+import { isMisspeltBucket, isMisspeltProject } from "../../../src/engine/records/misspelling.ts";
 import { pathOfAddress } from "../../../src/host/repository.ts";
 import { project, type TestProject } from "../../support/cli.ts";
 import { forward, s3Error, serve } from "../../support/http.ts";

@@ -1,9 +1,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { stateAstray } from "../../../src/engine/guards/new-state.ts";
+import { misplacedState } from "../../../src/engine/guards/new-state.ts";
+import { targetStack } from "../../../src/engine/model/stack.ts";
 import { project, type TestProject } from "../../support/cli.ts";
+import { openProject } from "../../support/context.ts";
 import { labEnv, tempDir } from "../../support/lab.ts";
-import { openWorkspace } from "../../support/workspace.ts";
 
 /** One stack, whose resource adds a line to a file outside the project each time that it is made. */
 export const SHOP = {
@@ -32,10 +33,8 @@ type Checkout = Pick<TestProject, "root" | "env">;
 
 /** What the rule refuses a stack with, if anything. It runs no tool. */
 export async function refusalOf({ root, env }: Checkout, id = "dev/net") {
-  const workspace = await openWorkspace(root, { env, access: "read" });
-  const stack = workspace.stack(id);
-  workspace.backends.workOn([stack.environment]);
-  return stateAstray(stack);
+  const context = await openProject(root, { env, access: "read" });
+  return misplacedState(targetStack(context, id));
 }
 
 /** The code of that refusal, or `new`. */

@@ -1,0 +1,121 @@
+import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import { ADAPTERS } from "../../adapters/registry.ts";
+import { loadProject } from "../../config/load.ts";
+import type { Environment, Project } from "../../config/model.ts";
+import { failure, suggest } from "../../core/diagnostics.ts";
+import { Masker } from "../../core/masker.ts";
+import { cached, once } from "../../core/once.ts";
+import type { Request, SecretRequest } from "../../core/requests.ts";
+import { field, Unknown, type Value } from "../../core/values.ts";
+import { DataDir } from "../../host/data-dir.ts";
+import { Git, repositoryRoot } from "../../host/git.ts";
+import type { Env } from "../../host/runner.ts";
+import { createSources, type Sources } from "../../host/sources/index.ts";
+import { Checkout } from "../../snapshot/checkout.ts";
+import { Backends } from "./backends.ts";
+import { type Signals, Tools } from "./tools.ts";
+
+export interface ContextOptions {
+  /** The folder of `stackctl.yaml`. */
+  readonly root: string;
+  /** Selectors match only under it. */
+  readonly cwd: string;
+  readonly env: Env;
+  readonly signals: Signals;
+  /** `read` acts as `plan_role`. `offline` needs no credentials: a secret from a store is unknown. */
+  readonly access: "offline" | "read" | "write";
+}
+
+/** A loaded project, and the services that one command shares between its stacks. Each starts on first use. */
+export interface Context extends ContextOptions {
+  readonly project: Project;
+  readonly masker: Masker;
+  readonly data: DataDir;
+  readonly git: Git;
+  readonly checkout: Checkout;
+  readonly backends: Backends;
+  readonly tools: Tools;
+  /** The files that expressions have read so far, by the paths that they gave. */
+  readonly filesRead: ReadonlySet<string>;
+  /** The answers of secret stores, so that each is asked once. */
+  readonly secrets: Map<string, Promise<Value>>;
+  sources(): Sources;
+  /** The top of the tree that local modules may read. */
+  tree(): string;
+  head(): ReturnType<Git["head"]>;
+}
+
+export async function openContext({ root, cwd, env, signals, access }: ContextOptions): Promise<Context> {
+  const masker = new Masker(env);
+  const data = new DataDir(root);
+  const git = new Git(root, env);
+  const checkout = new Checkout({ root, data, git });
+  const sources = once(() => createSources({ cacheDir: data.path("sources"), env }));
+  const filesRead = new Set<string>();
+  const texts = new Map<string, Promise<string>>();
+
+  async function fulfil(request: Request): Promise<Value> {
+    if (request.kind === "output") throw new TypeError("outputs are answered by a stack's view");
+    if (request.kind === "getenv") return field(env, request.name) ?? null;
+    if (request.kind !== "file") return readSecret(context, request);
+    filesRead.add(request.path);
+    // The version is part of the key, because the run may write the file.
+    const version = await checkout.file(resolve(root, request.path));
+    return cached(texts, `${request.path}\0${version?.signature}`, () => readText(request.path, version?.stored()));
+  }
+
+  const context: Context = {
+    ...{ root, cwd, env, signals, access, masker, data, git, checkout, sources, filesRead },
+    project: await loadProject({ root, tools: ADAPTERS, fulfil, onSecret: (secret) => masker.add(secret) }),
+    backends: Backends.forEnv(env, access === "write" ? "write" : "read"),
+    tools: new Tools({ root, env, signals, masker, data, sources }),
+    secrets: new Map(),
+    tree: once(() => repositoryRoot(root) ?? root),
+    head: once(() => git.head()),
+  };
+  return context;
+}
+
+/** Another copy of the project, such as that of an earlier commit. It needs no credentials. */
+export function openCopy(options: ContextOptions, root: string): Promise<Context> {
+  return openContext({ ...options, root, cwd: root, access: "offline" });
+}
+
+/** A context in which these environments are reached as themselves, and not through their `read_role`. */
+export function targeting(context: Context, environments: Iterable<Environment>): Context {
+  const backends = context.backends.targeting(environments);
+  return backends === context.backends ? context : { ...context, backends };
+}
+
+export function environmentNamed({ environments }: Project, name: string): Environment {
+  const environment = environments.get(name);
+  if (environment) return environment;
+  throw failure("unknown-environment", `there is no environment "${name}"`, {
+    hint: suggest(name, environments.keys()),
+  });
+}
+
+export async function readSecret(context: Context, request: SecretRequest): Promise<Value> {
+  const { root, env, access, checkout, backends, project, secrets } = context;
+  if (access === "offline" && !request.required) return new Unknown([], true);
+  const path = request.kind === "sops" ? resolve(root, request.name) : undefined;
+  const version = path && (await checkout.file(path))?.signature;
+  return cached(secrets, JSON.stringify([request, version]), async () => {
+    const stores = await import("../../host/secrets.ts");
+    const identity = await backends.identity(environmentNamed(project, request.environment));
+    const name = (path && (await checkout.copyIfChanged(path))) ?? request.name;
+    return stores.readSecret({ ...request, name }, { root, env, identity });
+  });
+}
+
+async function readText(path: string, stored: string | undefined): Promise<string> {
+  try {
+    if (stored === undefined) throw new Error("there is no such file");
+    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(stored));
+  } catch (thrown) {
+    throw failure("unreadable-file", `cannot read ${path}: ${(thrown as Error).message.split(",")[0]}`, {
+      hint: "name a UTF-8 text file, by its path from the project's root",
+    });
+  }
+}

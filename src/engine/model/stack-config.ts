@@ -1,0 +1,149 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Adapter, Driver, Module, ModuleInterface, StackSketch } from "../../adapters/adapter.ts";
+import type { Dependency, Outline, StackDefinition, StackView } from "../../config/model.ts";
+import { Failure, failure, suggest } from "../../core/diagnostics.ts";
+import { cached, once, weakCache } from "../../core/once.ts";
+import type { Fulfil } from "../../core/requests.ts";
+import { asEnv, isList, isMap, knownEntries, reveal, textOf, Unknown, type ValueMap } from "../../core/values.ts";
+import type { Env } from "../../host/runner.ts";
+import { isRemote } from "../../host/sources/index.ts";
+import { type Context, readSecret } from "./context.ts";
+import { answerFrom } from "./outputs.ts";
+
+const edges = new WeakMap<StackDefinition, Promise<readonly Dependency[]>>();
+/** Keyed by the backends, because those decide as whom a stack's secrets are read. */
+const configsFor = weakCache(() => new Map<string, StackConfig>());
+
+/** The configuration of a stack, whether it is enabled or not. */
+export function configOf(context: Context, id: string): StackConfig {
+  return cached(configsFor(context.backends), id, () => {
+    const { stacks } = context.project;
+    const definition = stacks.get(id);
+    if (definition) return new StackConfig(context, definition);
+    throw failure("unknown-stack", `there is no stack "${id}"`, { hint: suggest(id, stacks.keys()) });
+  });
+}
+
+/** What the files say of one stack and its module. None of it needs state, or an output of another stack. */
+export class StackConfig {
+  #withoutOutputs?: StackView;
+  #folder?: Promise<Omit<Module, "generated">>;
+  #declared?: Promise<ModuleInterface>;
+  #revisions?: Promise<Readonly<Record<string, string>>>;
+  #early?: Pick<StackSketch, "inputs" | "env">;
+
+  constructor(
+    readonly context: Context,
+    readonly definition: StackDefinition,
+  ) {}
+
+  /** Its settings, with `outputs` answering for other stacks. */
+  view(outputs: Fulfil): StackView {
+    return this.definition.view(outputs, (request) => readSecret(this.context, request));
+  }
+
+  /** Its settings, with every output unknown. */
+  withoutOutputs(): StackView {
+    this.#withoutOutputs ??= this.view(answerFrom(async () => new Unknown()));
+    return this.#withoutOutputs;
+  }
+
+  outline(): Promise<Outline> {
+    return this.definition.outline();
+  }
+
+  dependencies(): Promise<readonly Dependency[]> {
+    return cached(edges, this.definition, () => this.definition.dependencies((input) => this.accepts(input)));
+  }
+
+  async adapter(): Promise<Adapter> {
+    return this.context.tools.adapter((await this.outline()).tool);
+  }
+
+  async driver(): Promise<Driver> {
+    return this.context.tools.driver((await this.outline()).tool);
+  }
+
+  /** Costs a download for a remote source. */
+  folder(): Promise<Omit<Module, "generated">> {
+    this.#folder ??= this.#findFolder();
+    return this.#folder;
+  }
+
+  /** Its module, with those generated files that need no output. */
+  async module(): Promise<Module> {
+    return { ...(await this.folder()), generated: knownEntries(await this.withoutOutputs().setting("generate")) };
+  }
+
+  declared(): Promise<ModuleInterface> {
+    this.#declared ??= this.module().then(async (module) => (await this.driver()).describe(module));
+    return this.#declared;
+  }
+
+  async accepts(input: string): Promise<boolean> {
+    return (await this.declared()).inputs?.has(input) ?? true;
+  }
+
+  /** The block under its tool's name, with every output unknown. */
+  async toolSettings(): Promise<ValueMap> {
+    const block = await this.withoutOutputs().setting((await this.outline()).tool);
+    return isMap(block) ? block : {};
+  }
+
+  async sketch(): Promise<StackSketch> {
+    this.#early ??= this.#earlyValues();
+    return { id: this.definition.id, settings: await this.toolSettings(), ...this.#early };
+  }
+
+  /** The commits and versions that the moving references in its code stand for in this run. */
+  revisions(): Promise<Readonly<Record<string, string>>> {
+    this.#revisions ??= this.driver().then(
+      async (driver) => (await driver.revisions?.(await this.module(), await this.sketch())) ?? {},
+    );
+    return this.#revisions;
+  }
+
+  /** The globs of `reads`. */
+  async reads(): Promise<string[]> {
+    const globs = reveal((await this.withoutOutputs().setting("reads")) ?? null);
+    return isList(globs) ? globs.flatMap((glob) => textOf(glob) ?? []) : [];
+  }
+
+  /** Its settings as commits and environments are compared by them: with no output, secret or download needed. */
+  async comparableSettings(): Promise<ValueMap> {
+    const remote = isRemote((await this.outline()).source);
+    return this.definition.symbolic(async (input) => remote || this.accepts(input));
+  }
+
+  #earlyValues(): Pick<StackSketch, "inputs" | "env"> {
+    const env = once(async (): Promise<Env> => {
+      return { ...this.context.env, ...asEnv(knownEntries(await this.withoutOutputs().setting("env_vars"))) };
+    });
+    const inputs = once(async (): Promise<ValueMap> => {
+      const { inputs: declared, inherited } = await this.declared();
+      const own = await this.definition.earlyInputs(declared && new Set(declared.keys()));
+      return { ...inherited?.(await env()), ...own };
+    });
+    return { env, inputs };
+  }
+
+  async #findFolder(): Promise<Omit<Module, "generated">> {
+    const { root, sources, tree } = this.context;
+    const { source } = await this.outline();
+    const at = this.definition.positionOf(["source"]);
+    if (isRemote(source)) {
+      return sources()
+        .fetch(source)
+        .catch((thrown: unknown) => {
+          throw thrown instanceof Failure ? new Failure(thrown.diagnostics.map((one) => ({ at, ...one }))) : thrown;
+        });
+    }
+    const dir = resolve(root, source);
+    if (statSync(dir, { throwIfNoEntry: false })?.isDirectory()) return { dir, tree: tree() };
+    throw failure("missing-source", `the source "${source}" is not a folder`, {
+      at,
+      hint: "paths are relative to the folder of stackctl.yaml",
+    });
+  }
+}

@@ -1,0 +1,94 @@
+import type { StateAccess, StateSnapshot } from "../../adapters/adapter.ts";
+import { once } from "../../core/once.ts";
+import type { Fulfil } from "../../core/requests.ts";
+import { restoreValue } from "../../core/stored-value.ts";
+import { field, isMap, Unknown, type Value, type ValueMap } from "../../core/values.ts";
+import { Ledger } from "../../state/ledger.ts";
+import { appliedInFull, type Receipt } from "../../state/receipt.ts";
+import type { StackConfig } from "./stack-config.ts";
+import { stateAccess, stateCode } from "./state-access.ts";
+
+/** One reading of what the backend holds for a stack. Each part is read on first use, and never again: see `reread`. */
+export class StackState {
+  constructor(
+    private readonly config: StackConfig,
+    private readonly appliedOutputs: Fulfil,
+  ) {}
+
+  readonly ledger = once(async (): Promise<Ledger> => {
+    const { context, definition } = this.config;
+    return new Ledger(await context.backends.store(definition.environment), context.project.name);
+  });
+
+  readonly access = once(async (): Promise<StateAccess> => {
+    const { config } = this;
+    const { id } = config.definition;
+    const { store, project } = await this.ledger();
+    const { locator } = await config.outline();
+    const moduleDir = async (): Promise<string> => (await config.folder()).dir;
+    const location = await (await config.driver()).locate({ project, id, locator, store, moduleDir });
+    const view = config.view(this.appliedOutputs);
+    const access = stateAccess(config.context, { id, location, store }, (key) => view.toolSetting(key));
+    return { ...access, code: stateCode(config, view) };
+  });
+
+  /** The tool's own state. */
+  readonly contents = once(async (): Promise<StateSnapshot> => {
+    const access = await this.access();
+    return (await this.config.driver()).readState(access);
+  });
+
+  readonly receipt = once(async (): Promise<Receipt | undefined> => {
+    return (await this.ledger()).receipt(this.config.definition.id);
+  });
+
+  /** The outputs that stand in its state. */
+  readonly heldOutputs = once(async (): Promise<ValueMap> => {
+    const contents = await this.contents();
+    const outputs = contents.applied ? await contents.outputs() : {};
+    this.config.context.masker.add(outputs);
+    return outputs;
+  });
+
+  /** Whether its state holds a resource or an output. */
+  async isApplied(): Promise<boolean> {
+    return (await this.contents()).applied;
+  }
+
+  /** Whether its last apply was complete, here, and the state has not moved on since. */
+  async matchesReceipt(): Promise<boolean> {
+    const [receipt, { version, applied }, { location }] = await Promise.all([
+      this.receipt(),
+      this.contents(),
+      this.access(),
+    ]);
+    if (!receipt || !appliedInFull(receipt) || (receipt.state_applied && !applied)) return false;
+    return receipt.location.uri === location.uri && receipt.state_version === version;
+  }
+
+  /** Its applied outputs. One that no apply has produced is unknown. With a key, the others may be missing. */
+  async outputs(key?: string): Promise<Value> {
+    const held = await this.heldOutputs();
+    if (key !== undefined && Object.hasOwn(held, key)) return held;
+
+    const [contents, receipt, declared] = await Promise.all([this.contents(), this.receipt(), this.config.declared()]);
+    const applied = contents.applied || (await this.matchesReceipt());
+    if (!applied && !declared.outputs) return new Unknown();
+    // State leaves null outputs out. Only a receipt can tell them from outputs that were declared since, or that a
+    // failed apply never reached; without one that describes this state, they count as null.
+    const nulls = applied ? (receipt?.null_outputs ?? []) : [];
+    const undescribed = applied && (!receipt || (receipt.complete && receipt.state_version !== contents.version));
+    const absent = [...(declared.outputs ?? nulls)].map((name) => {
+      return [name, undescribed || nulls.includes(name) ? null : new Unknown()] as const;
+    });
+    return { ...Object.fromEntries(absent), ...held };
+  }
+
+  /** The outputs of another stack that its last apply used. Secret ones are unknown. */
+  async recordedOutputs(id: string): Promise<ValueMap> {
+    const receipt = await this.receipt();
+    const used = receipt && restoreValue(receipt.outputs_used);
+    const outputs = isMap(used) ? field(used, id) : undefined;
+    return isMap(outputs) ? outputs : {};
+  }
+}

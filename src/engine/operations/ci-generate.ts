@@ -1,0 +1,104 @@
+import { readFile } from "node:fs/promises";
+import { isAbsolute, normalize, relative } from "node:path";
+import { glob } from "tinyglobby";
+import { advice, type Provider } from "../../ci/advice.ts";
+import type { Estate } from "../../ci/estate.ts";
+import { type FileChange, GeneratedFiles } from "../../ci/files.ts";
+import { githubPaths, githubWorkflows } from "../../ci/github/workflows.ts";
+import { GITLAB_FILE, gitlabPipeline } from "../../ci/gitlab.ts";
+import { settingsOf } from "../../ci/settings.ts";
+import { type Diagnostic, failure, gather } from "../../core/diagnostics.ts";
+import { textOf } from "../../core/values.ts";
+import { gatedOrder } from "../guards/gate.ts";
+import type { Context } from "../model/context.ts";
+import { enabledStacks, graphOf } from "../model/stack-graph.ts";
+
+export interface GenerateOptions {
+  /** Those that were given. They go over what the files remember. */
+  readonly flags: Readonly<Record<string, unknown>>;
+  readonly check?: boolean;
+  /** GitLab's file, from the top of the repository. */
+  readonly out?: string;
+}
+
+export async function generateCi(
+  context: Context,
+  provider: Provider,
+  { flags, check, out = GITLAB_FILE }: GenerateOptions,
+): Promise<{ readonly files: readonly FileChange[]; readonly warnings: readonly Diagnostic[] }> {
+  const path = normalize(out);
+  if (isAbsolute(path) || path.startsWith("../")) {
+    throw failure("usage", `--out ${out} is outside the repository`, { hint: "give a path from its top" });
+  }
+  const estate = await estateOf(context);
+  const github = provider === "github";
+  const files = await GeneratedFiles.read(context.tree(), estate.dir, github ? githubPaths(estate) : [path]);
+  const given = { ...files.remembered(), ...flags };
+  const settings = settingsOf(github ? { ...given, branch: given.branch || (await defaultBranch(context)) } : given);
+  const documents = github
+    ? githubWorkflows(estate, settings)
+    : new Map([[path, gitlabPipeline(estate, settings, path)]]);
+  const hint = github ? "rename that file" : "pass --out FILE, and include that file in your pipeline";
+  const changes = files.changes(documents, settings, hint);
+  if (!check) {
+    await files.write(changes);
+    return { files: changes, warnings: advice(provider, estate, settings) };
+  }
+  const stale = changes.filter(({ status }) => status !== "current").map((change) => change.path);
+  if (stale.length === 0) return { files: changes, warnings: [] };
+  throw failure("ci-out-of-date", `out of date: ${stale.join(", ")}`, {
+    hint: `run \`stackctl ci generate ${provider}${out === GITLAB_FILE ? "" : ` --out ${out}`}\`, and commit what it writes`,
+  });
+}
+
+async function defaultBranch({ git }: Context): Promise<string> {
+  const remote = await git.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD");
+  const local = await git.ask("branch", "--list", "--format=%(refname:short)", "main", "master");
+  return remote?.replace("origin/", "") || local?.split("\n")[0] || "main";
+}
+
+/** The whole project, wherever in it the command runs. */
+async function estateOf(context: Context): Promise<Estate> {
+  const { project } = context;
+  project.checkSpelling();
+  const stacks = await enabledStacks(context);
+  const graph = await graphOf(context, stacks);
+  const environments = await gather(
+    [...new Set(stacks.map(({ environment }) => environment))].map(async (environment) => ({
+      name: environment.name,
+      aws: await environment.aws(),
+      localState: (await environment.state()).backend.kind === "local",
+      promoted: (await environment.promotion()) !== undefined,
+    })),
+  );
+
+  const programs = new Map<string, string | undefined>();
+  for (const stack of stacks) {
+    const { tool } = await stack.config.outline();
+    const binary = await stack.config.withoutOutputs().toolSetting("binary");
+    programs.set(textOf(binary ?? tool) ?? tool, project.requires.get(tool)?.range);
+    if (await stack.config.withoutOutputs().setting("policy")) programs.set("conftest", undefined);
+  }
+  const calls = await functionCalls(project.root);
+  if (calls.some(([, name]) => name === "sops")) programs.set("sops", undefined);
+  const variables = calls.flatMap(([, name, argument]) => (name === "getenv" && argument) || []);
+
+  return {
+    project: project.name,
+    dir: relative(context.tree(), project.root) || ".",
+    environments,
+    graph: await gatedOrder({ stacks, graph }, {}),
+    programs,
+    variables: [...new Set(variables)].sort(),
+  };
+}
+
+/** Found in the text, because evaluating would need the very variables and secrets, and would miss the other branches. */
+async function functionCalls(root: string): Promise<RegExpExecArray[]> {
+  const ignore = ["**/node_modules", "stackctl.state"];
+  const calls: RegExpExecArray[] = [];
+  for (const file of await glob("**/*.{yaml,yml}", { cwd: root, absolute: true, ignore, followSymbolicLinks: false })) {
+    calls.push(...(await readFile(file, "utf8")).matchAll(/\b(sops|getenv)\(\s*(?:\\?["'](\w+)\\?["'])?/g));
+  }
+  return calls;
+}

@@ -1,0 +1,80 @@
+import pLimit from "p-limit";
+import type { StackStanding } from "../../core/answers.ts";
+import { type Diagnostic, diagnosticsOf, Failure, gather } from "../../core/diagnostics.ts";
+import { environmentOf } from "../../core/ids.ts";
+import type { Orphan } from "../../core/results.ts";
+import { redact, type ValueMap } from "../../core/values.ts";
+import type { Receipt } from "../../state/receipt.ts";
+import { lostDependency, misplacedState } from "../guards/new-state.ts";
+import type { Context } from "../model/context.ts";
+import type { Stack } from "../model/stack.ts";
+import { releaseOf } from "../records/applied-release.ts";
+import { untrackedResources } from "../records/killed-tool.ts";
+import { lockedBy } from "../records/locks.ts";
+import { asOrphan, knownOrphans } from "../records/orphans.ts";
+import { READS_AT_ONCE, whyPending } from "../records/pending.ts";
+import type { Selection } from "../select/select.ts";
+
+/** What is applied where. An environment that can't be read doesn't hide the others. */
+export async function status({
+  context,
+  stacks,
+  environments,
+}: Selection): Promise<{ standings: StackStanding[]; orphans: Orphan[]; problems: Diagnostic[] }> {
+  const limit = pLimit(READS_AT_ONCE);
+  const problems: Diagnostic[] = [];
+  const note = (thrown: unknown): void => {
+    if (!(thrown instanceof Failure)) throw thrown;
+    problems.push(...diagnosticsOf(thrown));
+  };
+
+  async function standing(stack: Stack): Promise<StackStanding> {
+    const known = { id: stack.id, environment: stack.environment.name, tool: (await stack.config.outline()).tool };
+    try {
+      const [receipt, pending, holder] = await gather([stack.state.receipt(), whyPending(stack), lockedBy(stack)]);
+      const obstacle = await obstacleOf(stack, pending !== undefined);
+      const reason = obstacle ? `${obstacle.message.split("\n")[0]}: ${obstacle.hint}` : pending;
+      const broken = receipt?.outcome === "failed" || receipt?.outcome === "cancelled";
+      const status = broken ? "failed" : reason === undefined ? "applied" : "pending";
+      return { ...known, status, reason, locked_by: holder, ...(receipt && lastOperation(context, receipt)) };
+    } catch (thrown) {
+      note(thrown);
+      return { ...known, status: "unknown" };
+    }
+  }
+
+  const standings = await limit.map(stacks, standing);
+  const found = await Promise.all(environments.map((one) => knownOrphans(context, one).catch(note)));
+  const orphans = [...new Map(found.flatMap((some) => some ?? []).map((one) => [one.receipt.id, one])).values()];
+  for (const { receipt } of orphans) {
+    const { id, tool } = receipt;
+    standings.push({
+      id,
+      environment: environmentOf(id),
+      tool,
+      status: "orphaned",
+      ...lastOperation(context, receipt),
+    });
+  }
+  return { standings, orphans: orphans.map(asOrphan), problems };
+}
+
+/** What would make a run refuse the stack. */
+async function obstacleOf(stack: Stack, pending: boolean): Promise<Diagnostic | undefined> {
+  const misplaced = await misplacedState(stack);
+  return (
+    misplaced ??
+    (pending ? ((await untrackedResources(stack)) ?? lostDependency({ stack, permissions: {} })) : undefined)
+  );
+}
+
+function lastOperation({ masker }: Context, receipt: Receipt): Partial<StackStanding> {
+  const { ended, started, caller, commit, dirty } = receipt;
+  return {
+    time: ended ?? started,
+    caller,
+    commit,
+    dirty,
+    release: redact(masker.conceal(releaseOf(receipt))) as ValueMap,
+  };
+}

@@ -1,0 +1,36 @@
+import pLimit from "p-limit";
+import type { Environment } from "../../config/model.ts";
+import { gather } from "../../core/diagnostics.ts";
+import { restoreValue } from "../../core/stored-value.ts";
+import { isMap, type ValueMap } from "../../core/values.ts";
+import type { Receipt } from "../../state/receipt.ts";
+import type { Context } from "../model/context.ts";
+import type { Stack } from "../model/stack.ts";
+import { enabledStacks } from "../model/stack-graph.ts";
+import { READS_AT_ONCE, whyUnsettled } from "./pending.ts";
+
+/** The release values that one stack last ran with. */
+export interface AppliedRelease {
+  readonly stack: Stack;
+  readonly receipt?: Receipt;
+  readonly values: ValueMap;
+  /** Why those are no evidence of what runs there. */
+  readonly doubt?: string;
+}
+
+export async function appliedReleases(context: Context, environment: Environment): Promise<AppliedRelease[]> {
+  // This tells which credentials are in it. Receipts of release 0.1 hold them in clear.
+  await environment.release();
+  const limit = pLimit(READS_AT_ONCE);
+  async function read(stack: Stack): Promise<AppliedRelease> {
+    const receipt = await stack.state.receipt();
+    const values = environment.withoutCredentials(receipt ? releaseOf(receipt) : {});
+    return { stack, receipt, values, doubt: await whyUnsettled(stack) };
+  }
+  return gather((await enabledStacks(context, [environment])).map((stack) => limit(read, stack)));
+}
+
+export function releaseOf(receipt: Receipt): ValueMap {
+  const values = restoreValue(receipt.release);
+  return isMap(values) ? values : {};
+}

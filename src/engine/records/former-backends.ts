@@ -1,0 +1,115 @@
+import { join } from "node:path";
+import type { Environment } from "../../config/model.ts";
+import type { LocalBackend } from "../../core/backend.ts";
+import { environmentOf, nameOf } from "../../core/ids.ts";
+import { cached, once } from "../../core/once.ts";
+import { endpointOf } from "../../host/aws/service.ts";
+import { STATE_FOLDER } from "../../host/state-folder.ts";
+import { Ledger } from "../../state/ledger.ts";
+import type { Context } from "../model/context.ts";
+import { FormerProjects } from "./former-projects.ts";
+import { LedgerSearch } from "./ledger-search.ts";
+import { Sightings, type Site, samePlace } from "./sightings.ts";
+
+/** A place where an environment had state. */
+export interface Former {
+  readonly site: Site;
+  readonly ledger: Ledger;
+}
+
+const known = new WeakMap<Context["backends"], FormerBackends>();
+
+export function formerBackendsOf(context: Context): FormerBackends {
+  return cached(known, context.backends, () => new FormerBackends(context));
+}
+
+/** The places that the files no longer name: those that this checkout remembers, and those that a search finds. */
+export class FormerBackends {
+  readonly #searches = new Map<Environment, Promise<Former[]>>();
+
+  constructor(private readonly context: Context) {}
+
+  readonly projects: () => FormerProjects = once(() => new FormerProjects(this.context));
+  readonly #sightings = once(() => new Sightings(this.context.root, this.context.data));
+  readonly #sites = once(() => this.#sightings().sites());
+  readonly #search = once(() => new LedgerSearch(this.context, this.projects(), this.#local()));
+
+  async present(environment: Environment): Promise<Site> {
+    const [{ backend }, aws] = await Promise.all([environment.state(), environment.aws()]);
+    return { environment: environment.name, project: this.context.project.name, backend, aws };
+  }
+
+  /** Notes whether the stack of that name has state there. */
+  note(site: Site, name: string, applied: boolean): void {
+    // A command that only reads leaves the git directory alone, unless `git clean` could delete the state itself.
+    const lasting = this.context.access === "write" || site.backend.kind === "local";
+    if (applied) this.#sightings().add(site, name, { endpoint: this.#endpoint(site) }, lasting);
+    else this.#sightings().remove(site, name);
+  }
+
+  /** Notes that an id's state has left a ledger, or is no longer looked after. */
+  noteRetired({ project, store: { backend } }: Ledger, id: string): void {
+    this.note({ environment: environmentOf(id), project, backend, aws: {} }, nameOf(id), false);
+  }
+
+  /** Whether this checkout has seen state of that stack there, or under release 0.1 that of any stack. */
+  mayHaveSeen(site: Site, name: string): boolean {
+    return this.#sightings().of(site, name) !== undefined || this.#sightings().seenByFirstRelease(site);
+  }
+
+  /** Whether this checkout has seen state of a stack that the ledger knows nothing of. */
+  async sawWhatIsGone({ site, ledger }: Former, name: string, present: Ledger): Promise<boolean> {
+    const sighting = this.#sightings().of(site, name);
+    if (sighting) return sighting.endpoint === this.#endpoint(site);
+    if (!this.#sightings().seenByFirstRelease(site) || !(await ledger.isEmpty())) return false;
+    // Release 0.1 went on remembering a backend after all its state was moved.
+    return present.uri === ledger.uri || present.isEmpty();
+  }
+
+  /** The other places that this checkout remembers of an environment, and the local folder, where all projects start. */
+  async remembered(environment: Environment): Promise<Former[]> {
+    const present = await this.present(environment);
+    const sites = [...this.#sites(), { ...present, backend: this.#local() }];
+    const others = sites.filter((site) => site.environment === environment.name && !samePlace(site, present));
+    return distinctSites(others.map((site) => this.#open(site)));
+  }
+
+  /** The places that this checkout remembers of environments that have left the files. */
+  vanished(): Former[] {
+    const { environments } = this.context.project;
+    return this.#sites().flatMap((site) => (environments.has(site.environment) ? [] : this.#open(site)));
+  }
+
+  /** Both of those, and what a search finds. That costs processes and requests, so it is for stacks with no state. */
+  all(environment: Environment): Promise<Former[]> {
+    return cached(this.#searches, environment, async () => {
+      const { backends } = this.context;
+      const [present, identity] = await Promise.all([this.present(environment), backends.identity(environment)]);
+      const found = (await this.#search().find(environment, present)).map((site) => ({
+        site,
+        ledger: new Ledger(backends.open(site.backend, identity), site.project),
+      }));
+      return distinctSites([...(await this.remembered(environment)), ...this.vanished(), ...found]);
+    });
+  }
+
+  #endpoint({ backend }: Site): string | undefined {
+    return backend.kind === "s3" ? (backend.endpoint ?? endpointOf("S3", this.context.env)) : undefined;
+  }
+
+  #local(): LocalBackend {
+    return { kind: "local", dir: join(this.context.root, STATE_FOLDER) };
+  }
+
+  #open(site: Site): Former {
+    const { backends } = this.context;
+    const backend = site.backend.kind === "local" ? this.#local() : site.backend;
+    const store = backends.open(backend, backends.identities.get(site.aws, backends.access));
+    return { site, ledger: new Ledger(store, site.project) };
+  }
+}
+
+function distinctSites(all: readonly Former[]): Former[] {
+  const same = (a: Site, b: Site): boolean => a.environment === b.environment && samePlace(a, b);
+  return all.filter(({ site }, index) => all.findIndex((one) => same(one.site, site)) === index);
+}

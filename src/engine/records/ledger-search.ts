@@ -1,0 +1,227 @@
+import { existsSync, readdirSync } from "node:fs";
+import pLimit from "p-limit";
+import { Account } from "../../bootstrap/account.ts";
+import type { Environment, Project } from "../../config/model.ts";
+import type { Backend, LocalBackend, S3Backend } from "../../core/backend.ts";
+import { diagnosticsOf, Failure, ignoreFailure } from "../../core/diagnostics.ts";
+import { environmentOf } from "../../core/ids.ts";
+import { cached, once } from "../../core/once.ts";
+import type { Identity } from "../../host/aws/identity.ts";
+import { knowsCommit, repositoryOf } from "../../host/repository.ts";
+import { Ledger } from "../../state/ledger.ts";
+import type { Receipt } from "../../state/receipt.ts";
+import type { Context } from "../model/context.ts";
+import { type Stack, stackOf } from "../model/stack.ts";
+import { recordedSource, sourceMatches } from "./digests.ts";
+import type { FormerProjects } from "./former-projects.ts";
+import { isMisspeltBucket, isMisspeltProject, nearestFirst } from "./misspelling.ts";
+import { type Site, samePlace } from "./sightings.ts";
+
+/** The bounds of a search. Buckets and folders are taken in the order of how near their names are. */
+const MOST = { buckets: 100, foldersOfOwnBucket: 20, foldersOfOtherBucket: 3, receipts: 8 };
+const REQUESTS_AT_ONCE = 16;
+/** Matches the lines that can change where state is kept. */
+const LOCATING_LINE = "project|bucket|backend|account";
+
+type Place = Pick<Site, "project" | "backend">;
+
+/**
+ * Looks for ledgers that hold an environment's receipts, though the files don't name them and this checkout has never
+ * used them: in git's history, under other prefixes, and in the account's other buckets. It only reads.
+ */
+export class LedgerSearch {
+  readonly #accounts = new Map<Identity, Map<string | undefined, Buckets>>();
+  readonly #ids = new Map<string, Promise<string[]>>();
+  readonly #namedByCaller = new Map<string, Promise<boolean>>();
+  readonly #limit = pLimit(REQUESTS_AT_ONCE);
+
+  constructor(
+    private readonly context: Context,
+    private readonly past: FormerProjects,
+    private readonly local: LocalBackend,
+  ) {}
+
+  /** A site for each environment of those ledgers that is this one, or has left the files. */
+  async find(environment: Environment, present: Site): Promise<Site[]> {
+    const identity = await this.context.backends.identity(environment);
+    const [former, guessed] = await Promise.all([this.#inHistory(present), this.#inAccount(present, identity)]);
+    const certain = [...this.#inLocalFolder(), ...former];
+    const places = [...certain, ...guessed].filter(
+      (place, index, all) => !samePlace(place, present) && all.findIndex((one) => samePlace(one, place)) === index,
+    );
+    const found = await this.#limit.map(places, (place) =>
+      unlessDenied(async () => {
+        const ledger = this.#ledger(place, identity);
+        const ids = (await this.#idsIn(ledger)).filter((id) => this.#concerns(present, environmentOf(id)));
+        if (ids.length === 0) return [];
+        if (!certain.includes(place) && !(await this.#isOurs(ledger, ids, present, identity))) return [];
+        if (await this.#isSiblings(place)) return [];
+        return [...new Set(ids.map(environmentOf))].map((name) => ({ ...present, ...place, environment: name }));
+      }),
+    );
+    return found.flat();
+  }
+
+  #concerns(present: Site, environment: string): boolean {
+    return environment === present.environment || !this.context.project.environments.has(environment);
+  }
+
+  /** Whatever is in the project's own folder is its own, under any name. */
+  #inLocalFolder(): Place[] {
+    const entries = existsSync(this.local.dir) ? readdirSync(this.local.dir, { withFileTypes: true }) : [];
+    return entries.flatMap((entry) => (entry.isDirectory() ? { project: entry.name, backend: this.local } : []));
+  }
+
+  readonly #versions = once(() => this.past.versions(LOCATING_LINE));
+
+  async #inHistory(present: Site): Promise<Place[]> {
+    return this.#placesOf(await this.#versions(), (name) => this.#concerns(present, name));
+  }
+
+  /** The buckets that these projects name. */
+  async #placesOf(projects: readonly Project[], wanted: (environment: string) => boolean): Promise<Place[]> {
+    const places: Place[] = [];
+    for (const { name: project, environments } of projects) {
+      for (const environment of environments.values()) {
+        const backend = wanted(environment.name) && (await environment.state().catch(ignoreFailure))?.backend;
+        if (backend && backend.kind === "s3") places.push({ project, backend });
+      }
+    }
+    return places;
+  }
+
+  /** Places that may be this project's. With no repository, only a near name can show that. */
+  async #inAccount(present: Site, identity: Identity): Promise<Place[]> {
+    const { backend, project } = present;
+    if (backend.kind === "local") return [];
+    const repository = await repositoryOf(this.context.git);
+    const buckets = cached(
+      cached(this.#accounts, identity, () => new Map()),
+      backend.endpoint,
+      () => new Buckets(new Account(backend, identity, this.context.env)),
+    ) as Buckets;
+    const others = (await buckets.all()).filter(({ bucket }) => bucket !== backend.bucket);
+    const nearest = nearestFirst(others, backend.bucket, ({ bucket }) => bucket).slice(0, MOST.buckets);
+
+    const found = await this.#limit.map([backend, ...nearest], async (candidate) => {
+      const own = candidate === backend;
+      const near = own || isMisspeltBucket(candidate.bucket, backend.bucket) || extendsName(candidate, backend);
+      const tagged = async (): Promise<boolean> =>
+        repository !== undefined && buckets.mayBeMadeFor(candidate, [repository.address, repository.path]);
+      if (!near && !(await tagged())) return [];
+      const folders = nearestFirst(await buckets.folders(candidate), project, (name) => name);
+      return folders
+        .filter((name) => repository !== undefined || name === project || isMisspeltProject(name, project))
+        .slice(0, own ? MOST.foldersOfOwnBucket : MOST.foldersOfOtherBucket)
+        .map((name) => ({ project: name, backend: candidate }));
+    });
+    return found.flat();
+  }
+
+  /**
+   * Unrelated projects share names, ids and even modules. So a ledger is this project's only if this repository wrote
+   * to it, or if it has this very module under a name that today's looks like a misspelling of.
+   */
+  async #isOurs(ledger: Ledger, ids: readonly string[], present: Site, identity: Identity): Promise<boolean> {
+    const { stacks } = this.context.project;
+    const sample = [...ids].sort((a, b) => Number(stacks.has(b)) - Number(stacks.has(a))).slice(0, MOST.receipts);
+    // A name that has been in use is no misspelling.
+    const inUse = (await this.#idsIn(this.#ledger(present, identity))).length > 0;
+    for (const id of sample) {
+      const receipt = await ledger.receipt(id);
+      const writer = receipt ? await this.#writerOf(receipt) : "unknown";
+      if (writer === "another") return false;
+      // Where each caller names a bucket, one repository rightly has many.
+      if (writer === "this project" && !(await this.#callerNamesBucket(present))) return true;
+      if (!receipt || inUse || !stacks.has(id) || !looksMisspelt(present, ledger, receipt)) continue;
+      if (await ranModuleOf(stackOf(this.context, id), receipt).catch(ignoreFailure)) return true;
+    }
+    return false;
+  }
+
+  async #writerOf({ repository: theirs, commit }: Receipt): Promise<"this project" | "another" | "unknown"> {
+    const { git } = this.context;
+    const ours = await repositoryOf(git);
+    if (!ours) return "unknown";
+    const sameAddress = theirs?.address === ours.address || theirs?.address === ours.path;
+    if (sameAddress || (commit !== undefined && (await knowsCommit(git, commit)))) {
+      return (theirs?.folder ?? ours.folder) === ours.folder ? "this project" : "unknown";
+    }
+    return theirs?.began && ours.began && Date.parse(theirs.began) !== Date.parse(ours.began) ? "another" : "unknown";
+  }
+
+  #callerNamesBucket({ environment }: Site): Promise<boolean> {
+    return cached(this.#namedByCaller, environment, () => this.past.takesBucketFromCaller(environment));
+  }
+
+  readonly #siblingPlaces = once(async () => this.#placesOf(await this.past.siblings(), () => true));
+
+  async #isSiblings(place: Place): Promise<boolean> {
+    return place.backend.kind === "s3" && (await this.#siblingPlaces()).some((one) => samePlace(one, place));
+  }
+
+  #ledger({ project, backend }: Place, identity: Identity): Ledger {
+    return new Ledger(this.context.backends.open(backend, identity), project);
+  }
+
+  #idsIn(ledger: Ledger): Promise<string[]> {
+    return cached(this.#ids, ledger.uri, () => ledger.ids());
+  }
+}
+
+/** An account's answers, each asked for once however many environments are in it. */
+class Buckets {
+  readonly #folders = new Map<string, Promise<string[]>>();
+  readonly #tagged = new Map<string, Promise<true[]>>();
+
+  constructor(private readonly account: Account) {}
+
+  readonly all = once(() => unlessDenied(() => this.account.buckets()));
+
+  folders(backend: S3Backend): Promise<string[]> {
+    return cached(this.#folders, backend.bucket, () => unlessDenied(() => this.account.folders(backend)));
+  }
+
+  async mayBeMadeFor(backend: S3Backend, repositories: readonly string[]): Promise<boolean> {
+    const ask = async (): Promise<true[]> => ((await this.account.mayBeMadeFor(backend, repositories)) ? [true] : []);
+    return (await cached(this.#tagged, backend.bucket, () => unlessDenied(ask))).length > 0;
+  }
+}
+
+/** Release 0.1 recorded no repository, and the commit that it did record may be amended since, or not fetched. */
+function isUntraceable({ repository, commit }: Receipt): boolean {
+  return repository === undefined && commit !== undefined;
+}
+
+/** Where the repository can't be traced, the module's path has to do, as its code may have been edited since. */
+async function ranModuleOf(stack: Stack, receipt: Receipt): Promise<boolean> {
+  if (isUntraceable(receipt) && receipt.source === (await recordedSource(stack))) return true;
+  return sourceMatches(stack, receipt.digests);
+}
+
+function looksMisspelt(present: Site, { project, store: { backend } }: Ledger, receipt: Receipt): boolean {
+  if (backend.kind !== "s3" || present.backend.kind !== "s3") return false;
+  if (project !== present.project && !isMisspeltProject(project, present.project)) return false;
+  // A bucket is often named after its project.
+  const buckets = [backend.bucket, backend.bucket.replace(project, present.project)];
+  const { bucket } = present.backend;
+  return (
+    buckets.some((name) => name === bucket || isMisspeltBucket(name, bucket)) ||
+    (isUntraceable(receipt) && extendsName(backend, present.backend))
+  );
+}
+
+/** Whether one bucket's name is the other's, with a part added. */
+function extendsName(a: Backend, b: Backend): boolean {
+  return a.kind === "s3" && b.kind === "s3" && (a.bucket.includes(b.bucket) || b.bucket.includes(a.bucket));
+}
+
+/** A search that is denied finds nothing. One that the service was too busy for can be tried again, and must be. */
+export async function unlessDenied<T>(search: () => Promise<T[]>): Promise<T[]> {
+  try {
+    return await search();
+  } catch (thrown) {
+    if (!(thrown instanceof Failure) || diagnosticsOf(thrown)[0]?.code === "aws-unavailable") throw thrown;
+    return [];
+  }
+}

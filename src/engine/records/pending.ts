@@ -1,0 +1,28 @@
+import { appliedInFull } from "../../state/receipt.ts";
+import { resolveStack } from "../model/resolve.ts";
+import { outputsForNow, type Stack } from "../model/stack.ts";
+import { receiptMatches, sourceMatches } from "./digests.ts";
+
+/** How many stacks have their receipts and state read at once. */
+export const READS_AT_ONCE = 16;
+
+/** Why a stack's receipt doesn't match, or undefined if it does. */
+export async function whyPending(stack: Stack): Promise<string | undefined> {
+  const unsettled = await whyUnsettled(stack);
+  if (unsettled) return unsettled;
+  if (!(await sourceMatches(stack, (await stack.state.receipt())?.digests))) return "its source changed";
+  const resolved = await resolveStack(stack, outputsForNow(stack.context));
+  return resolved.kind === "resolved" && (await receiptMatches(resolved)) ? undefined : "its inputs changed";
+}
+
+/** Why a stack is not as a complete apply left it, whatever its files say today. */
+export async function whyUnsettled({ state }: Stack): Promise<string | undefined> {
+  const receipt = await state.receipt();
+  if (!receipt) return (await state.isApplied()) ? "it has no receipt" : "it was never applied";
+  if (receipt.outcome === "started") return `its last ${receipt.operation} has not ended`;
+  if (receipt.outcome === "failed") return `its last ${receipt.operation} failed`;
+  if (receipt.outcome === "cancelled") return `its last ${receipt.operation} was interrupted`;
+  if (!receipt.complete) return `its last ${receipt.operation === "destroy" ? "destroy" : "apply"} was partial`;
+  if (!appliedInFull(receipt)) return `it was ${receipt.outcome}`;
+  return (await state.matchesReceipt()) ? undefined : "its state has moved on since its last apply";
+}

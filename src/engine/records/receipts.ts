@@ -1,0 +1,138 @@
+import type { Plan } from "../../adapters/adapter.ts";
+import type { Change } from "../../core/results.ts";
+import { storeValue } from "../../core/stored-value.ts";
+import { isMap } from "../../core/values.ts";
+import { caller } from "../../host/machine.ts";
+import { repositoryOf } from "../../host/repository.ts";
+import { heldState, type Receipt } from "../../state/receipt.ts";
+import type { Context } from "../model/context.ts";
+import type { Resolved } from "../model/resolve.ts";
+import { reread, type Stack } from "../model/stack.ts";
+import { recordedSource } from "./digests.ts";
+import { formerBackendsOf } from "./former-backends.ts";
+import { killedIn, noteToolEnded } from "./killed-tool.ts";
+import type { LockedStack } from "./locks.ts";
+
+/** Records that an apply or destroy is about to change things. */
+export async function openReceipt(
+  { stack, view }: Resolved<LockedStack>,
+  facts: Pick<Receipt, "operation" | "digests" | "skip_gate">,
+  planned: readonly Change[],
+): Promise<Receipt> {
+  const { id, context, state } = stack;
+  const { tool } = await stack.config.outline();
+  const [previous, contents] = await Promise.all([state.receipt(), state.contents()]);
+  const [head, repository] = await Promise.all([context.head(), repositoryOf(context.git)]);
+  const { outputs, release } = view.used();
+  const receipt: Receipt = {
+    id,
+    ...facts,
+    outcome: "started",
+    complete: false,
+    started: new Date().toISOString(),
+    caller: caller(context.env),
+    ...head,
+    branch: head && (await context.git.branch()),
+    repository: repository && { address: repository.address, folder: repository.folder, began: repository.began },
+    tool,
+    source: await recordedSource(stack),
+    location: (await state.access()).location,
+    state_version: contents.version,
+    state_applied: contents.applied,
+    creating: planned.filter(createsResource).map(({ address }) => context.masker.mask(address)),
+    dependencies: (await stack.config.dependencies()).map((dependency) => dependency.id),
+    release: storeValue(stack.environment.withoutCredentials(release)),
+    outputs_used: storeValue(context.masker.conceal(outputs)),
+    null_outputs: previous?.null_outputs ?? [],
+    changes: {},
+  };
+  if (previous?.outcome === "started") await (await state.ledger()).archive(previous);
+  await recordReceipt(stack, receipt);
+  return receipt;
+}
+
+/** Makes it the stack's current receipt, and has this checkout remember whether the stack has state there. */
+export async function recordReceipt({ context, environment, name, state }: Stack, receipt: Receipt): Promise<void> {
+  await (await state.ledger()).record(receipt);
+  const former = formerBackendsOf(context);
+  former.note(await former.present(environment), name, heldState(receipt));
+}
+
+function createsResource({ address, action }: Change): boolean {
+  return (action === "create" || action === "replace") && !address.startsWith("output.");
+}
+
+interface Ending extends Pick<Receipt, "outcome" | "complete"> {
+  readonly plan: Plan;
+  readonly changes: readonly Change[];
+  /** What a failed operation threw. */
+  readonly thrown?: unknown;
+}
+
+/** Records how it ended, with the version that the state has now. */
+export async function closeReceipt(stack: LockedStack, opened: Receipt, ending: Ending): Promise<void> {
+  try {
+    await recordReceipt(stack, await closed(reread(stack), opened, ending));
+  } catch (thrown) {
+    if (!killedIn(ending.thrown)) noteToolEnded(stack.context.data, opened);
+    throw thrown;
+  }
+}
+
+async function closed({ state, context }: Stack, opened: Receipt, ending: Ending): Promise<Receipt> {
+  const { outcome, complete, plan } = ending;
+  const killed = killedIn(ending.thrown);
+  const contents = await state.contents();
+  // No apply deletes its state, so one that is gone by now must still count as lost.
+  const vanished = opened.operation === "apply" && opened.state_applied === true && !contents.exists;
+  const changes: Record<string, number> = {};
+  for (const { action } of ending.changes) changes[action] = (changes[action] ?? 0) + 1;
+  const held = complete && contents.applied ? await state.heldOutputs() : {};
+  const planned = isMap(plan.outputs) && opened.operation === "apply" ? Object.keys(plan.outputs) : [];
+  return {
+    ...opened,
+    outcome,
+    complete,
+    ended: new Date().toISOString(),
+    state_version: contents.version,
+    state_applied: contents.applied || vanished,
+    creating: undefined,
+    untracked: killed && context.masker.mask(killed.message),
+    null_outputs: complete ? planned.filter((name) => !Object.hasOwn(held, name)) : opened.null_outputs,
+    changes,
+  };
+}
+
+/** For a stack with no state: whether its receipt tells of work that never ended, or of resources that may be left. */
+export function isOpen(receipt: Receipt | undefined): receipt is Receipt {
+  if (!receipt) return false;
+  const { outcome, operation, complete, untracked } = receipt;
+  return (
+    outcome === "started" || (operation === "destroy" && !complete) || untracked !== undefined || heldState(receipt)
+  );
+}
+
+/** Records that a destroy found nothing left, where the last receipt leaves that open. */
+export async function settleEmpty(stack: LockedStack): Promise<void> {
+  const { state, context } = stack;
+  const previous = await state.receipt();
+  if (!isOpen(previous)) return;
+  await (await state.ledger()).archive(previous);
+  await recordReceipt(stack, {
+    ...previous,
+    ...stamp(context),
+    operation: "destroy",
+    outcome: "destroyed",
+    complete: true,
+    state_version: (await state.contents()).version,
+    state_applied: false,
+    creating: undefined,
+    untracked: undefined,
+  });
+}
+
+/** For an operation that takes no time to speak of, and runs no tool. */
+export function stamp({ env }: Pick<Context, "env">): Pick<Receipt, "started" | "ended" | "caller" | "changes"> {
+  const now = new Date().toISOString();
+  return { started: now, ended: now, caller: caller(env), changes: {} };
+}

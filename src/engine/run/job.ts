@@ -1,0 +1,92 @@
+import type { Job, Session, Workplace } from "../../adapters/adapter.ts";
+import { failure } from "../../core/diagnostics.ts";
+import { once, weakCache } from "../../core/once.ts";
+import { asEnv, type ValueMap } from "../../core/values.ts";
+import type { Resolved } from "../model/resolve.ts";
+import { receiptMatches } from "../records/digests.ts";
+import { rescueFile } from "../records/rescue.ts";
+import { JobCopy } from "./job-copy.ts";
+import type { Task } from "./task.ts";
+
+/** With these in `env_vars`, the tool would run as someone whom STS was never asked about. */
+const IDENTITY_VARIABLES = ["AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_ROLE_ARN", "AWS_CONFIG_FILE"];
+
+export type JobTerms = Pick<Job, "access" | "args" | "backendReady" | "pendingDependencies">;
+
+/** A tool that is ready to work on one stack, and the work copy that it does so in. */
+export interface StartedJob {
+  readonly session: Session;
+  readonly copy: JobCopy;
+}
+
+/** Hands a resolved stack to its tool. */
+export async function startJob(task: Task, resolved: Resolved, terms: JobTerms): Promise<StartedJob> {
+  const { stack, inputs, settings } = resolved;
+  const { job, copy } = await describeJob(task, resolved, terms);
+  const state = await stack.state.contents();
+  const driver = await stack.config.driver();
+  const session = await driver.prepare({ ...job, state, receiptMatches: once(() => receiptMatches(resolved)) });
+  return { session: copy.delivering(session, [inputs, settings.envVars], task), copy };
+}
+
+type JobSubject = Pick<Resolved, "stack" | "module" | "inputs"> & {
+  readonly settings: Pick<Resolved["settings"], "envVars" | "tool">;
+};
+
+/** All of a job that needs nothing read from the store. */
+export async function describeJob(
+  task: Task,
+  { stack, module, inputs, settings }: JobSubject,
+  terms: JobTerms,
+): Promise<{ job: Omit<Job, "state" | "receiptMatches">; copy: JobCopy }> {
+  const { id, context, definition, state } = stack;
+  const { store, location } = await state.access();
+  const place = await workplaceOf(task, settings.envVars);
+  const copy = new JobCopy(stack, place, module.generated);
+  task.atEnd(() => copy.close());
+  const job = {
+    ...place,
+    ...terms,
+    env: await copy.environment(),
+    project: context.project.name,
+    id,
+    module,
+    copy: () => copy.make(),
+    inputs,
+    settings: settings.tool,
+    store,
+    location,
+    positionOf: (path: readonly string[]) => definition.positionOf(path),
+    rescueFile: rescueFile(context.root, id),
+  };
+  return { job, copy };
+}
+
+/** The stack's folders, and the environment that its tool and hooks run in. */
+export async function workplaceOf(task: Task, envVars: ValueMap): Promise<Workplace> {
+  const { context, config, definition } = task.stack;
+  const overriding = IDENTITY_VARIABLES.find((name) => Object.hasOwn(envVars, name));
+  if (overriding && context.access !== "offline" && (await config.outline()).aws.account !== undefined) {
+    throw failure("identity-overridden", `env_vars sets ${overriding}, so aws.account can't be confirmed`, {
+      at: definition.positionOf(["env_vars", overriding]),
+      hint: "say who the stack runs as with aws.profile or aws.role",
+    });
+  }
+  const place = await signedIn(task);
+  return { ...place, env: { ...place.env, ...asEnv(envVars) } };
+}
+
+/** All of a workplace but `env_vars`, which may differ from one attempt to the next. */
+const signedIn = weakCache(async (task: Task): Promise<Workplace> => {
+  const { context, config, environment } = task.stack;
+  const { backends } = context;
+  const place = { ...task.folders(), runner: await task.runner() };
+  if (context.access === "offline") return { ...place, env: context.env };
+
+  const deploy = backends.identities.get((await config.outline()).aws, backends.access);
+  await deploy.confirmAccount();
+  const store = await backends.store(environment);
+  const stateIdentity = store.backend.kind === "s3" ? store.identity : undefined;
+  const { env, stateProfile } = await backends.identities.forTool(deploy, stateIdentity, place.privateDir);
+  return { ...place, stateProfile, env: { ...context.env, ...env } };
+});

@@ -1,0 +1,56 @@
+import { resolve } from "node:path";
+import * as z from "zod";
+import type { Plan } from "../../adapters/adapter.ts";
+import { error, Failure, failure, warning } from "../../core/diagnostics.ts";
+import { fromPlain, stringifyJson } from "../../core/json.ts";
+import { redact, reveal } from "../../core/values.ts";
+import type { Mode, Resolved } from "../model/resolve.ts";
+import { workplaceOf } from "./job.ts";
+import type { JobCopy } from "./job-copy.ts";
+import type { Task } from "./task.ts";
+
+const messages = z.array(z.object({ msg: z.string() })).default([]);
+const verdicts = z.array(z.object({ successes: z.number().default(0), failures: messages, warnings: messages }));
+
+/** Has conftest judge a plan. A `deny` or `violation` rule fails it, and a `warn` rule warns. */
+export async function checkPolicy(
+  task: Task,
+  resolved: Resolved,
+  { mode, plan, copy }: { mode: Mode; plan: Plan; copy: JobCopy },
+): Promise<void> {
+  const { policy, envVars } = resolved.settings;
+  if (policy === undefined) return;
+  const { id, name, environment, context, definition } = task.stack;
+  const { tool, source, labels } = await task.stack.config.outline();
+  const at = definition.positionOf(["policy"]);
+  const shared = fromPlain({
+    stack: { id, name, environment: environment.name, tool, source, labels, inputs: resolved.inputs },
+    mode,
+    changes: plan.changes,
+  });
+  // A rule may quote what it finds in the tool's own plan, where secrets stand in clear.
+  context.masker.add(shared);
+  const input = fromPlain({ ...(redact(shared) as object), plan: redact(reveal(await plan.native())) });
+
+  const { runner, env, privateDir } = await workplaceOf(task, envVars);
+  runner.activity("checking policy");
+  const original = resolve(context.root, policy);
+  const folder = copy.pathOf(original) ?? original;
+  const formats = ["--parser", "json", "--output", "json"];
+  const args = ["test", "--policy", folder, "--all-namespaces", "--no-fail", ...formats, "-"];
+  const { exitCode, stdout, tail } = await runner.run("conftest", args, {
+    cwd: privateDir,
+    env,
+    capture: true,
+    input: stringifyJson(input),
+  });
+  if (exitCode !== 0) throw failure("bad-policy", `the policy in ${policy} could not run\n${tail.trim()}`, { at });
+
+  const results = verdicts.parse(JSON.parse(stdout));
+  if (results.every((one) => one.successes + one.failures.length + one.warnings.length === 0)) {
+    throw failure("bad-policy", `${policy} has no rule named deny, violation or warn, so it checks nothing`, { at });
+  }
+  task.warn(...results.flatMap((one) => one.warnings).map(({ msg }) => warning("policy-warning", msg)));
+  const denials = results.flatMap((one) => one.failures).map(({ msg }) => error("policy-denied", msg, { at }));
+  if (denials.length > 0) throw new Failure(denials);
+}

@@ -1,0 +1,57 @@
+import { gather } from "../../core/diagnostics.ts";
+import { environmentOf } from "../../core/ids.ts";
+import type { RunResult } from "../../core/results.ts";
+import type { Permissions } from "../guards/facts.ts";
+import { enforce } from "../guards/index.ts";
+import { MissingBackends } from "../model/missing-backends.ts";
+import type { StatelessStack } from "../model/stack.ts";
+import { asOrphan, findOrphans, orphanWarning, type RecordedState } from "../records/orphans.ts";
+import type { Selection } from "../select/select.ts";
+import { guardState } from "./guard-state.ts";
+import type { Run } from "./run.ts";
+
+/** What a run learns of the backends before any stack starts. */
+export interface Preflight {
+  readonly missing: MissingBackends;
+  readonly orphans: readonly RecordedState[];
+  /** The same, as the run's result has them. */
+  readonly reported: Pick<RunResult, "orphans" | "missingBackend">;
+  /** The orphans that a stack may once have been: those of its environment, and of environments that are gone. */
+  orphansNear(stack: StatelessStack): Promise<RecordedState[]>;
+}
+
+/** Also makes the checks that stop a whole run. */
+export async function preflight(run: Run, permissions: Permissions): Promise<Preflight> {
+  const { context, stacks, environments } = run.selection;
+  await confirmAccounts(run.selection);
+  const looking = MissingBackends.find(context, [...new Set(stacks.map(({ environment }) => environment))]);
+  const [missing, orphans] = await gather([
+    looking,
+    // A backend that is out of reach fails both, and is one problem.
+    findOrphans(context, environments).catch((thrown) => looking.then(() => Promise.reject(thrown))),
+    enforce("project", run.selection),
+  ]);
+  const withoutBucket = stacks.filter(({ environment }) => missing.lacksBucket(environment));
+  await gather(
+    withoutBucket.map((stack) => guardState("missingBackend", { stack, orphans: async () => orphans, permissions })),
+  );
+
+  const reported = { orphans: orphans.map(asOrphan), missingBackend: missing.all() };
+  if (reported.missingBackend.length > 0) run.io.emit({ type: "backend-missing", parts: reported.missingBackend });
+  for (const orphan of reported.orphans) run.report(orphanWarning(orphan));
+  const orphansNear = async ({ environment }: StatelessStack): Promise<RecordedState[]> => {
+    const isNear = (name: string): boolean => name === environment.name || !context.project.environments.has(name);
+    return orphans.filter(({ receipt }) => isNear(environmentOf(receipt.id)));
+  };
+  return { missing, orphans, reported, orphansNear };
+}
+
+async function confirmAccounts({ context: { backends }, stacks }: Selection): Promise<void> {
+  const identities = await gather(
+    stacks.flatMap(({ config, environment }) => [
+      config.outline().then(({ aws }) => backends.identities.get(aws, backends.access)),
+      backends.identity(environment),
+    ]),
+  );
+  await gather([...new Set(identities)].map((identity) => identity.confirmAccount()));
+}

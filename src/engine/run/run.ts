@@ -1,0 +1,179 @@
+import { setMaxListeners } from "node:events";
+import ms from "ms";
+import { onAbort } from "../../core/abort.ts";
+import { Cancelled, type Diagnostic, diagnosticsOf, distinct, error } from "../../core/diagnostics.ts";
+import type { Io } from "../../core/events.ts";
+import type { Phase, RunResult, StackResult } from "../../core/results.ts";
+import { type Graph, reversed } from "../../graph/graph.ts";
+import { walk } from "../../graph/walk.ts";
+import { defaultParallelism } from "../../host/machine.ts";
+import { type Stack, stackOf } from "../model/stack.ts";
+import type { Selection } from "../select/select.ts";
+import { takeSnapshot } from "./snapshot.ts";
+import { Task } from "./task.ts";
+
+export interface RunOptions {
+  readonly parallelism?: number;
+  readonly failFast?: boolean;
+  /** What followed `--`. */
+  readonly args?: readonly string[];
+}
+
+/** How a task ended. What it found on the way is in its summary. */
+export interface Outcome extends Partial<Pick<StackResult, "waitsFor" | "reason" | "pending">> {
+  readonly status: StackResult["status"];
+  readonly problems?: readonly Diagnostic[];
+}
+
+export interface PhaseWork {
+  visit(task: Task, stack: Stack): Promise<Outcome>;
+  /** In place of the selection's own graph. */
+  readonly order?: Graph;
+  /** Work for an idle slot, on a stack whose dependencies are not done yet. */
+  readonly ahead?: (stack: Stack) => Promise<void>;
+}
+
+const CANCELLED = { status: "cancelled", reason: "the run was interrupted" } as const;
+
+export function resumed(task: Task): Outcome {
+  task.note("left out by --resume: its receipt matches");
+  return { status: "unchanged" };
+}
+
+/** One command's pass over a selection. It walks the graph, turns what happens into results, and emits events. */
+export class Run {
+  readonly #diagnostics: Diagnostic[] = [];
+  readonly #snapshotTaken: Promise<void>;
+  readonly #tools = new Map<string, string>();
+
+  constructor(
+    readonly selection: Selection,
+    readonly io: Io,
+    private readonly limits: Pick<RunOptions, "parallelism" | "failFast">,
+  ) {
+    const { context, stacks, reasons, warnings } = selection;
+    setMaxListeners(0, context.signals.interrupt, context.signals.kill);
+    // `--affected` and `--pending` may have read modules a while ago.
+    if (reasons.size > 0) context.checkout.generation++;
+    this.#snapshotTaken = takeSnapshot(context, stacks);
+    // It is awaited before the first stack starts, and the run may fail sooner.
+    this.#snapshotTaken.catch(() => {});
+    for (const warning of warnings) this.report(warning);
+  }
+
+  get interrupted(): boolean {
+    return this.selection.context.signals.interrupt.aborted;
+  }
+
+  /** Reports a problem of the run as a whole. */
+  report(problem: Diagnostic): void {
+    const diagnostic = this.selection.context.masker.diagnostic(problem);
+    this.#diagnostics.push(diagnostic);
+    this.io.emit({ type: "diagnostic", diagnostic });
+  }
+
+  result(
+    command: RunResult["command"],
+    stacks: readonly StackResult[],
+    { orphans = [], missingBackend = [] }: Partial<RunResult> = {},
+  ): RunResult {
+    return { command, stacks, orphans, missingBackend, diagnostics: this.#diagnostics };
+  }
+
+  /** Gives each stack a task. The results are in dependency order. */
+  async phase(phase: Phase, work: PhaseWork): Promise<StackResult[]> {
+    const { selection, io, limits } = this;
+    const { context } = selection;
+    await this.#snapshotTaken;
+    for (const { id, config } of selection.stacks) this.#tools.set(id, (await config.outline()).tool);
+    const results = new Map<string, StackResult>();
+    const running = new Set<string>();
+    let failed = false;
+
+    const end = (result: StackResult): void => {
+      results.set(result.id, result);
+      failed ||= result.status === "failed";
+      io.emit({ type: "stack-ended", result });
+    };
+
+    const { interrupt, kill } = context.signals;
+    const listening = [
+      onAbort(interrupt, () => io.emit({ type: "interrupted", level: "gentle", running: [...running] })),
+      onAbort(kill, () => io.emit({ type: "interrupted", level: "kill", running: [...running] })),
+    ];
+
+    io.emit({ type: "phase-started", phase, stacks: [...selection.graph.keys()] });
+    await walk(work.order ?? orderFor(phase, selection.graph), {
+      parallelism: limits.parallelism ?? defaultParallelism(),
+      halted: () => this.interrupted || (failed && limits.failFast === true),
+      ahead: work.ahead && (async (id) => work.ahead?.(stackOf(context, id))),
+      visit: async (id) => {
+        running.add(id);
+        io.emit({ type: "stack-started", id });
+        const stack = stackOf(context, id);
+        const task = new Task(stack, (event) => io.emit(event));
+        const outcome = await work.visit(task, stack).catch((thrown: unknown) => this.#outcomeOf(task, thrown));
+        task.end();
+        running.delete(id);
+        end(this.resultOf(task, outcome));
+        return outcome.status !== "failed" && outcome.status !== "cancelled";
+      },
+      skip: (id, blockedBy) => {
+        const blocked = blockedBy !== undefined && results.get(blockedBy)?.status === "failed";
+        const reason = blocked ? `${blockedBy} failed` : "another stack failed, under --fail-fast";
+        end({ ...this.#untouched(id), ...(this.interrupted && !blocked ? CANCELLED : { status: "skipped", reason }) });
+      },
+    }).finally(() => {
+      for (const stop of listening) stop();
+    });
+
+    const ordered = selection.stacks.flatMap(({ id }) => results.get(id) ?? []);
+    io.emit({ type: "phase-ended", phase, results: ordered });
+    return ordered;
+  }
+
+  /** A task's result, with every text masked and without the values of its changes. */
+  resultOf(task: Task, { problems = [], ...outcome }: Outcome): StackResult {
+    const { id, context } = task.stack;
+    const { masker } = context;
+    const { findings, startedAt, durationMs, logFile, notes, warnings } = task.summary();
+    return {
+      ...this.#untouched(id),
+      ...outcome,
+      reason: outcome.reason && masker.mask(outcome.reason),
+      startedAt,
+      durationMs,
+      logFile,
+      changes: (findings?.changes ?? []).map(({ address, action }) => ({ address: masker.mask(address), action })),
+      display: findings?.display ?? [],
+      notes: [...new Set([...(findings?.notes ?? []), ...notes])].map((note) => masker.mask(note)),
+      diagnostics: distinct([...warnings, ...problems]).map((one) => masker.diagnostic({ ...one, stack: id })),
+    };
+  }
+
+  #untouched(id: string): Omit<StackResult, "status"> {
+    const dependencies = this.selection.graph.get(id) ?? [];
+    const nothing = { changes: [], waitsFor: [], notes: [], diagnostics: [], display: [] };
+    return { id, tool: this.#tools.get(id) ?? "", startedAt: Date.now(), durationMs: 0, dependencies, ...nothing };
+  }
+
+  /** An interrupted tool's errors stay in its log, unless they mean that state may be lost. */
+  #outcomeOf(task: Task, thrown: unknown): Outcome {
+    const problems = thrown instanceof Cancelled ? [] : diagnosticsOf(thrown);
+    if (problems.some(({ code }) => code === "state-not-saved" || code === "tool-killed"))
+      return { status: "failed", problems };
+    const { timedOutAfterMs } = task.summary();
+    if (timedOutAfterMs === undefined) return this.interrupted ? CANCELLED : { status: "failed", problems };
+    const { id, definition } = task.stack;
+    const timeout = error("timeout", `${id} was interrupted at its timeout of ${ms(timedOutAfterMs)}`, {
+      at: definition.positionOf(["timeout"]),
+      hint: "run it again, or raise the timeout",
+    });
+    return { status: "failed", problems: [timeout, ...problems] };
+  }
+}
+
+function orderFor(phase: Phase, graph: Graph): Graph {
+  if (phase === "validate" || phase === "drift") return new Map([...graph.keys()].map((id) => [id, []]));
+  return phase === "destroy" || phase === "plan-destroy" ? reversed(graph) : graph;
+}

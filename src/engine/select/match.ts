@@ -1,0 +1,104 @@
+import { join, relative } from "node:path";
+import type { Environment } from "../../config/model.ts";
+import type { Diagnostic } from "../../core/diagnostics.ts";
+import { error, Failure, failure, gather, suggest } from "../../core/diagnostics.ts";
+import { once } from "../../core/once.ts";
+import { reachable, reversed } from "../../graph/graph.ts";
+import type { Selector } from "../../graph/selectors.ts";
+import { matches } from "../../graph/selectors.ts";
+import { contains } from "../../host/files.ts";
+import type { Context } from "../model/context.ts";
+import { environmentNamed } from "../model/context.ts";
+import { type Stack, stackOf } from "../model/stack.ts";
+import { enabledStacks, graphOf } from "../model/stack-graph.ts";
+
+/** The environments under the current folder, or those of them that `--env` names. */
+export function environmentsInScope(context: Context, names: readonly string[]): Environment[] {
+  const { root, cwd } = context;
+  const all = [...context.project.environments.values()];
+  const here = all.filter(({ dir }) => contains(cwd, join(root, dir)) || contains(join(root, dir), cwd));
+  if (here.length === 0) {
+    throw failure("no-stacks", `there is no environment under ${relative(root, cwd) || "live/"}`, {
+      hint: all.length > 0 ? "run this from the project's root, or under live/" : "add one, as live/dev/env.yaml",
+    });
+  }
+  if (names.length === 0) return here;
+  const named = names.flatMap((name) => {
+    const found = here.filter((environment) => `${environment.name}/`.startsWith(`${name}/`));
+    if (found.length > 0) return found;
+    throw failure("no-match", `${environmentNamed(context.project, name).name} is not under the current folder`, {
+      hint: "run this from the project's root",
+    });
+  });
+  return [...new Set(named)];
+}
+
+export async function matchSelectors(
+  context: Context,
+  scope: readonly Environment[],
+  selectors: readonly Selector[],
+  unambiguous: boolean,
+): Promise<Stack[]> {
+  if (selectors.length === 0) return enabledStacks(context, scope);
+  const definitions = scope.flatMap((environment) => environment.stacks);
+  const dependents = once(async () => reversed(await graphOf(context, await enabledStacks(context, scope))));
+
+  async function idsOf(selector: Selector): Promise<Iterable<string>> {
+    const found: Stack[] = [];
+    const disabled: string[] = [];
+    const byTraits = selector.test.kind === "tool" || selector.test.kind === "label";
+    for (const definition of definitions) {
+      const { id, name, environment } = definition;
+      if (byTraits && !(await definition.enabled())) continue;
+      if (!(await matches(selector, { id, name, environment, traits: () => stackOf(context, id).config.outline() })))
+        continue;
+      if (await definition.enabled()) found.push(stackOf(context, id));
+      else disabled.push(id);
+    }
+    if (found.length === 0 && !(selector.leavesOut && disabled.length > 0)) {
+      throw new Failure([noMatch(context, scope, selector, disabled)]);
+    }
+    if (unambiguous && !selector.leavesOut) checkUnambiguous(selector, found);
+    const ids = found.map(({ id }) => id);
+    return [
+      ...(selector.withDependencies ? (await graphOf(context, found)).keys() : ids),
+      ...(selector.withDependents ? reachable(await dependents(), ids) : []),
+    ];
+  }
+
+  const matched = await gather(selectors.map(idsOf));
+  const union = (leavesOut: boolean): Set<string> =>
+    new Set(matched.flatMap((ids, index) => (selectors[index]?.leavesOut === leavesOut ? [...ids] : [])));
+  const [taken, left] = [union(false), union(true)];
+  if (selectors.every(({ leavesOut }) => leavesOut)) {
+    return (await enabledStacks(context, scope)).filter(({ id }) => !left.has(id));
+  }
+  return definitions.filter(({ id }) => taken.has(id) && !left.has(id)).map(({ id }) => stackOf(context, id));
+}
+
+function checkUnambiguous({ test, text }: Selector, found: readonly Stack[]): void {
+  if (test.kind !== "name" || !found.some(({ name }) => name === test.name)) return;
+  const environments = [...new Set(found.map(({ environment }) => environment.name))];
+  if (environments.length < 2) return;
+  throw failure("ambiguous-selector", `"${text}" matches in several environments: ${environments.join(", ")}`, {
+    hint: `name one, as ${found[0]?.id}, or all, as '*/${test.name}'`,
+  });
+}
+
+function noMatch(
+  context: Context,
+  scope: readonly Environment[],
+  { test, text }: Selector,
+  disabled: readonly string[],
+): Diagnostic {
+  const message = `"${text}" matches no stack`;
+  if (disabled.length > 0) return error("no-match", message, { hint: `${disabled.join(", ")} is disabled` });
+  const listing = "`stackctl list` shows the stacks";
+  if (test.kind !== "name") return error("no-match", message, { hint: listing });
+  const { stacks, environments } = context.project;
+  if (stacks.has(test.name) || environments.has(test.name)) {
+    return error("no-match", message, { hint: "it lies outside the current folder, or outside --env" });
+  }
+  const names = scope.flatMap(({ name, stacks }) => [name, ...stacks.flatMap((stack) => [stack.id, stack.name])]);
+  return error("no-match", message, { hint: suggest(test.name, new Set(names)) ?? listing });
+}
