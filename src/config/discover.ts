@@ -1,9 +1,10 @@
-import { type Dirent, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { distance } from "fastest-levenshtein";
 import { type Diagnostic, error } from "../core/diagnostics.ts";
 import { swapsLetters } from "../core/misspelling.ts";
 import { LIMITS } from "../expr/limits.ts";
+import { isFolder } from "../host/files.ts";
 import { ENVIRONMENT_FILE, topOf } from "./document.ts";
 import type { Problems } from "./nodes.ts";
 import { NAME, NAME_RULE } from "./schema.ts";
@@ -40,12 +41,6 @@ function isNearMarker(name: string): boolean {
   );
 }
 
-function isFolder(parent: string, entry: Dirent): boolean {
-  if (!entry.isSymbolicLink()) return entry.isDirectory();
-  const path = join(parent, entry.name);
-  return existsSync(path) && statSync(path).isDirectory();
-}
-
 class Walk {
   readonly found: EnvironmentFolder[] = [];
   readonly strays: string[] = [];
@@ -64,7 +59,8 @@ class Walk {
     for (const entry of readdirSync(path, { withFileTypes: true })) {
       if (!entry.name.startsWith("_") && isNearMarker(entry.name)) nearMarkers.push(`${dir}/${entry.name}`);
       if (/^[_.]|^node_modules$/.test(entry.name)) continue;
-      if (isFolder(path, entry)) folders.push(`${dir}/${entry.name}`);
+      if (entry.isSymbolicLink() ? isFolder(join(path, entry.name)) : entry.isDirectory())
+        folders.push(`${dir}/${entry.name}`);
       else if (/(?<!\.sops)\.ya?ml$/.test(entry.name)) files.push(`${dir}/${entry.name}`);
     }
     this.trail.add(path);

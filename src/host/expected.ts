@@ -32,6 +32,15 @@ export function onFailure<const T>(answer: T): (thrown: unknown) => T {
   };
 }
 
+/** Like `onError`, for synchronous work. */
+export function orOnError<T, const U>(names: readonly string[], answer: U, work: () => T): T | U {
+  try {
+    return work();
+  } catch (thrown) {
+    return onError(names, answer)(thrown);
+  }
+}
+
 /** The result of some work, or undefined if it throws. Use it where the cause doesn't matter, or must not be shown. */
 export function attempt<T>(work: () => T): T | undefined {
   try {

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, type Stats, statSync, writeFileSync } from "node:fs";
 import { sep } from "node:path";
-import { onError } from "./expected.ts";
+import { orOnError } from "./expected.ts";
 
 /** What a path leads to. Undefined where that is nothing, as for a dangling link. */
 export function statOf(path: string): Stats | undefined {
@@ -17,11 +17,7 @@ export function isFolder(path: string): boolean {
 
 /** Undefined only where there is no such file: one that can't be read is an error. */
 export function readIfThere(path: string): Buffer | undefined {
-  try {
-    return readFileSync(path);
-  } catch (thrown) {
-    return onError(["ENOENT"], undefined)(thrown);
-  }
+  return orOnError(["ENOENT"], undefined, () => readFileSync(path));
 }
 
 /** Overwriting makes ext4 flush the file, which costs far more than reading it. */

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { availableParallelism, hostname, totalmem, userInfo } from "node:os";
+import { attempt } from "./expected.ts";
 import type { Env } from "./runner.ts";
 
 /** A plan with the AWS provider takes about 640 MB. */
@@ -13,16 +14,9 @@ export function defaultParallelism(): number {
 
 /** `user@host`, for locks and receipts. */
 export function caller(env: Env): string {
-  return `${env.GITHUB_ACTOR || env.GITLAB_USER_LOGIN || userName(env)}@${hostname()}`;
-}
-
-function userName(env: Env): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run as a user that has no entry in /etc/passwd.
-    return env.USER ?? "unknown";
-  }
+  // A container may run as a user that has no entry in /etc/passwd.
+  const user = (): string => attempt(() => userInfo().username) ?? env.USER ?? "unknown";
+  return `${env.GITHUB_ACTOR || env.GITLAB_USER_LOGIN || user()}@${hostname()}`;
 }
 
 export function isRunning(pid: number): boolean {
@@ -35,11 +29,7 @@ export function isRunning(pid: number): boolean {
 
 /** In a container with no init process, an ended process can remain as a zombie, which still accepts signals. */
 function isZombie(pid: number): boolean {
-  try {
-    return /\) Z [^)]*$/.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-  } catch {
-    return false;
-  }
+  return /\) Z [^)]*$/.test(attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8")) ?? "");
 }
 
 /** Whether the process that `caller` named is alive on this machine. */

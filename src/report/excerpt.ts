@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import stringWidth from "string-width";
 import type { Position } from "../core/diagnostics.ts";
 import { cached } from "../core/once.ts";
+import { attempt } from "../host/expected.ts";
 import { plain } from "./text.ts";
 
 /** A line of a file and the carets to print under it. */
@@ -50,13 +51,9 @@ function blankSecrets(source: string): string {
   return characters.join("");
 }
 
+/** A file that can't be read has no lines, and its positions are printed without an excerpt. */
 function readLines(file: string): string[] {
-  try {
-    return blankSecrets(new TextDecoder().decode(readFileSync(file))).split(/\r?\n/);
-  } catch {
-    // The position is still worth printing without its line.
-    return [];
-  }
+  return attempt(() => blankSecrets(new TextDecoder().decode(readFileSync(file))).split(/\r?\n/)) ?? [];
 }
 
 function shown(text: string): string {

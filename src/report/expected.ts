@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import * as z from "zod";
 import { Failure, failure } from "../core/diagnostics.ts";
+import { attempt } from "../host/expected.ts";
 import { readRecords } from "./files.ts";
 import { mergeRecords } from "./merge.ts";
 import { type RunRecord, runRecord } from "./schema.ts";
@@ -36,11 +37,8 @@ export async function readAgainstMatrix(paths: readonly string[], file: string):
 
 async function readMatrix(file: string): Promise<z.infer<typeof matrixDocument>> {
   const text = new TextDecoder().decode(await readFile(file));
-  try {
-    return matrixDocument.parse(JSON.parse(text));
-  } catch {
-    throw failure("bad-matrix", `${file} is not a matrix that this stackctl can read`, {
-      hint: "save what `stackctl matrix --json` prints",
-    });
-  }
+  const matrix = attempt(() => matrixDocument.parse(JSON.parse(text)));
+  if (matrix) return matrix;
+  const hint = "save what `stackctl matrix --json` prints";
+  throw failure("bad-matrix", `${file} is not a matrix that this stackctl can read`, { hint });
 }

@@ -1,10 +1,9 @@
 import { diagnosticsOf } from "../core/diagnostics.ts";
-import type { Question, RunEvent } from "../core/events.ts";
+import type { Io, Question, RunEvent } from "../core/events.ts";
 import type { Phase, StackResult } from "../core/results.ts";
 import { formatDiagnostics } from "./diagnostics.ts";
 import { type Progress, plainProgress } from "./progress.ts";
 import { askYes } from "./prompt.ts";
-import type { Reporter } from "./reporter.ts";
 import { colorsFor, isClosed, isTerminal, type Output, type Screen, write } from "./screen.ts";
 import { hasDetails, stackDetails } from "./stack.ts";
 import { formatSummary } from "./summary.ts";
@@ -15,6 +14,12 @@ import { indent, oneLine, plain, withoutCommands } from "./text.ts";
 const BACKLOG_LIMIT = 8 << 20;
 /** Characters of one stack's plan that are still shown after an interrupt. */
 const INTERRUPTED_LIMIT = 1 << 16;
+
+/** Turns a run's events into what a person sees. */
+export interface Reporter extends Io {
+  /** Resolves once all that was emitted has been written and the terminal is as it was found. */
+  close(): Promise<void>;
+}
 
 function interruptNotice({ level, running }: Extract<RunEvent, { type: "interrupted" }>): string {
   if (running.length === 0) return "Interrupted. Nothing new will start.";

@@ -1,5 +1,6 @@
 import { type BigIntStats, linkSync, mkdirSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
+import { ifWritable } from "../host/expected.ts";
 import { contains } from "../host/files.ts";
 import { copyWithTimes, type FileVersion, lstatOf } from "./file-store.ts";
 import { BYTECODE, NEVER_COPIED } from "./footprint.ts";
@@ -126,20 +127,11 @@ export class CopiedTree {
     let stats = shared && found === "file" ? lstatOf(path) : undefined;
     if (stats === undefined || stats.ino !== lstatOf(stored)?.ino) {
       if (found) rmSync(path, { recursive: true, force: true });
-      if (!shared || !hardLink(stored, path)) copyWithTimes(stored, path);
+      // Some file systems have no hard links, and all limit their number.
+      if (!shared || !ifWritable(() => linkSync(stored, path))) copyWithTimes(stored, path);
       stats = lstatOf(path);
     }
     this.#placed.set(path, fingerprint(stats));
-  }
-}
-
-/** Some file systems have no hard links, and all have a limit to them. */
-function hardLink(from: string, to: string): boolean {
-  try {
-    linkSync(from, to);
-    return true;
-  } catch {
-    return false;
   }
 }
 

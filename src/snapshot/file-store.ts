@@ -14,7 +14,7 @@ import {
 import { basename, dirname, join } from "node:path";
 import { failure } from "../core/diagnostics.ts";
 import { cached, once } from "../core/once.ts";
-import { onError } from "../host/expected.ts";
+import { orOnError } from "../host/expected.ts";
 import { hashFile, sha256 } from "../host/hashing.ts";
 
 /** The content of a file at one moment. */
@@ -30,11 +30,8 @@ export interface FileVersion {
 
 /** What is at a path itself, with no link followed. */
 export function lstatOf(path: string): BigIntStats | undefined {
-  try {
-    return lstatSync(path, { bigint: true, throwIfNoEntry: false });
-  } catch (thrown) {
-    return onError(["ENOTDIR", "ENAMETOOLONG", "EACCES", "ELOOP"], undefined)(thrown);
-  }
+  const read = (): BigIntStats | undefined => lstatSync(path, { bigint: true, throwIfNoEntry: false });
+  return orOnError(["ENOTDIR", "ENAMETOOLONG", "EACCES", "ELOOP"], undefined, read);
 }
 
 export function signatureOf({ ino, size, ctimeNs }: BigIntStats): string {
@@ -63,11 +60,7 @@ function versionOf(stats: BigIntStats, stored: () => string): FileVersion {
 const LARGEST_READ_AT_ONCE = 2 ** 18;
 
 function hashSmallFile(path: string): string | undefined {
-  try {
-    return sha256(readFileSync(path));
-  } catch (thrown) {
-    return onError(["ENOENT", "ENOTDIR", "EISDIR"], undefined)(thrown);
-  }
+  return orOnError(["ENOENT", "ENOTDIR", "EISDIR"], undefined, () => sha256(readFileSync(path)));
 }
 
 /** Keeps the file's times, because archives record them and `make` compares them. */
@@ -133,11 +126,7 @@ function ensureCopy(path: string, stats: BigIntStats, copy: string): boolean {
   if (sameTime && found.size === stats.size && found.mode === stats.mode) return true;
   const draft = `${copy}.draft`;
   rmSync(draft, { force: true });
-  try {
-    copyWithTimes(path, draft);
-  } catch (thrown) {
-    return onError(["ENOENT"], false)(thrown);
-  }
+  if (orOnError(["ENOENT"], "gone", () => copyWithTimes(path, draft)) === "gone") return false;
   const after = lstatOf(path);
   if (after === undefined || signatureOf(after) !== signatureOf(stats)) return false;
   renameSync(draft, copy);

@@ -2,6 +2,7 @@ import { relative } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { once } from "../core/once.ts";
 import type { DataDir } from "../host/data-dir.ts";
+import { attempt } from "../host/expected.ts";
 import { readIfThere } from "../host/files.ts";
 
 const FILE = "made-files.json";
@@ -39,11 +40,7 @@ export class MadeFiles {
   readonly #files = once(() => new Map(this.#read()));
 
   #read(): [string, MadeFile][] {
-    try {
-      const { version, files } = JSON.parse(String(readIfThere(this.data.peek(FILE)) ?? "{}"));
-      return version === VERSION ? files : [];
-    } catch {
-      return [];
-    }
+    const stored = attempt(() => JSON.parse(String(readIfThere(this.data.peek(FILE)))));
+    return stored?.version === VERSION ? stored.files : [];
   }
 }

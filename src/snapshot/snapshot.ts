@@ -1,7 +1,7 @@
 import { type Dirent, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { cached } from "../core/once.ts";
-import { onError } from "../host/expected.ts";
+import { orOnError } from "../host/expected.ts";
 import { type FileVersion, lstatOf, signatureOf } from "./file-store.ts";
 
 export type EntryKind = "file" | "folder" | "link";
@@ -114,13 +114,9 @@ function kindOf(found: Pick<Dirent, "isFile" | "isDirectory" | "isSymbolicLink">
 /** What a folder holds at this moment. */
 export function listNow(folder: string): Map<string, EntryKind> {
   const listing = new Map<string, EntryKind>();
-  try {
-    for (const found of readdirSync(folder, { withFileTypes: true })) {
-      const kind = kindOf(found);
-      if (kind) listing.set(found.name, kind);
-    }
-  } catch (thrown) {
-    onError(["ENOENT", "ENOTDIR"], undefined)(thrown);
+  for (const found of orOnError(["ENOENT", "ENOTDIR"], [], () => readdirSync(folder, { withFileTypes: true }))) {
+    const kind = kindOf(found);
+    if (kind) listing.set(found.name, kind);
   }
   return listing;
 }

@@ -2,7 +2,7 @@ import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { failure } from "../core/diagnostics.ts";
 import { hasSecret, textOf, type ValueMap } from "../core/values.ts";
-import { contains, statOf } from "../host/files.ts";
+import { contains, isFolder } from "../host/files.ts";
 import { CopiedTree } from "./copied-tree.ts";
 import type { CopyEntry, CopyLayout, Folder } from "./layout.ts";
 import { listNow } from "./snapshot.ts";
@@ -117,7 +117,7 @@ function insert(
   const [step = "", ...rest] = steps;
   const entries = new Map(parent?.kind === "folder" ? parent.entries : []);
   const linked = parent?.kind === "link" ? resolve(dirname(path), parent.to) : undefined;
-  if (linked !== undefined && statOf(linked)?.isDirectory()) {
+  if (linked !== undefined && isFolder(linked)) {
     for (const inner of listNow(linked).keys()) {
       entries.set(inner, { kind: "link", to: join(linked, inner), role: "repository" });
     }

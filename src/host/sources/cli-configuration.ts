@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { statOf } from "../files.ts";
+import { isFile } from "../files.ts";
 import type { Env } from "../runner.ts";
 
 /** The text of the user's settings for OpenTofu and Terraform, without its lines of comment. */
@@ -12,7 +12,7 @@ export function cliConfiguration(env: Env): string {
     join(env.XDG_CONFIG_HOME ?? home, "opentofu/tofurc"),
   ];
   return (env.TF_CLI_CONFIG_FILE ? [env.TF_CLI_CONFIG_FILE] : usual)
-    .map((file) => (statOf(file)?.isFile() ? readFileSync(file, "utf8") : ""))
+    .map((file) => (isFile(file) ? readFileSync(file, "utf8") : ""))
     .join("\n")
     .replace(/^\s*(#|\/\/).*$/gm, "");
 }

@@ -1,7 +1,8 @@
 import { mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
-import { Failure, failure, suggest } from "../../core/diagnostics.ts";
+import { type Failure, failure, suggest } from "../../core/diagnostics.ts";
+import { onFailure } from "../expected.ts";
 import { cannotStart } from "../process-runner.ts";
 import type { Env } from "../runner.ts";
 import type { GitOrigin } from "./address.ts";
@@ -80,10 +81,7 @@ function unknownRef({ url, ref }: GitOrigin, known: readonly string[] = []): Fai
 }
 
 function succeeds(work: Promise<unknown>): Promise<boolean> {
-  return work.then(
-    () => true,
-    (thrown) => (thrown instanceof Failure ? false : Promise.reject(thrown)),
-  );
+  return work.then(() => true, onFailure(false));
 }
 
 function gitFor(origin: GitOrigin, cache: Cache, callerEnv: Env): Git {

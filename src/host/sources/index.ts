@@ -3,7 +3,7 @@ import { join, relative, sep } from "node:path";
 import pLimit from "p-limit";
 import { failure, suggest } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
-import { onError } from "../expected.ts";
+import { attempt, onError } from "../expected.ts";
 import type { Env } from "../runner.ts";
 import { looksPinned, type Origin, parseAddress, shownAddress } from "./address.ts";
 import { Cache, type CachedTree } from "./cache.ts";
@@ -32,11 +32,7 @@ export interface Sources {
 
 /** Whether an address is valid, and by its form always names the same content. */
 export function isPinned(address: string): boolean {
-  try {
-    return looksPinned(parseAddress(address).origin);
-  } catch {
-    return false;
-  }
+  return attempt(() => looksPinned(parseAddress(address).origin)) ?? false;
 }
 
 /** One look-up, as it is handed from a registry or a page to the address that those name. */

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { field } from "../../core/values.ts";
+import { attempt } from "../expected.ts";
 import type { Env } from "../runner.ts";
 import { type RegistryOrigin, shownAddress } from "./address.ts";
 import { cliConfiguration, settingOf } from "./cli-configuration.ts";
@@ -71,9 +72,5 @@ function expect<T>(schema: z.ZodType<T>, answer: HttpResponse, what: string): T 
 }
 
 function parse<T>(schema: z.ZodType<T>, bytes: Uint8Array): T | undefined {
-  try {
-    return schema.parse(JSON.parse(new TextDecoder().decode(bytes)));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => schema.parse(JSON.parse(new TextDecoder().decode(bytes))));
 }
