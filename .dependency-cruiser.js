@@ -19,7 +19,7 @@ const LAYERS = [
 /** The same for `src/engine/`. */
 const ENGINE_LAYERS = [["index.ts"], ["operations/"], ["run/"], ["guards/"], ["select/"], ["records/"], ["model/"]];
 
-/** Each subfolder of these is a member, which only the `registry.ts` beside it may import. */
+/** Each subfolder of these but `contract/` is a member, which only the `registry.ts` beside it may import. */
 const REGISTRIES = ["adapters", "state", "clouds"];
 
 /** The exceptions: a backend imports its own cloud, and two tools share their Kubernetes code. */
@@ -44,7 +44,7 @@ function layerRules(root, layers) {
 
 function registryRules(registry) {
   const name = "only-the-registry-imports-members";
-  const members = `^src/${registry}/[^/]+/`;
+  const members = `^src/${registry}/(?!contract/)[^/]+/`;
   const shared = Object.keys(ALSO_IMPORTED_BY).map((folder) => `^src/${folder}/`);
   return [
     forbid(name, { pathNot: [members, `^src/${registry}/registry.ts`] }, { path: members, pathNot: shared }),
