@@ -7,7 +7,6 @@ import { mergeRecords } from "./merge.ts";
 import { type ReportContext, recordOf } from "./record.ts";
 import type { RunRecord } from "./schema.ts";
 
-export type { ReportContext, RunRecord };
 export type ReportFormat = "markdown" | "html" | "json";
 
 const FORMATS: Readonly<Record<string, ReportFormat>> = { ".html": "html", ".md": "markdown", ".json": "json" };

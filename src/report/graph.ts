@@ -3,7 +3,6 @@ import { type Edge, edgesOf, type GraphNode, type GraphPicture, nodesOf } from "
 import { type Colors, colorsFor, type Screen } from "./screen.ts";
 import { oneLine } from "./text.ts";
 
-export type { GraphPicture };
 export type GraphFormat = "tree" | "dot" | "json" | "mermaid" | "svg" | "html";
 
 /** A branch that goes deeper starts again at the margin, which keeps lines short and the tree linear in size. */
