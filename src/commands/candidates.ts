@@ -60,6 +60,13 @@ export async function candidates(
     return kinds.flatMap((kind) => known[kind].map((name) => ({ word: `${mark}${name}` })));
   }
 
+  /** There are hundreds of codes, so in a project they are offered only once a letter has been typed. */
+  async function idsAndCodes(): Promise<Candidate[]> {
+    const ids = await valuesOf({ name: "id" }).catch(() => []);
+    if (current === "" && ids.length > 0) return ids;
+    return [...ids, ...(await import("../core/catalogue.ts")).CODES.map((word) => ({ word }))];
+  }
+
   async function all(): Promise<Candidate[]> {
     const flag = before.at(-1) ?? "";
     if (takesValue(flag)) return valuesOf(field(command?.flags ?? {}, flag.slice(2)));
@@ -67,6 +74,7 @@ export async function candidates(
     if (command) {
       const args = Object.values(command.args);
       const position = path.length - command.id.split(":").length;
+      if (command.id === "explain" && position === 0) return idsAndCodes();
       return valuesOf(args[position] ?? (command.strict === false ? args.at(-1) : undefined));
     }
     const prefix = path.map((word) => `${word}:`).join("");

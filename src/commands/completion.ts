@@ -9,7 +9,7 @@ import type { Invocation } from "./invocation.ts";
 /** Each script calls back with the words typed so far after `--`, so it never falls behind the commands. */
 export class Completion extends Base<typeof Completion> {
   static override summary = "Print the script that makes Tab complete in your shell.";
-  static override description = "It completes commands, flags, stack ids and environments.";
+  static override description = "It completes commands, flags, stack ids, environments and error codes.";
   static override examples = [
     'eval "$(stackctl completion bash)"',
     'eval "$(stackctl completion zsh)"',

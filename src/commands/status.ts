@@ -14,9 +14,9 @@ export class Status extends Base<typeof Status> {
   protected async execute({ flags, words }: Parsed<typeof Status>, invocation: Invocation): Promise<number> {
     const context = await invocation.open("read");
     const { formatStatus } = await import("../report/views/status.ts");
-    const { standings, orphans, problems } = await engine.status(await engine.select(context, queryOf(flags, words)));
+    const { rows, orphans, problems } = await engine.status(await engine.select(context, queryOf(flags, words)));
     await invocation.warn(problems);
-    const fields = { orphans, stacks: standings };
-    return invocation.answer(fields, () => formatStatus(standings, invocation.screen), problems.length > 0 ? 1 : 0);
+    const fields = { orphans, stacks: rows };
+    return invocation.answer(fields, () => formatStatus(rows, invocation.screen), problems.length > 0 ? 1 : 0);
   }
 }

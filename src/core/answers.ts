@@ -15,7 +15,7 @@ export interface ListedStack {
   readonly reason?: string;
 }
 
-export interface StackStanding {
+export interface StatusRow {
   readonly id: string;
   readonly environment: string;
   readonly tool: string;
@@ -59,7 +59,7 @@ interface Sides<T> {
   readonly right?: T;
 }
 
-export interface ReleaseStanding {
+export interface ReleaseSide {
   readonly written?: Value;
   /** The values that the stacks have applied. It is absent where state can't be read. */
   readonly applied?: readonly Value[];
@@ -71,5 +71,5 @@ export interface EnvironmentDiff {
   /** The names of stacks that only one side has. */
   readonly only: Required<Sides<readonly string[]>>;
   readonly settings: readonly (Sides<Value> & { readonly stack: string; readonly path: string })[];
-  readonly release: readonly (Sides<ReleaseStanding> & { readonly key: string })[];
+  readonly release: readonly (Sides<ReleaseSide> & { readonly key: string })[];
 }

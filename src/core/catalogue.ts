@@ -311,3 +311,5 @@ export interface CatalogueEntry {
 export const ENTRIES: readonly CatalogueEntry[] = Object.entries(CATALOGUE).flatMap(([topic, codes]) =>
   Object.entries(codes).map(([code, [meaning, fix]]) => ({ code, topic, meaning, fix })),
 );
+
+export const CODES: readonly string[] = ENTRIES.map(({ code }) => code);

@@ -28,8 +28,8 @@ export interface Diagnostic {
 
 export type Details = Omit<Diagnostic, "severity" | "code" | "message">;
 
-export function error(code: string, message: string, details: Details = {}): Diagnostic {
-  return { severity: "error", code: code as Code, message, ...details };
+export function error(code: Code, message: string, details: Details = {}): Diagnostic {
+  return { severity: "error", code, message, ...details };
 }
 
 export function warning(code: Code, message: string, details: Details = {}): Diagnostic {

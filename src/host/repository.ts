@@ -4,7 +4,7 @@ import { type Git, isCommitId, repositoryRoot } from "./git.ts";
 import { sha256 } from "./hashing.ts";
 
 /** Identifies a project's repository. It is the same in every clone, and after history is rewritten. */
-export interface Repository {
+export interface RepositoryIdentity {
   /**
    * A digest of the address of `origin`. Without that remote it is of the repository's path, the origin of its clones.
    */
@@ -17,13 +17,13 @@ export interface Repository {
   readonly began?: string;
 }
 
-const known = new WeakMap<Git, Promise<Repository | undefined>>();
+const known = new WeakMap<Git, Promise<RepositoryIdentity | undefined>>();
 
-export function repositoryOf(git: Git): Promise<Repository | undefined> {
+export function repositoryOf(git: Git): Promise<RepositoryIdentity | undefined> {
   return cached(known, git, () => identify(git));
 }
 
-async function identify(git: Git): Promise<Repository | undefined> {
+async function identify(git: Git): Promise<RepositoryIdentity | undefined> {
   const top = repositoryRoot(git.dir);
   if (top === undefined) return undefined;
   const [origin, shallow, began] = await Promise.all([

@@ -7,7 +7,7 @@ import { copyWithTimes, FileStore, type FileVersion } from "./file-store.ts";
 import { footprintsOf, type Needs } from "./needs.ts";
 import { Repository, type RepositoryOptions } from "./repository.ts";
 import { StackView } from "./stack-view.ts";
-import type { Reader } from "./visibility.ts";
+import type { ReadingStack } from "./visibility.ts";
 import type { StackCopy } from "./work-copy.ts";
 import { type Activity, WriteTracker } from "./write-tracker.ts";
 
@@ -44,7 +44,7 @@ export class Checkout {
   }
 
   /** Adds to the snapshot what hooks and tools have written for a stack in the repository. Returns true if any had. */
-  takeIn(needs: Needs, reader: Reader): Promise<boolean> {
+  absorbWrites(needs: Needs, reader: ReadingStack): Promise<boolean> {
     return this.#inTurn(async () => {
       const tracker = this.#run?.tracker;
       if (!tracker?.writingFor(reader).length) return false;
@@ -55,7 +55,7 @@ export class Checkout {
     });
   }
 
-  view(needs: Needs, reader: Reader): Promise<StackView> {
+  view(needs: Needs, reader: ReadingStack): Promise<StackView> {
     const { repository } = this;
     if (!this.#run) return StackView.open(repository, needs, reader);
     return this.#inTurn(() => {

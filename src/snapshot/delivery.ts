@@ -10,7 +10,7 @@ import type { Repository } from "./repository.ts";
 import { listNow } from "./snapshot.ts";
 import { type Visibility, versionInRepository } from "./visibility.ts";
 import type { StackCopy } from "./work-copy.ts";
-import type { Writer, WrittenFile } from "./written-files.ts";
+import type { WritingStack, WrittenFile } from "./written-files.ts";
 
 export interface Delivered {
   /** Files that are new in the repository. */
@@ -20,9 +20,9 @@ export interface Delivered {
 }
 
 export interface DeliveryOptions {
-  readonly writer: Writer;
+  readonly writer: WritingStack;
   /** Which version the stack saw of each file that stacks have written. */
-  readonly sights: ReadonlyMap<string, Visibility>;
+  readonly visibilities: ReadonlyMap<string, Visibility>;
   /** True for a command that a person typed. Its changes to their files count as ordinary edits. */
   readonly byHand: boolean;
 }
@@ -62,7 +62,7 @@ export class Delivery {
         else await this.#deliver(change, tree);
       }
     }
-    for (const [path, visibility] of this.options.sights) {
+    for (const [path, visibility] of this.options.visibilities) {
       const own = visibility.sees === "written" && visibility.file.writer.id === this.options.writer.id;
       if (own && !written.has(path) && !this.options.byHand) await this.#restoreOwn(visibility.file);
     }
@@ -96,7 +96,7 @@ export class Delivery {
     const { path, copy, kind, before } = change;
     if (kind !== "file" && before === undefined) return this.#deliverOther(change, tree);
     const version = inPlace(copy);
-    const visibility = this.options.sights.get(path) ?? { sees: "repository" };
+    const visibility = this.options.visibilities.get(path) ?? { sees: "repository" };
     const current = await inPlace(path)?.hash();
     const replaceable = current === (await version?.hash()) || this.#mayReplace(path, current, visibility);
     const packaged = relative(tree.top, path)

@@ -6,7 +6,7 @@ import { BYTECODE, INSTALLED_PACKAGES, LOCAL_STATE, NEVER_COPIED } from "./footp
 import type { CopyEntry } from "./layout.ts";
 import { listNow } from "./snapshot.ts";
 import { type CopyPlan, type StackCopy, TREE } from "./work-copy.ts";
-import type { Writer, WrittenFile, WrittenFiles } from "./written-files.ts";
+import type { WritingStack, WrittenFile, WrittenFiles } from "./written-files.ts";
 
 /** Each of these files lists what stackctl placed in a work copy. While one exists, the other files are undelivered. */
 const UNDELIVERED = "undelivered.list";
@@ -46,7 +46,7 @@ export function moveLeftovers(from: string, to: string): void {
 /** Stores the files that a killed run or release 0.1 left in a work folder, as the stack's own versions. */
 export async function keepLeftovers(
   workDir: string,
-  { plan, writer, toolFiles }: { readonly plan: CopyPlan; readonly writer: Writer; readonly toolFiles?: RegExp },
+  { plan, writer, toolFiles }: { readonly plan: CopyPlan; readonly writer: WritingStack; readonly toolFiles?: RegExp },
   written: WrittenFiles,
 ): Promise<void> {
   const killed = existsSync(join(workDir, UNDELIVERED));

@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { contains } from "../host/files.ts";
 import { commonFolder, Footprint } from "./footprint.ts";
-import type { Standings } from "./git-status.ts";
+import type { StatusOf } from "./git-status.ts";
 import { codeOf, Mentions } from "./mentions.ts";
 import type { Repository } from "./repository.ts";
 
@@ -76,7 +76,7 @@ export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs:
 }
 
 /** What git says of the files in a stack's folders. A download is in no repository of the user's. */
-export function standingsOf({ snapshot, git }: Repository, needs: Needs): Promise<Standings> {
+export function gitStatusOf({ snapshot, git }: Repository, needs: Needs): Promise<StatusOf> {
   const { dir, folders, tree, projectTree } = needs;
   return git.of(tree === projectTree ? [dir, ...folders].map((path) => snapshot.real(path).path) : []);
 }

@@ -4,16 +4,16 @@ import { once } from "../core/once.ts";
 import { contains } from "../host/files.ts";
 import type { FileVersion } from "./file-store.ts";
 import type { Footprint } from "./footprint.ts";
-import type { Standings } from "./git-status.ts";
+import type { StatusOf } from "./git-status.ts";
 import { type CopyLayout, layOut } from "./layout.ts";
 import type { Footprints, Needs } from "./needs.ts";
 import type { Repository } from "./repository.ts";
 import type { RealPath } from "./snapshot.ts";
-import { type Reader, runsSameCode, type Visibility, versionInRepository, visibilityOf } from "./visibility.ts";
+import { type ReadingStack, runsSameCode, type Visibility, versionInRepository, visibilityOf } from "./visibility.ts";
 import type { CopyPlan } from "./work-copy.ts";
 
 /** A file's hashes, one for each digest of a stack's source. A hash is undefined where that version has no file. */
-export interface Content {
+export interface FileHashes {
   readonly path: string;
   /** What the stack's tool finds there. */
   readonly seen?: string;
@@ -44,7 +44,7 @@ export class StackView {
     private readonly repository: Repository,
     readonly needs: Needs,
     /** Which version the stack sees of each file that stacks have written. */
-    readonly sights: ReadonlyMap<string, Visibility>,
+    readonly visibilities: ReadonlyMap<string, Visibility>,
     /** The work copy to make. It is absent for a command that runs no tool. */
     readonly plan?: CopyPlan,
   ) {
@@ -52,7 +52,12 @@ export class StackView {
   }
 
   /** Nothing may change the snapshot until this has returned. */
-  static async open(repository: Repository, needs: Needs, reader: Reader, footprints?: Footprints): Promise<StackView> {
+  static async open(
+    repository: Repository,
+    needs: Needs,
+    reader: ReadingStack,
+    footprints?: Footprints,
+  ): Promise<StackView> {
     const { snapshot } = repository;
     const counted = once(() => new Set(needs.counted.map((path) => snapshot.real(path).path)));
     const relevant = [...repository.written().byPath()].filter(([path, versions]) => {
@@ -60,18 +65,18 @@ export class StackView {
       const related = versions.some(({ writer }) => runsSameCode(reader, writer) || reader.dependencies.has(writer.id));
       return contains(footprints.project.top, path) && (related || footprints.project.covers(path));
     });
-    const standing = await repository.git.of(relevant.map(([path]) => path));
-    const sights = new Map<string, Visibility>();
+    const statusOf = await repository.git.of(relevant.map(([path]) => path));
+    const visibilities = new Map<string, Visibility>();
     for (const [path, versions] of relevant) {
       const content = await snapshot.file(path)?.hash();
-      const committed = content !== undefined && standing(path) === "committed";
-      sights.set(path, visibilityOf(reader, versions, { content, committed }));
+      const committed = content !== undefined && statusOf(path) === "committed";
+      visibilities.set(path, visibilityOf(reader, versions, { content, committed }));
     }
-    const plan = footprints && (await planOf(repository, needs, reader, footprints, sights));
-    return new StackView(repository, needs, sights, plan);
+    const plan = footprints && (await planOf(repository, needs, reader, footprints, visibilities));
+    return new StackView(repository, needs, visibilities, plan);
   }
 
-  async contents(paths: readonly string[], standing: Standings): Promise<Content[]> {
+  async contents(paths: readonly string[], statusOf: StatusOf): Promise<FileHashes[]> {
     const { made, snapshot, git } = this.repository;
     const real = (path: string): string => snapshot.real(path).path;
     const namedPaths = new Set(this.needs.named.map(real));
@@ -80,22 +85,22 @@ export class StackView {
     // If git ignores a whole module, it was fetched or built. Its files are then the only source, so they count.
     const fetched = [this.needs.dir, ...this.needs.folders]
       .map(real)
-      .filter((folder) => standing(folder) === "ignored");
+      .filter((folder) => statusOf(folder) === "ignored");
     const files = paths.map((path) => {
       const pinned = this.#pinned.get(path) ?? this.#pin(path);
       const steps = [...pinned.links, pinned.path];
       return { path, pinned, steps, madeSteps: steps.filter((step) => made.get(step) !== undefined) };
     });
-    const madeStanding = await git.of(files.flatMap(({ madeSteps }) => madeSteps));
+    const madeStatusOf = await git.of(files.flatMap(({ madeSteps }) => madeSteps));
 
-    return fewAtOnce.map(files, async ({ path, pinned, steps, madeSteps }): Promise<Content> => {
+    return fewAtOnce.map(files, async ({ path, pinned, steps, madeSteps }): Promise<FileHashes> => {
       const named = isNamed(pinned.path);
       const inFetched = fetched.some((folder) => contains(folder, pinned.path));
-      const ignored = !named && !inFetched && steps.some((step) => standing(step) === "ignored");
+      const ignored = !named && !inFetched && steps.some((step) => statusOf(step) === "ignored");
       const hash = await pinned.version?.hash();
       const plain = { path, named, ignored, seen: hash, source: hash, beforeRuns: hash, asItStands: hash };
 
-      const visibility = this.sights.get(pinned.path);
+      const visibility = this.visibilities.get(pinned.path);
       if (visibility && visibility.sees !== "repository") {
         const { writer, content, replaced } = visibility.file;
         const before = { ...plain, seen: replaced, source: replaced, beforeRuns: replaced };
@@ -111,7 +116,7 @@ export class StackView {
       const writtenBy = { id: made.get(step)?.by ?? "", inCopy: false };
       return {
         ...plain,
-        source: madeStanding(step) === "committed" ? hash : undefined,
+        source: madeStatusOf(step) === "committed" ? hash : undefined,
         beforeRuns: undefined,
         writtenBy,
       };
@@ -128,14 +133,14 @@ export class StackView {
 async function planOf(
   repository: Repository,
   needs: Needs,
-  reader: Reader,
+  reader: ReadingStack,
   { dir, module, project, mentions }: Footprints,
-  sights: ReadonlyMap<string, Visibility>,
+  visibilities: ReadonlyMap<string, Visibility>,
 ): Promise<CopyPlan> {
   const { snapshot, root } = repository;
   const stored = repository.written();
   const versions = new Map<string, FileVersion | undefined>();
-  for (const [path, visibility] of sights) {
+  for (const [path, visibility] of visibilities) {
     project.add(path, { packages: false });
     // A clone that a stack made needs its empty folders too.
     if (path.endsWith("/.git/HEAD")) project.add(dirname(path), { packages: false });
@@ -151,18 +156,18 @@ async function planOf(
     versions.set(path, stored.content({ id: reader.id, path: file.path }, file.content));
   }
   const written = new Set([...versions.keys(), ...needs.written.map((path) => snapshot.real(path).path)]);
-  const options = { dir, versions, written, hidden: hiddenFolders(sights), namesInCode: () => mentions.names() };
+  const options = { dir, versions, written, hidden: hiddenFolders(visibilities), namesInCode: () => mentions.names() };
   const layout = (footprint: Footprint): CopyLayout => layOut(snapshot, footprint, options);
   return { dir, root, module: layout(module), project: module === project ? undefined : layout(project) };
 }
 
 /** The folders that other stacks made for files that this one can't see. A script might skip work if they existed. */
-function hiddenFolders(sights: ReadonlyMap<string, Visibility>): Set<string> {
+function hiddenFolders(visibilities: ReadonlyMap<string, Visibility>): Set<string> {
   const folders = new Set<string>();
-  for (const [path, visibility] of sights) {
+  for (const [path, visibility] of visibilities) {
     const depth = visibility.sees === "replaced" ? visibility.file.new_folders : undefined;
     if (depth) folders.add(join(path, "../".repeat(depth - 1), ".."));
   }
-  const seen = [...sights].flatMap(([path, { sees }]) => (sees === "replaced" ? [] : [path]));
+  const seen = [...visibilities].flatMap(([path, { sees }]) => (sees === "replaced" ? [] : [path]));
   return new Set([...folders].filter((folder) => !seen.some((path) => contains(folder, path))));
 }

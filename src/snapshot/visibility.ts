@@ -1,7 +1,7 @@
 import { environmentOf, nameOf } from "../core/ids.ts";
-import type { Writer, WrittenFile } from "./written-files.ts";
+import type { WritingStack, WrittenFile } from "./written-files.ts";
 
-export interface Reader extends Writer {
+export interface ReadingStack extends WritingStack {
   /** The stacks that it depends on, at any depth. */
   readonly dependencies: ReadonlySet<string>;
 }
@@ -23,7 +23,7 @@ const REPOSITORY: Visibility = { sees: "repository" };
  * Which version of a written file a stack sees. Its own comes first, then that of a stack that it depends on, then
  * that of another module in its environment. Any other is hidden from it, so that prod never takes dev's password.
  */
-export function visibilityOf(reader: Reader, versions: readonly WrittenFile[], now: InRepository): Visibility {
+export function visibilityOf(reader: ReadingStack, versions: readonly WrittenFile[], now: InRepository): Visibility {
   const newestFirst = versions.toSorted((a, b) => (b.delivered?.at ?? 0) - (a.delivered?.at ?? 0));
   const last = newestFirst.find(({ delivered }) => delivered !== undefined);
   const shown = versionInRepository(newestFirst, now.content);
@@ -72,6 +72,6 @@ export function versionInRepository(
 }
 
 /** Whether two stacks run the same code, and so write the same paths. */
-export function runsSameCode(a: Writer, b: Writer): boolean {
+export function runsSameCode(a: WritingStack, b: WritingStack): boolean {
   return a.source === b.source || nameOf(a.id) === nameOf(b.id);
 }

@@ -2,11 +2,11 @@ import { basename, dirname } from "node:path";
 import { contains } from "../host/files.ts";
 import { inPlace, lstatOf } from "./file-store.ts";
 import { type Footprint, NEVER_COPIED } from "./footprint.ts";
-import type { Standing } from "./git-status.ts";
+import type { FileStatus } from "./git-status.ts";
 import type { MadeFile } from "./made-files.ts";
 import type { Needs } from "./needs.ts";
 import type { Repository } from "./repository.ts";
-import type { Reader } from "./visibility.ts";
+import type { ReadingStack } from "./visibility.ts";
 
 /** A program of this run that can write to the repository itself. */
 export interface Activity {
@@ -28,7 +28,7 @@ interface TimedActivity extends Activity {
 /** The stack that a scan is for. */
 export interface ScanTarget {
   readonly footprint: Footprint;
-  readonly reader: Reader;
+  readonly reader: ReadingStack;
   readonly needs: Pick<Needs, "dir" | "folders" | "named">;
 }
 
@@ -69,7 +69,7 @@ export class WriteTracker {
   }
 
   /** The programs that may have written for a stack: any hook, its own tool, and those of its dependencies. */
-  writingFor({ id, dependencies }: Reader): readonly TimedActivity[] {
+  writingFor({ id, dependencies }: ReadingStack): readonly TimedActivity[] {
     return this.#activities.filter(({ writer, stack }) => writer === "hook" || stack === id || dependencies.has(stack));
   }
 
@@ -93,7 +93,7 @@ export class WriteTracker {
       return writers.length > 0 ? [{ path, writers }] : [];
     });
     if (changes.length === 0) return false;
-    const [standing, byGit] = await Promise.all([
+    const [statusOf, byGit] = await Promise.all([
       git.of(changes.map(({ path }) => path)),
       this.repository.changedByGit(),
     ]);
@@ -107,7 +107,7 @@ export class WriteTracker {
       const awaited = footprint === undefined || footprint.files.has(path) || footprint.folders.has(path);
       const change: ChangedPath = {
         isNew: snapshot.kindOf(path) === undefined,
-        generated: standing(path) === "ignored" || (made.get(path) !== undefined && !isTracked(standing(path))),
+        generated: statusOf(path) === "ignored" || (made.get(path) !== undefined && !isTracked(statusOf(path))),
         expected: awaited || !counts || this.#newFolders.has(dirname(path)),
         isCode: needs !== undefined && inAny([needs.dir, ...needs.folders], path),
       };
@@ -147,7 +147,7 @@ export class WriteTracker {
 function mayHaveWritten(
   { writer, stack, late }: TimedActivity,
   change: ChangedPath,
-  reader: Reader | undefined,
+  reader: ReadingStack | undefined,
 ): boolean {
   const { isNew, generated, expected, isCode } = change;
   if (generated || (isNew && (expected || writer !== "tool"))) return true;
@@ -155,6 +155,6 @@ function mayHaveWritten(
   return writer === "hook" && related && !(late && isCode);
 }
 
-function isTracked(standing: Standing): boolean {
-  return standing === "committed" || standing === "edited";
+function isTracked(status: FileStatus): boolean {
+  return status === "committed" || status === "edited";
 }

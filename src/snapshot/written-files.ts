@@ -36,7 +36,7 @@ const FORMAT: DocumentFormat<z.infer<typeof schema>> = {
   remedy: "restore it from a backup, or delete its folder: the stack then sees the repository's own files",
 };
 
-export interface Writer {
+export interface WritingStack {
   readonly id: string;
   /** Its module, which identifies the stacks that run the same code. */
   readonly source: string;
@@ -50,7 +50,7 @@ interface Owned {
 
 /** What one stack wrote at one path. */
 export interface WrittenFile extends Omit<z.infer<typeof entry>, "path"> {
-  readonly writer: Writer;
+  readonly writer: WritingStack;
   /** Absolute, unless the file is in a downloaded module. */
   readonly path: string;
 }
@@ -115,7 +115,7 @@ export class WrittenFiles {
   }
 
   /** Sets these entries of a stack, and drops those at the `dropped` paths. */
-  record(writer: Writer, changed: readonly Omit<WrittenFile, "writer">[], dropped: readonly string[] = []): void {
+  record(writer: WritingStack, changed: readonly Omit<WrittenFile, "writer">[], dropped: readonly string[] = []): void {
     const files = new Map(this.of(writer.id).map((file) => [file.path, file]));
     for (const path of dropped) files.delete(path);
     for (const file of changed) files.set(file.path, { ...file, writer });

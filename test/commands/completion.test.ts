@@ -28,6 +28,8 @@ test.each([
   ["graph --format d", "dot"],
   ["explain ", "dev/app prod/app"],
   ["explain dev/app ", ""],
+  ["explain prod", "prod/app"],
+  ["explain state-m", "state-missing state-move-failed state-moved"],
   ["diff dev p", "prod"],
   ["state move dev/app p", "prod/app"],
   ["completion ", "bash zsh fish"],
@@ -43,13 +45,14 @@ test("bash gets a project's ids and environments, and silence outside one", asyn
   symlinkSync(BIN, join(bin, "stackctl"));
   const script = `eval "$(stackctl completion bash)"
 tab() { COMP_LINE=$1 COMP_POINT=\${#1} _stackctl; echo "\${COMPREPLY[*]}"; }
-tab 'stackctl plan '; tab 'stackctl plan --env=d'; cd /; tab 'stackctl plan '; echo end`;
+tab 'stackctl plan '; tab 'stackctl plan --env=d'; cd /; tab 'stackctl plan '; tab 'stackctl explain gat'; echo end`;
   const env = { ...shop.env, PATH: [bin, shop.env.PATH].join(delimiter) };
   const { all } = await execa("bash", ["-c", script], { cwd: shop.root, env, extendEnv: false, all: true });
   expect(all.split("\n").map((line) => line.split(" ").sort())).toEqual([
     ["dev", "dev/app", "dev/db", "dev/net"],
     ["dev"],
     [""],
+    ["gate"],
     ["end"],
   ]);
 });

@@ -1,10 +1,9 @@
 import { readFileSync } from "node:fs";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
-import { ENTRIES } from "../../src/core/catalogue.ts";
+import { CODES as codes, ENTRIES } from "../../src/core/catalogue.ts";
 import { PAGES } from "./pages.ts";
 
-const codes = ENTRIES.map(({ code }) => code);
 const captures = (text: string, pattern: RegExp) => Array.from(text.matchAll(pattern), ([, found]) => found!);
 
 /** Words in the docs that are spelt like a code, and are something else. */

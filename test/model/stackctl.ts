@@ -77,8 +77,8 @@ async function execute(world: World, context: engine.Context, command: Command):
   const io = ioOf(world, command);
   switch (command.name) {
     case "status": {
-      const { standings, problems } = await engine.status(await engine.select(context, { selectors: [] }));
-      return { stacks: standings, diagnostics: problems };
+      const { rows, problems } = await engine.status(await engine.select(context, { selectors: [] }));
+      return { stacks: rows, diagnostics: problems };
     }
     case "unlock":
       return engine.unlock(context, command.id, false).then(() => ({}));

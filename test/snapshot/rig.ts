@@ -50,7 +50,7 @@ export function tree(files: Record<string, string>) {
 
     async function copy(options: StackOptions = stacks[0]!) {
       const { needs, reader } = describe(options);
-      while (await checkout.takeIn(needs, reader));
+      while (await checkout.absorbWrites(needs, reader));
       const view = await checkout.view(needs, reader);
       const place = { workDir: join(root, ".stackctl/work", reader.id.replace("/", ".")), privateDir: tempDir() };
       mkdirSync(place.workDir, { recursive: true });
@@ -60,7 +60,7 @@ export function tree(files: Record<string, string>) {
         toolFiles: options.toolFiles,
       });
       const writer = { id: reader.id, source: reader.source };
-      const deliver = (byHand = false) => checkout.deliver(made, { writer, sights: view.sights, byHand });
+      const deliver = (byHand = false) => checkout.deliver(made, { writer, visibilities: view.visibilities, byHand });
       return Object.assign(made, place, { view, writer, deliver });
     }
     return { checkout, copy };

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { shellWord } from "../../adapters/push-hint.ts";
-import { type Diagnostic, diagnosticsOf, error, ignoreFailure, warning } from "../../core/diagnostics.ts";
+import { type Code, type Diagnostic, diagnosticsOf, error, ignoreFailure, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { cached } from "../../core/once.ts";
 import { isRemote } from "../../host/sources/index.ts";
@@ -253,7 +253,7 @@ function isRetired({ operation, complete }: Receipt): boolean {
   return !complete && (operation === "forget" || operation === "move");
 }
 
-function evidence({ id, definition }: Stack, code: string, message: string, fix: string): Diagnostic {
+function evidence({ id, definition }: Stack, code: Code, message: string, fix: string): Diagnostic {
   return error(code, message, {
     stack: id,
     at: definition.at,

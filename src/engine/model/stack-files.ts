@@ -7,10 +7,10 @@ import { ignoreFailure } from "../../core/diagnostics.ts";
 import { once, weakCache } from "../../core/once.ts";
 import { hasUnknown, isMap, leaves, reveal, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import { contains, statOf } from "../../host/files.ts";
-import type { Standings } from "../../snapshot/git-status.ts";
-import { type Needs, standingsOf } from "../../snapshot/needs.ts";
-import type { Content, StackView } from "../../snapshot/stack-view.ts";
-import type { Reader } from "../../snapshot/visibility.ts";
+import type { StatusOf } from "../../snapshot/git-status.ts";
+import { gitStatusOf, type Needs } from "../../snapshot/needs.ts";
+import type { FileHashes, StackView } from "../../snapshot/stack-view.ts";
+import type { ReadingStack } from "../../snapshot/visibility.ts";
 import { configOf, type StackConfig } from "./stack-config.ts";
 
 /** The files of a stack: those of its tool, those under `reads`, and those that its hooks name. All are absolute. */
@@ -88,7 +88,7 @@ export async function stackFiles(config: StackConfig, module?: Module): Promise<
 export class StackSource {
   #listed?: { readonly generation: number; readonly files: Promise<Listed> };
   #view?: Promise<{ readonly listed: Listed; readonly view: StackView }>;
-  #standings?: Promise<Standings>;
+  #gitStatus?: Promise<StatusOf>;
 
   constructor(private readonly config: StackConfig) {}
 
@@ -130,23 +130,23 @@ export class StackSource {
   }
 
   restart(): Promise<Needs> {
-    this.#listed = this.#view = this.#standings = undefined;
+    this.#listed = this.#view = this.#gitStatus = undefined;
     return this.#needs();
   }
 
   /** What git ignores in its folders. Asked once, as a checkout may change the answer. */
-  standings(): Promise<Standings> {
-    this.#standings ??= this.#needs().then((needs) => standingsOf(this.config.context.checkout.repository, needs));
-    return this.#standings;
+  gitStatus(): Promise<StatusOf> {
+    this.#gitStatus ??= this.#needs().then((needs) => gitStatusOf(this.config.context.checkout.repository, needs));
+    return this.#gitStatus;
   }
 
-  async contents(paths: readonly string[]): Promise<Content[]> {
+  async contents(paths: readonly string[]): Promise<FileHashes[]> {
     if (paths.length === 0) return [];
-    const [{ view }, standings] = await Promise.all([this.current(), this.standings()]);
-    return view.contents(paths, standings);
+    const [{ view }, gitStatus] = await Promise.all([this.current(), this.gitStatus()]);
+    return view.contents(paths, gitStatus);
   }
 
-  readonly reader = once(async (): Promise<Reader> => {
+  readonly reader = once(async (): Promise<ReadingStack> => {
     const { context, definition } = this.config;
     const { id } = definition;
     const dependencies = new Set([id]);
@@ -166,7 +166,7 @@ export class StackSource {
     for (let scans = 1; ; scans++) {
       const listed = await this.#list();
       const needs = await this.#needs(listed);
-      if (scans < MOST_SCANS && (await checkout.takeIn(needs, reader))) continue;
+      if (scans < MOST_SCANS && (await checkout.absorbWrites(needs, reader))) continue;
       return { listed, view: await checkout.view(needs, reader) };
     }
   }

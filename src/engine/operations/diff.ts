@@ -1,5 +1,5 @@
 import type { Environment } from "../../config/model.ts";
-import type { EnvironmentDiff, ReleaseStanding } from "../../core/answers.ts";
+import type { EnvironmentDiff, ReleaseSide } from "../../core/answers.ts";
 import { type Diagnostic, diagnosticsOf, gather, warning } from "../../core/diagnostics.ts";
 import { canonical } from "../../core/stored-value.ts";
 import { field, formatPath, redact, type Value } from "../../core/values.ts";
@@ -28,7 +28,7 @@ export async function diff(
     }),
   );
   const keys = new Set([a, b].flatMap(({ written, applied }) => [...Object.keys(written), ...(applied?.keys() ?? [])]));
-  const side = ({ written, applied }: typeof a, key: string): ReleaseStanding => ({
+  const side = ({ written, applied }: typeof a, key: string): ReleaseSide => ({
     written: shown(field(written, key)),
     applied: applied && [...(applied.get(key)?.values() ?? [])].map(hide),
   });

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import type { StackStanding } from "../../core/answers.ts";
+import type { StatusRow } from "../../core/answers.ts";
 import { type Diagnostic, diagnosticsOf, Failure, gather } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import type { Orphan } from "../../core/results.ts";
@@ -20,7 +20,7 @@ export async function status({
   context,
   stacks,
   environments,
-}: Selection): Promise<{ standings: StackStanding[]; orphans: Orphan[]; problems: Diagnostic[] }> {
+}: Selection): Promise<{ rows: StatusRow[]; orphans: Orphan[]; problems: Diagnostic[] }> {
   const limit = pLimit(READS_AT_ONCE);
   const problems: Diagnostic[] = [];
   const note = (thrown: unknown): void => {
@@ -28,7 +28,7 @@ export async function status({
     problems.push(...diagnosticsOf(thrown));
   };
 
-  async function standing(stack: Stack): Promise<StackStanding> {
+  async function rowOf(stack: Stack): Promise<StatusRow> {
     const known = { id: stack.id, environment: stack.environment.name, tool: (await stack.config.outline()).tool };
     try {
       const [receipt, pending, holder] = await gather([stack.state.receipt(), whyPending(stack), lockedBy(stack)]);
@@ -43,12 +43,12 @@ export async function status({
     }
   }
 
-  const standings = await limit.map(stacks, standing);
+  const rows = await limit.map(stacks, rowOf);
   const found = await Promise.all(environments.map((one) => knownOrphans(context, one).catch(note)));
   const orphans = [...new Map(found.flatMap((some) => some ?? []).map((one) => [one.receipt.id, one])).values()];
   for (const { receipt } of orphans) {
     const { id, tool } = receipt;
-    standings.push({
+    rows.push({
       id,
       environment: environmentOf(id),
       tool,
@@ -56,7 +56,7 @@ export async function status({
       ...lastOperation(context, receipt),
     });
   }
-  return { standings, orphans: orphans.map(asOrphan), problems };
+  return { rows, orphans: orphans.map(asOrphan), problems };
 }
 
 /** What would make a run refuse the stack. */
@@ -68,7 +68,7 @@ async function obstacleOf(stack: Stack, pending: boolean): Promise<Diagnostic | 
   );
 }
 
-function lastOperation({ masker }: Context, receipt: Receipt): Partial<StackStanding> {
+function lastOperation({ masker }: Context, receipt: Receipt): Partial<StatusRow> {
   const { ended, started, caller, commit, dirty } = receipt;
   return {
     time: ended ?? started,

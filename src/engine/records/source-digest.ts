@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import { Secret } from "../../core/values.ts";
 import { digestMatches, digestValue, sha256 } from "../../host/hashing.ts";
-import type { Content } from "../../snapshot/stack-view.ts";
+import type { FileHashes } from "../../snapshot/stack-view.ts";
 import type { SourceDigests } from "../../state/digests.ts";
 import type { Stack } from "../model/stack.ts";
 
@@ -12,7 +12,7 @@ type Reading = "source" | "beforeRuns" | "asItStands";
 /** A stack's source at one moment, from which each of its digests can be had. */
 export class Source {
   private constructor(
-    readonly files: readonly Content[],
+    readonly files: readonly FileHashes[],
     private readonly base: (path: string) => string,
     private readonly revisions: readonly string[],
   ) {}
@@ -77,8 +77,8 @@ export class Source {
 }
 
 export function digestFiles(
-  files: readonly Content[],
-  hashOf: (file: Content) => string | undefined,
+  files: readonly FileHashes[],
+  hashOf: (file: FileHashes) => string | undefined,
   base: (path: string) => string,
   more: readonly string[] = [],
 ): string {

@@ -140,7 +140,11 @@ export class JobCopy {
     const { context, files } = this.stack;
     const { id, source } = await files.reader();
     const { copy, view } = this.#made;
-    const delivered = await context.checkout.deliver(copy, { writer: { id, source }, sights: view.sights, byHand });
+    const delivered = await context.checkout.deliver(copy, {
+      writer: { id, source },
+      visibilities: view.visibilities,
+      byHand,
+    });
     if (byHand && delivered.created.length > 0) {
       // Code that a person had the tool write, such as a generated resource, is source for every stack.
       files.invalidate();
@@ -154,8 +158,8 @@ export class JobCopy {
   async #tell({ created, withheld }: Delivered, { note, warn }: Remarks): Promise<void> {
     const { id, context } = this.stack;
     const shown = (path: string): string => relative(context.root, path);
-    const standing = await context.checkout.repository.git.of(created);
-    const untracked = created.filter((path) => standing(path) === "untracked").map(shown);
+    const statusOf = await context.checkout.repository.git.of(created);
+    const untracked = created.filter((path) => statusOf(path) === "untracked").map(shown);
     if (untracked.length > 0) {
       const more = untracked.length > NAMES_SHOWN ? ` and ${untracked.length - NAMES_SHOWN} more` : "";
       note(`it wrote new files that git would pick up: ${untracked.slice(0, NAMES_SHOWN).join(", ")}${more}`);

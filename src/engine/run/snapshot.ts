@@ -11,7 +11,7 @@ export function takeSnapshot({ access, checkout, head }: Context, stacks: readon
         keep(await files.restart());
         await Promise.all([config.declared(), state.access()]);
         if (writes || (await files.settings()).hooks !== undefined) await checkout.repository.commit();
-        if (writes) await Promise.all([files.standings(), config.revisions()]);
+        if (writes) await Promise.all([files.gitStatus(), config.revisions()]);
       }),
     ]),
   );

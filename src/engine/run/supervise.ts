@@ -1,12 +1,12 @@
 import type { StackSettings } from "../../config/model.ts";
 import { pause } from "../../core/abort.ts";
-import { asWarning, diagnosticsOf, Failure } from "../../core/diagnostics.ts";
+import { asWarning, type Code, diagnosticsOf, Failure } from "../../core/diagnostics.ts";
 import { TOOL_KILLED, withAcknowledgeHint } from "../records/killed-tool.ts";
 import { runHook } from "./hooks.ts";
 import type { Task } from "./task.ts";
 
 /** Another try would plan against state that lacks what this one made. */
-const NEVER_RETRIED = ["state-not-saved", TOOL_KILLED];
+const NEVER_RETRIED: readonly Code[] = ["state-not-saved", TOOL_KILLED];
 
 /** Runs a stack's work under its `timeout`, `retry` and `on_error` settings. */
 export function supervise<T>(task: Task, settings: StackSettings, work: (isRetry: boolean) => Promise<T>): Promise<T> {

@@ -1,4 +1,4 @@
-import type { EnvironmentDiff, ReleaseStanding } from "../../core/answers.ts";
+import type { EnvironmentDiff, ReleaseSide } from "../../core/answers.ts";
 import { colorsFor, type Screen } from "../screen.ts";
 import { formatTable } from "../table.ts";
 import { oneLine } from "../text.ts";
@@ -28,7 +28,7 @@ export function formatDiff({ left, right, only, settings, release }: Environment
     .join("\n");
 }
 
-function releaseSide({ written, applied }: ReleaseStanding = {}): string {
+function releaseSide({ written, applied }: ReleaseSide = {}): string {
   const cell = valueCell(written);
   if (applied === undefined) return `${cell} (applied: unknown)`;
   const running = applied.map(valueCell).join(", ");

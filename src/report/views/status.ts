@@ -1,4 +1,4 @@
-import type { StackStanding } from "../../core/answers.ts";
+import type { StatusRow } from "../../core/answers.ts";
 import { groupBy } from "../../core/group-by.ts";
 import { colorsFor, type Screen } from "../screen.ts";
 import { oneLine } from "../text.ts";
@@ -7,9 +7,9 @@ import { commitCell, compactTable, releaseCell, timeCell } from "./cells.ts";
 const COLOURS = { applied: "green", pending: "yellow", failed: "red", orphaned: "magenta", unknown: "red" } as const;
 
 /** A table for each environment, and below it why stacks are pending and who holds locks. */
-export function formatStatus(standings: readonly StackStanding[], screen: Screen): string {
+export function formatStatus(stacks: readonly StatusRow[], screen: Screen): string {
   const colors = colorsFor(screen, screen.stdout);
-  const sections = [...groupBy(standings, ({ environment }) => environment).values()].map((group) => {
+  const sections = [...groupBy(stacks, ({ environment }) => environment).values()].map((group) => {
     const rows = group.map(({ id, status, locked_by, time, caller, commit, dirty, release }) => [
       oneLine(id),
       colors[COLOURS[status]](status) + (locked_by ? colors.red(", locked") : ""),
@@ -29,6 +29,6 @@ export function formatStatus(standings: readonly StackStanding[], screen: Screen
   return sections.join("\n") || "No stacks.\n";
 }
 
-function remarksOn({ id, reason, locked_by }: StackStanding): { id: string; text: string }[] {
+function remarksOn({ id, reason, locked_by }: StatusRow): { id: string; text: string }[] {
   return [reason, locked_by && `locked by ${locked_by}`].flatMap((text) => (text ? { id, text } : []));
 }
