@@ -1,8 +1,8 @@
-import { type Adapter, flat } from "./adapter.ts";
 import { ansible } from "./ansible/index.ts";
+import type { Adapter } from "./contract/index.ts";
 import { kubectl } from "./kubectl/index.ts";
 import { pulumi } from "./pulumi/index.ts";
 import { tofu } from "./tofu/index.ts";
 
 /** Every tool. The first is the default. */
-export const ADAPTERS: readonly Adapter[] = [tofu, pulumi, ansible, kubectl].map(flat);
+export const ADAPTERS: readonly Adapter[] = [tofu, pulumi, ansible, kubectl];

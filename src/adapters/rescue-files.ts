@@ -6,6 +6,7 @@ import { attempt } from "../host/expected.ts";
 import { readIfThere, writeIfChanged } from "../host/files.ts";
 import { sha256 } from "../host/hashing.ts";
 import { foldersOffDisk, spareFolders } from "../host/other-disks.ts";
+import { shellWord } from "../host/shell.ts";
 
 /** This file names the folder that the tool last ran in, which changes with the stack's source. */
 const LAST_FOLDER = "last-folder";
@@ -90,4 +91,10 @@ function sparePrefix(rescueFile: string): string {
 /** Empty for a folder that is missing or closed to us. */
 export function namesIn(folder: string): string[] {
   return attempt(() => readdirSync(folder)) ?? [];
+}
+
+/** Says how to push a rescue file. A run that could not save its state has usually left its locks too. */
+export function pushHint(id: string, command: readonly string[], file: string): string {
+  const push = ["stackctl", "exec", id, "--", ...command, file].map(shellWord).join(" ");
+  return `once the backend takes writes and no run is at work on it, run \`stackctl unlock ${id}\` and \`${push}\``;
 }

@@ -2,7 +2,7 @@ import { type Code, type Diagnostic, warning } from "../core/diagnostics.ts";
 import type { Estate, EstateEnvironment } from "./estate.ts";
 import { rolesOf } from "./matrix.ts";
 import { hasKeys, type Settings } from "./settings.ts";
-import { canInstall } from "./tools.ts";
+import { notInstalled } from "./tools.ts";
 
 export type Provider = "github" | "gitlab";
 
@@ -31,11 +31,7 @@ export function advice(provider: Provider, estate: Estate, settings: Settings): 
   const profiled = where(({ aws }) => aws.profile);
   about("ci-profile", profiled, "a runner has no AWS profiles, and aws.profile is set", "set aws.role in its place");
   if (settings.setup === undefined) {
-    const lacking = [...estate.programs.keys()].flatMap((program) => {
-      if (program === "pulumi") return "the packages of Pulumi programs";
-      return canInstall(program) ? [] : program;
-    });
-    about("ci-setup", lacking, "the jobs don't install", "pass --setup COMMAND");
+    about("ci-setup", notInstalled(estate), "the jobs don't install", "pass --setup COMMAND");
   }
   if (provider === "github") {
     const unpassed = estate.variables.filter((name) => !settings["pass-env"]?.includes(name));

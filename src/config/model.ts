@@ -9,6 +9,8 @@ import type { PortableSetting } from "./portable.ts";
 export interface ToolSchema {
   readonly name: string;
   readonly settings: ZodObject;
+  /** The programs that can run it. `requires` knows the first by the tool's name, and the others by their own. */
+  readonly programs?: readonly { readonly name: string }[];
   /** The settings that locate state, and so can't use outputs. */
   readonly locating: readonly string[];
 }

@@ -168,6 +168,7 @@ function buildSchemas(tools: readonly ToolSchema[]): Schemas {
     templates: literal(z.record(name, stack).describe("Settings that stacks share through extends.")),
     stacks: literal(z.record(name, stack).describe("The stacks, by name.")),
   });
+  const otherPrograms = tools.flatMap(({ programs = [] }) => programs.slice(1).map(({ name }) => name));
   const range = literal(
     z.string().refine((value) => validRange(value) !== null, 'expected a semver range, such as ">=1.10"'),
   );
@@ -179,9 +180,9 @@ function buildSchemas(tools: readonly ToolSchema[]): Schemas {
       version: literal(z.literal(FORMAT_VERSION).describe("The version of this file format.")),
       project: literal(name.describe("The project's name. It is part of every state's key.")),
       requires: literal(
-        section(Object.fromEntries(["stackctl", ...names, "terraform"].map((program) => [program, range]))).describe(
-          "The versions of stackctl and of each tool that this project needs, as semver ranges.",
-        ),
+        section(
+          Object.fromEntries(["stackctl", ...names, ...otherPrograms].map((program) => [program, range])),
+        ).describe("The versions of stackctl and of each tool that this project needs, as semver ranges."),
       ).optional(),
     }),
     environment: layer.extend({

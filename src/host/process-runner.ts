@@ -11,6 +11,7 @@ import type { LogSpan } from "../core/results.ts";
 import { Tail } from "../core/tail.ts";
 import { statOf } from "./files.ts";
 import { foldersOffDisk } from "./other-disks.ts";
+import type { ProgramSpec } from "./programs.ts";
 import type { Finished, Runner, RunOptions } from "./runner.ts";
 
 const TAIL_LENGTH = 64 * 1024;
@@ -19,20 +20,11 @@ const PIECE_BYTES = 16 * 1024;
 const LONGEST_LIVE_LINE = 8 * 1024;
 const POLL_MS = 100;
 
-const HOME_PAGES: Readonly<Record<string, string>> = {
-  tofu: "https://opentofu.org/docs/intro/install/",
-  terraform: "https://developer.hashicorp.com/terraform/install",
-  pulumi: "https://www.pulumi.com/docs/install/",
-  "ansible-playbook": "https://docs.ansible.com/ansible/latest/installation_guide/",
-  kubectl: "https://kubernetes.io/docs/tasks/tools/",
-  git: "https://git-scm.com/downloads",
-  sops: "https://getsops.io/docs/",
-  conftest: "https://www.conftest.dev/install/",
-};
-
 export interface RunnerOptions {
   readonly logFile: string;
   readonly masker: Masker;
+  /** For telling users how to install one that is missing. */
+  readonly programs?: readonly ProgramSpec[];
   /** Passes one SIGINT to what is running, and starts nothing more. */
   readonly interrupt: AbortSignal;
   /** Kills what is running, with all its children. */
@@ -104,7 +96,7 @@ export class ProcessRunner implements Runner {
       ...(input === undefined ? { stdin: "ignore" } : { input }),
     });
     const { pid } = child;
-    if (pid === undefined) return exitCodeOf(program, await child);
+    if (pid === undefined) return exitCodeOf(program, await child, this.#options.programs);
     const listening = [
       // The tool alone gets the interrupt: providers that got one too would die with work unrecorded.
       onAbort(this.signal, () => send(pid, "SIGINT")),
@@ -117,7 +109,7 @@ export class ProcessRunner implements Runner {
       await child;
       for (const stop of listening) stop();
     }
-    return exitCodeOf(program, await child);
+    return exitCodeOf(program, await child, this.#options.programs);
   }
 
   /** Copies a growing file through the masker into the log. */
@@ -212,15 +204,16 @@ function send(pid: number, signal: NodeJS.Signals): void {
 export function exitCodeOf(
   program: string,
   { signal, exitCode, code, originalMessage }: Pick<Result, "signal" | "exitCode" | "code" | "originalMessage">,
+  known: readonly ProgramSpec[] = [],
 ): number {
   if (signal !== undefined) return 128 + constants.signals[signal];
-  if (exitCode === undefined) throw cannotStart(program, code, originalMessage);
+  if (exitCode === undefined) throw cannotStart(program, known, code, originalMessage);
   return exitCode;
 }
 
-export function cannotStart(program: string, code: string | undefined, cause: string | undefined): Failure {
+export function cannotStart(program: string, known: readonly ProgramSpec[], code?: string, cause = code): Failure {
   if (code !== "ENOENT") return failure("cannot-run", `cannot run ${program}: ${cause}`);
-  const page = HOME_PAGES[basename(program)];
+  const page = known.find(({ name }) => name === basename(program))?.installPage;
   return failure("missing-tool", `${program} was not found${program.includes("/") ? "" : " on PATH"}`, {
     hint: page ? `install it: ${page}` : "install it, or correct its name",
   });

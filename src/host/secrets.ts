@@ -8,6 +8,7 @@ import type { Identity } from "./aws/identity.ts";
 import { regionOf, service } from "./aws/service.ts";
 import { onError } from "./expected.ts";
 import { cannotStart } from "./process-runner.ts";
+import { SOPS } from "./programs.ts";
 import type { Env } from "./runner.ts";
 
 export interface SecretContext {
@@ -77,7 +78,7 @@ async function decrypt(path: string, { root, env, identity }: SecretContext): Pr
     timeout: SOPS_TIMEOUT_MS,
   });
   if (!result.failed) return structured ? parseJson(result.stdout) : result.stdout;
-  if (result.code !== undefined) throw cannotStart("sops", result.code, result.code);
+  if (result.code !== undefined) throw cannotStart(SOPS.name, [SOPS], result.code);
   if (aws.problem) throw aws.problem;
   const reason = result.timedOut ? "it did not finish" : SOPS_REASONS[result.exitCode ?? 0];
   throw failure("sops-failed", `sops could not decrypt ${path}: ${reason ?? "it is not a file that sops encrypted"}`, {

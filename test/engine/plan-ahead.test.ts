@@ -106,11 +106,11 @@ test("a plan made ahead is not kept where a dependency's pending changes could b
   const { load } = tofu;
   vi.spyOn(tofu, "load").mockImplementationOnce(async (host) => {
     const driver = await load(host);
-    const prepare = driver.prepare.bind(driver);
-    driver.prepare = async (job) => {
+    const prepare = driver.run.prepare.bind(driver);
+    driver.run.prepare = async (job) => {
       const session = await prepare(job);
       const planned = session.plan.bind(session);
-      const notes = [...job.pendingDependencies];
+      const notes = [...job.stack.pendingDependencies];
       session.plan = async (mode) => ({ ...(await planned(mode)), notes, details: undefined });
       return session;
     };

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import type { Adapter, Driver, Job, Session } from "../../src/adapters/adapter.ts";
+import type { Adapter, Job, Session } from "../../src/adapters/contract/index.ts";
 import { Cancelled, failure } from "../../src/core/diagnostics.ts";
 import {
   hasSecret,
@@ -34,22 +34,26 @@ import {
 /** A small OpenTofu. Each module makes a server and then a disk, and outputs the server's id and password. */
 export const tool: Adapter = {
   name: "model",
+  programs: [{ name: "model", installPage: "", version: { args: [], pattern: /(.*)/ } }],
+  colour: "#000",
   settings: z.strictObject({}),
   locating: [],
   previewsUnknowns: true,
   savesPlans: true,
-  load: async () => driver,
+  load: async () => ({ source, state: stateDriver, run: { prepare } }),
 };
 
-const driver: Driver = {
+const source: SourceDriver = {
   describe: async () => ({ outputs: new Set(["id", "password"]) }),
   files: async ({ dir }) => ({ source: [join(dir, "code.txt")], settings: [] }),
-  version: async () => ({ program: "model", version: "1.0.0" }),
+};
+
+const stateDriver: StateDriver = {
   async locate({ project, id, store }) {
     const key = stateKey(project, id);
     return { uri: store.uri(key), details: { key } };
   },
-  async readState({ location }) {
+  async read({ location }) {
     assertAlive();
     const state = stateAt(current.world, location.uri);
     return {
@@ -61,7 +65,7 @@ const driver: Driver = {
   },
   lockHolder: async ({ location }) => current.world.objects.get(`${location.uri}.lock`),
   unlock: ({ store, location }) => store.remove(`${location.details.key}.lock`),
-  async moveState(from, to) {
+  async move(from, to) {
     const [old, present] = await Promise.all([from, to].map((one) => one.store.read(one.location.details.key!)));
     if (!old?.length) return;
     if (stateAt(current.world, to.location.uri)?.resources.length && !old.equals(present!)) {
@@ -71,21 +75,20 @@ const driver: Driver = {
     await from.store.remove(from.location.details.key!);
   },
   unpushed: async () => undefined,
-  prepare,
 };
 
 async function prepare(job: Job): Promise<Session> {
   const { world } = current;
   // A work copy takes time, and differs from the repository only if that changes during the run.
-  const { dir } = world.process.meanwhile ? await job.copy() : job.module;
-  const inputs = mapLeaves(reveal(job.inputs), (leaf) => (leaf instanceof Unknown ? UNKNOWN : leaf));
+  const { dir } = world.process.meanwhile ? await job.copy() : job.stack.module;
+  const inputs = mapLeaves(reveal(job.stack.inputs), (leaf) => (leaf instanceof Unknown ? UNKNOWN : leaf));
   const { label, ...server } = inputs as Attributes & { label: string };
   if (Array.isArray(server.set)) Object.assign(server, { set: [...new Set(server.set)].sort() });
   const wanted: Record<string, Attributes> = { server, disk: server.size ? { size: server.size } : {} };
   const context: Context = {
     code: readFileSync(join(dir, "code.txt"), "utf8"),
-    mode: job.env.MODE && inAnyJob(world, job.env.MODE),
-    generated: textOf(job.module.generated["generated.txt"]),
+    mode: job.work.env.MODE && inAnyJob(world, job.work.env.MODE),
+    generated: textOf(job.stack.module.generated["generated.txt"]),
   };
   const unsupported = () => Promise.reject(new Error("the model does not use this"));
   let changes: Change[] = [];
@@ -93,7 +96,7 @@ async function prepare(job: Job): Promise<Session> {
   return {
     async plan(mode) {
       assertAlive();
-      const state = stateAt(world, job.location.uri);
+      const state = stateAt(world, job.state.location.uri);
       changes = Object.entries(wanted).flatMap(([address, after]): Change[] => {
         const before = state?.resources.find((one) => one.address === address)?.attributes;
         if (mode === "destroy") return before ? [{ address, action: "delete" }] : [];
@@ -102,19 +105,19 @@ async function prepare(job: Job): Promise<Session> {
       });
       world.process.facts.push({ kind: "planned", label, changes, context });
       // Tools print what they are given.
-      const display = [job.runner.write(JSON.stringify([inputs, job.env.MODE]))];
+      const display = [job.work.runner.write(JSON.stringify([inputs, job.work.env.MODE]))];
       const sameServer = changes.every(({ address, action }) => address !== "server" || action === "update");
       const known = sameServer ? outputsOf(state?.resources ?? []) : undefined;
       const unknown = { id: new Unknown(), password: new Unknown([], true) };
       const plan = {
-        changes: changes.map(({ after, ...change }) => ({ ...change, after: after && mark(after, job.inputs) })),
+        changes: changes.map(({ after, ...change }) => ({ ...change, after: after && mark(after, job.stack.inputs) })),
         outputs: mode === "destroy" ? {} : known ? markOutputs(known) : unknown,
         display,
         notes: [],
         details: { isSet: async (_: string, path: readonly unknown[]) => path[0] === "set" },
         native: async () => null,
       };
-      const applicable = job.backendReady && !Object.values(server).flat().includes(UNKNOWN);
+      const applicable = job.state.backendReady && !Object.values(server).flat().includes(UNKNOWN);
       return applicable ? { ...plan, kind: "applicable", mode } : { ...plan, kind: "preview" };
     },
     async apply() {
@@ -124,11 +127,11 @@ async function prepare(job: Job): Promise<Session> {
       world.process.meanwhile?.();
       strike(job, label);
       for (const change of changes.slice(1)) carryOut(job, label, change);
-      const state = stateAt(world, job.location.uri);
+      const state = stateAt(world, job.state.location.uri);
       const outputs = outputsOf(state?.resources ?? []);
-      if (state && state.outputs?.id !== outputs?.id) saveState(world, job.location.uri, { ...state, outputs });
-      job.runner.write(`password = ${server.password}`, { live: true });
-      world.process.facts.push({ kind: "finished", label, serial: stateAt(world, job.location.uri)?.serial });
+      if (state && state.outputs?.id !== outputs?.id) saveState(world, job.state.location.uri, { ...state, outputs });
+      job.work.runner.write(`password = ${server.password}`, { live: true });
+      world.process.facts.push({ kind: "finished", label, serial: stateAt(world, job.state.location.uri)?.serial });
       return { complete: true, notes: [] };
     },
     drift: unsupported,
@@ -138,7 +141,7 @@ async function prepare(job: Job): Promise<Session> {
 }
 
 /** Changes the cloud, and then the state. Outputs follow only at the end of the apply. */
-function carryOut({ id, location }: Job, label: string, change: Change): void {
+function carryOut({ stack: { id }, state: { location } }: Job, label: string, change: Change): void {
   const { world } = current;
   const { address, action, after } = change;
   const state = stateAt(world, location.uri);
@@ -155,7 +158,7 @@ function carryOut({ id, location }: Job, label: string, change: Change): void {
 }
 
 /** Lets the step's mishap happen, if it is one of the tool's and meant for this stack. */
-function strike({ id, location, inputs }: Job, label: string): void {
+function strike({ stack: { id, inputs }, state: { location } }: Job, label: string): void {
   const { world } = current;
   const { process } = world;
   const kind = process.mishap?.id === id ? process.mishap.kind : undefined;

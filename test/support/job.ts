@@ -149,7 +149,7 @@ export async function adapterRig(
     access,
     job,
     version: async (settings: ValueMap = {}) =>
-      askVersion(commandOf(adapter, settings), adapter.programs, workplace("version").runner, { cwd: root, env }),
+      versionOf(adapter, settings, workplace("version").runner, { cwd: root, env }),
     session: async (options?: StackOptions) => driver.run.prepare(await job(options)),
     state: async (options?: StackOptions) => driver.state.read(await access(options)),
     /** Interrupts the jobs made so far. Later ones run as usual. */

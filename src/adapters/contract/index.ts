@@ -1,5 +1,5 @@
 import type { ToolSchema } from "../../config/model.ts";
-import { field, textOf, type Value, type ValueMap } from "../../core/values.ts";
+import type { Value } from "../../core/values.ts";
 import type { ProgramSpec } from "../../host/programs.ts";
 import type { Env } from "../../host/runner.ts";
 import type { Sources } from "../../host/sources/index.ts";
@@ -47,11 +47,6 @@ export interface Driver {
   readonly source: SourceDriver;
   readonly state: StateDriver;
   readonly run: RunDriver;
-}
-
-/** The name or path of the program that runs a stack with these settings. */
-export function commandOf({ programs, programSetting }: Adapter, settings: ValueMap): string {
-  return (programSetting && textOf(field(settings, programSetting))) || programs[0].name;
 }
 
 export * from "./run.ts";

@@ -4,7 +4,7 @@ import { sharedFiles } from "../../host/aws/caller.ts";
 import { readIfThere } from "../../host/files.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Env } from "../../host/runner.ts";
-import { shellWord } from "../push-hint.ts";
+import { shellWord } from "../../host/shell.ts";
 
 const FROM_CONTAINER = /^credential_source\s*=\s*EcsContainer\b/gm;
 const PROFILE = "stackctl-container";

@@ -3,8 +3,8 @@ import { basename, delimiter, dirname, join, resolve } from "node:path";
 import which from "which";
 import { statOf } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
+import { shellWord } from "../../host/shell.ts";
 import type { Workplace } from "../contract/index.ts";
-import { shellWord } from "../push-hint.ts";
 import type { PulumiProject } from "./project.ts";
 
 /** A program's folder in the work copy, and the user's own. */

@@ -5,8 +5,7 @@ import { failure } from "../../core/diagnostics.ts";
 import { readIfThere, statOf } from "../../host/files.ts";
 import { freeBytes } from "../../host/other-disks.ts";
 import type { Job, JobState } from "../contract/index.ts";
-import { pushHint } from "../push-hint.ts";
-import { inLastFolder, isWhole, keepRescued, moveToRescue } from "../rescue-files.ts";
+import { inLastFolder, isWhole, keepRescued, moveToRescue, pushHint } from "../rescue-files.ts";
 import { ERRORED_STATE } from "./spec.ts";
 import { localFile } from "./state.ts";
 

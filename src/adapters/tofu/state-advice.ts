@@ -1,7 +1,7 @@
 import { basename, relative, resolve } from "node:path";
 import { textOf } from "../../core/values.ts";
+import { shellWord } from "../../host/shell.ts";
 import type { Module, StateAccess, StateElsewhere, UnresolvedStack } from "../contract/index.ts";
-import { shellWord } from "../push-hint.ts";
 import { modulesOf } from "./code/configuration.ts";
 import type { Evaluator } from "./code/evaluate.ts";
 import { HOLE } from "./code/guesses.ts";

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import type { Env } from "../../host/runner.ts";
-import { shellWord } from "../push-hint.ts";
+import { shellWord } from "../../host/shell.ts";
 import { blocksOf, type Configuration, type Flavour } from "./code/configuration.ts";
 import { attribute, isTrue } from "./code/syntax.ts";
 import { AUTO_VARIABLES } from "./code/variables.ts";

@@ -1,17 +1,16 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { shellWord } from "../../adapters/push-hint.ts";
 import { type Code, type Diagnostic, diagnosticsOf, error, ignoreFailure, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { cached } from "../../core/once.ts";
+import { shellWord } from "../../host/shell.ts";
 import { isRemote } from "../../host/sources/index.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { isLost, type Receipt } from "../../state/receipt.ts";
 import { reread, type Stack } from "../model/stack.ts";
 import { recordedSource, sourceMatches } from "../records/digests.ts";
-import type { Former } from "../records/former-backends.ts";
-import { formerBackendsOf } from "../records/former-backends.ts";
+import { type Former, formerBackendsOf } from "../records/former-backends.ts";
 import { unlessDenied } from "../records/ledger-search.ts";
 import { orphansOf, type RecordedState, recordedState } from "../records/orphans.ts";
 import type { StateFacts } from "./facts.ts";
@@ -176,11 +175,11 @@ async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic
 async function outsideStackctl(stack: Stack): Promise<Diagnostic | undefined> {
   const { id, state } = stack;
   const driver = await stack.config.driver();
-  if (!driver.stateElsewhere || (await settledAt(stack))) return undefined;
+  if (!driver.state.elsewhere || (await settledAt(stack))) return undefined;
   // A module that can't be fetched or read fails when its stack runs.
   const [found] =
-    (await Promise.all([stack.config.module(), stack.config.sketch(), state.access()])
-      .then((facts) => driver.stateElsewhere?.(...facts))
+    (await Promise.all([stack.config.module(), stack.config.unresolved(), state.access()])
+      .then((facts) => driver.state.elsewhere?.(...facts))
       .catch(ignoreFailure)) ?? [];
   if (!found) return undefined;
   const message = `${id} has no state at ${(await state.access()).location.uri}, but ${found.finding}`;
@@ -229,7 +228,7 @@ async function succeedsModuleOf(stack: Stack, { receipt: { tool, source }, acces
   return (
     (await (
       await stack.config.driver()
-    ).declaresMostOf?.(await stack.config.module(), await stack.config.sketch(), access)) ?? false
+    ).state.declaresMostOf?.(await stack.config.module(), await stack.config.unresolved(), access)) ?? false
   );
 }
 

@@ -1,4 +1,4 @@
-import { pushHint } from "../../adapters/push-hint.ts";
+import { pushHint } from "../../adapters/rescue-files.ts";
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import { environmentOf, nameOf } from "../../core/ids.ts";
 import { download, formerIds, placeOf, rescueCopies, rescuesOf } from "../records/rescue.ts";

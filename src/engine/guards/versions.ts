@@ -1,11 +1,8 @@
 import { readFileSync } from "node:fs";
-import { basename } from "node:path";
+import { programLabel, versionOf } from "../../adapters/programs.ts";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
-import { cached } from "../../core/once.ts";
-import { knownEntries } from "../../core/values.ts";
 import { packageFile } from "../../host/package.ts";
-import type { Finished, Runner } from "../../host/runner.ts";
 import type { Context } from "../model/context.ts";
 import type { Stack } from "../model/stack.ts";
 import type { Facts } from "./facts.ts";
@@ -22,7 +19,7 @@ export async function wrongVersions({ context, stacks }: Facts["project"]): Prom
   const { requires } = context.project;
   if (requires.size === 0) return [];
   const outlines = await Promise.all(stacks.map((stack) => stack.config.outline()));
-  // A key that is no tool's names a program, as `terraform` does, and only a driver knows which one a stack runs.
+  // A key may name one of a tool's other programs. Only asking a stack's program tells whether it is that one.
   const byProgram = [...requires.keys()].some(
     (key) => key !== "stackctl" && !ADAPTERS.some(({ name }) => name === key),
   );
@@ -35,23 +32,16 @@ export async function wrongVersions({ context, stacks }: Facts["project"]): Prom
 /** Each program is asked once, however many stacks use it. */
 export async function toolVersions(context: Context, stacks: readonly Stack[]): Promise<ToolVersion[]> {
   if (stacks.length === 0) return [];
-  const real = await context.tools.runner("versions");
-  const answers = new Map<string, Promise<Finished>>();
-  const runner: Runner = {
-    signal: real.signal,
-    write: (text) => real.write(text),
-    activity: () => {},
-    run: (program, args, options) =>
-      cached(answers, [program, ...args].join(" "), () => real.run(program, args, options)),
-  };
+  const runner = await context.tools.runner("versions");
   const versions = new Map<string, ToolVersion>();
-  for (const stack of stacks) {
-    const found = await (await stack.config.driver()).version(knownEntries(await stack.config.toolSettings()), runner);
-    const program = basename(found.program);
-    const tool = context.project.requires.has(program) ? program : (await stack.config.outline()).tool;
-    versions.set(found.program, { tool, ...found });
+  for (const { config } of stacks) {
+    const [adapter, settings] = [await config.adapter(), await config.toolSettings()];
+    const label = programLabel(adapter, settings);
+    if (versions.has(label)) continue;
+    const found = await versionOf(adapter, settings, runner, { cwd: context.root, env: context.env });
+    versions.set(label, { tool: context.project.requires.has(found.program) ? found.program : adapter.name, ...found });
   }
-  return [...versions.values()];
+  return [...new Map([...versions.values()].map((one) => [`${one.program} ${one.version}`, one])).values()];
 }
 
 export async function unmetRequirements(context: Context, versions: readonly ToolVersion[]): Promise<Diagnostic[]> {
@@ -59,13 +49,9 @@ export async function unmetRequirements(context: Context, versions: readonly Too
   return versions.flatMap(({ tool, program, version }) => {
     const wanted = context.project.requires.get(tool);
     if (!wanted || satisfies(version, wanted.range, { includePrerelease: true, loose: true })) return [];
-    return error(
-      "wrong-version",
-      `${basename(program)} is version ${version}, and this project requires ${wanted.range}`,
-      {
-        at: wanted.at,
-        hint: `install a version in that range, or change requires.${tool}`,
-      },
-    );
+    return error("wrong-version", `${program} is version ${version}, and this project requires ${wanted.range}`, {
+      at: wanted.at,
+      hint: `install a version in that range, or change requires.${tool}`,
+    });
   });
 }

@@ -1,4 +1,4 @@
-import type { Module } from "../../adapters/adapter.ts";
+import type { Module } from "../../adapters/contract/index.ts";
 import type { StackView } from "../../config/model.ts";
 import { asEnv, mapEntries, markSecret, type ValueMap } from "../../core/values.ts";
 import type { StackConfig } from "./stack-config.ts";
@@ -17,7 +17,9 @@ export async function resolveInputs(
   const { masker, env } = config.context;
   // The module was read when the run began. Only generated files that waited for an output can add to that.
   const early = Object.keys((await config.module()).generated).length === Object.keys(module.generated).length;
-  const { inputs: declared, inherited } = await (early ? config.declared() : (await config.driver()).describe(module));
+  const { inputs: declared, inherited } = await (early
+    ? config.declared()
+    : (await config.driver()).source.describe(module));
   const taken = Object.entries(given).filter(([name]) => declared?.has(name) ?? true);
   const own = await view.inputs(declared && new Set(declared.keys()), Object.fromEntries(taken));
   const ambient = masker.restoreMarks(inherited?.({ ...env, ...asEnv(envVars) }) ?? {}) as ValueMap;

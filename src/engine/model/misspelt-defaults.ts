@@ -21,7 +21,8 @@ async function* onePerModule(stacks: Iterable<Stack>): AsyncGenerator<{ stack: S
 
 /** What a local module declares by itself. That needs none of the stack's secrets, as its generated files may. */
 async function ownInputs(stack: Stack): Promise<ReadonlyMap<string, unknown> | undefined> {
-  return (await (await stack.config.driver()).describe({ ...(await stack.config.folder()), generated: {} })).inputs;
+  return (await (await stack.config.driver()).source.describe({ ...(await stack.config.folder()), generated: {} }))
+    .inputs;
 }
 
 /**
@@ -100,8 +101,8 @@ async function mayBeTaken(context: Context, name: string, readRemotes: ReadonlyS
 /** A playbook or a program declares no inputs, so only its text can tell. */
 async function sourceMentions(stack: Stack, name: string): Promise<boolean> {
   const module = { ...(await stack.config.folder()), generated: {} };
-  const sketch = { id: stack.id, settings: {}, inputs: async () => ({}), env: async () => ({}) };
-  for (const file of (await (await stack.config.driver()).files(module, sketch)).source) {
+  const unresolved = { id: stack.id, settings: {}, inputs: async () => ({}), env: async () => ({}) };
+  for (const file of (await (await stack.config.driver()).source.files(module, unresolved)).source) {
     if ((await readFile(file).catch(() => undefined))?.includes(name)) return true;
   }
   return false;

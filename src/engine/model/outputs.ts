@@ -1,4 +1,4 @@
-import type { ModuleInterface } from "../../adapters/adapter.ts";
+import type { ModuleInterface } from "../../adapters/contract/index.ts";
 import { failure, suggest } from "../../core/diagnostics.ts";
 import type { Fulfil } from "../../core/requests.ts";
 import { field, hasUnknown, isMap, mapEntries, mapLeaves, Unknown, type Value, waitsFor } from "../../core/values.ts";

@@ -1,4 +1,4 @@
-import type { Deferral, Module } from "../../adapters/adapter.ts";
+import type { Deferral, Module } from "../../adapters/contract/index.ts";
 import type { StackSettings, StackView } from "../../config/model.ts";
 import { failure } from "../../core/diagnostics.ts";
 import type { Fulfil } from "../../core/requests.ts";

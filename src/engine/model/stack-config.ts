@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { Adapter, Driver, Module, ModuleInterface, StackSketch } from "../../adapters/adapter.ts";
+import type { Adapter, Driver, Module, ModuleInterface, UnresolvedStack } from "../../adapters/contract/index.ts";
 import type { Dependency, Outline, StackDefinition, StackView } from "../../config/model.ts";
 import { Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { cached, once, weakCache } from "../../core/once.ts";
@@ -31,7 +31,7 @@ export class StackConfig {
   #folder?: Promise<Omit<Module, "generated">>;
   #declared?: Promise<ModuleInterface>;
   #revisions?: Promise<Readonly<Record<string, string>>>;
-  #early?: Pick<StackSketch, "inputs" | "env">;
+  #early?: Pick<UnresolvedStack, "inputs" | "env">;
 
   constructor(
     readonly context: Context,
@@ -77,7 +77,7 @@ export class StackConfig {
   }
 
   declared(): Promise<ModuleInterface> {
-    this.#declared ??= this.module().then(async (module) => (await this.driver()).describe(module));
+    this.#declared ??= this.module().then(async (module) => (await this.driver()).source.describe(module));
     return this.#declared;
   }
 
@@ -91,7 +91,7 @@ export class StackConfig {
     return isMap(block) ? block : {};
   }
 
-  async sketch(): Promise<StackSketch> {
+  async unresolved(): Promise<UnresolvedStack> {
     this.#early ??= this.#earlyValues();
     return { id: this.definition.id, settings: await this.toolSettings(), ...this.#early };
   }
@@ -99,7 +99,7 @@ export class StackConfig {
   /** The commits and versions that the moving references in its code stand for in this run. */
   revisions(): Promise<Readonly<Record<string, string>>> {
     this.#revisions ??= this.driver().then(
-      async (driver) => (await driver.revisions?.(await this.module(), await this.sketch())) ?? {},
+      async (driver) => (await driver.source.revisions?.(await this.module(), await this.unresolved())) ?? {},
     );
     return this.#revisions;
   }
@@ -116,7 +116,7 @@ export class StackConfig {
     return this.definition.symbolic(async (input) => remote || this.accepts(input));
   }
 
-  #earlyValues(): Pick<StackSketch, "inputs" | "env"> {
+  #earlyValues(): Pick<UnresolvedStack, "inputs" | "env"> {
     const env = once(async (): Promise<Env> => {
       return { ...this.context.env, ...asEnv(knownEntries(await this.withoutOutputs().setting("env_vars"))) };
     });

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import picomatch from "picomatch";
 import { glob } from "tinyglobby";
-import type { Module, StackFiles } from "../../adapters/adapter.ts";
+import type { Module, StackFiles } from "../../adapters/contract/index.ts";
 import { listFiles } from "../../adapters/source-files.ts";
 import { ignoreFailure } from "../../core/diagnostics.ts";
 import { once, weakCache } from "../../core/once.ts";
@@ -44,7 +44,10 @@ const settingsOf = weakCache(
 /** The files that count as a stack's source, and those that its settings name. */
 export async function stackFiles(config: StackConfig, module?: Module): Promise<Listed> {
   const { root } = config.context;
-  const files = await (await config.driver()).files(module ?? (await config.module()), await config.sketch());
+  const files = await (await config.driver()).source.files(
+    module ?? (await config.module()),
+    await config.unresolved(),
+  );
   const globs = await config.reads();
   const ignore = ["**/.git/**", ".stackctl/**", "stackctl.state/**"];
   const reads = globs.length > 0 ? await glob(globs, { cwd: root, ignore, absolute: true, dot: true }) : [];
@@ -120,7 +123,10 @@ export class StackSource {
     const { config } = this;
     const { listed } = await this.current();
     if (!hasUnknown(await config.toolSettings())) return listed;
-    const files = await (await config.driver()).files(await config.module(), { ...(await config.sketch()), settings });
+    const files = await (await config.driver()).source.files(await config.module(), {
+      ...(await config.unresolved()),
+      settings,
+    });
     return { ...listed, settings: files.settings, firstRelease: files.firstRelease };
   }
 

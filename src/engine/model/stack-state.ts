@@ -1,4 +1,4 @@
-import type { StateAccess, StateSnapshot } from "../../adapters/adapter.ts";
+import type { StateAccess, StateContents } from "../../adapters/contract/index.ts";
 import { once } from "../../core/once.ts";
 import type { Fulfil } from "../../core/requests.ts";
 import { restoreValue } from "../../core/stored-value.ts";
@@ -26,16 +26,16 @@ export class StackState {
     const { store, project } = await this.ledger();
     const { locator } = await config.outline();
     const moduleDir = async (): Promise<string> => (await config.folder()).dir;
-    const location = await (await config.driver()).locate({ project, id, locator, store, moduleDir });
+    const location = await (await config.driver()).state.locate({ project, id, locator, store, moduleDir });
     const view = config.view(this.appliedOutputs);
     const access = stateAccess(config.context, { id, location, store }, (key) => view.toolSetting(key));
     return { ...access, code: stateCode(config, view) };
   });
 
   /** The tool's own state. */
-  readonly contents = once(async (): Promise<StateSnapshot> => {
+  readonly contents = once(async (): Promise<StateContents> => {
     const access = await this.access();
-    return (await this.config.driver()).readState(access);
+    return (await this.config.driver()).state.read(access);
   });
 
   readonly receipt = once(async (): Promise<Receipt | undefined> => {

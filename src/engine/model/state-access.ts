@@ -1,4 +1,4 @@
-import type { StateAccess, StateCode, Workplace } from "../../adapters/adapter.ts";
+import type { StateAccess, StateCode, Workplace } from "../../adapters/contract/index.ts";
 import type { StackView } from "../../config/model.ts";
 import { cached, once, weakCache } from "../../core/once.ts";
 import { asEnv, knownEntries, type ValueMap } from "../../core/values.ts";

@@ -1,4 +1,5 @@
-import type { Adapter, Driver } from "../../adapters/adapter.ts";
+import type { Adapter, Driver } from "../../adapters/contract/index.ts";
+import { PROGRAMS } from "../../adapters/programs.ts";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import { failure } from "../../core/diagnostics.ts";
 import type { Masker } from "../../core/masker.ts";
@@ -58,13 +59,13 @@ export class Tools {
   async runner(log: string, options: Partial<RunnerOptions> = {}): Promise<Runner> {
     const { ProcessRunner } = await import("../../host/process-runner.ts");
     const { masker, data, signals } = this.options;
-    return new ProcessRunner({ logFile: data.logFile(log), masker, ...signals, ...options });
+    return new ProcessRunner({ logFile: data.logFile(log), masker, programs: PROGRAMS, ...signals, ...options });
   }
 
   /** Has the drivers read modules again, if the snapshot has changed since they did. */
   catchUpWith(generation: number): void {
     if (this.#generation === generation) return;
     this.#generation = generation;
-    for (const driver of this.#loaded) driver.filesChanged?.();
+    for (const driver of this.#loaded) driver.source.filesChanged?.();
   }
 }

@@ -9,6 +9,7 @@ import { GITLAB_FILE, gitlabPipeline } from "../../ci/gitlab.ts";
 import { settingsOf } from "../../ci/settings.ts";
 import { type Diagnostic, failure, gather } from "../../core/diagnostics.ts";
 import { textOf } from "../../core/values.ts";
+import { CONFTEST, SOPS } from "../../host/programs.ts";
 import { gatedOrder } from "../guards/gate.ts";
 import type { Context } from "../model/context.ts";
 import { enabledStacks, graphOf } from "../model/stack-graph.ts";
@@ -74,13 +75,13 @@ async function estateOf(context: Context): Promise<Estate> {
 
   const programs = new Map<string, string | undefined>();
   for (const stack of stacks) {
-    const { tool } = await stack.config.outline();
-    const binary = await stack.config.withoutOutputs().toolSetting("binary");
-    programs.set(textOf(binary ?? tool) ?? tool, project.requires.get(tool)?.range);
-    if (await stack.config.withoutOutputs().setting("policy")) programs.set("conftest", undefined);
+    const { name, programSetting } = await stack.config.adapter();
+    const named = programSetting && (await stack.config.withoutOutputs().toolSetting(programSetting));
+    programs.set(textOf(named) || name, project.requires.get(name)?.range);
+    if (await stack.config.withoutOutputs().setting("policy")) programs.set(CONFTEST.name, undefined);
   }
   const calls = await functionCalls(project.root);
-  if (calls.some(([, name]) => name === "sops")) programs.set("sops", undefined);
+  if (calls.some(([, name]) => name === "sops")) programs.set(SOPS.name, undefined);
   const variables = calls.flatMap(([, name, argument]) => (name === "getenv" && argument) || []);
 
   return {

@@ -1,8 +1,7 @@
 import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { glob } from "tinyglobby";
-import { pushHint } from "../../adapters/push-hint.ts";
-import { filesBeside, filesOffDisk, isWhole, keepRescued } from "../../adapters/rescue-files.ts";
+import { filesBeside, filesOffDisk, isWhole, keepRescued, pushHint } from "../../adapters/rescue-files.ts";
 import { failure, gather } from "../../core/diagnostics.ts";
 import { readIfThere } from "../../host/files.ts";
 import { readKey, readSealed, seal, unseal } from "../../state/sealed.ts";
@@ -90,7 +89,7 @@ async function unsealOne(context: Context, path: string): Promise<UnsealedFile> 
       hint: "check out the commit that the job ran; if the key was replaced, restore the object's previous version",
     });
   }
-  const push = await (await stack.config.driver()).unpushed?.(await stack.state.access(), state);
+  const push = await (await stack.config.driver()).state.unpushed?.(await stack.state.access(), state);
   if (push === undefined) return { id };
   const file = keepRescued(rescueFile(context.root, id), state);
   if (file !== undefined) return { id, file, next: pushHint(id, push, file) };

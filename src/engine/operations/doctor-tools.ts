@@ -2,44 +2,34 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import isOlder from "semver/functions/lt.js";
-import type { DriverHost } from "../../adapters/adapter.ts";
+import { PROGRAMS, programLabel, versionOf } from "../../adapters/programs.ts";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import { type Check, check, type Finding, judged, skipped } from "../../core/checks.ts";
-import { asWarning, diagnosticsOf, failure, warning } from "../../core/diagnostics.ts";
+import { asWarning, diagnosticsOf, warning } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { Masker } from "../../core/masker.ts";
 import { cached } from "../../core/once.ts";
-import { field, reveal, textOf } from "../../core/values.ts";
+import { reveal } from "../../core/values.ts";
 import { ProcessRunner } from "../../host/process-runner.ts";
+import { askVersion, CONFTEST, GIT, type ProgramSpec, type ProgramVersion, SOPS } from "../../host/programs.ts";
 import type { Env, Runner } from "../../host/runner.ts";
-import { createSources } from "../../host/sources/index.ts";
-import { toolVersions, unmetRequirements } from "../guards/versions.ts";
+import { type ToolVersion, toolVersions, unmetRequirements } from "../guards/versions.ts";
 import type { Context } from "../model/context.ts";
 import type { Stack } from "../model/stack.ts";
 import type { Signals } from "../model/tools.ts";
 
 const SECTION = "tools";
 
-/** The lowest supported version of each program. An older one is not refused, since much may still work. */
-export const LOWEST_VERSIONS: Readonly<Record<string, string>> = {
-  tofu: "1.10.0",
-  terraform: "1.10.0",
-  pulumi: "3.125.0",
-  "ansible-playbook": "2.20.0",
-  kubectl: "1.26.0",
-  git: "2.31.0",
-};
-
 /** The programs that these stacks run, each asked once. `own` is stackctl's version. */
 export async function checkTools(context: Context, stacks: readonly Stack[], own: string): Promise<Check[]> {
   const { root, env } = context;
   const users = new Map<string, Stack>();
-  const helpers = new Set<string>();
+  const helpers = new Set<ProgramSpec>();
   for (const stack of stacks) {
     // A stack whose settings are wrong fails its environment's check, and may still tell what it runs.
     await noteNeeds(stack, users, helpers).catch(() => {});
   }
-  const required = async (found: { tool: string; program: string; version: string }): Promise<Finding> => {
+  const required = async (found: ToolVersion): Promise<Finding> => {
     const { detail, problems } = supported(found);
     return { detail, problems: [...(await unmetRequirements(context, [found])), ...problems] };
   };
@@ -52,37 +42,26 @@ export async function checkTools(context: Context, stacks: readonly Stack[], own
         return found ? required(found) : {};
       }),
     ),
-    ...Array.from(helpers, (program) => check(SECTION, program, () => askHelper(program, runner, root, env))),
+    ...Array.from(helpers, (program) => check(SECTION, program.name, () => askHelper(program, runner, root, env))),
     checkGit(runner, root, env),
   ]);
 }
 
-async function noteNeeds(stack: Stack, users: Map<string, Stack>, helpers: Set<string>): Promise<void> {
-  const binary = textOf(field(await stack.config.toolSettings(), "binary"));
-  cached(users, binary ?? (await stack.config.outline()).tool, () => stack);
-  if ((await stack.config.withoutOutputs().setting("policy")) !== undefined) helpers.add("conftest");
+async function noteNeeds(stack: Stack, users: Map<string, Stack>, helpers: Set<ProgramSpec>): Promise<void> {
+  cached(users, programLabel(await stack.config.adapter(), await stack.config.toolSettings()), () => stack);
+  if ((await stack.config.withoutOutputs().setting("policy")) !== undefined) helpers.add(CONFTEST);
   const written = await stack.definition.symbolic((input) => stack.config.accepts(input));
-  if (/\bsops\(/.test(stringifyJson(reveal(written)))) helpers.add("sops");
+  if (/\bsops\(/.test(stringifyJson(reveal(written)))) helpers.add(SOPS);
 }
 
 /** With no project to say which are needed: every tool that is installed. */
 export async function checkMachine(cwd: string, env: Env, signals: Signals, own: string): Promise<Check[]> {
   const scratch = await mkdtemp(join(tmpdir(), "stackctl-doctor-"));
-  const runner = new ProcessRunner({ logFile: join(scratch, "log"), masker: new Masker(), ...signals });
-  const host: DriverHost = {
-    projectRoot: cwd,
-    cacheDir: scratch,
-    env,
-    sources: () => createSources({ cacheDir: host.cacheDir, env }),
-    addSecret: (): void => {},
-    addReplaced: (): void => {},
-    conceal: <T>(value: T): T => value,
-  };
+  const logFile = join(scratch, "log");
+  const runner = new ProcessRunner({ logFile, masker: new Masker(), programs: PROGRAMS, ...signals });
   const tools = ADAPTERS.map(async (adapter, index) => {
     const { name } = adapter;
-    const found = await check(SECTION, name, async () =>
-      supported(await (await adapter.load(host)).version({}, runner)),
-    );
+    const found = await check(SECTION, name, async () => supported(await versionOf(adapter, {}, runner, { cwd, env })));
     if (found.problems[0]?.code !== "missing-tool") return found;
     // The default tool is what a new project starts with.
     if (index === 0) return judged(SECTION, name, { problems: found.problems.map(asWarning) });
@@ -94,23 +73,20 @@ export async function checkMachine(cwd: string, env: Env, signals: Signals, own:
 
 /** Only remote sources, `--affected` and the commit in a receipt need git. */
 function checkGit(runner: Runner, cwd: string, env: Env): Promise<Check> {
-  return check(SECTION, "git", () =>
-    askHelper("git", runner, cwd, env).catch((thrown: unknown) => ({ problems: diagnosticsOf(thrown).map(asWarning) })),
+  return check(SECTION, GIT.name, () =>
+    askHelper(GIT, runner, cwd, env).catch((thrown: unknown) => ({ problems: diagnosticsOf(thrown).map(asWarning) })),
   );
 }
 
-async function askHelper(program: string, runner: Runner, cwd: string, env: Env): Promise<Finding> {
-  // sops would otherwise ask GitHub for its latest release.
-  const options = { cwd, env: { ...env, SOPS_DISABLE_VERSION_CHECK: "true" }, capture: true };
-  const { exitCode, stdout, tail } = await runner.run(program, ["--version"], options);
-  if (exitCode !== 0)
-    throw failure("tool-failed", `${program} --version failed\n${tail}`, { hint: "install it again" });
-  const version = /\d+\.\d+\.\d+/.exec(stdout.split("\n")[0] ?? "")?.[0];
-  return version === undefined ? { detail: "installed" } : supported({ program, version });
+/** A helper that was built from source may print no version. */
+function askHelper(program: ProgramSpec, runner: Runner, cwd: string, env: Env): Promise<Finding> {
+  return askVersion(program.name, [program], runner, { cwd, env }).then(supported, (thrown: unknown) =>
+    diagnosticsOf(thrown)[0]?.code === "unknown-tool" ? { detail: "installed" } : Promise.reject(thrown),
+  );
 }
 
-function supported({ program, version }: { program: string; version: string }): Required<Finding> {
-  const lowest = field(LOWEST_VERSIONS, program);
+function supported({ program, version }: ProgramVersion): Required<Finding> {
+  const lowest = PROGRAMS.find(({ name }) => name === program)?.lowest;
   if (lowest === undefined || !isOlder(version, lowest, { loose: true })) return { detail: version, problems: [] };
   const message = `${program} ${version} is older than ${lowest}, the lowest that stackctl supports`;
   return { detail: version, problems: [warning("old-tool", message, { hint: `upgrade ${program}` })] };

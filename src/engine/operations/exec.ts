@@ -1,14 +1,14 @@
 import { writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
+import { PROGRAMS } from "../../adapters/programs.ts";
 import { failure } from "../../core/diagnostics.ts";
 import { exitCodeOf } from "../../host/process-runner.ts";
 import type { Permissions, StateFacts } from "../guards/facts.ts";
 import { enforce } from "../guards/index.ts";
 import { MissingBackends } from "../model/missing-backends.ts";
 import { knownOnly } from "../model/outputs.ts";
-import type { Resolved } from "../model/resolve.ts";
-import { resolveStack } from "../model/resolve.ts";
+import { type Resolved, resolveStack } from "../model/resolve.ts";
 import { outputsOrRecorded, reread, type Stack } from "../model/stack.ts";
 import { afterBothKilled } from "../records/killed-tool.ts";
 import { toolLockedBy } from "../records/locks.ts";
@@ -18,8 +18,7 @@ import { collectUnsaved, discard, downloadPath, rescuesOf } from "../records/res
 import { guardState } from "../run/guard-state.ts";
 import { startJob } from "../run/job.ts";
 import { takeSnapshot } from "../run/snapshot.ts";
-import type { TaskSummary } from "../run/task.ts";
-import { Task } from "../run/task.ts";
+import { Task, type TaskSummary } from "../run/task.ts";
 
 /** `tofu destroy`, `tofu apply -destroy`, `pulumi down`, or a script of such a name. `state rm` destroys nothing. */
 const DESTROYING = /\b(destroy|down|teardown)\b/;
@@ -82,7 +81,7 @@ async function runCommand(resolved: Resolved, command: readonly string[], tell: 
       const child = execa(program, words, { cwd, env, extendEnv: false, stdio: "inherit", reject: false });
       // A terminal sends Ctrl-C to the command itself. SIGTERM comes to us alone, and is passed on as gently.
       process.once("SIGTERM", () => child.kill("SIGINT"));
-      return exitCodeOf(program, await child);
+      return exitCodeOf(program, await child, PROGRAMS);
     }, command);
     if (exitCode === 0) await clearPushed(reread(stack));
     return exitCode;
@@ -103,7 +102,7 @@ async function pushableArguments(stack: Stack, args: readonly string[]): Promise
   const named = (await rescuesOf(stack)).whole.find(({ file }) => paths.includes(file ?? downloadPath(stack)));
   if (named === undefined && leftBehind.length > 0) await enforce("rescue", { stack });
   const access = await state.access();
-  const text = named && (await (await config.driver()).pushable?.(access, named.bytes));
+  const text = named && (await (await config.driver()).state.pushable?.(access, named.bytes));
   if (named === undefined || text === undefined) return [...args];
   const file = join((await access.workplace()).privateDir, "rescued.state");
   await writeFile(file, text, { mode: 0o600 });

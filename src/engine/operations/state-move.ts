@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { StateAccess } from "../../adapters/adapter.ts";
+import type { StateAccess } from "../../adapters/contract/index.ts";
 import { asWarning, Cancelled, type Diagnostic, Failure, failure, suggest } from "../../core/diagnostics.ts";
 import type { Io } from "../../core/events.ts";
 import { moveLeftovers } from "../../snapshot/leftovers.ts";
@@ -90,7 +90,7 @@ async function moveState(oldId: string, stack: Stack, io: Io): Promise<Move> {
     if (!samePlace) await retire(context, old, "move");
   };
   await withLock(
-    { ...lock, ledger: old.ledger, id: oldId, toolHolder: () => driver.lockHolder(from) },
+    { ...lock, ledger: old.ledger, id: oldId, toolHolder: () => driver.state.lockHolder(from) },
     samePlace ? move : () => withLock({ ...lock, ledger, id: stack.id, toolHolder: () => toolLockedBy(stack) }, move),
   );
   return { id: stack.id, from: from.location.uri, to: to.location.uri };
@@ -139,8 +139,8 @@ async function origin(oldId: string, stack: Stack): Promise<FoundReceipt | undef
 async function carry(old: FoundReceipt, from: StateAccess, stack: Stack, samePlace: boolean): Promise<void> {
   const { id, context } = stack;
   const [driver, ledger, to] = await Promise.all([stack.config.driver(), stack.state.ledger(), stack.state.access()]);
-  const before = await driver.readState(from);
-  await driver.moveState(from, to);
+  const before = await driver.state.read(from);
+  await driver.state.move(from, to);
   const { state } = reread(stack);
   // With nothing left to bring, a receipt of the new place is that of an earlier try, or of an apply since.
   if (!before.exists && (await state.receipt())?.location.uri === to.location.uri) return;

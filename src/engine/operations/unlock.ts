@@ -1,4 +1,4 @@
-import type { Driver, StateAccess } from "../../adapters/adapter.ts";
+import type { Driver, StateAccess } from "../../adapters/contract/index.ts";
 import { diagnosticsOf, failure } from "../../core/diagnostics.ts";
 import { isRunningHere } from "../../host/machine.ts";
 import type { Ledger } from "../../state/ledger.ts";
@@ -37,7 +37,7 @@ interface ToolState {
 /** Clears stackctl's lock of an id and its tool's, also in the place that a move was taking its state from. */
 export async function unlock(context: Context, selector: string, force: boolean): Promise<Unlocked> {
   const { id, stack, own, states } = await find(context, selector);
-  const toolHolders = await Promise.all(states.map(({ driver, access }) => driver.lockHolder(access)));
+  const toolHolders = await Promise.all(states.map(({ driver, access }) => driver.state.lockHolder(access)));
   const cleared = [
     ...own.map(({ holder }) => (holder ? describeHolder(holder) : "someone who left no name")),
     ...toolHolders.flatMap((who) => who ?? []),
@@ -57,9 +57,9 @@ export async function unlock(context: Context, selector: string, force: boolean)
       await found.ledger.record(killed);
       untracked = killed.untracked;
     }
-    const what = await driver.mend?.(access);
+    const what = await driver.state.repair?.(access);
     if (what) mended.push(what);
-    if (toolHolders[index]) await driver.unlock(access);
+    if (toolHolders[index]) await driver.state.unlock(access);
   }
   for (const { ledger, holder } of own) await ledger.unlock(id, holder?.id);
   return { id, cleared, mended, untracked };

@@ -1,4 +1,4 @@
-import type { StateSnapshot } from "../../adapters/adapter.ts";
+import { NO_STATE } from "../../adapters/contract/index.ts";
 import { gather } from "../../core/diagnostics.ts";
 import type { Io } from "../../core/events.ts";
 import type { RunResult } from "../../core/results.ts";
@@ -7,12 +7,10 @@ import { enforce } from "../guards/index.ts";
 import { resolveInputs } from "../model/inputs.ts";
 import { answerFrom, unknownOutputs } from "../model/outputs.ts";
 import { type Stack, stackOf } from "../model/stack.ts";
-import { describeJob } from "../run/job.ts";
+import { prepareJob } from "../run/job.ts";
 import { type Outcome, Run, type RunOptions } from "../run/run.ts";
 import type { Task } from "../run/task.ts";
 import type { Selection } from "../select/select.ts";
-
-const NO_STATE: StateSnapshot = { exists: false, applied: false, outputs: async () => ({}) };
 
 /** Checks each stack's settings, its references and its source. It needs no state, secret or credentials. */
 export async function validate(selection: Selection, io: Io, options: RunOptions): Promise<RunResult> {
@@ -32,12 +30,8 @@ export async function validate(selection: Selection, io: Io, options: RunOptions
     const [inputs] = await gather([resolveInputs(stack.config, view, module, envVars), view.settings()]);
     const settings = { envVars, tool: knownEntries(await stack.config.toolSettings()) };
     const terms = { access: "read", args: options.args ?? [], backendReady: false, pendingDependencies: [] } as const;
-    const { job } = await describeJob(task, { stack, module, inputs, settings }, terms);
-    const session = await (await stack.config.driver()).prepare({
-      ...job,
-      state: NO_STATE,
-      receiptMatches: async () => false,
-    });
+    const noState = { contents: NO_STATE, receiptMatches: async () => false };
+    const { session } = await prepareJob(task, { stack, module, inputs, settings }, terms, async () => noState);
     await session.validate();
     return { status: "unchanged" };
   }

@@ -1,10 +1,9 @@
-import type { StateAccess } from "../../adapters/adapter.ts";
+import type { StateAccess } from "../../adapters/contract/index.ts";
 import type { Environment } from "../../config/model.ts";
 import { environmentOf, nameOf } from "../../core/ids.ts";
 import { Ledger } from "../../state/ledger.ts";
 import type { Receipt } from "../../state/receipt.ts";
-import type { Context } from "../model/context.ts";
-import { targeting } from "../model/context.ts";
+import { type Context, targeting } from "../model/context.ts";
 import { stateAccess } from "../model/state-access.ts";
 import { formerBackendsOf } from "./former-backends.ts";
 import { unlessDenied } from "./ledger-search.ts";

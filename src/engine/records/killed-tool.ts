@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import type { Driver } from "../../adapters/adapter.ts";
+import type { Driver } from "../../adapters/contract/index.ts";
 import { type Diagnostic, error, Failure } from "../../core/diagnostics.ts";
 import type { DataDir } from "../../host/data-dir.ts";
 import { ifWritable } from "../../host/expected.ts";
@@ -42,7 +42,8 @@ export function afterBothKilled(receipt: Receipt, driver: Driver, data: DataDir)
   const { outcome, operation, creating } = receipt;
   if (outcome !== "started" || operation !== "apply" || creating?.length === 0) return undefined;
   // Only a tool that holds state in memory can be left with some unsaved. The others record each task first.
-  if (!driver.unpushed || readIfThere(endingFile(data, receipt))?.toString() === receipt.started) return undefined;
+  if (!driver.state.unpushed || readIfThere(endingFile(data, receipt))?.toString() === receipt.started)
+    return undefined;
   const untracked = creating
     ? ["The tool was killed. These may now exist outside the state:", ...creating.map((one) => `  ${one}`)].join("\n")
     : "The tool was killed. Whatever it created may now exist outside the state.";

@@ -5,8 +5,7 @@ import { caller } from "../../host/machine.ts";
 import type { Env } from "../../host/runner.ts";
 import type { Ledger } from "../../state/ledger.ts";
 import type { LockHolder } from "../../state/store.ts";
-import type { StatelessStack } from "../model/stack.ts";
-import { reread, type Stack } from "../model/stack.ts";
+import { reread, type Stack, type StatelessStack } from "../model/stack.ts";
 
 const POLL_MS = 1000;
 
@@ -97,7 +96,7 @@ export async function lockedBy(stack: Stack): Promise<string | undefined> {
 }
 
 export async function toolLockedBy(stack: Stack): Promise<string | undefined> {
-  return (await stack.config.driver()).lockHolder(await stack.state.access());
+  return (await stack.config.driver()).state.lockHolder(await stack.state.access());
 }
 
 /** What makes a plan of this stack doubtful: a held lock, or an apply that never ended. */

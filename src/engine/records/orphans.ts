@@ -1,4 +1,4 @@
-import type { StateAccess } from "../../adapters/adapter.ts";
+import type { StateAccess } from "../../adapters/contract/index.ts";
 import type { Environment } from "../../config/model.ts";
 import { type Diagnostic, gather, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
@@ -29,7 +29,7 @@ export async function recordedState(
   const access = stateAccess(context, { id, location, store: ledger.store });
   const contents = await context.tools
     .driver(tool)
-    .then((driver) => driver.readState(access))
+    .then((driver) => driver.state.read(access))
     .catch(() => undefined);
   const recorded = { receipt, ledger, access, lost: false };
   // An apply that was cut off may have made things that no state holds.

@@ -1,4 +1,4 @@
-import type { Plan } from "../../adapters/adapter.ts";
+import type { Plan } from "../../adapters/contract/index.ts";
 import type { Change } from "../../core/results.ts";
 import { storeValue } from "../../core/stored-value.ts";
 import { isMap } from "../../core/values.ts";

@@ -1,8 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { StateAccess, UnsavedState } from "../../adapters/adapter.ts";
-import { pushHint } from "../../adapters/push-hint.ts";
+import type { StateAccess, UnsavedState } from "../../adapters/contract/index.ts";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import {
   filesBeside,
@@ -12,6 +11,7 @@ import {
   keepRescued,
   moveToRescue,
   namesIn,
+  pushHint,
   removeRescued,
 } from "../../adapters/rescue-files.ts";
 import { Failure, failure } from "../../core/diagnostics.ts";
@@ -111,7 +111,7 @@ export async function findRescues(
   const damaged: RescueCopy[] = [];
   for (const copy of await rescueCopies(context, ledger, access.id, receipt)) {
     if (!isWhole(copy.bytes)) damaged.push(copy);
-    else whole.push({ ...copy, push: await (await context.tools.driver(tool)).unpushed?.(access, copy.bytes) });
+    else whole.push({ ...copy, push: await (await context.tools.driver(tool)).state.unpushed?.(access, copy.bytes) });
   }
   return { whole, damaged };
 }

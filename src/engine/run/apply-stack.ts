@@ -1,4 +1,4 @@
-import { type ApplicablePlan, type Applied, UnsavedState } from "../../adapters/adapter.ts";
+import { type ApplicablePlan, type Applied, UnsavedState } from "../../adapters/contract/index.ts";
 import { pause } from "../../core/abort.ts";
 import { Cancelled, diagnosticsOf, failure, warning } from "../../core/diagnostics.ts";
 import type { ChangePath } from "../../core/results.ts";

@@ -8,7 +8,7 @@ export async function guardState(point: "state" | "missingBackend", facts: State
   const { id, context, config, state } = facts.stack;
   if (context.access === "write" && allowsNew(facts.permissions, id) && !(await state.isApplied())) {
     // A tool may keep a digest of the state that was lost, and refuse to work without that state.
-    await (await config.driver()).mend?.(await state.access());
+    await (await config.driver()).state.repair?.(await state.access());
   }
   return warnings;
 }

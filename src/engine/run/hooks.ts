@@ -60,7 +60,7 @@ async function runCommands(task: Task, settings: StackSettings, name: HookName):
     const { runner } = place;
     const positionOf = (path: readonly string[]): Position => definition.positionOf(path);
     const driver = await task.stack.config.driver();
-    const toolEnv = await driver.hookEnv?.({ ...place, id, settings: settings.tool, positionOf });
+    const toolEnv = await driver.run.hookEnv?.({ settings: settings.tool, positionOf }, place);
     const env = { ...place.env, ...toolEnv };
     runner.activity(`${name} hook`);
     const { exitCode, tail } = await runner
@@ -69,7 +69,7 @@ async function runCommands(task: Task, settings: StackSettings, name: HookName):
         env: { ...env, STACKCTL_STACK: id, STACKCTL_ENV: environment.name, STACKCTL_HOOK: name },
         live: true,
       })
-      .finally(() => driver.hookEnded?.(place));
+      .finally(() => driver.run.hookEnded?.(place));
     if (exitCode === 0) continue;
     const said = tail.trimEnd().split("\n").slice(-LINES_SHOWN).join("\n");
     throw failure("hook-failed", `the ${name} hook ${program} exited with ${exitCode}\n${said}`.trimEnd(), { at });

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync, rmSync } from "node:fs";
 import { delimiter, join, relative, resolve } from "node:path";
-import type { Session, Workplace } from "../../adapters/adapter.ts";
+import type { Session, Workplace } from "../../adapters/contract/index.ts";
 import { type Diagnostic, diagnosticsOf, failure, warning } from "../../core/diagnostics.ts";
 import { once } from "../../core/once.ts";
 import { hasSecret, mapEntries, markSecret, type Value, type ValueMap } from "../../core/values.ts";
@@ -35,7 +35,7 @@ export class JobCopy {
 
   readonly make = once(async (): Promise<StackCopy> => {
     const { masker } = this.stack.context;
-    const { toolFiles } = await this.stack.config.driver();
+    const { toolFiles } = (await this.stack.config.driver()).run;
     await this.#keepLeftovers(toolFiles);
     const { view, plan } = await this.#current();
     const generated = mapEntries(this.generated, (text) => (hasSecret(masker.conceal(text)) ? markSecret(text) : text));

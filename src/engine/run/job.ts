@@ -1,5 +1,5 @@
-import type { Job, Session, Workplace } from "../../adapters/adapter.ts";
-import { failure } from "../../core/diagnostics.ts";
+import type { Job, JobState, ResolvedStack, Session, Workplace } from "../../adapters/contract/index.ts";
+import { failure, type Position } from "../../core/diagnostics.ts";
 import { once, weakCache } from "../../core/once.ts";
 import { asEnv, type ValueMap } from "../../core/values.ts";
 import type { Resolved } from "../model/resolve.ts";
@@ -11,7 +11,9 @@ import type { Task } from "./task.ts";
 /** With these in `env_vars`, the tool would run as someone whom STS was never asked about. */
 const IDENTITY_VARIABLES = ["AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_ROLE_ARN", "AWS_CONFIG_FILE"];
 
-export type JobTerms = Pick<Job, "access" | "args" | "backendReady" | "pendingDependencies">;
+export type JobTerms = Pick<JobState, "access" | "backendReady"> &
+  Pick<ResolvedStack, "pendingDependencies"> &
+  Pick<Job, "args">;
 
 /** A tool that is ready to work on one stack, and the work copy that it does so in. */
 export interface StartedJob {
@@ -22,10 +24,10 @@ export interface StartedJob {
 /** Hands a resolved stack to its tool. */
 export async function startJob(task: Task, resolved: Resolved, terms: JobTerms): Promise<StartedJob> {
   const { stack, inputs, settings } = resolved;
-  const { job, copy } = await describeJob(task, resolved, terms);
-  const state = await stack.state.contents();
-  const driver = await stack.config.driver();
-  const session = await driver.prepare({ ...job, state, receiptMatches: once(() => receiptMatches(resolved)) });
+  const { session, copy } = await prepareJob(task, resolved, terms, async () => ({
+    contents: await stack.state.contents(),
+    receiptMatches: once(() => receiptMatches(resolved)),
+  }));
   return { session: copy.delivering(session, [inputs, settings.envVars], task), copy };
 }
 
@@ -33,33 +35,28 @@ type JobSubject = Pick<Resolved, "stack" | "module" | "inputs"> & {
   readonly settings: Pick<Resolved["settings"], "envVars" | "tool">;
 };
 
-/** All of a job that needs nothing read from the store. */
-export async function describeJob(
+/** Describes the job to the stack's driver. `readState` is called once the stack's identity has been confirmed. */
+export async function prepareJob(
   task: Task,
   { stack, module, inputs, settings }: JobSubject,
-  terms: JobTerms,
-): Promise<{ job: Omit<Job, "state" | "receiptMatches">; copy: JobCopy }> {
-  const { id, context, definition, state } = stack;
-  const { store, location } = await state.access();
+  { access, backendReady, pendingDependencies, args }: JobTerms,
+  readState: () => Promise<Pick<JobState, "contents" | "receiptMatches">>,
+): Promise<StartedJob> {
+  const { id, context, definition } = stack;
+  const { store, location } = await stack.state.access();
   const place = await workplaceOf(task, settings.envVars);
   const copy = new JobCopy(stack, place, module.generated);
   task.atEnd(() => copy.close());
-  const job = {
-    ...place,
-    ...terms,
-    env: await copy.environment(),
-    project: context.project.name,
-    id,
-    module,
+  const project = context.project.name;
+  const positionOf = (path: readonly string[]): Position => definition.positionOf(path);
+  const job: Job = {
+    stack: { project, id, module, inputs, settings: settings.tool, pendingDependencies, positionOf },
+    work: { ...place, env: await copy.environment() },
+    state: { store, location, access, backendReady, rescueFile: rescueFile(context.root, id), ...(await readState()) },
+    args,
     copy: () => copy.make(),
-    inputs,
-    settings: settings.tool,
-    store,
-    location,
-    positionOf: (path: readonly string[]) => definition.positionOf(path),
-    rescueFile: rescueFile(context.root, id),
   };
-  return { job, copy };
+  return { session: await (await stack.config.driver()).run.prepare(job), copy };
 }
 
 /** The stack's folders, and the environment that its tool and hooks run in. */

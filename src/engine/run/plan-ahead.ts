@@ -1,14 +1,12 @@
-import type { Deferral } from "../../adapters/adapter.ts";
+import type { Deferral } from "../../adapters/contract/index.ts";
 import type { Fulfil, Request } from "../../core/requests.ts";
 import { sameValue } from "../../core/stored-value.ts";
 import { hasUnknown, type Value } from "../../core/values.ts";
 import { resolveStack } from "../model/resolve.ts";
 import { appliedOutputs, type Stack } from "../model/stack.ts";
 import type { JobTerms } from "./job.ts";
-import type { TaskSummary } from "./task.ts";
-import { Task } from "./task.ts";
-import type { ToolPlan } from "./tool-plan.ts";
-import { planWithTool } from "./tool-plan.ts";
+import { Task, type TaskSummary } from "./task.ts";
+import { planWithTool, type ToolPlan } from "./tool-plan.ts";
 
 interface Guess {
   readonly asked: readonly { readonly request: Request; readonly answer: Value }[];

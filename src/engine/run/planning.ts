@@ -1,4 +1,4 @@
-import type { Deferral, Plan } from "../../adapters/adapter.ts";
+import type { Deferral, Plan } from "../../adapters/contract/index.ts";
 import { asWarning, type Diagnostic, Failure, failure } from "../../core/diagnostics.ts";
 import { once } from "../../core/once.ts";
 import type { StackResult } from "../../core/results.ts";

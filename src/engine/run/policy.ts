@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
 import * as z from "zod";
-import type { Plan } from "../../adapters/adapter.ts";
+import type { Plan } from "../../adapters/contract/index.ts";
 import { error, Failure, failure, warning } from "../../core/diagnostics.ts";
 import { fromPlain, stringifyJson } from "../../core/json.ts";
 import { redact, reveal } from "../../core/values.ts";
+import { CONFTEST } from "../../host/programs.ts";
 import type { Mode, Resolved } from "../model/resolve.ts";
 import { workplaceOf } from "./job.ts";
 import type { JobCopy } from "./job-copy.ts";
@@ -38,7 +39,7 @@ export async function checkPolicy(
   const folder = copy.pathOf(original) ?? original;
   const formats = ["--parser", "json", "--output", "json"];
   const args = ["test", "--policy", folder, "--all-namespaces", "--no-fail", ...formats, "-"];
-  const { exitCode, stdout, tail } = await runner.run("conftest", args, {
+  const { exitCode, stdout, tail } = await runner.run(CONFTEST.name, args, {
     cwd: privateDir,
     env,
     capture: true,

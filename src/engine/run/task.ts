@@ -1,4 +1,4 @@
-import type { Findings } from "../../adapters/adapter.ts";
+import type { Findings } from "../../adapters/contract/index.ts";
 import { onAbort } from "../../core/abort.ts";
 import type { Diagnostic } from "../../core/diagnostics.ts";
 import type { RunEvent } from "../../core/events.ts";

@@ -1,4 +1,4 @@
-import type { ApplicablePlan, Deferral, Preview } from "../../adapters/adapter.ts";
+import type { ApplicablePlan, Deferral, Preview } from "../../adapters/contract/index.ts";
 import type { Mode, Resolved } from "../model/resolve.ts";
 import { runHook } from "./hooks.ts";
 import { type JobTerms, type StartedJob, startJob } from "./job.ts";

@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { type Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { onFailure } from "../expected.ts";
 import { cannotStart } from "../process-runner.ts";
+import { GIT } from "../programs.ts";
 import type { Env } from "../runner.ts";
 import type { GitOrigin } from "./address.ts";
 import type { Cache, CachedTree } from "./cache.ts";
@@ -90,7 +91,7 @@ function gitFor(origin: GitOrigin, cache: Cache, callerEnv: Env): Git {
     const options = { cwd, env, extendEnv: false, reject: false, stdin: "ignore", timeout: TIMEOUT_MS } as const;
     const result = await execa("git", args, options);
     if (!result.failed) return result.stdout;
-    if (result.code !== undefined) throw cannotStart("git", result.code, result.code);
+    if (result.code !== undefined) throw cannotStart(GIT.name, [GIT], result.code);
     // A submodule's URL, or one that the user's own config rewrote, may hold credentials too.
     const said = result.timedOut ? "it did not finish" : result.stderr.trim().replace(/:\/\/[^/\s]*@/g, "://");
     const secret = origin.login?.password || origin.login?.user;

@@ -1,3 +1,4 @@
+import { ADAPTERS } from "../../adapters/registry.ts";
 import { type Edge, type GraphNode, type GraphPicture, nodesOf } from "../picture.ts";
 import { truncate } from "../truncate.ts";
 import { type Box, layOut, type Point, type Route } from "./layout.ts";
@@ -14,12 +15,6 @@ export interface Look {
 const MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace";
 const NAME = { size: 13, advance: 7.9, longest: 32 };
 const SMALL = { size: 11, advance: 6.7, line: 14, longest: 26 };
-const TOOL_COLOURS = new Map([
-  ["tofu", "#b7791f"],
-  ["pulumi", "#805ad5"],
-  ["ansible", "#c53030"],
-  ["kubectl", "#2b6cb0"],
-]);
 
 export function toolLook(node: GraphNode): Look {
   return node.outside ? { tone: "outside", caption: "not selected" } : { tone: "tool", caption: node.tool };
@@ -67,7 +62,7 @@ function drawLabel(route: Route, dense: boolean): Markup {
 }
 
 function drawNode(node: GraphNode, { x, y, width, height }: Box, look: Look): Markup {
-  const colour = TOOL_COLOURS.get(node.tool) ?? "#718096";
+  const colour = ADAPTERS.find(({ name }) => name === node.tool)?.colour ?? "#718096";
   return html`<g class="node ${look.tone}" data-id="${node.id}" transform="translate(${Math.round(x)},${Math.round(y)})">
 <title>${node.id}: ${look.caption}${look.destructive && ", with destructive changes"}</title>
 <rect class="box" width="${width}" height="${height}" rx="8" fill="#fff" stroke="#c3cbd8"${node.outside && html` stroke-dasharray="4 3"`}/>

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { Plan } from "../../../src/adapters/adapter.ts";
+import type { Plan } from "../../../src/adapters/contract/index.ts";
 import type { Change, PlanDetails } from "../../../src/core/results.ts";
 import { type Resolved, resolveStack } from "../../../src/engine/model/resolve.ts";
 import { stackOf } from "../../../src/engine/model/stack.ts";

@@ -1,4 +1,4 @@
-import type { Plan } from "../../../adapters/adapter.ts";
+import type { Plan } from "../../../adapters/contract/index.ts";
 import type { PortableSetting } from "../../../config/portable.ts";
 import { groupBy } from "../../../core/group-by.ts";
 import { placesOf, takeOut } from "../../../core/places.ts";

@@ -1,4 +1,4 @@
-import type { Plan } from "../../../adapters/adapter.ts";
+import type { Plan } from "../../../adapters/contract/index.ts";
 import { error, Failure, failure } from "../../../core/diagnostics.ts";
 import type { Change, ChangePath } from "../../../core/results.ts";
 import { canonical, storeValue } from "../../../core/stored-value.ts";

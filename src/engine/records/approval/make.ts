@@ -1,4 +1,4 @@
-import type { Plan } from "../../../adapters/adapter.ts";
+import type { Plan } from "../../../adapters/contract/index.ts";
 import { storeValue } from "../../../core/stored-value.ts";
 import { Unknown } from "../../../core/values.ts";
 import type { Approval } from "../../../state/approval.ts";
