@@ -67,8 +67,10 @@ function hashSmallFile(path: string): string | undefined {
 export function copyWithTimes(from: string, to: string): void {
   copyFileSync(from, to, constants.COPYFILE_FICLONE);
   const { atimeNs, mtimeNs } = lstatSync(from, { bigint: true });
-  // Node truncates times to microseconds. Adding half of one keeps a rounding error from giving the one before.
-  const seconds = (nanoseconds: bigint): number => (Number(nanoseconds / 1000n) + 0.5) / 1e6;
+  // Node takes seconds as a float. A whole second is exact. Any other time gets half a microsecond more, so that a
+  // rounding error can't give the microsecond before.
+  const seconds = (nanoseconds: bigint): number =>
+    (Number(nanoseconds / 1000n) + (nanoseconds % 1_000_000_000n === 0n ? 0 : 0.5)) / 1e6;
   utimesSync(to, seconds(atimeNs), seconds(mtimeNs));
   // The most used Lambda module sets its zip's time to 100 ns, and rebuilds it unless that exact time is kept.
   const stamped = mtimeNs % 1000n !== 0n && mtimeNs % 100n === 0n && [from, to].some((path) => path.endsWith(".zip"));
