@@ -4,6 +4,7 @@ import { basename } from "node:path";
 import { build } from "esbuild";
 import { ADAPTERS } from "../src/adapters/registry.ts";
 import { jsonSchemas } from "../src/config/json-schema.ts";
+import { toCommonJs } from "./commonjs.ts";
 import { licenceNotices } from "./notices.ts";
 
 const resolve = createRequire(import.meta.url).resolve;
@@ -25,6 +26,7 @@ const { metafile } = await build({
   metafile: true,
   logLevel: "warning",
 });
+await toCommonJs("dist/lib");
 
 const wasm = ["web-tree-sitter/web-tree-sitter.wasm", "@tree-sitter-grammars/tree-sitter-hcl/tree-sitter-hcl.wasm"].map(
   (file) => resolve(file),
@@ -40,4 +42,3 @@ for (const [kind, schema] of Object.entries(jsonSchemas(ADAPTERS))) {
 
 const bundled = Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs));
 await writeFile("dist/NOTICES.txt", licenceNotices([...bundled, ...wasm]));
-await (await import("./bytecode.ts")).precompile("dist/lib");

@@ -7,10 +7,10 @@ import { packageFile } from "./package.ts";
 export type HclNode = Node;
 
 /**
- * How much of the parser V8 runs before it optimises it. With Node 20's own budget it does so for the smallest module,
- * which takes a quarter of a short command's CPU. The flag is set back because V8 refuses saved bytecode under others.
+ * How much of the parser V8 runs before it optimises it. With its own budget it does so for the smallest module, which
+ * takes a quarter of a short command's CPU. The flag is set back, because V8 refuses cached code under other flags.
  */
-const TIERING_BUDGET = { parser: 1_000_000_000, usual: 1_800_000 };
+const TIERING_BUDGET = { parser: 1_000_000_000, usual: process.version.startsWith("v20.") ? 1_800_000 : 13_000_000 };
 
 /** Loads the parser on first use. It gives the root of a file's syntax tree, also for bad syntax: ask `syntaxError`. */
 export const hclParser = once(async (): Promise<(text: string) => HclNode> => {

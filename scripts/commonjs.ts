@@ -1,15 +1,11 @@
 import { writeFile } from "node:fs/promises";
-import Module from "node:module";
-import { basename } from "node:path";
-import { setFlagsFromString } from "node:v8";
-import { Script } from "node:vm";
 import { build } from "esbuild";
 
 /**
- * Turns each chunk of a bundle into CommonJS, and saves V8's bytecode for `bin/run.js` to load it with. Node 20 takes
- * bytecode for a script, and not for an ES module.
+ * Turns each chunk of a bundle into CommonJS, which Node loads faster than ES modules. It takes a second pass, because
+ * esbuild splits only ES modules into chunks.
  */
-export async function precompile(dir: string): Promise<void> {
+export async function toCommonJs(dir: string): Promise<void> {
   // Written first: in a package of ES modules, esbuild would make a whole chunk the `default` of its import.
   await writeFile(`${dir}/package.json`, '{ "type": "commonjs" }\n');
   const { outputFiles } = await build({
@@ -32,15 +28,5 @@ export async function precompile(dir: string): Promise<void> {
       .replace(/(?<=__toESM\d*\()require\(/g, "__load(")
       .replace(/\b__url\b/g, '__load("node:url").pathToFileURL(__filename).href');
     await writeFile(path, text);
-    await writeFile(`${path}.bytecode`, bytecodeOf(text, basename(path)));
   }
-}
-
-/** Of every function. V8 would otherwise leave each to be compiled at its first call, in every run. */
-function bytecodeOf(text: string, filename: string): Buffer {
-  setFlagsFromString("--no-lazy");
-  const script = new Script(Module.wrap(text), { filename });
-  // Bytecode records the flags that are set as it is saved, and is refused under any others.
-  setFlagsFromString("--lazy");
-  return script.createCachedData();
 }
