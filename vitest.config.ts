@@ -2,18 +2,36 @@ import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
 const FIVE_MINUTES = 300_000;
+/** The files that need the lab's programs or a browser, or that take long. All others are unit tests. */
+const LAB_TESTS = "test/**/*.lab.test.ts";
+
+const shared = {
+  testTimeout: FIVE_MINUTES,
+  hookTimeout: FIVE_MINUTES,
+  // A worker runs many files, so that it loads each library once. The set-up file keeps those files apart.
+  isolate: false,
+  setupFiles: "test/support/isolate.ts",
+};
 
 export default defineConfig({
   // vitest keeps each file's last duration here, and starts the longest first. With no record, the largest goes first.
   cacheDir: "dist/vitest",
   test: {
-    include: ["test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
-    setupFiles: "test/support/isolate.ts",
-    testTimeout: FIVE_MINUTES,
-    hookTimeout: FIVE_MINUTES,
     teardownTimeout: 60_000,
     // Tests spend much of their time waiting on tools, so one worker more than cores keeps the cores busy.
     maxWorkers: Math.min(availableParallelism() + 1, 8),
+    projects: [
+      { test: { ...shared, name: "lab", include: [LAB_TESTS], provide: { inLab: true } } },
+      {
+        test: {
+          ...shared,
+          name: "unit",
+          include: ["test/**/*.test.ts"],
+          exclude: [LAB_TESTS],
+          provide: { inLab: false },
+        },
+      },
+    ],
   },
 });

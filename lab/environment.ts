@@ -6,6 +6,7 @@ export type Environment = Record<string, string>;
 
 export const REPOSITORY: string = path.resolve(fileURLToPath(new URL("..", import.meta.url)));
 export const TOOLS: string = path.join(REPOSITORY, ".lab/tools");
+export const PROVIDERS: string = path.join(TOOLS, "plugins");
 
 const CLOSED_PORT = "http://127.0.0.1:1";
 
@@ -21,7 +22,7 @@ export const SAFE_AWS: Environment = {
 };
 
 /** Keeps the clients of Google Cloud and Azure away from their metadata services, and from the caller's logins. */
-const SAFE_OTHER_CLOUDS: Environment = {
+export const SAFE_OTHER_CLOUDS: Environment = {
   GCE_METADATA_HOST: "127.0.0.1:1",
   GCE_METADATA_IP: "127.0.0.1:1",
   METADATA_SERVER_DETECTION: "none",
@@ -38,9 +39,6 @@ const SAFE_OTHER_CLOUDS: Environment = {
 export function labEnvironment(home: string): Environment {
   const temporary = path.join(home, "tmp");
   mkdirSync(temporary, { recursive: true });
-  const cliConfig = path.join(home, "providers.tfrc");
-  const mirror = JSON.stringify(path.join(TOOLS, "plugins"));
-  writeFileSync(cliConfig, `provider_installation {\n  filesystem_mirror {\n    path = ${mirror}\n  }\n}\n`);
   return {
     PATH: searchPath(home),
     HOME: home,
@@ -51,7 +49,7 @@ export function labEnvironment(home: string): Environment {
     // A tool that ignores AWS_ENDPOINT_URL, or looks for an update, meets a closed port and not the internet.
     HTTPS_PROXY: CLOSED_PORT,
     NO_PROXY: "127.0.0.1,localhost",
-    TF_CLI_CONFIG_FILE: cliConfig,
+    TF_CLI_CONFIG_FILE: writeCliConfig(home, PROVIDERS),
     CHECKPOINT_DISABLE: "1",
     PULUMI_SKIP_UPDATE_CHECK: "true",
     PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
@@ -64,7 +62,14 @@ export function labEnvironment(home: string): Environment {
   };
 }
 
-/** Node gets a folder of its own: the one it is installed in may hold other versions of the pinned tools. */
+/** Writes the settings with which OpenTofu and Terraform take every provider from a folder, and gives their path. */
+export function writeCliConfig(dir: string, mirror: string): string {
+  const file = path.join(dir, "providers.tfrc");
+  writeFileSync(file, `provider_installation {\n  filesystem_mirror {\n    path = ${JSON.stringify(mirror)}\n  }\n}\n`);
+  return file;
+}
+
+/** `node` is the Node that runs this process, in a folder of its own, so that no other program comes along with it. */
 function searchPath(home: string): string {
   const nodeOnly = path.join(home, "bin");
   mkdirSync(nodeOnly, { recursive: true });

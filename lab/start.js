@@ -1,13 +1,18 @@
 // Takes a fresh clone to a running lab. It runs before `npm ci`, so it is plain JavaScript with no dependencies.
-import { spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 
 const TOOLS = ".lab/tools";
+const NODE = `${TOOLS}/bin/node`;
 const TSX = ["--import", "tsx"];
+
+const INSTALLS = { packages: installPackages, tools: installTools, browser: installChromium };
+/** What each task passes to the lab's Node, once the packages and tools are in place and the CLI is built. */
 const TASKS = {
-  setup: [],
+  setup: undefined,
   test: ["node_modules/vitest/vitest.mjs", "run"],
   faults: [...TSX, "scripts/faults.ts"],
   demo: [...TSX, "lab/demo.ts"],
@@ -15,15 +20,20 @@ const TASKS = {
   bench: [...TSX, "bench/run.ts"],
 };
 
-function fail(message) {
-  console.error(message);
-  process.exit(1);
+/** Ends the task with an exit code, after the installs that are under way have finished. */
+class Stop extends Error {
+  constructor(message, exitCode = 1) {
+    super(message);
+    this.exitCode = exitCode;
+  }
 }
 
-function run(command, args, env = {}) {
-  const { status, error } = spawnSync(command, args, { stdio: "inherit", env: { ...process.env, ...env } });
-  if (error) fail(`Could not run ${command}: ${error.message}`);
-  if (status !== 0) process.exit(status ?? 1);
+async function run(command, args, env = {}) {
+  const child = spawn(command, args, { stdio: "inherit", env: { ...process.env, ...env } });
+  const [status] = await once(child, "exit").catch((error) => {
+    throw new Stop(`Could not run ${command}: ${error.message}`);
+  });
+  if (status !== 0) throw new Stop("", status ?? 1);
 }
 
 function onPath(command) {
@@ -34,38 +44,42 @@ function modified(file) {
   return fs.statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 }
 
-function installPackages() {
+async function installPackages() {
   // A linked folder belongs to another checkout, and `npm ci` would empty it.
   if (fs.lstatSync("node_modules", { throwIfNoEntry: false })?.isSymbolicLink()) return;
   if (modified("node_modules/.package-lock.json") >= modified("package-lock.json")) return;
-  run("npm", ["ci", "--include=dev", "--no-audit", "--no-fund"]);
+  await run("npm", ["ci", "--include=dev", "--no-audit", "--no-fund"]);
 }
 
-/** The command that installs the pinned tools, or nothing if they are in place. */
-function toolInstaller(pins) {
-  const stamp = `${TOOLS}/pins.txt`;
-  if (fs.existsSync(stamp) && fs.readFileSync(stamp, "utf8") === pins) return undefined;
-  // micromamba's and conda's shell set-up leave a function on the command line, and the program's path in a variable.
-  return (
-    ["micromamba", "mamba", "conda"].find(onPath) ??
-    process.env.MAMBA_EXE ??
-    process.env.CONDA_EXE ??
-    fail(
-      "The lab needs micromamba, mamba or conda: get one with `brew install micromamba`, or from mamba.readthedocs.io.",
-    )
-  );
-}
-
-function installTools(installer, pins) {
-  console.error(`Installing the pinned tools into ${TOOLS} with ${installer}`);
-  fs.rmSync(TOOLS, { recursive: true, force: true });
-  fs.mkdirSync(".lab", { recursive: true });
-  const prefix = path.join(fs.realpathSync(".lab"), "tools");
-  const channel = ["-c", "conda-forge", "--override-channels"];
-  run(installer, ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, ...pins.trim().split(/\s+/)]);
+async function installTools() {
   // Providers come under Terraform's registry name. OpenTofu looks under its own, and follows no symlink there.
-  hardLinkTree(`${TOOLS}/plugins/registry.terraform.io`, `${TOOLS}/plugins/registry.opentofu.org`);
-  fs.writeFileSync(`${TOOLS}/pins.txt`, pins);
+  await installPinned("tools", () =>
+    hardLinkTree(`${TOOLS}/plugins/registry.terraform.io`, `${TOOLS}/plugins/registry.opentofu.org`),
+  );
+  // One conda environment can hold only one version of Node.
+  await installPinned("oldest-node");
+}
+
+/** Installs the conda-forge packages that `lab/NAME.txt` pins into `.lab/NAME`, unless they are in place. */
+async function installPinned(name, finish = () => {}) {
+  const pins = fs.readFileSync(`lab/${name}.txt`, "utf8");
+  const stamp = `.lab/${name}/pins.txt`;
+  if (fs.existsSync(stamp) && fs.readFileSync(stamp, "utf8") === pins) return;
+  // micromamba's and conda's shell set-up leave a function on the command line, and the program's path in a variable.
+  const installer = ["micromamba", "mamba", "conda"].find(onPath) ?? process.env.MAMBA_EXE ?? process.env.CONDA_EXE;
+  if (installer === undefined) {
+    throw new Stop(
+      "The lab needs micromamba, mamba or conda: get one with `brew install micromamba`, or from mamba.readthedocs.io.",
+    );
+  }
+  console.error(`Installing lab/${name}.txt into .lab/${name} with ${installer}`);
+  fs.rmSync(`.lab/${name}`, { recursive: true, force: true });
+  fs.mkdirSync(".lab", { recursive: true });
+  const prefix = path.join(fs.realpathSync(".lab"), name);
+  const channel = ["-c", "conda-forge", "--override-channels"];
+  await run(installer, ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, ...pins.trim().split(/\s+/)]);
+  finish();
+  fs.writeFileSync(stamp, pins);
 }
 
 function hardLinkTree(from, to) {
@@ -75,34 +89,34 @@ function hardLinkTree(from, to) {
 }
 
 /** The HTML report's tests need a browser, and conda-forge has no Chromium. */
-function installChromium() {
+async function installChromium() {
   if (onPath("chromium")) return;
   if (process.getuid?.() !== 0 || !onPath("apt-get")) {
     console.error("The HTML report's tests need `chromium` on PATH: get it with `sudo apt-get install chromium`.");
     return;
   }
-  run("apt-get", ["update", "-qq"]);
-  run("apt-get", ["install", "-y", "-qq", "--no-install-recommends", "chromium"], {
+  await run("apt-get", ["update", "-qq"]);
+  await run("apt-get", ["install", "-y", "-qq", "--no-install-recommends", "chromium"], {
     DEBIAN_FRONTEND: "noninteractive",
   });
 }
 
-const [task, ...args] = process.argv.slice(2);
-if (task !== "browser" && !Object.hasOwn(TASKS, task)) {
-  fail(`Usage: node lab/start.js ${Object.keys(TASKS).join("|")}|browser [arguments]`);
-}
-process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-
-if (task === "browser") {
-  installChromium();
-} else {
-  const pins = fs.readFileSync("lab/tools.txt", "utf8");
-  const installer = toolInstaller(pins);
-  installPackages();
-  if (installer) installTools(installer, pins);
-  if (task === "test") installChromium();
-  run(process.execPath, [...TSX, "scripts/build.ts"]);
+async function start(task, args) {
+  if (Object.hasOwn(INSTALLS, task)) return INSTALLS[task]();
+  if (!Object.hasOwn(TASKS, task)) {
+    throw new Stop(`Usage: node lab/start.js ${Object.keys({ ...TASKS, ...INSTALLS }).join("|")} [arguments]`);
+  }
+  const installs = [installPackages(), installTools(), task === "test" && installChromium()];
+  await Promise.all(installs);
+  await run(NODE, [...TSX, "scripts/build.ts"]);
   // Ctrl-C reaches the task too. Waiting for it keeps its clean-up ahead of the shell's prompt.
   process.on("SIGINT", () => {});
-  if (task !== "setup") run(process.execPath, [...TASKS[task], ...args]);
+  if (TASKS[task]) await run(NODE, [...TASKS[task], ...args]);
 }
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+await start(process.argv[2], process.argv.slice(3)).catch((thrown) => {
+  if (!(thrown instanceof Stop)) throw thrown;
+  if (thrown.message) console.error(thrown.message);
+  process.exitCode = thrown.exitCode;
+});

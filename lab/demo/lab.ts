@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { type Environment, labEnvironment, REPOSITORY } from "../environment.ts";
 import { type LabCluster, startCluster } from "../kubernetes/cluster.ts";
 import { startMoto } from "../moto.ts";
+import { prepareSpeedUps } from "../speed-ups.ts";
 import { type Sshd, startSshd } from "../sshd.ts";
 
 const EXAMPLE = ["stackctl.yaml", "live", "modules", "policy"];
@@ -24,7 +25,7 @@ export interface ExampleLab {
 /** Copies the example into an empty folder, and starts what stands in for its account, clusters and hosts. */
 export async function startExampleLab(dir: string): Promise<ExampleLab> {
   const [root, home, hostHome] = [path.join(dir, "shop"), path.join(dir, "home"), path.join(dir, "host")];
-  const base = labEnvironment(home);
+  const base = { ...labEnvironment(home), ...prepareSpeedUps(path.join(dir, "speed-ups")) };
   symlinkSync(path.join(REPOSITORY, "bin/run.js"), path.join(home, "bin/stackctl"));
   await copyExample(root, base);
 

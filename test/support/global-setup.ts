@@ -6,12 +6,15 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import type { TestProject } from "vitest/node";
-import { labEnvironment } from "../../lab/environment.ts";
+import { type Environment, labEnvironment } from "../../lab/environment.ts";
 import { type Moto, startMoto } from "../../lab/moto.ts";
+import { prepareSpeedUps } from "../../lab/speed-ups.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
+    inLab: boolean;
     tempRoot: string;
+    speedUps: Environment;
     motoBroker: string;
   }
 }
@@ -32,6 +35,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   await once(broker.listen(0, "127.0.0.1"), "listening");
 
   project.provide("tempRoot", tempRoot);
+  project.provide("speedUps", prepareSpeedUps(path.join(tempRoot, "speed-ups")));
   project.provide("motoBroker", `http://127.0.0.1:${(broker.address() as AddressInfo).port}`);
   return async () => {
     broker.close();
@@ -45,7 +49,7 @@ function buildIfStale(): void {
   const modified = (file: string): number => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   const built = modified("dist/lib/main.js");
   const sources = readdirSync("src", { recursive: true, encoding: "utf8" }).map((name) => path.join("src", name));
-  if ([...sources, "scripts/build.ts"].some((file) => modified(file) > built)) {
+  if ([...sources, "scripts/build.ts", "scripts/commonjs.ts"].some((file) => modified(file) > built)) {
     execFileSync(process.execPath, ["--import", "tsx", "scripts/build.ts"], { stdio: "inherit" });
   }
 }

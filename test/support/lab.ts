@@ -1,15 +1,23 @@
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { inject } from "vitest";
-import { type Environment, labEnvironment } from "../../lab/environment.ts";
+import { type Environment, labEnvironment, TOOLS } from "../../lab/environment.ts";
 
 let base: Environment | undefined;
 
 /** The whole environment for a process or client under test. Each test file has its own HOME. `undefined` unsets. */
 export function labEnv(extra: Record<string, string | undefined> = {}): Environment {
-  base ??= labEnvironment(tempDir());
+  base ??= fileEnvironment();
   const entries = Object.entries({ ...base, ...extra });
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== undefined));
+}
+
+function fileEnvironment(): Environment {
+  const env = { ...labEnvironment(tempDir()), ...inject("speedUps") };
+  if (inject("inLab")) return env;
+  // A unit test must pass where the lab is not installed, so it finds none of the lab's programs.
+  const folders = env.PATH.split(path.delimiter).filter((folder) => !folder.startsWith(TOOLS));
+  return { ...env, PATH: folders.join(path.delimiter) };
 }
 
 /** A new empty folder, with no symlink in its path. It is removed when the run ends. */

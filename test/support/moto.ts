@@ -11,6 +11,7 @@ afterAll(() => Promise.all(owned.map((server) => server.stop())));
  * `own` starts a private one, which stops with the test file.
  */
 export async function moto({ own = false } = {}): Promise<{ endpoint: string; env: Environment }> {
+  if (!inject("inLab")) throw new Error("moto is part of the lab: end this file's name with .lab.test.ts");
   const endpoint = await (own ? ownEndpoint() : sharedEndpoint());
   return { endpoint, env: labEnv({ AWS_ENDPOINT_URL: endpoint }) };
 }
