@@ -91,7 +91,9 @@ async function execute(world: World, context: engine.Context, command: Command):
     }
     default: {
       const { ids, plans, person, resume } = command;
-      const selectors = plans ? [] : ids;
+      // With no selector, plans that cover a stack which was renamed since would be refused as a whole.
+      const selectors = plans ? ids.filter((id) => context.project.stacks.has(id)) : ids;
+      if (plans && selectors.length === 0) return {};
       return engine.apply(await engine.select(context, { selectors, plansDir: plans, pending: resume }), io, {
         mode: command.name === "destroy" ? "destroy" : "normal",
         // With one stack at a time, a seed kills stackctl at the same write in every run.
