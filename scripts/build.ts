@@ -2,8 +2,8 @@ import { copyFile, mkdir, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename } from "node:path";
 import { build } from "esbuild";
-import { ADAPTERS } from "../src/adapters/registry.ts";
 import { jsonSchemas } from "../src/config/json-schema.ts";
+import { MEMBERS } from "../src/engine/model/members.ts";
 import { toCommonJs } from "./commonjs.ts";
 import { licenceNotices } from "./notices.ts";
 
@@ -35,7 +35,7 @@ await mkdir("dist/wasm", { recursive: true });
 for (const file of wasm) await copyFile(file, `dist/wasm/${basename(file)}`);
 
 await mkdir("dist/schemas", { recursive: true });
-for (const [kind, schema] of Object.entries(jsonSchemas(ADAPTERS))) {
+for (const [kind, schema] of Object.entries(jsonSchemas(MEMBERS))) {
   // On one line: they are committed to users' projects, where nobody reads them.
   await writeFile(`dist/schemas/${kind}.json`, `${JSON.stringify(schema)}\n`);
 }

@@ -1,5 +1,8 @@
-import type { AwsSettings } from "../core/backend.ts";
+import type { CiEnvironment, CloudCi } from "../clouds/ci.ts";
+import { CLOUDS } from "../clouds/registry.ts";
+import type { SettingsByCloud } from "../core/backend.ts";
 import type { Graph } from "../graph/graph.ts";
+import type { Settings } from "./settings.ts";
 
 /** What a pipeline must know of a project. */
 export interface Estate {
@@ -17,11 +20,33 @@ export interface Estate {
 
 export interface EstateEnvironment {
   readonly name: string;
-  readonly aws: AwsSettings;
-  readonly localState: boolean;
+  readonly clouds: SettingsByCloud;
+  /** The cloud that holds its state. Undefined for state in the checkout. */
+  readonly stateCloud?: string;
   readonly promoted: boolean;
 }
 
-export function awsByEnvironment({ environments }: Estate): Map<string, AwsSettings> {
-  return new Map(environments.map(({ name, aws }) => [name, aws]));
+export function cloudsByEnvironment({ environments }: Estate): Map<string, SettingsByCloud> {
+  return new Map(environments.map(({ name, clouds }) => [name, clouds]));
+}
+
+export interface CloudInUse {
+  readonly ci: CloudCi;
+  readonly environments: readonly CiEnvironment[];
+  /** False where the jobs get the cloud's keys as secrets. */
+  readonly logsIn: boolean;
+}
+
+/** The clouds that the environments name. An environment that names none counts as being in the first of them. */
+export function cloudsInUse(estate: Estate, settings: Settings): CloudInUse[] {
+  const uses = ({ clouds, stateCloud }: EstateEnvironment, name: string): boolean =>
+    stateCloud === name || Object.keys(clouds[name] ?? {}).length > 0;
+  const named = CLOUDS.filter(({ name }) => estate.environments.some((environment) => uses(environment, name)));
+  return (named.length > 0 ? named : [CLOUDS[0]]).map(({ name, ci }, index) => ({
+    ci,
+    environments: estate.environments
+      .filter((one) => uses(one, name) || (index === 0 && !named.some((cloud) => uses(one, cloud.name))))
+      .map((one) => ({ name: one.name, settings: one.clouds[name] ?? {} })),
+    logsIn: !ci.keyVariables.some((variable) => settings["pass-env"]?.includes(variable)),
+  }));
 }

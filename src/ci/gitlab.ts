@@ -1,6 +1,7 @@
+import type { Purpose } from "../clouds/ci.ts";
 import { failure } from "../core/diagnostics.ts";
-import { awsByEnvironment, type Estate } from "./estate.ts";
-import { type MatrixJob, matrixOf } from "./matrix.ts";
+import { cloudsByEnvironment, cloudsInUse, type Estate } from "./estate.ts";
+import { loginFields, type MatrixJob, matrixOf } from "./matrix.ts";
 import type { Settings } from "./settings.ts";
 import { installers, installStackctl } from "./tools.ts";
 import { chunks } from "./waves.ts";
@@ -44,19 +45,6 @@ const APPLY = `STACKCTL_SEAL_RESCUE=1 stackctl apply $STACKCTL_STACKS --yes --re
   exit "$status"
 }`;
 
-/**
- * The SDKs renew their sessions from this file, and its token lasts until the job's timeout. Keys among the project's
- * variables go before a token, for stackctl as for the tools.
- */
-const login = (variable: string): string => `role="\${${variable}:-$STACKCTL_ROLE}"
-if [ -n "$role" ]; then
-  AWS_WEB_IDENTITY_TOKEN_FILE=$(mktemp)
-  printf %s "$STACKCTL_ID_TOKEN" > "$AWS_WEB_IDENTITY_TOKEN_FILE"
-  export AWS_WEB_IDENTITY_TOKEN_FILE AWS_ROLE_ARN="$role"
-fi`;
-
-const idTokens = (): object => ({ STACKCTL_ID_TOKEN: { aud: "sts.amazonaws.com" } });
-
 /** GitLab expands `$NAME` in a variable's value. */
 const text = (value: string): string => value.split("$").join("$$");
 
@@ -84,7 +72,17 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   }
 
   const groupBy = settings["group-by"] ?? "env";
-  const all = matrixOf(estate.graph, awsByEnvironment(estate), { groupBy }).flat();
+  const clouds = cloudsByEnvironment(estate);
+  const all = matrixOf(estate.graph, clouds, { groupBy }).flat();
+  const used = cloudsInUse(estate, settings);
+  const login = (purpose: Purpose): string[] => used.flatMap(({ ci }) => ci.gitlab.script(purpose) || []);
+  const idTokens = (): object =>
+    Object.assign({}, ...used.map(({ ci, environments }) => ci.gitlab.idTokens(environments)));
+  function loginVariables(purpose: Purpose, served: readonly MatrixJob[]): object {
+    const fields = served.map(({ environment = "" }) => loginFields(clouds.get(environment)));
+    const entries = used.flatMap(({ ci }) => Object.entries(ci.gitlab.variables(purpose, fields)));
+    return Object.fromEntries(entries.map(([name, value]) => [name, text(value)]));
+  }
   function addEach(verb: string, like: object, first: string, own: (job: MatrixJob) => object): void {
     const nameOf = (job: string): string => `${project} ${verb} ${job}`;
     for (const job of all) {
@@ -93,7 +91,7 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
       const variables = {
         STACKCTL_JOB: `job-${job.key}`,
         STACKCTL_STACKS: whole ? `${job.environment}/*` : job.stacks.join(" "),
-        STACKCTL_ROLE: text((verb === "apply" ? job.role : job.plan_role) ?? ""),
+        ...loginVariables(verb === "apply" ? "apply" : "plan", [job]),
       };
       const after = verb === "drift" ? [] : job.needs.map(nameOf);
       const needs = fewNeeds(nameOf(job.name), [first, ...after], like);
@@ -125,11 +123,10 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   });
   const planning = { stage: "test", rules: ON_MERGE_REQUEST, artifacts: { paths: [KEPT], when: "always" } };
   // Receipts tell whether a tag or branch has moved.
-  const planRoles = [...new Set(all.map((job) => job.plan_role))];
-  const variables = { STACKCTL_ROLE: text((planRoles.length === 1 && planRoles[0]) || "") };
-  const script = [login("STACKCTL_PLAN_ROLE"), SELECT];
+  const variables = loginVariables("read-all", all);
+  const script = [...login("read-all"), SELECT];
   add(select, { extends: base, ...planning, needs: [check], id_tokens: idTokens(), variables, script });
-  addEach("plan", planning, select, () => ({ script: [login("STACKCTL_PLAN_ROLE"), PLAN] }));
+  addEach("plan", planning, select, () => ({ script: [...login("plan"), PLAN] }));
   add(`${project} report`, {
     extends: base,
     stage: "deploy",
@@ -142,11 +139,11 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
     resource_group: `${project}/${job.name}`.replace(/[^\w/-]+/g, "-"),
     // The project's timeout, an hour by default, would end both the token and the apply, and keep no artefact.
     timeout: "24h",
-    script: [login("STACKCTL_APPLY_ROLE"), APPLY],
+    script: [...login("apply"), APPLY],
     artifacts: { name: "stackctl-rescue", paths: [RESCUE], when: "on_failure", expire_in: "90 days" },
   }));
   addEach("drift", { stage: "test", rules: ON_SCHEDULE }, check, () => ({
-    script: [login("STACKCTL_PLAN_ROLE"), "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],
+    script: [...login("plan"), "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],
   }));
   return Object.fromEntries(jobs);
 }

@@ -1,4 +1,6 @@
-import type { AwsSettings } from "../core/backend.ts";
+import type { MatrixFields } from "../clouds/ci.ts";
+import { CLOUDS } from "../clouds/registry.ts";
+import type { SettingsByCloud } from "../core/backend.ts";
 import { failure } from "../core/diagnostics.ts";
 import { type Graph, reversed } from "../graph/graph.ts";
 import { environmentsOf, type Group, type Grouping, type WaveOptions, wavesOf } from "./waves.ts";
@@ -11,11 +13,8 @@ export interface MatrixJob {
   readonly stacks: readonly string[];
   /** The names of the jobs that must end first. */
   readonly needs: readonly string[];
-  /** Absent where the job spans environments, as are the roles and the region. */
+  /** Absent where the job spans environments, as are the fields that the clouds add. */
   readonly environment?: string;
-  readonly role?: string;
-  readonly plan_role?: string;
-  readonly region?: string;
 }
 
 export type Matrix = readonly (readonly MatrixJob[])[];
@@ -27,7 +26,7 @@ export interface MatrixOptions extends WaveOptions {
 /** GitHub allows a job 1 MB of outputs, counted as UTF-16. */
 const MOST_OUTPUT_CHARACTERS = 500_000;
 
-export function matrixOf(graph: Graph, aws: ReadonlyMap<string, AwsSettings>, options: MatrixOptions): Matrix {
+export function matrixOf(graph: Graph, clouds: ReadonlyMap<string, SettingsByCloud>, options: MatrixOptions): Matrix {
   const { groupBy, destroy, maxWaves = Infinity } = options;
   const forwards = wavesOf(graph, options);
   if (forwards.length > maxWaves) {
@@ -44,8 +43,7 @@ export function matrixOf(graph: Graph, aws: ReadonlyMap<string, AwsSettings>, op
       const needs = new Set(stacks.flatMap((id) => edges.get(id) ?? []).flatMap((id) => jobOf.get(id) ?? []));
       needs.delete(name);
       const [environment = "", ...others] = environmentsOf(stacks);
-      const own = aws.get(environment) ?? {};
-      const identity = others.length === 0 && { environment, ...rolesOf(own), region: own.region };
+      const identity = others.length === 0 && { environment, ...loginFields(clouds.get(environment)) };
       return { name, key: `${number + 1}-${index + 1}`, stacks, needs: [...needs], ...identity };
     }),
   );
@@ -69,12 +67,9 @@ function jobNames(groups: readonly Group[], grouping: Grouping): Map<string, str
   );
 }
 
-/** An environment's roles as ARNs, which is how a job logs in. */
-export function rolesOf({ role, planRole, account, region = "" }: AwsSettings): Pick<MatrixJob, "role" | "plan_role"> {
-  const partition = region.startsWith("cn-") ? "aws-cn" : region.startsWith("us-gov-") ? "aws-us-gov" : "aws";
-  const arn = (name?: string): string | undefined =>
-    name === undefined || name.startsWith("arn:") ? name : account && `arn:${partition}:iam::${account}:role/${name}`;
-  return { role: arn(role), plan_role: arn(planRole) };
+/** What a job needs to log in to an environment's clouds. */
+export function loginFields(clouds: SettingsByCloud = {}): MatrixFields {
+  return Object.assign({}, ...CLOUDS.map(({ name, ci }) => ci.matrixFields(clouds[name] ?? {})));
 }
 
 /** The lines for `$GITHUB_OUTPUT`. A wave with no job is `[]`, so that an output that got lost is not taken for one. */

@@ -25,8 +25,3 @@ export function settingsOf(given: Readonly<Record<string, unknown>>): Settings {
   const [issue] = parsed.error.issues;
   throw failure("usage", `--${String(issue?.path[0])}: ${issue?.message}`);
 }
-
-/** Whether the jobs get AWS keys as secrets, and so don't log in. */
-export function hasKeys(settings: Settings): boolean {
-  return settings["pass-env"]?.includes("AWS_ACCESS_KEY_ID") ?? false;
-}

@@ -70,15 +70,9 @@ export class Invocation {
     return context;
   }
 
-  /** The caller's environment, with a login that lasts where a GitHub job asks for one. */
-  readonly #loggedIn = once(async (): Promise<Env> => {
-    const role = process.env.STACKCTL_GITHUB_ROLE;
-    const login = role && (await (await import("../host/aws/github-login.ts")).logInToGithubRole(role, process.env));
-    if (!login) return process.env;
-    process.once("exit", login.close);
-    // A stackctl that a hook starts inherits this login.
-    return { ...process.env, ...login.env, STACKCTL_GITHUB_ROLE: undefined };
-  });
+  readonly #loggedIn = once(
+    async (): Promise<Env> => (await import("../clouds/identities.ts")).renewLogins(process.env),
+  );
 
   /** For an operation with no phases: it shows what was created for a backend, and problems. */
   readonly io: Io = {

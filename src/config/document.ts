@@ -130,7 +130,7 @@ export class Documents {
   }
 
   private parse(file: string, kind: FileKind, importedAt?: Position): MapNode | undefined {
-    const written = readYaml(readText(this.root, file, importedAt), file, this.problems);
+    const written = readYaml(readText(this.root, file, importedAt), file, this.problems, this.schemas.extensions);
     if (kind === "project") checkVersion(written);
     if (isNull(written)) return undefined;
     if (written.kind !== "map") {

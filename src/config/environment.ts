@@ -1,6 +1,5 @@
-import { join } from "node:path";
 import type { z } from "zod";
-import type { AwsSettings } from "../core/backend.ts";
+import type { CloudSettings, SettingsByCloud } from "../core/backend.ts";
 import { failure, nearest, type Position, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
 import { cached, once } from "../core/once.ts";
@@ -9,10 +8,10 @@ import { ENVIRONMENT_FILE } from "./document.ts";
 import type { Estate } from "./estate.ts";
 import type { Entry } from "./merge.ts";
 import { writtenKeys } from "./misspelt-names.ts";
-import type { Environment, StateSettings } from "./model.ts";
+import type { BackendSchema, Environment, StateSettings } from "./model.ts";
 import { childOf, closest, inTurn, type MapNode, type Node, standing } from "./nodes.ts";
 import { OutputUsers } from "./output-users.ts";
-import { awsSchema, promotionSchema, stateSchema } from "./schema.ts";
+import { promotionSchema } from "./schema.ts";
 import { FIXED, Session } from "./session.ts";
 import { MergedStack } from "./stack.ts";
 
@@ -21,10 +20,8 @@ export function defined<T extends object>(settings: T): T {
   return Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined)) as T;
 }
 
-export function awsSettings(value: Value | undefined): AwsSettings {
-  const { plan_role, external_id, ...rest } = toPlain(value ?? {}) as z.infer<typeof awsSchema>;
-  return defined({ ...rest, planRole: plan_role, externalId: external_id });
-}
+export const cloudSettings = (block: Value | undefined): CloudSettings =>
+  defined(toPlain(block ?? {}) as CloudSettings);
 
 export const standingNodes = (nodes: readonly Node[]): readonly Node[] => standing(nodes, (node) => node.tag);
 
@@ -114,31 +111,29 @@ export class MergedEnvironment implements Environment {
     return closest(this.nodes(key), [inner])?.at;
   }
 
-  readonly aws = once(async (): Promise<AwsSettings> => awsSettings(await this.fixed("aws", awsSchema)));
+  readonly clouds = once(async (): Promise<SettingsByCloud> => {
+    const blocks = await inTurn(this.estate.clouds, async ({ name, settings }) => [
+      name,
+      cloudSettings(await this.fixed(name, settings)),
+    ]);
+    return Object.fromEntries(blocks);
+  });
 
   readonly state = once(async (): Promise<StateSettings> => {
-    const state = toPlain((await this.fixed("state", stateSchema)) ?? {}) as z.infer<typeof stateSchema>;
-    const common = defined({ mustExist: state.must_exist ?? false, readRole: state.read_role });
-    const { bucket } = state;
-    if (state.backend === "local" || (state.backend === undefined && bucket === undefined)) {
-      return { ...common, backend: { kind: "local", dir: join(this.estate.root, "stackctl.state") } };
-    }
-    if (bucket === undefined) {
-      throw failure("missing-key", `${this.name} keeps its state in S3, but has no state.bucket`, {
+    const { root, backends, schemas } = this.estate;
+    const written = toPlain((await this.fixed("state", schemas.state)) ?? {}) as Record<string, unknown>;
+    const { backend: named, must_exist, read_role, ...own } = written;
+    const chosen = backends.find(({ name, impliedBy = "" }) => (named ? name === named : own[impliedBy] !== undefined));
+    const backend = chosen ?? (backends.at(-1) as BackendSchema);
+    for (const [key, example] of Object.entries(backend.required)) {
+      if (own[key] !== undefined) continue;
+      throw failure("missing-key", `${this.name} keeps its state in ${backend.title}, but has no state.${key}`, {
         at: this.positionOf("state", "backend"),
-        hint: "set one, such as: bucket: ${project.name}-state-${env.slug}",
+        hint: `set one, such as: ${key}: ${example}`,
       });
     }
-    const backend = defined({
-      kind: "s3" as const,
-      bucket,
-      region: state.region ?? (await this.aws()).region,
-      lock: state.lock ?? "dynamodb",
-      lockTable: state.lock_table ?? `${bucket}-locks`,
-      kmsKey: state.kms_key,
-      endpoint: state.endpoint,
-    });
-    return { ...common, backend };
+    const config = defined(backend.configure(own, { root, clouds: await this.clouds() }));
+    return defined({ mustExist: must_exist === true, readRole: read_role as string | undefined, backend: config });
   });
 
   private readonly upstream = once(async () => {

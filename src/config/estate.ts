@@ -7,7 +7,7 @@ import { SHORTEST } from "../core/printed-forms.ts";
 import type { Fulfil } from "../core/requests.ts";
 import { leaves, textOf, type Value } from "../core/values.ts";
 import type { MergedEnvironment } from "./environment.ts";
-import type { LoadOptions, ToolSchema } from "./model.ts";
+import type { BackendSchema, CloudSchema, LoadOptions, ToolSchema } from "./model.ts";
 import type { Schemas } from "./schema.ts";
 import type { MergedStack } from "./stack.ts";
 import { parseYamlValue } from "./yaml.ts";
@@ -16,6 +16,8 @@ import { parseYamlValue } from "./yaml.ts";
 export class Estate {
   readonly root: string;
   readonly tools: readonly ToolSchema[];
+  readonly clouds: readonly CloudSchema[];
+  readonly backends: readonly BackendSchema[];
   readonly fulfil: Fulfil;
   readonly onSecret: (secret: Value) => void;
   readonly environments = new Map<string, MergedEnvironment>();
@@ -34,6 +36,8 @@ export class Estate {
   ) {
     this.root = options.root;
     this.tools = options.tools;
+    this.clouds = options.clouds;
+    this.backends = options.backends;
     this.fulfil = options.fulfil;
     this.onSecret = options.onSecret;
   }

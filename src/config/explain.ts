@@ -76,7 +76,7 @@ async function finalValue(
 ): Promise<Value | undefined> {
   const [key, inner] = path;
   if (key === "state") {
-    const state = effectiveState(await stack.environment.state());
+    const state = await effectiveState(stack.environment);
     return inner === undefined ? state : field(state as ValueMap, String(inner));
   }
   if (key === "tool") return (await stack.outline()).tool;

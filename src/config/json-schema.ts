@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { mapEntries } from "../core/values.ts";
-import type { ToolSchema } from "./model.ts";
+import type { Members } from "./model.ts";
 import { type FileKind, LITERAL, schemasFor } from "./schema.ts";
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
@@ -47,8 +47,8 @@ function loosen(strict: JsonSchema): JsonSchema {
 }
 
 /** For editors: the schemas of `stackctl.yaml`, of any other layer's file, and of `env.yaml`. */
-export function jsonSchemas(tools: readonly ToolSchema[]): Record<FileKind, JsonSchema> {
-  const schemas = schemasFor(tools);
+export function jsonSchemas(members: Members): Record<FileKind, JsonSchema> {
+  const schemas = schemasFor(members);
   const convert = (kind: FileKind): JsonSchema => {
     const strict = z.toJSONSchema(schemas[kind], {
       target: "draft-7",

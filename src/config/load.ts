@@ -86,7 +86,7 @@ function checkSources({ name: environment, defaults, stacks }: MergedEnvironment
 export async function loadProject(options: LoadOptions): Promise<Project> {
   const { root } = options;
   const problems = new Problems();
-  const schemas = schemasFor(options.tools);
+  const schemas = schemasFor(options);
   const documents = new Documents(root, schemas, problems);
   const top = documents.get(PROJECT_FILE, "project");
   // With no version to go by, nothing else can be judged.

@@ -1,5 +1,5 @@
 import type { ZodObject } from "zod";
-import type { AwsSettings, Backend } from "../core/backend.ts";
+import type { BackendConfig, SettingsByCloud } from "../core/backend.ts";
 import type { Diagnostic, Position } from "../core/diagnostics.ts";
 import type { Fulfil, ReadSecret } from "../core/requests.ts";
 import type { Value, ValueMap } from "../core/values.ts";
@@ -15,11 +15,40 @@ export interface ToolSchema {
   readonly locating: readonly string[];
 }
 
-export interface LoadOptions {
-  /** Absolute: the folder of `stackctl.yaml`. */
-  readonly root: string;
+/** What config must know of a cloud. See `Cloud`. */
+export interface CloudSchema {
+  readonly name: string;
+  readonly title: string;
+  readonly settings: ZodObject;
+  readonly secrets: Readonly<Record<string, { readonly arity: number }>>;
+}
+
+/** What config must know of a state backend. See `Backend`. */
+export interface BackendSchema {
+  readonly name: string;
+  readonly title: string;
+  readonly settings: ZodObject;
+  readonly required: Readonly<Record<string, string>>;
+  readonly impliedBy?: string;
+  configure(
+    written: Readonly<Record<string, unknown>>,
+    project: { root: string; clouds: SettingsByCloud },
+  ): BackendConfig;
+  effective(config: BackendConfig): Readonly<Record<string, unknown>>;
+}
+
+/** The members of the three registries. */
+export interface Members {
   /** The first is the default. */
   readonly tools: readonly ToolSchema[];
+  readonly clouds: readonly CloudSchema[];
+  /** The last is the default. */
+  readonly backends: readonly BackendSchema[];
+}
+
+export interface LoadOptions extends Members {
+  /** Absolute: the folder of `stackctl.yaml`. */
+  readonly root: string;
   /** Answers everything but outputs, the same way for the whole run, so what is computed from it can be kept. */
   readonly fulfil: Fulfil;
   /** Told of each secret and `Credential` that an expression yields, so that it can be masked in what tools print. */
@@ -58,7 +87,7 @@ export interface Environment {
   readonly dir: string;
   readonly file: string;
   readonly stacks: readonly StackDefinition[];
-  aws(): Promise<AwsSettings>;
+  clouds(): Promise<SettingsByCloud>;
   state(): Promise<StateSettings>;
   /** `from` names an environment that exists, and the chain has no loop. */
   promotion(): Promise<{ readonly from: string; readonly gate: boolean } | undefined>;
@@ -70,7 +99,7 @@ export interface Environment {
 }
 
 export interface StateSettings {
-  readonly backend: Backend;
+  readonly backend: BackendConfig;
   readonly mustExist: boolean;
   readonly readRole?: string;
 }
@@ -113,7 +142,7 @@ export interface Outline {
   readonly source: string;
   readonly labels: Readonly<Record<string, string>>;
   /** The environment's, under the stack's own. */
-  readonly aws: AwsSettings;
+  readonly clouds: SettingsByCloud;
   /** The tool's locating settings. */
   readonly locator: ValueMap;
 }
@@ -168,7 +197,7 @@ export interface ExplainOptions {
 /** What one layer says of a value. */
 export interface Step {
   readonly at: Position;
-  /** `defaults`, `template NAME`, `stack`, or the top-level key: `vars`, `release`, `aws`, `state` or `promotion`. */
+  /** `defaults`, `template NAME`, `stack`, or the top-level key: `vars`, `release`, `state`, `promotion` or a cloud. */
   readonly role: string;
   /** The path that it sets: the value's own, or a parent's where it sets or removes that as a whole. */
   readonly path: string;
@@ -183,7 +212,7 @@ export interface Provenance {
   readonly path: string;
   /** Lowest first. Empty for a setting that is left at its default. */
   readonly steps: readonly Step[];
-  /** The `vars`, `release` and `aws` values that its expressions read. Each stands once, under its first reader. */
+  /** The `vars`, `release` and cloud settings that its expressions read. Each stands once, under its first reader. */
   readonly sources: readonly Provenance[];
   /** The outputs that its expressions may read, with `*` for all of a stack's. */
   readonly outputs: readonly { readonly stack: string; readonly key: string; readonly at: Position }[];

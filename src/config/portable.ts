@@ -54,7 +54,8 @@ export async function portableSettings(
     if (value !== null) found.push({ path, value: residual(value) });
   };
   add(["policy"], await evaluate(async (session) => (await stack.setting(session, "policy")) ?? null));
-  for (const name of ["hooks", "env_vars", "generate", "aws", tool, "inputs"]) {
+  const clouds = stack.environment.estate.clouds.map(({ name }) => name);
+  for (const name of ["hooks", "env_vars", "generate", ...clouds, tool, "inputs"]) {
     const cells = new Map<Session, Cell>();
     const sectionIn = (session: Session): Promise<MergedMap> =>
       cached(cells, session, () => session.cell([name], stack.pile(name))).section();

@@ -2,7 +2,8 @@ import ms from "ms";
 import validRange from "semver/ranges/valid.js";
 import * as z from "zod";
 import { cached } from "../core/once.ts";
-import type { ToolSchema } from "./model.ts";
+import type { Extensions } from "../expr/compile.ts";
+import type { BackendSchema, Members } from "./model.ts";
 
 export const FORMAT_VERSION = 1;
 export const NAME = /^[A-Za-z0-9][A-Za-z0-9_-]*$/;
@@ -51,35 +52,18 @@ function section<T extends z.ZodRawShape>(shape: T) {
   return z.strictObject(shape).partial();
 }
 
-export const awsSchema = section({
-  region: text.describe("The region that tools and the backend use."),
-  profile: text.describe("The profile in the caller's AWS configuration to start from."),
-  account: z
-    .string()
-    .regex(/^\d{12}$/, "an AWS account id has 12 digits")
-    .describe("STS must confirm this account before any tool starts."),
-  role: text.describe("The role to run as: an ARN, or a name in aws.account."),
-  plan_role: text.describe("The role for commands that write nothing. Default: aws.role."),
-  external_id: text.describe("The external id to give when assuming a role."),
-});
-
-export const stateSchema = section({
-  backend: z.enum(["s3", "local"]).describe("Default: s3 where a bucket is set, else local files in stackctl.state/."),
-  bucket: z
-    .string()
-    .regex(/^[A-Za-z0-9][\w.-]{2,254}$/, "expected a bucket's name alone: 3 or more letters, digits, dots or hyphens")
-    .describe("The S3 bucket. Apply creates it if it is missing."),
-  region: text.describe("The bucket's region. Default: aws.region."),
-  lock: z.enum(["dynamodb", "s3", "both"]).describe("How state is locked. Default: dynamodb."),
-  lock_table: text.describe("The DynamoDB table. Default: BUCKET-locks."),
-  kms_key: text.describe("The ARN or alias of a KMS key that encrypts the bucket. A missing alias is created."),
-  must_exist: z.boolean().describe("A missing bucket or state is an error without --allow-new."),
-  read_role: text.describe("The role through which other environments read this one's state."),
-  endpoint: z
-    .string()
-    .regex(/^https?:\/\/./, "expected an http:// or https:// URL")
-    .describe("The URL of an S3-compatible service."),
-});
+/** The keys of all backends, because a layer's `state` is checked before the backend is known. */
+function stateSchema(backends: readonly BackendSchema[]): z.ZodObject {
+  const implied = backends.flatMap(({ name, impliedBy }) => (impliedBy ? `${name} where ${impliedBy} is set, ` : []));
+  return section({
+    backend: z
+      .enum(backends.map(({ name }) => name))
+      .describe(`Default: ${implied.join("")}else ${backends.at(-1)?.title}.`),
+    ...Object.assign({}, ...backends.toReversed().map(({ settings }) => settings.shape)),
+    must_exist: z.boolean().describe("A missing bucket or state is an error without --allow-new."),
+    read_role: text.describe("The role through which other environments read this one's state."),
+  });
+}
 
 export const promotionSchema = z.strictObject({
   from: text.describe("The environment whose applied release this one takes."),
@@ -89,7 +73,7 @@ export const promotionSchema = z.strictObject({
 const commands = z.array(z.array(z.string()).min(1, "a command needs at least its program"));
 const hook = (when: string): typeof commands => commands.describe(`Commands to run ${when}, each a list of arguments.`);
 
-/** The keys of a stack, but for the tools' own blocks. */
+/** The keys of a stack, but for the blocks of tools and clouds. */
 export const stackShape = {
   source: text.describe("A folder, relative to the project's root, or an OpenTofu module address."),
   inputs: anyMap.describe("OpenTofu variables, Pulumi config, Ansible extra vars, or values for manifests."),
@@ -102,9 +86,6 @@ export const stackShape = {
   env_vars: z
     .record(z.string().regex(/^[^=\0]+$/, 'a variable\'s name has no "="'), z.string())
     .describe("Environment variables for the tool."),
-  aws: awsSchema.describe(
-    "Who the tool deploys as, over the environment's aws. State is still reached as the environment.",
-  ),
   generate: z
     .record(z.string().refine(staysInside, 'expected a relative path with no "." or ".." in it'), z.string())
     .describe("Files to write into the work copy of the module: text by file name."),
@@ -140,20 +121,29 @@ export interface Schemas extends Readonly<Record<FileKind, z.ZodObject>> {
   /** By key of a stack. */
   readonly settings: ReadonlyMap<string, z.ZodType>;
   readonly stack: z.ZodObject;
+  readonly state: z.ZodObject;
+  readonly extensions: Extensions;
 }
 
-const built = new Map<readonly ToolSchema[], Schemas>();
+const built = new Map<Members["tools"], Schemas>();
 
 /** Built once, as a run may load a second commit of the project. */
-export function schemasFor(tools: readonly ToolSchema[]): Schemas {
-  return cached(built, tools, () => buildSchemas(tools));
+export function schemasFor(members: Members): Schemas {
+  return cached(built, members.tools, () => buildSchemas(members));
 }
 
-function buildSchemas(tools: readonly ToolSchema[]): Schemas {
+function buildSchemas({ tools, clouds, backends }: Members): Schemas {
+  const state = stateSchema(backends);
+  const cloudBlocks = (describe: (name: string) => string): z.ZodRawShape =>
+    Object.fromEntries(clouds.map(({ name, settings }) => [name, settings.describe(describe(name))]));
+  const secrets = clouds.flatMap((cloud) => Object.entries(cloud.secrets).map(([name, { arity }]) => [name, arity]));
   const names = tools.map((tool) => tool.name);
   const settings = {
     tool: z.enum(names).describe(`What runs the stack. Default: ${names[0]}.`),
     ...stackShape,
+    ...cloudBlocks(
+      (name) => `Who the tool deploys as, over the environment's ${name}. State is still reached as the environment.`,
+    ),
     ...Object.fromEntries(tools.map((tool) => [tool.name, tool.settings])),
   };
   const stack = literal(section(settings));
@@ -162,8 +152,8 @@ function buildSchemas(tools: readonly ToolSchema[]): Schemas {
       z.array(literal(text.clone())).describe("Files or globs to put just below this layer, later over earlier."),
     ),
     vars: anyMap.describe("Values for expressions to use, as ${vars.NAME}."),
-    aws: awsSchema.describe("Who stackctl and the tools run as."),
-    state: stateSchema.describe("Where state, receipts and locks are kept."),
+    ...cloudBlocks(() => "Who stackctl and the tools run as."),
+    state: state.describe("Where state, receipts and locks are kept."),
     defaults: literal(stack.describe("Settings for every stack. Its inputs go only to modules that declare them.")),
     templates: literal(z.record(name, stack).describe("Settings that stacks share through extends.")),
     stacks: literal(z.record(name, stack).describe("The stacks, by name.")),
@@ -175,6 +165,8 @@ function buildSchemas(tools: readonly ToolSchema[]): Schemas {
   return {
     settings: new Map(Object.entries(settings)),
     stack,
+    state,
+    extensions: { roots: clouds.map(({ name }) => name), functions: Object.fromEntries(secrets) },
     layer,
     project: layer.extend({
       version: literal(z.literal(FORMAT_VERSION).describe("The version of this file format.")),

@@ -17,7 +17,6 @@ import {
   Unknown,
   type Value,
 } from "../core/values.ts";
-import type { HostFunction, Root } from "../expr/compile.ts";
 import { type Datum, derive, Namespace, taint, textFor, toValue, unwrap } from "../expr/datum.ts";
 import { evaluate } from "../expr/evaluate.ts";
 import { discreetly, joinText } from "../expr/functions.ts";
@@ -205,11 +204,11 @@ export class Session implements Evaluation {
   }
 
   /** One of the environment's top-level maps. */
-  section(name: "vars" | "release" | "aws"): Promise<MergedMap> {
+  section(name: string): Promise<MergedMap> {
     return cached(this.sections, name, () => new Cell(this, [name], this.options.environment.pile(name))).section();
   }
 
-  private async root(name: Root, at: Position): Promise<Datum> {
+  private async root(name: string, at: Position): Promise<Datum> {
     const { environment, stack, reach } = this.options;
     const { estate } = environment;
     switch (name) {
@@ -226,12 +225,6 @@ export class Session implements Evaluation {
         );
       case "vars":
         return this.section(name);
-      case "aws": {
-        const map = await this.section(name);
-        const asText = (value: Value): Value =>
-          mapLeaves(value, (leaf) => (leaf instanceof Numeral ? leaf.text : leaf));
-        return new Projection(map, async (key) => asText(await toValue(await map.get(key))));
-      }
       case "release": {
         const map = await this.section(name);
         return this.options.inRelease ? map : new Projection(map, (key) => this.releaseValue(key));
@@ -239,6 +232,13 @@ export class Session implements Evaluation {
       case "outputs":
         if (reach.kind === "fixed") throw this.refusal("outputs");
         return new AllOutputs(environment, reach.outputs, at);
+      default: {
+        // A cloud's settings.
+        const map = await this.section(name);
+        const asText = (value: Value): Value =>
+          mapLeaves(value, (leaf) => (leaf instanceof Numeral ? leaf.text : leaf));
+        return new Projection(map, async (key) => asText(await toValue(await map.get(key))));
+      }
     }
   }
 
@@ -253,18 +253,20 @@ export class Session implements Evaluation {
     return value;
   }
 
-  private async call(name: HostFunction, operands: readonly Value[]): Promise<Value> {
+  private async call(name: string, operands: readonly Value[]): Promise<Value> {
     const [argument = null, fallback] = operands;
     const { environment, reach, asking } = this.options;
     const { estate } = environment;
-    if (argument instanceof Unknown) return derive(name, operands);
-    const text = textFor(`the argument of ${name}()`, argument);
+    const names = name === "getenv" ? [argument] : operands;
+    if (names.some((value) => value instanceof Unknown)) return derive(name, operands);
+    const texts = names.map((value) => textFor(`the argument of ${name}()`, value));
+    const [text = ""] = texts;
     if (name === "fromyaml") {
       return argument instanceof Secret
         ? taint(discreetly(name, () => estate.parseYaml(text)))
         : this.follow([text], estate.parseYaml(text));
     }
-    if (argument instanceof Secret) {
+    if (names.some((value) => value instanceof Secret)) {
       throw failure("misplaced-secret", `the argument of ${name}() can't be a secret, as errors and logs show it`, {
         hint: "if it may be shown, wrap it in reveal()",
       });
@@ -289,8 +291,9 @@ export class Session implements Evaluation {
       }
       default:
         return this.secret({
-          kind: name,
-          name: name === "sops" ? estate.fromRoot(text) : text,
+          kind: "secret",
+          store: name,
+          args: name === "sops" ? [estate.fromRoot(text)] : texts,
           environment: environment.name,
         });
     }
@@ -305,13 +308,10 @@ export class Session implements Evaluation {
       const answer = await ask(request);
       return answer instanceof Unknown && reach.forState ? ask({ ...request, required: true }) : answer;
     }
-    if (reach.kind === "edges" || request.kind !== "sops") return derive(request.kind, [request.name], true);
+    const { store, args } = request;
+    if (reach.kind === "edges" || store !== "sops") return derive(store, args, true);
     // The encrypted file changes whenever a secret in it does.
-    const encrypted = textOf(await fulfil({ kind: "file", path: request.name })) ?? "";
-    return derive(
-      request.kind,
-      [request.name, createHash("sha256").update(encrypted).digest("hex").slice(0, 16)],
-      true,
-    );
+    const encrypted = textOf(await fulfil({ kind: "file", path: args[0] ?? "" })) ?? "";
+    return derive(store, [...args, createHash("sha256").update(encrypted).digest("hex").slice(0, 16)], true);
   }
 }

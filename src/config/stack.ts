@@ -5,7 +5,7 @@ import { isMap, textOf, Unknown, type Value, type ValueMap } from "../core/value
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { partOf } from "./conform.ts";
 import { findDependencies } from "./dependencies.ts";
-import { awsSettings, type MergedEnvironment, standingNodes } from "./environment.ts";
+import { cloudSettings, type MergedEnvironment, standingNodes } from "./environment.ts";
 import { explain } from "./explain.ts";
 import type { Entry } from "./merge.ts";
 import type {
@@ -85,7 +85,7 @@ export class MergedStack implements StackDefinition {
   }
 
   private piles(): ReadonlyMap<string, readonly Entry[]> {
-    const piles = new Map([["aws", this.environment.pile("aws")]]);
+    const piles = new Map(this.environment.estate.clouds.map(({ name }) => [name, this.environment.pile(name)]));
     for (const { node, role } of this.layers()) {
       if (node.kind !== "map") continue;
       for (const [key, child] of node.entries)
@@ -170,10 +170,13 @@ export class MergedStack implements StackDefinition {
   private async findShape(): Promise<Shape> {
     const { estate } = this.environment;
     const session = this.session(FIXED);
-    const ownAws = this.pile("aws").length > this.environment.pile("aws").length;
-    const keys = ["tool", "source", "labels"].filter((key) => this.pile(key).length > 0).concat(ownAws ? "aws" : []);
+    const ownClouds = estate.clouds
+      .map(({ name }) => name)
+      .filter((name) => this.pile(name).length > this.environment.pile(name).length);
+    const keys = ["tool", "source", "labels"].filter((key) => this.pile(key).length > 0).concat(ownClouds);
     const found = await inTurn(keys, (key) => this.setting(session, key));
-    const [name, source, labels = {}, aws] = ["tool", "source", "labels", "aws"].map((key) => found[keys.indexOf(key)]);
+    const [name, source, labels = {}] = ["tool", "source", "labels"].map((key) => found[keys.indexOf(key)]);
+    const ownBlocks = ownClouds.map((cloud) => [cloud, cloudSettings(found[keys.indexOf(cloud)])]);
     const tool = (estate.tools.find((candidate) => candidate.name === name) ?? estate.tools[0]) as ToolSchema;
     if (typeof source !== "string") throw this.missingSource();
     this.checkBlocks(tool);
@@ -185,7 +188,7 @@ export class MergedStack implements StackDefinition {
       tool: tool.name,
       source: estate.fromRoot(source),
       labels: labels as Record<string, string>,
-      aws: ownAws ? awsSettings(aws) : await this.environment.aws(),
+      clouds: { ...(await this.environment.clouds()), ...Object.fromEntries(ownBlocks) },
       locator: Object.fromEntries(located.filter(([, value]) => value !== undefined)),
     };
     return { outline, tool, release: session.release };

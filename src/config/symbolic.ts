@@ -2,25 +2,16 @@ import { fromPlain } from "../core/json.ts";
 import type { Value, ValueMap } from "../core/values.ts";
 import { derive } from "../expr/datum.ts";
 import { residual } from "../expr/residual.ts";
-import type { Accepts, StateSettings } from "./model.ts";
+import type { Accepts } from "./model.ts";
 import { inTurn } from "./nodes.ts";
 import type { MergedStack } from "./stack.ts";
 import { onlyDefaults, RUN_SETTINGS } from "./view.ts";
 
-/** Under the keys that a user writes, and without the local folder, which differs between checkouts. */
-export function effectiveState({ backend, mustExist, readRole }: StateSettings): Value {
-  const common = { backend: backend.kind, must_exist: mustExist, read_role: readRole };
-  if (backend.kind === "local") return fromPlain(common);
-  const { bucket, region, lock, lockTable, kmsKey, endpoint } = backend;
-  return fromPlain({
-    ...common,
-    bucket,
-    region,
-    lock,
-    lock_table: lock === "s3" ? undefined : lockTable,
-    kms_key: kmsKey,
-    endpoint,
-  });
+/** Under the keys that a user writes. */
+export async function effectiveState(environment: MergedStack["environment"]): Promise<Value> {
+  const { backend, mustExist, readRole } = await environment.state();
+  const own = environment.estate.backends.find(({ name }) => name === backend.kind)?.effective(backend);
+  return fromPlain({ backend: backend.kind, must_exist: mustExist, read_role: readRole, ...own });
 }
 
 export async function symbolicSettings(stack: MergedStack, accepts: Accepts): Promise<ValueMap> {
@@ -44,9 +35,10 @@ export async function symbolicSettings(stack: MergedStack, accepts: Accepts): Pr
     const known = await section.entries(taken.flat());
     return section.unknowns.length === 0 ? known : { ...known, "*": derive("merge", section.unknowns) };
   };
-  const entries = await inTurn(["inputs", "labels", "depends_on", "aws", ...RUN_SETTINGS, tool], async (key) => {
+  const clouds = environment.estate.clouds.map(({ name }) => name);
+  const entries = await inTurn(["inputs", "labels", "depends_on", ...clouds, ...RUN_SETTINGS, tool], async (key) => {
     const value = await (key === "inputs" ? inputs() : stack.setting(session, key));
     return value === undefined ? [] : [[key, residual(value)] as const];
   });
-  return { tool, source, state: effectiveState(await environment.state()), ...Object.fromEntries(entries.flat()) };
+  return { tool, source, state: await effectiveState(environment), ...Object.fromEntries(entries.flat()) };
 }

@@ -1,7 +1,7 @@
 import * as YAML from "yaml";
 import { error, Failure, failure, type Position, suggest } from "../core/diagnostics.ts";
 import { Numeral, type Value } from "../core/values.ts";
-import { compile } from "../expr/compile.ts";
+import { compile, type Extensions } from "../expr/compile.ts";
 import { textSize } from "../expr/datum.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { scan } from "../expr/scan.ts";
@@ -49,6 +49,7 @@ class Reader {
     private readonly problems: Problems,
     /** Data has no expressions or merge tags. */
     private readonly dialect: "config" | "data",
+    private readonly extensions?: Extensions,
   ) {}
 
   read(): Node {
@@ -217,7 +218,8 @@ class Reader {
       const length = piece.source.length + 3;
       const at = offset === undefined ? whole : this.position(start + offset, start + offset + length);
       if (offset !== undefined) opening.lastIndex = offset + length;
-      return { ...(report(at, () => compile(piece.source)) ?? compile("null")), source: piece.source, at };
+      const compiled = this.extensions && report(at, () => compile(piece.source, this.extensions));
+      return { ...(compiled ?? compile("null")), source: piece.source, at };
     });
   }
 
@@ -257,9 +259,12 @@ class Reader {
   }
 }
 
-/** Throws if the text is not YAML. Lesser problems go to `problems`, and the reading goes on. */
-export function readYaml(text: string, file: string, problems: Problems): Node {
-  return new Reader(text, file, problems, "config").read();
+/**
+ * Throws if the text is not YAML. Lesser problems go to `problems`, and the reading goes on. Without `extensions`,
+ * expressions are kept as text and not compiled.
+ */
+export function readYaml(text: string, file: string, problems: Problems, extensions?: Extensions): Node {
+  return new Reader(text, file, problems, "config", extensions).read();
 }
 
 /** For editing: the library's own tree, whose nodes know their place in the text. */

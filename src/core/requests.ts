@@ -11,8 +11,10 @@ export type Request =
 
 /** A look-up in a secret store. It is made with the credentials of `environment`. */
 export interface SecretRequest {
-  readonly kind: "sops" | "ssm" | "secretsmanager";
-  readonly name: string;
+  readonly kind: "secret";
+  /** The function that was called: `sops`, whose argument is a path, or one of a cloud's. */
+  readonly store: string;
+  readonly args: readonly string[];
   readonly environment: string;
   /** Set if state can't be read without this secret. Even a command that skips other secrets then reads it. */
   readonly required?: boolean;

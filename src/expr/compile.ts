@@ -7,20 +7,22 @@ import { BUILTINS } from "./functions.ts";
 import { cel, type Form, fromCel, libraryNames } from "./library.ts";
 import { LIMITS, pastLimit } from "./limits.ts";
 
-const ROOTS = ["project", "env", "stack", "vars", "release", "aws", "outputs"] as const;
-export type Root = (typeof ROOTS)[number];
+const ROOTS = ["project", "env", "stack", "vars", "release", "outputs"];
 
-/** The functions that the caller of `evaluate` provides, with the fewest and most arguments of each. */
-const HOST_FUNCTIONS = {
+/** The functions that need the project or the world, with the fewest and most arguments of each. */
+const HOST_FUNCTIONS: Readonly<Record<string, readonly [number, number]>> = {
   enabled: [1, 1],
   getenv: [1, 2],
   file: [1, 1],
   sops: [1, 1],
-  ssm: [1, 1],
-  secretsmanager: [1, 1],
   fromyaml: [1, 1],
-} as const;
-export type HostFunction = keyof typeof HOST_FUNCTIONS;
+};
+
+/** The names that the clouds add: a root for each one's settings, and secret functions with their arity. */
+export interface Extensions {
+  readonly roots: readonly string[];
+  readonly functions: Readonly<Record<string, number>>;
+}
 
 const MACROS = ["map", "filter", "all", "exists", "exists_one"] as const;
 const TYPES = ["bool", "int", "double", "string", "list", "map", "null_type"];
@@ -28,7 +30,7 @@ const TYPES = ["bool", "int", "double", "string", "list", "map", "null_type"];
 /** The library's syntax tree with its names resolved and its macros recognised. */
 export type Term =
   | { readonly kind: "constant"; readonly value: Value | Native }
-  | { readonly kind: "root"; readonly name: Root }
+  | { readonly kind: "root"; readonly name: string }
   | { readonly kind: "local"; readonly name: string }
   | { readonly kind: "select"; readonly of: Term; readonly key: Term; readonly owner: string }
   | { readonly kind: "has"; readonly of: Term; readonly key: Term }
@@ -38,7 +40,7 @@ export type Term =
   | { readonly kind: "choice"; readonly test: Term; readonly yes: Term; readonly no: Term }
   | { readonly kind: "logic"; readonly operator: "&&" | "||"; readonly left: Term; readonly right: Term }
   | { readonly kind: "apply"; readonly form: Form; readonly name: string; readonly operands: readonly Term[] }
-  | { readonly kind: "host"; readonly name: HostFunction; readonly operands: readonly Term[] }
+  | { readonly kind: "host"; readonly name: string; readonly operands: readonly Term[] }
   | { readonly kind: "bind"; readonly name: string; readonly value: Term; readonly body: Term }
   | Loop;
 
@@ -67,8 +69,8 @@ const TOKEN = new RegExp(`${STRING.source}|\\d+\\.\\d+|\\w+|(\\.\\w+(?:-+\\w+)*)
 
 const ESCAPE_HINT = 'for a literal "${", write "$${"';
 
-function unknownName(name: string, locals: readonly string[]): Error {
-  const hint = `${suggest(name, [...locals, ...ROOTS])} (${ESCAPE_HINT})`;
+function unknownName(name: string, known: readonly string[]): Error {
+  const hint = `${suggest(name, known)} (${ESCAPE_HINT})`;
   return failure("unknown-name", `there is no "${name}" in an expression`, { hint });
 }
 
@@ -87,7 +89,7 @@ function parse(source: string): ASTNode {
     if (deep) throw pastLimit("this expression is nested too deeply", LIMITS.nesting, "levels");
     const { summary } = thrown as ParseError;
     // OpenTofu's `var.` is a word that CEL reserves.
-    if (summary === "Reserved identifier: var") throw unknownName("var", []);
+    if (summary === "Reserved identifier: var") throw unknownName("var", ROOTS);
     // GitHub Actions and Jinja double the braces.
     const hint = /^\{[^:]*\}$/.test(source) ? `use single braces, as in \${vars.name} (${ESCAPE_HINT})` : ESCAPE_HINT;
     throw failure("invalid-expression", `this is not a CEL expression: ${summary}`, { hint });
@@ -104,12 +106,12 @@ function checkArity(name: string, count: number, [least, most]: readonly [number
   throw failure("invalid-expression", `${name}() takes ${wanted} argument${most === 1 ? "" : "s"}, not ${count}`);
 }
 
-function checkCall(form: "function" | "method", name: string, count: number): void {
+function checkCall(form: "function" | "method", name: string, count: number, added: readonly string[] = []): void {
   const own = field(BUILTINS[form], name);
   const receiver = form === "method" ? 1 : 0;
   if (own) checkArity(name, count, [own.arity[0] - receiver, own.arity[1] - receiver]);
   else if (!libraryNames(form).includes(name)) {
-    const hosted = form === "function" ? Object.keys(HOST_FUNCTIONS) : [];
+    const hosted = form === "function" ? [...Object.keys(HOST_FUNCTIONS), ...added] : [];
     throw failure("unknown-function", `there is no ${form} "${name}"`, {
       hint: suggest(name, new Set([...hosted, ...Object.keys(BUILTINS[form]), ...libraryNames(form)])),
     });
@@ -119,7 +121,7 @@ function checkCall(form: "function" | "method", name: string, count: number): vo
 interface Context {
   readonly locals: readonly string[];
   readonly depth: number;
-  /** True inside the argument that names something, as in `ssm(NAME)`. */
+  /** Inside the name that a function such as `sops()` is given. */
   readonly naming: boolean;
 }
 
@@ -129,7 +131,10 @@ class Compiler {
   callsSecret = false;
   readonly literals: [number, number][] = [];
 
-  constructor(private readonly source: string) {}
+  constructor(
+    private readonly source: string,
+    private readonly extensions: Extensions,
+  ) {}
 
   term(node: ASTNode, outer: Context): Term {
     if (outer.depth > LIMITS.nesting) throw pastLimit("this expression is nested too deeply", LIMITS.nesting, "levels");
@@ -178,7 +183,8 @@ class Compiler {
   private name(name: string, { locals }: Context, key: string): Term {
     if (locals.includes(name)) return { kind: "local", name };
     if (TYPES.includes(name)) return { kind: "constant", value: name };
-    if (!isOneOf(ROOTS, name)) throw unknownName(name, locals);
+    const roots = [...ROOTS, ...this.extensions.roots];
+    if (!roots.includes(name)) throw unknownName(name, [...locals, ...roots]);
     if (name === "outputs") this.usesOutputs = true;
     if (name === "vars") this.vars.add(key);
     return { kind: "root", name };
@@ -200,10 +206,13 @@ class Compiler {
   }
 
   private call(name: string, nodes: readonly ASTNode[], context: Context): Term {
-    const hosted = field(HOST_FUNCTIONS, name);
+    const arity = field(this.extensions.functions, name);
+    const hosted = arity === undefined ? field(HOST_FUNCTIONS, name) : ([arity, arity] as const);
     const names = hosted !== undefined && name !== "fromyaml";
     const naming = name !== "secret" && (names || context.naming);
-    const operands = nodes.map((node, index) => this.term(node, index === 0 ? { ...context, naming } : context));
+    const operands = nodes.map((node, index) =>
+      this.term(node, index < (arity ?? 1) ? { ...context, naming } : context),
+    );
     if (name === "secret") this.callsSecret = true;
     if (name === "has") {
       const [only] = operands;
@@ -212,9 +221,9 @@ class Compiler {
     }
     if (hosted) {
       checkArity(name, operands.length, hosted);
-      return { kind: "host", name: name as HostFunction, operands };
+      return { kind: "host", name, operands };
     }
-    checkCall("function", name, operands.length);
+    checkCall("function", name, operands.length, Object.keys(this.extensions.functions));
     return { kind: "apply", form: "function", name, operands };
   }
 
@@ -238,12 +247,14 @@ class Compiler {
   }
 }
 
-const compiled = new Map<string, Expression>();
+const NONE: Extensions = { roots: [], functions: {} };
+const compiled = new Map<Extensions, Map<string, Expression>>();
 
 /** Parses what stands between `${` and `}`, and checks its names. A `Failure` from here has no position yet. */
-export function compile(source: string): Expression {
-  return cached(compiled, source, () => {
-    const compiler = new Compiler(source);
+export function compile(source: string, extensions = NONE): Expression {
+  const known = cached(compiled, extensions, () => new Map<string, Expression>());
+  return cached(known, source, () => {
+    const compiler = new Compiler(source, extensions);
     const term = compiler.term(parse(source), { locals: [], depth: 0, naming: false });
     const { usesOutputs, vars, callsSecret, literals } = compiler;
     return { term, usesOutputs, vars, callsSecret, literals };

@@ -1,6 +1,6 @@
 import { type Code, Failure, failure } from "../core/diagnostics.ts";
 import { field, isList, isMap, markSecret, Numeral, Secret, Unknown, type Value } from "../core/values.ts";
-import type { HostFunction, Loop, Root, Term } from "./compile.ts";
+import type { Loop, Term } from "./compile.ts";
 import {
   bounded,
   checkSize,
@@ -21,8 +21,8 @@ import type { Form } from "./library.ts";
 
 /** What an expression can read and call. */
 export interface Scope {
-  root(name: Root): Promise<Datum>;
-  call(name: HostFunction, operands: readonly Value[]): Promise<Value>;
+  root(name: string): Promise<Datum>;
+  call(name: string, operands: readonly Value[]): Promise<Value>;
   /** Whether to look into branches whose condition is unknown, to find all that the expression may come to read. */
   readonly explores: boolean;
   /** Counts work, and fails past the limit. */

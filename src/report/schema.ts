@@ -31,9 +31,7 @@ const document = z.object({
   version: z.literal(1),
   command: z.enum(["plan", "apply", "destroy", "validate", "drift"]),
   exit_code: z.number(),
-  missing_backend: z
-    .array(z.object({ kind: z.enum(["bucket", "lock-table", "kms-key"]), name: z.string(), region: z.string() }))
-    .default([]),
+  missing_backend: z.array(z.object({ kind: z.string(), name: z.string(), region: z.string() })).default([]),
   orphans: z
     .array(z.object({ id: z.string(), tool: z.string(), source: z.string(), location: z.string() }))
     .default([]),

@@ -96,7 +96,7 @@ export const PHASE_NAMES: Readonly<Record<Phase, { readonly title: string; reado
 export const PENDING_NOTE = "the files hold changes that are not applied yet, which is not drift";
 
 export function partName({ kind, name, region }: BackendPart): string {
-  return `${{ bucket: "bucket", "lock-table": "lock table", "kms-key": "KMS key" }[kind]} ${name} (${region})`;
+  return `${kind.replaceAll("-", " ").replace(/\bkms\b/, "KMS")} ${name} (${region})`;
 }
 
 /** What a preview or a deferred stack waits for. */

@@ -1,8 +1,9 @@
 import { readDocument, writeDocument } from "./document.ts";
+import type { LockHolder } from "./locks.ts";
 import { RECEIPT, type Receipt } from "./receipt.ts";
-import type { LockHolder, StateStore } from "./store.ts";
+import type { StateStore } from "./store.ts";
 
-type Shelf = "receipts" | "history" | "locks" | "rescue";
+type Folder = "receipts" | "history" | "locks" | "rescue";
 
 /** What stackctl itself keeps in a store, under `<project>/_stackctl/`. No environment's name starts with `_`. */
 export class Ledger {
@@ -11,7 +12,7 @@ export class Ledger {
     readonly project: string,
   ) {}
 
-  /** Tells ledgers apart. */
+  /** Two ledgers are the same if this is. */
   get uri(): string {
     return this.store.uri(this.project);
   }
@@ -79,8 +80,8 @@ export class Ledger {
     return this.#key("rescue", `${id}.state`);
   }
 
-  #key(shelf: Shelf, name: string): string {
-    return `${this.project}/_stackctl/${shelf}/${name}`;
+  #key(folder: Folder, name: string): string {
+    return `${this.project}/_stackctl/${folder}/${name}`;
   }
 
   async #read(key: string): Promise<Receipt | undefined> {

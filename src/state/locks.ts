@@ -1,5 +1,31 @@
 import { failure } from "../core/diagnostics.ts";
-import type { LockHolder, ReadOptions, StateStore } from "./store.ts";
+
+/** Who holds one of stackctl's own locks. */
+export interface LockHolder {
+  readonly version: 1;
+  /** Unique to one taking of the lock. */
+  readonly id: string;
+  /** `user@host`. */
+  readonly who: string;
+  readonly pid: number;
+  readonly operation: string;
+  /** ISO 8601. */
+  readonly since: string;
+}
+
+/** stackctl's own locks in a store. They outlive the process that took them. */
+export interface Locks {
+  /** Takes a lock, or returns who has it. */
+  lock(key: string, holder: LockHolder): Promise<LockHolder | undefined>;
+  holder(key: string): Promise<LockHolder | undefined>;
+  /** Releases the lock if `id` still holds it. With no id, releases it whoever holds it. */
+  unlock(key: string, id?: string): Promise<void>;
+}
+
+export interface ReadOptions {
+  /** Skips the request that confirms an object's absence. For one that is seldom there, and harmless to miss once. */
+  readonly peek?: boolean;
+}
 
 /** One place where locks are kept: a folder, a bucket or a table. */
 export interface LockPlace {
@@ -14,8 +40,8 @@ export interface HeldLock {
   release(): Promise<void>;
 }
 
-/** Locks that are held once every place has granted them. Places are taken in order, so rivals meet at the first. */
-export function locksIn(places: readonly LockPlace[]): Pick<StateStore, "lock" | "holder" | "unlock"> {
+/** A lock is held once every place has granted it. All runs take the places in one order, so none can deadlock. */
+export function locksIn(places: readonly LockPlace[]): Locks {
   return {
     async lock(key, holder) {
       const tried: LockPlace[] = [];

@@ -20,7 +20,7 @@ export function sharedSalt({ store, project }: Ledger): Promise<string> {
   };
   const known = salts.get(store) ?? new Map<string, Promise<string>>();
   salts.set(store, known);
-  // No apply should fail for want of it.
+  // An apply should not fail because the salt can't be read or written.
   return cached(known, key, () =>
     read()
       .then((salt) => salt ?? make())

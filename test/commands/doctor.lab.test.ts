@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Ledger } from "../../src/state/ledger.ts";
-import { openStore } from "../../src/state/open.ts";
+import { openStore } from "../../src/state/registry.ts";
 import { callerIn } from "../support/backend.ts";
 import { chain, chainOnS3 } from "../support/chain.ts";
 import { project } from "../support/cli.ts";

@@ -2,9 +2,9 @@ import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { jsonSchemas } from "../../src/config/json-schema.ts";
-import { HEAD, load, TOOLS } from "./project.ts";
+import { HEAD, load, MEMBERS } from "./project.ts";
 
-const schemas: any = jsonSchemas(TOOLS);
+const schemas: any = jsonSchemas(MEMBERS);
 const ajv = new Ajv({ allowUnionTypes: true });
 const FILES = { project: "stackctl.yaml", layer: "live/s.yaml", environment: "live/dev/env.yaml" };
 const stack = (text) => `stacks: {a: {source: m, ${text}}}`;

@@ -1,8 +1,10 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
+import { CLOUDS } from "../../src/clouds/registry.ts";
 import { loadProject } from "../../src/config/load.ts";
 import { diagnosticsOf } from "../../src/core/diagnostics.ts";
+import { BACKENDS } from "../../src/state/registry.ts";
 
 // Runs in a process of its own, whose memory is capped, and prints how each case ended.
 const lines = (count, line) => Array.from({ length: count }, (_, index) => line(index)).join("\n");
@@ -62,7 +64,14 @@ for (const [name, files] of Object.entries(cases)) {
   }
   try {
     const tools = [{ name: "tofu", settings: z.strictObject({}), locating: [] }];
-    const { stacks } = await loadProject({ root, tools, fulfil: async () => null, onSecret() {} });
+    const { stacks } = await loadProject({
+      root,
+      tools,
+      clouds: CLOUDS,
+      backends: BACKENDS,
+      fulfil: async () => null,
+      onSecret() {},
+    });
     for (const stack of [...stacks.values()].reverse()) {
       await stack.enabled();
       await stack.dependencies(async () => true);

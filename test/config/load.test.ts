@@ -47,11 +47,11 @@ stacks:
   const tags = { project: "shop", env: "prod/eu" };
   expect(project.requires.get("tofu")?.range).toBe(">=1.10");
   expect(prod.stacks.map(({ id }) => id)).toEqual(["prod/eu/network", "prod/eu/orders-db", "prod/eu/app"]);
-  expect(await prod.aws()).toEqual({
+  expect((await prod.clouds()).aws).toEqual({
     region: "eu-west-1",
     account: "012345678901",
     role: "deploy",
-    planRole: "read-only",
+    plan_role: "read-only",
   });
   expect((await prod.state()).backend).toEqual({
     kind: "s3",

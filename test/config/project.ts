@@ -1,10 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { CLOUDS } from "../../src/clouds/registry.ts";
 import { loadProject } from "../../src/config/load.ts";
 import { Failure, failure, suggest } from "../../src/core/diagnostics.ts";
 import { toPlain } from "../../src/core/json.ts";
 import { field, isMap, markSecret, redact } from "../../src/core/values.ts";
+import { BACKENDS } from "../../src/state/registry.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
 
 export const TOOLS = [
@@ -32,6 +34,8 @@ export const TOOLS = [
   },
 ];
 
+export const MEMBERS = { tools: TOOLS, clouds: CLOUDS, backends: BACKENDS };
+
 export const HEAD = "version: 1\nproject: shop\n";
 
 /** A project with a `dev` environment, unless `files` say otherwise. It records every request and secret. */
@@ -48,12 +52,12 @@ export async function open(root, world: any = {}) {
   const fulfil = async (request) => {
     requests.push(request);
     if (request.kind === "getenv") return world.env?.[request.name] ?? null;
-    if (request.kind !== "file") return markSecret(world.secrets[request.name]);
+    if (request.kind !== "file") return markSecret(world.secrets[request.args[0]]);
     return readFile(join(root, request.path), "utf8").catch(() => {
       throw failure("missing-file", `no file ${request.path}`);
     });
   };
-  const project = await loadProject({ root, tools: TOOLS, fulfil, onSecret: (secret) => secrets.push(secret) });
+  const project = await loadProject({ root, ...MEMBERS, fulfil, onSecret: (secret) => secrets.push(secret) });
   return { root, project, requests, secrets, stack: (id) => project.stacks.get(id.includes("/") ? id : `dev/${id}`)! };
 }
 

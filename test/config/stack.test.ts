@@ -119,7 +119,7 @@ describe("a view", () => {
     expect(shown(inputs).url).toBe("(secret)");
     expect(stringifyJson(reveal(inputs))).toBe('{"url":"u:hunter2@app","k":1.10,"given":"g","e":null}');
     expect(requests).toEqual([
-      { kind: "ssm", name: "pw", environment: "dev" },
+      { kind: "secret", store: "ssm", args: ["pw"], environment: "dev" },
       { kind: "file", path: "data.yaml" },
       { kind: "getenv", name: "A" },
     ]);
@@ -211,8 +211,8 @@ describe("an environment", () => {
       mustExist: false,
       backend: { kind: "local", dir: `${root}/stackctl.state` },
     });
-    expect((await environment.aws()).role).toBe("arn:012345678901");
-    expect((await stack("app").outline()).aws).toEqual({ region: "rx", account: "012345678901" });
+    expect((await environment.clouds()).aws.role).toBe("arn:012345678901");
+    expect((await stack("app").outline()).clouds.aws).toEqual({ region: "rx", account: "012345678901" });
     expect([stack("app").relocated, stack("a").relocated]).toEqual([true, false]);
   });
 

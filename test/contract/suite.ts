@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { stringify } from "yaml";
-import { openStore } from "../../src/state/open.ts";
+import { openStore } from "../../src/state/registry.ts";
 import { callerIn, newBackend } from "../support/backend.ts";
 import { s3Root } from "../support/chain.ts";
 import { filesHolding, project, resourceChanges, type TestProject } from "../support/cli.ts";

@@ -2,9 +2,11 @@ import { basename } from "node:path";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { ADAPTERS } from "../../src/adapters/registry.ts";
+import { CLOUDS } from "../../src/clouds/registry.ts";
 import { Documents } from "../../src/config/document.ts";
 import { Problems } from "../../src/config/nodes.ts";
 import { schemasFor } from "../../src/config/schema.ts";
+import { BACKENDS } from "../../src/state/registry.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
 import { PAGES } from "./pages.ts";
 
@@ -26,7 +28,11 @@ function checkBlock(block: string) {
     const head = kind === "project" ? ["version: 1", "project: shop"] : [];
     const text = [part, ...head.filter((line) => !part.includes(`\n${line.split(" ")[0]}`))].join("\n");
     const problems = new Problems();
-    new Documents(writeFiles(tempDir(), { [file]: text }), schemasFor(ADAPTERS), problems).get(file, kind);
+    new Documents(
+      writeFiles(tempDir(), { [file]: text }),
+      schemasFor({ tools: ADAPTERS, clouds: CLOUDS, backends: BACKENDS }),
+      problems,
+    ).get(file, kind);
     problems.throwAny();
   }
 }

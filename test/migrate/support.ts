@@ -1,10 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { tofu } from "../../src/adapters/tofu/index.ts";
+import { CLOUDS } from "../../src/clouds/registry.ts";
 import { loadProject } from "../../src/config/load.ts";
 import { fromPlain, toPlain } from "../../src/core/json.ts";
 import { markSecret } from "../../src/core/values.ts";
 import { migrateTerragrunt } from "../../src/migrate/run.ts";
+import { BACKENDS } from "../../src/state/registry.ts";
 import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
 
 export const ROOT = `remote_state {
@@ -54,7 +56,14 @@ export async function reopen(root, world: any = {}) {
     const all = world.outputs[request.stack];
     return fromPlain(request.key === undefined ? all : all[request.key]);
   };
-  const project = await loadProject({ root, tools: [tofu], fulfil, onSecret: () => {} });
+  const project = await loadProject({
+    root,
+    tools: [tofu],
+    clouds: CLOUDS,
+    backends: BACKENDS,
+    fulfil,
+    onSecret: () => {},
+  });
   const view = (id) => project.stacks.get(id).view(fulfil);
   return {
     project,

@@ -141,7 +141,7 @@ terraform {
   expect(errors).toEqual([]);
   const { project, view, inputs } = await reopen(root, { env: { SKIP: "yes" } });
   const app = project.stacks.get("main/app");
-  expect((await app.outline()).aws).toMatchObject({
+  expect((await app.outline()).clouds.aws).toMatchObject({
     role: "arn:aws:iam::012345678901:role/deploy",
     account: "012345678901",
   });
@@ -195,12 +195,18 @@ E
   const { project, inputs } = await reopen(root, { env: { TEAM: "x" }, outputs: { "main-own/own": { id: "i" } } });
   const place = async (id) => {
     const stack = project.stacks.get(id);
-    const [{ backend, mustExist }, { locator, aws }, asEnvironment] = await Promise.all([
+    const [{ backend, mustExist }, { locator, clouds }, asEnvironment] = await Promise.all([
       stack.environment.state(),
       stack.outline(),
-      stack.environment.aws(),
+      stack.environment.clouds(),
     ]);
-    return { ...backend, mustExist, key: locator.state_key, stateRole: asEnvironment.role, toolRole: aws.role };
+    return {
+      ...backend,
+      mustExist,
+      key: locator.state_key,
+      stateRole: asEnvironment.aws.role,
+      toolRole: clouds.aws.role,
+    };
   };
   expect(await place("main/b")).toMatchObject({
     bucket: "state-x",

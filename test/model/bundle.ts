@@ -9,10 +9,8 @@ const FAKES = resolve("test/model/fakes.ts");
 /** The exports that `fakes.ts` replaces, by module. All else is the real code. */
 const REPLACED: Readonly<Record<string, string>> = {
   "adapters/registry.ts": "ADAPTERS",
-  "state/open.ts": "openStore",
-  "bootstrap/bootstrap.ts": "missingParts, createParts",
-  "bootstrap/account.ts": "Account",
-  "host/secrets.ts": "readSecret",
+  "state/s3/store.ts": "s3Store",
+  "clouds/secrets.ts": "readSecret",
   "host/process-runner.ts": "ProcessRunner",
   "config/yaml.ts": "readYaml",
   "core/abort.ts": "pause",

@@ -1,4 +1,3 @@
-import type { S3Backend } from "../../src/core/backend.ts";
 import { markSecret } from "../../src/core/values.ts";
 import type { RunnerOptions } from "../../src/host/process-runner.ts";
 import type { Runner, RunOptions } from "../../src/host/runner.ts";
@@ -10,34 +9,9 @@ import { current, inAnyJob, secretsOf } from "./world.ts";
 
 export * from "./shortcuts.ts";
 export { default } from "./shortcuts.ts";
-export { memoryStore as openStore } from "./store.ts";
+export { memoryStore as s3Store } from "./store.ts";
 
 export const ADAPTERS = [tool];
-
-export async function missingParts({ bucket }: S3Backend) {
-  return current.world.buckets.has(bucket) ? [] : [{ kind: "bucket", name: bucket, region: "eu-west-1" }];
-}
-
-export async function createParts({ bucket }: S3Backend) {
-  current.world.buckets.add(bucket);
-}
-
-export class Account {
-  constructor(private readonly backend: S3Backend) {}
-
-  async buckets() {
-    return [...current.world.buckets].map((bucket) => ({ ...this.backend, bucket }));
-  }
-
-  async folders({ bucket }: S3Backend) {
-    const uris = [...current.world.objects.keys()].filter((uri) => uri.startsWith(`s3://${bucket}/`));
-    return [...new Set(uris.map((uri) => uri.split("/")[3]))];
-  }
-
-  async mayBeMadeFor() {
-    return true;
-  }
-}
 
 export async function readSecret() {
   return markSecret(secretsOf(current.world).ssm);

@@ -22,9 +22,9 @@ export async function pause(): Promise<void> {}
 
 const documents = new Map<string, ReturnType<typeof parse>>();
 
-export const readYaml: typeof parse = (text, file, problems) => {
+export const readYaml: typeof parse = (text, file, ...rest) => {
   if (documents.size > 100) documents.clear();
-  if (!documents.has(file + text)) documents.set(file + text, parse(text, file, problems));
+  if (!documents.has(file + text)) documents.set(file + text, parse(text, file, ...rest));
   return documents.get(file + text)!;
 };
 

@@ -1,7 +1,7 @@
-import type { S3Backend } from "../../src/core/backend.ts";
+import type { Identities } from "../../src/clouds/cloud.ts";
 import { failure } from "../../src/core/diagnostics.ts";
-import type { Identity } from "../../src/host/aws/identity.ts";
 import { locksIn } from "../../src/state/locks.ts";
+import type { S3Config } from "../../src/state/s3/services.ts";
 import type { StateStore } from "../../src/state/store.ts";
 import { current } from "./world.ts";
 
@@ -10,7 +10,7 @@ export function assertAlive(): void {
 }
 
 /** A bucket in memory. */
-export function memoryStore(backend: S3Backend, identity: Identity): StateStore {
+export function memoryStore(backend: S3Config, identities: Identities): Omit<StateStore, "tofu" | "pulumi"> {
   const { objects, buckets, process } = current.world;
   const uri = (key: string): string => `s3://${backend.bucket}/${key}`;
 
@@ -42,10 +42,24 @@ export function memoryStore(backend: S3Backend, identity: Identity): StateStore 
   };
 
   return {
-    backend,
-    identity,
-    connection: async () => ({ region: "eu-west-1" }),
-    kmsKeyArn: async () => undefined,
+    config: backend,
+    identities,
+    label: uri(""),
+    provisioner: {
+      statePart: "bucket",
+      missing: async () =>
+        buckets.has(backend.bucket) ? [] : [{ kind: "bucket", name: backend.bucket, region: "eu-west-1" }],
+      create: async () => void buckets.add(backend.bucket),
+      inspect: async () => [],
+    },
+    neighbours: {
+      list: async () => [...buckets].map((bucket) => ({ ...backend, bucket })),
+      async folders({ bucket }: S3Config) {
+        const uris = [...objects.keys()].filter((one) => one.startsWith(`s3://${bucket}/`));
+        return [...new Set(uris.map((one) => one.split("/")[3]!))];
+      },
+      mayBeMadeFor: async () => true,
+    },
     uri,
     read,
     write,

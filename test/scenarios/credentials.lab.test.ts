@@ -2,7 +2,7 @@ import { cpSync, readFileSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { SSM } from "@aws-sdk/client-ssm";
 import { expect, test } from "vitest";
-import { callerIn } from "../support/backend.ts";
+import { awsCaller } from "../support/backend.ts";
 import { s3Root } from "../support/chain.ts";
 import { filesHolding, project } from "../support/cli.ts";
 import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
@@ -67,7 +67,7 @@ test("credentials are shown and recorded nowhere, reach the tool as they are, an
 test("promote and diff read state whose passphrase is in a secret store, and no other secret", async () => {
   const { env, endpoint } = await moto();
   const Name = `/${s3Root().bucket}/passphrase`;
-  const ssm = new SSM({ ...(await callerIn(env).clientConfig()), endpoint });
+  const ssm = new SSM({ ...(await awsCaller(env).clientConfig()), endpoint });
   await ssm.putParameter({ Name, Type: "SecureString", Value: "a passphrase that is long enough" });
   const shop = project(
     {

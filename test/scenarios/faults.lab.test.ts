@@ -3,10 +3,10 @@ import { join } from "node:path";
 import fc from "fast-check";
 import pLimit from "p-limit";
 import { expect, test } from "vitest";
-import { createParts } from "../../src/bootstrap/bootstrap.ts";
 import { once } from "../../src/core/once.ts";
 import { Ledger } from "../../src/state/ledger.ts";
-import { openStore } from "../../src/state/open.ts";
+import { openStore } from "../../src/state/registry.ts";
+import { createParts } from "../support/backend.ts";
 import { FAULTS, type Fault, recover, runWith } from "../support/faults.ts";
 import { labEnv } from "../support/lab.ts";
 import { APPLY, ID, type Ordeal, ordeal, STATE_KEY } from "../support/ordeal.ts";
@@ -36,10 +36,9 @@ async function plant(store: Ordeal["store"]) {
   for (const [key, text] of objects) await store.write(key, text.replace(uri, store.uri("")));
 }
 
-const digestRow = ({ backend }: Ordeal, key: string) => `${backend.bucket}/${key}-md5`;
 const md5 = (text: string) => createHash("md5").update(text).digest("hex");
 const localStore = ({ cli, store }: Ordeal) =>
-  openStore({ kind: "local", dir: join(cli.root, "stackctl.state") }, store.identity, cli.env);
+  openStore({ kind: "local", dir: join(cli.root, "stackctl.state") }, store.identities, cli.env);
 
 /** The stack's state is whole, unlocked, readable by its tool, and as its receipt says. It has no other. */
 async function expectSettled(trial: Ordeal, id: string) {
@@ -47,7 +46,7 @@ async function expectSettled(trial: Ordeal, id: string) {
   expect([await trial.resources(key), await trial.locks(id), await trial.ledger.ids()]).toEqual([BOTH, [], [id]]);
   const state = String(await trial.store.read(key));
   const { lineage, serial } = JSON.parse(state);
-  expect([undefined, md5(state)]).toContain((await trial.store.table?.get(digestRow(trial, key)))?.Digest);
+  expect([undefined, md5(state)]).toContain(await trial.store.tofu.checksums?.get(key));
   expect(await trial.ledger.receipt(id)).toMatchObject({
     complete: true,
     state_version: `${lineage}/${serial}`,
@@ -67,17 +66,15 @@ const STORIES: Record<string, Story> = {
   "state move after a rename": {
     command: ["state", "move", ID, "dev/network"],
     async arrange(trial) {
-      await createParts(trial.backend, trial.store.identity, labEnv({ AWS_ENDPOINT_URL: trial.endpoint }), () => {});
+      await createParts(trial.backend, labEnv({ AWS_ENDPOINT_URL: trial.endpoint }));
       await plant(trial.store);
-      await trial.store.table?.put(digestRow(trial, STATE_KEY), {
-        Digest: md5((await applied()).objects.get(STATE_KEY)!),
-      });
+      await trial.store.tofu.checksums?.put(STATE_KEY, md5((await applied()).objects.get(STATE_KEY)!));
       trial.cli.edit("live/dev/env.yaml", "net:", "network:");
     },
     async check(trial) {
       await expectSettled(trial, "dev/network");
       expect([await trial.store.read(STATE_KEY), await trial.locks()]).toEqual([undefined, []]);
-      expect(await trial.store.table?.get(digestRow(trial, STATE_KEY))).toBeUndefined();
+      expect(await trial.store.tofu.checksums?.get(STATE_KEY)).toBeUndefined();
     },
     always: [{ request: `stackctl DELETE /BUCKET/shop/_stackctl/receipts/${ID}.json #1`, kind: "followed by kill -9" }],
   },

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { apply } from "../../src/engine/operations/apply.ts";
 import { select } from "../../src/engine/select/select.ts";
 import { Ledger } from "../../src/state/ledger.ts";
-import { openStore } from "../../src/state/open.ts";
+import { openStore } from "../../src/state/registry.ts";
 import { callerIn, problemOf } from "../support/backend.ts";
 import { chain } from "../support/chain.ts";
 import { openProject } from "../support/context.ts";

@@ -7,12 +7,12 @@ import { SSM } from "@aws-sdk/client-ssm";
 import { execa } from "execa";
 import { expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
-import { openStore } from "../../src/state/open.ts";
+import { openStore } from "../../src/state/registry.ts";
 import { fixture as ansible } from "../contract/ansible.ts";
 import { fixture as kubectl } from "../contract/kubectl.ts";
 import { fixture as pulumi } from "../contract/pulumi.ts";
 import { fixture as tofu } from "../contract/tofu.ts";
-import { callerIn, newBackend } from "../support/backend.ts";
+import { awsCaller, callerIn, newBackend } from "../support/backend.ts";
 import { s3Root } from "../support/chain.ts";
 import { filesHolding, project } from "../support/cli.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
@@ -58,7 +58,7 @@ const INPUTS = {
 const column = (index: number) => Object.fromEntries(Object.entries(INPUTS).map(([name, row]) => [name, row[index]]));
 
 async function plantSecrets(root: string, outside: string, aws: Awaited<ReturnType<typeof moto>>) {
-  const config = { ...(await callerIn(aws.env).clientConfig()), endpoint: aws.endpoint };
+  const config = { ...(await awsCaller(aws.env).clientConfig()), endpoint: aws.endpoint };
   await new SSM(config).putParameter({ Name: NAME, Type: "SecureString", Value: from("ssm") });
   await new SecretsManager(config).createSecret({ Name: NAME, SecretString: JSON.stringify({ key: from("manager") }) });
   const others = ["env", "generate", "part", "passphrase"].map((name) => [name, from(name)]);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Ledger } from "../../src/state/ledger.ts";
-import { openStore } from "../../src/state/open.ts";
+import { openStore } from "../../src/state/registry.ts";
 import { sharedSalt } from "../../src/state/salt.ts";
 import { callerIn } from "../support/backend.ts";
 import { labEnv, tempDir } from "../support/lab.ts";

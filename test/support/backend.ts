@@ -1,22 +1,32 @@
 import { randomUUID } from "node:crypto";
 import { afterAll } from "vitest";
 import { freePort, type Server, startServer } from "../../lab/server.ts";
-import type { S3Backend } from "../../src/core/backend.ts";
+import { aws } from "../../src/clouds/aws/index.ts";
+import type { Identities } from "../../src/clouds/cloud.ts";
+import { connectClouds } from "../../src/clouds/identities.ts";
+import type { BackendConfig, BackendPart } from "../../src/core/backend.ts";
 import { type Diagnostic, Failure } from "../../src/core/diagnostics.ts";
-import { createIdentities } from "../../src/host/aws/identities.ts";
-import type { Identity } from "../../src/host/aws/identity.ts";
 import type { Env } from "../../src/host/runner.ts";
+import { openStore } from "../../src/state/registry.ts";
+import type { S3Config } from "../../src/state/s3/services.ts";
 import { labEnv, tempDir } from "./lab.ts";
 
 /** A backend with names of its own, which doesn't exist yet. */
-export function newBackend(settings: Partial<S3Backend> = {}): S3Backend {
+export function newBackend(settings: Partial<S3Config> = {}): S3Config {
   const bucket = `state-${randomUUID()}`;
   return { kind: "s3", bucket, lock: "s3", lockTable: `${bucket}-locks`, ...settings };
 }
 
-/** The caller, with no `aws` settings. */
-export function callerIn(env: Env): Identity {
-  return createIdentities(env).get({}, "write");
+/** The caller, with no settings for any cloud. */
+export function callerIn(env: Env): Identities {
+  return connectClouds(env)({}, "write");
+}
+
+export const awsCaller = (env: Env) => callerIn(env).in(aws);
+export const storeAt = (config: BackendConfig, env: Env) => openStore(config, callerIn(env), env);
+
+export async function createParts(config: BackendConfig, env: Env, created = (_: BackendPart) => {}): Promise<void> {
+  await storeAt(config, env).provisioner?.create(created);
 }
 
 /** The one diagnostic that some work fails with. */

@@ -2,13 +2,13 @@ import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Adapter, Job, Module, StateAccess, UnresolvedStack } from "../../src/adapters/contract/index.ts";
-import type { Backend } from "../../src/core/backend.ts";
+import { connectClouds } from "../../src/clouds/identities.ts";
+import type { BackendConfig } from "../../src/core/backend.ts";
 import { fromPlain } from "../../src/core/json.ts";
 import { Masker } from "../../src/core/masker.ts";
 import { once } from "../../src/core/once.ts";
 import type { LogSpan } from "../../src/core/results.ts";
 import { field, type ValueMap } from "../../src/core/values.ts";
-import { createIdentities } from "../../src/host/aws/identities.ts";
 import { DataDir } from "../../src/host/data-dir.ts";
 import { Git } from "../../src/host/git.ts";
 import { ProcessRunner } from "../../src/host/process-runner.ts";
@@ -16,7 +16,7 @@ import type { Env } from "../../src/host/runner.ts";
 import { createSources } from "../../src/host/sources/index.ts";
 import { Checkout } from "../../src/snapshot/checkout.ts";
 import { StackCopy } from "../../src/snapshot/work-copy.ts";
-import { openStore } from "../../src/state/open.ts";
+import { inFolder, openStore } from "../../src/state/registry.ts";
 import { labEnv, tempDir, writeFiles } from "./lab.ts";
 
 interface StackOptions
@@ -33,7 +33,7 @@ interface StackOptions
 export async function adapterRig(
   adapter: Adapter,
   files: Record<string, string>,
-  { env = labEnv(), backend }: { env?: Env; backend?: Backend } = {},
+  { env = labEnv(), backend }: { env?: Env; backend?: BackendConfig } = {},
 ) {
   const root = await tempDir();
   await writeFiles(root, files);
@@ -49,8 +49,8 @@ export async function adapterRig(
     conceal: (value) => masker.restoreMarks(value),
     addReplaced: (before, after) => masker.addReplaced(before, after),
   });
-  const identity = createIdentities(env).get({ region: "us-east-1" }, "write");
-  const store = openStore(backend ?? { kind: "local", dir: join(root, "stackctl.state") }, identity, env);
+  const identities = connectClouds(env)({ aws: { region: "us-east-1" } }, "write");
+  const store = openStore(backend ?? inFolder(join(root, "stackctl.state")), identities, env);
   /** Every program that was started, as `[program, ...args]`. */
   const commands: string[][] = [];
   /** What was shown live. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { onTestFinished, vi } from "vitest";
 import { Ledger } from "../../src/state/ledger.ts";
-import { openStore } from "../../src/state/open.ts";
+import { openStore } from "../../src/state/registry.ts";
 import { callerIn, newBackend } from "./backend.ts";
 import { BIN, project, type TestProject } from "./cli.ts";
 import { type Answer, type Call, forward, serve } from "./http.ts";
@@ -79,7 +79,7 @@ export async function ordeal({ lock = "dynamodb" as "s3" | "dynamodb" | "both", 
     /** Who holds a lock of this id: `stackctl`, `tofu`, both or neither. */
     async locks(id = ID): Promise<string[]> {
       const key = `shop/${id}/terraform.tfstate`;
-      const tofu = (await store.read(`${key}.tflock`)) ?? (await store.table?.get(`${backend.bucket}/${key}`));
+      const tofu = await store.tofu.lockInfo(key);
       return [...((await ledger.holder(id)) ? ["stackctl"] : []), ...(tofu ? ["tofu"] : [])];
     },
   };

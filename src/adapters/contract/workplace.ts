@@ -9,8 +9,6 @@ export interface Workplace {
   readonly privateDir: string;
   /** The caller's environment, with the stack's identity and `env_vars` added. */
   readonly env: Env;
-  /** See `ToolIdentity`. */
-  readonly stateProfile?: string;
   readonly runner: Runner;
 }
 

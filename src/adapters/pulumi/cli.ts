@@ -1,14 +1,14 @@
 import { mkdir, rm, symlink } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { CLOUDS } from "../../clouds/registry.ts";
+import { credentialsAmong } from "../../core/credentials.ts";
 import { type Failure, failure } from "../../core/diagnostics.ts";
-import { endpointOf } from "../../host/aws/service.ts";
 import { onError } from "../../host/expected.ts";
 import { statOf } from "../../host/files.ts";
 import { type Env, type Finished, withoutVariables } from "../../host/runner.ts";
-import type { CommandPlace, Job, Workplace } from "../contract/index.ts";
+import type { CommandPlace, DriverHost, Job, Workplace } from "../contract/index.ts";
 import type { PulumiBackend } from "./backend.ts";
-import { containerRoleEnv } from "./container-role.ts";
 import { type Events, readEvents } from "./events.ts";
 
 /** These would add flags, or choose another stack, config, key or layout. */
@@ -26,22 +26,22 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** The environment for Pulumi on one backend, with a home of its own, so that no login or selection is touched. */
-export async function pulumiEnv(job: Job, cacheDir: string, backend: PulumiBackend, passphrase?: string): Promise<Env> {
+export async function pulumiEnv(job: Job, host: DriverHost, backend: PulumiBackend, passphrase?: string): Promise<Env> {
   const { env, privateDir } = job.work;
   const home = join(privateDir, "pulumi-home");
   const usersPlugins = resolve(env.PULUMI_HOME || join(env.HOME ?? homedir(), ".pulumi"), "plugins");
-  const plugins = statOf(usersPlugins) ? usersPlugins : join(cacheDir, "plugins");
+  const plugins = statOf(usersPlugins) ? usersPlugins : join(host.cacheDir, "plugins");
   await Promise.all([home, plugins].map((folder) => mkdir(folder, { recursive: true, mode: 0o700 })));
   await symlink(plugins, join(home, "plugins")).catch(onError(["EEXIST"], undefined));
+  const forClouds = await Promise.all(CLOUDS.map((cloud) => cloud.pulumiEnv?.(env, privateDir)));
+  const forBackend = await backend.env({ ...job.work, ...job.state });
+  host.addSecret(credentialsAmong(forBackend));
   return {
     ...withoutVariables(env, OVERRIDES),
-    ...(await containerRoleEnv(env, privateDir)),
+    ...Object.assign({}, ...forClouds, forBackend),
     PULUMI_HOME: home,
-    PULUMI_BACKEND_URL: await backend.url({ ...job.work, ...job.state }),
     PULUMI_CONFIG_PASSPHRASE: passphrase,
     PULUMI_SKIP_UPDATE_CHECK: "true",
-    // Its SDK assumes a profile's role before it reads the general AWS_ENDPOINT_URL.
-    AWS_ENDPOINT_URL_STS: endpointOf("STS", env),
   };
 }
 

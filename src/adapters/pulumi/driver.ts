@@ -31,14 +31,14 @@ export function createDriver(host: DriverHost): Driver {
 
   function stackAt({ location, store }: StoredState): StoredStack {
     const { backend, prefix = "", project = "", stack = "" } = location.details;
-    const place = backend === undefined ? backendIn(store, prefix) : backendAt(backend, store.identity, host);
+    const place = backend === undefined ? backendIn(store, prefix) : backendAt(backend, store.identities, host);
     return new StoredStack(place, { project, stack }, location.uri);
   }
 
   function holderOf(access: StateAccess): KeyHolder {
     const passphrase = async (): Promise<string | undefined> =>
       textOf(await access.setting("passphrase")) ?? passphraseIn(host.env);
-    return { id: access.id, identity: access.store.identity, passphrase };
+    return { id: access.id, identities: access.store.identities, passphrase };
   }
 
   const source: SourceDriver = {

@@ -1,18 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
+import type { Cloud, Identities } from "../../clouds/cloud.ts";
+import { CLOUDS, KEY_SCHEMES } from "../../clouds/registry.ts";
 import { type Details, failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
-import type { Identity } from "../../host/aws/identity.ts";
-import { regionOf, type Service, service } from "../../host/aws/service.ts";
 import type { Env } from "../../host/runner.ts";
-import { identityIn, placeIn, splitUrl } from "./backend.ts";
 import type { SecretsProvider } from "./checkpoint.ts";
 import { decrypt, deriveKey, encrypt } from "./cipher.ts";
 
 /** What a stack's key can be opened with. */
 export interface KeyHolder {
   readonly id: string;
-  readonly identity: Identity;
+  readonly identities: Identities;
   passphrase(): Promise<string | undefined>;
   /** Where `pulumi.passphrase` stands, or would. */
   readonly at?: Details["at"];
@@ -30,32 +29,25 @@ export class Keys {
   async open({ type, state }: SecretsProvider, holder: KeyHolder): Promise<Buffer> {
     if (state?.salt) return this.#fromPassphrase(state.salt, holder);
     const { url, encryptedkey } = state ?? {};
-    if (url?.startsWith("awskms:") && encryptedkey) {
-      return cached(this.#opened, encryptedkey, async () => {
-        const { kms, KeyId, EncryptionContext } = this.#kms(url, holder);
-        const { Plaintext = [] } = await kms.call({ permission: "kms:Decrypt", resource: KeyId }, (client) =>
-          client.decrypt({ CiphertextBlob: Buffer.from(encryptedkey, "base64"), EncryptionContext }),
-        );
-        return Buffer.from(Plaintext);
-      });
-    }
-    throw unsupported(url ?? type, holder.id);
+    const cloud = cloudOfKey(url);
+    if (!cloud || !url || !encryptedkey) throw unsupported(url ?? type, holder.id);
+    return cached(this.#opened, encryptedkey, () =>
+      cloud.keyService.decrypt(url, Buffer.from(encryptedkey, "base64"), holder.identities.in(cloud), this.env),
+    );
   }
 
   /** A provider with a new key: in KMS if there is a URL, and else from the passphrase. */
-  async create(url: string | undefined, holder: KeyHolder): Promise<SecretsProvider> {
-    if (url === undefined) {
+  async create(wanted: string | undefined, holder: KeyHolder): Promise<SecretsProvider> {
+    if (wanted === undefined) {
       const salt = randomBytes(8).toString("base64");
       return { type: "passphrase", state: { salt: `v1:${salt}:${encrypt(await this.#derive(salt, holder), PROBE)}` } };
     }
-    if (!url.startsWith("awskms:")) throw unsupported(url, holder.id);
-    const Plaintext = randomBytes(32);
-    const { kms, KeyId, EncryptionContext } = this.#kms(url, holder);
-    const { CiphertextBlob = [] } = await kms.call({ permission: "kms:Encrypt", resource: KeyId }, (client) =>
-      client.encrypt({ KeyId, Plaintext, EncryptionContext }),
-    );
-    const encryptedkey = Buffer.from(CiphertextBlob).toString("base64");
-    this.#opened.set(encryptedkey, Promise.resolve(Plaintext));
+    const cloud = cloudOfKey(wanted);
+    if (!cloud) throw unsupported(wanted, holder.id);
+    const [identity, key] = [holder.identities.in(cloud), randomBytes(32)];
+    const url = await cloud.keyService.completeUrl(wanted, identity);
+    const encryptedkey = (await cloud.keyService.encrypt(url, key, identity, this.env)).toString("base64");
+    this.#opened.set(encryptedkey, Promise.resolve(key));
     return { type: "cloud", state: { url, encryptedkey } };
   }
 
@@ -78,33 +70,20 @@ export class Keys {
     }
     return cached(this.#opened, `${salt}:${passphrase}`, () => deriveKey(passphrase, salt));
   }
+}
 
-  #kms(
-    url: string,
-    holder: KeyHolder,
-  ): { kms: Service<"KMS">; KeyId: string; EncryptionContext?: Record<string, string> } {
-    const { place, options } = splitUrl(url);
-    const KeyId = place.replace(/^\//, "");
-    const { region = regionOf(KeyId), endpoint } = placeIn(options);
-    const context = [...options].flatMap(([name, value]) =>
-      name.startsWith("context_") ? [[name.slice(8), value]] : [],
-    );
-    return {
-      kms: service("KMS", identityIn(options, holder.identity, this.env), this.env, { region, endpoint }),
-      KeyId,
-      EncryptionContext: context.length > 0 ? Object.fromEntries(context) : undefined,
-    };
-  }
+function cloudOfKey(url: string | undefined): Cloud | undefined {
+  return CLOUDS.find(({ keyService }) => url?.startsWith(`${keyService.scheme}:`));
 }
 
 export function canOpen({ state }: SecretsProvider): boolean {
-  return Boolean(state?.salt || state?.url?.startsWith("awskms:"));
+  return Boolean(state?.salt || cloudOfKey(state?.url));
 }
 
 function unsupported(provider: string, id: string): Error {
   const [scheme] = provider.split(":");
   return failure("pulumi-unsupported-provider", `the secrets of ${id} use ${scheme}, which stackctl can't open`, {
-    hint: "move the stack to a passphrase or to awskms with `pulumi stack change-secrets-provider`",
+    hint: `move the stack to a passphrase or to ${KEY_SCHEMES.join(" or ")} with \`pulumi stack change-secrets-provider\``,
   });
 }
 

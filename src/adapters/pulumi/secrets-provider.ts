@@ -1,9 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { KEY_SCHEMES } from "../../clouds/registry.ts";
 import { failure } from "../../core/diagnostics.ts";
 import { field, isList, isMap, textOf, type Value, type ValueMap } from "../../core/values.ts";
-import { regionOf } from "../../host/aws/service.ts";
 import type { Job } from "../contract/index.ts";
-import { splitUrl } from "./backend.ts";
 import type { SecretsProvider } from "./checkpoint.ts";
 import { type KeyHolder, type Keys, passphraseIn } from "./keys.ts";
 
@@ -31,15 +30,19 @@ export async function chooseEncryption(
   const existing = hasCiphertext(stackFile) ? (inFile ?? inState) : (inState ?? inFile);
   const setting = textOf(field(job.stack.settings, "secrets_provider"));
   const ownPassphrase = textOf(field(job.stack.settings, "passphrase"));
-  const hasKey = job.state.store.backend.kind === "s3" && job.state.store.backend.kmsKey !== undefined;
-  const fallback = hasKey && ownPassphrase === undefined ? "awskms" : "passphrase";
+  const { key } = job.state.store.pulumi;
+  const fallback = key && ownPassphrase === undefined ? key.scheme : "passphrase";
   const wanted =
     setting ?? textOf(field(stackFile, "secretsprovider"))?.replace(/^(default)?$/, "passphrase") ?? fallback;
-  if (!existing && wanted === "awskms" && !hasKey) {
-    throw failure("pulumi-no-key", "pulumi.secrets_provider is awskms, but the environment has no state.kms_key", {
-      at: job.stack.positionOf(["pulumi", "secrets_provider"]),
-      hint: "set state.kms_key, or name a key as awskms://alias/NAME?region=REGION",
-    });
+  if (!existing && KEY_SCHEMES.includes(wanted) && wanted !== key?.scheme) {
+    throw failure(
+      "pulumi-no-key",
+      `pulumi.secrets_provider is ${wanted}, but the environment has no ${key ? "such " : ""}state.kms_key`,
+      {
+        at: job.stack.positionOf(["pulumi", "secrets_provider"]),
+        hint: `set state.kms_key, or name a key by its ${wanted}:// URL`,
+      },
+    );
   }
 
   // The key may not exist yet, and a role that only reads may not use it, so a throwaway passphrase stands in.
@@ -47,13 +50,13 @@ export async function chooseEncryption(
   const passphrase = ownPassphrase ?? (await passphraseIn(job.work.env)) ?? (standsIn ? randomUUID() : undefined);
   const holder: KeyHolder = {
     id: job.stack.id,
-    identity: job.state.store.identity,
+    identities: job.state.store.identities,
     passphrase: async () => passphrase,
     at: job.stack.positionOf(["pulumi", "passphrase"]),
   };
+  const url = async (): Promise<string> => (wanted === key?.scheme ? key.url() : wanted);
   const provider =
-    existing ??
-    (await keys.create(wanted === "passphrase" || standsIn ? undefined : await keyUrl(job, wanted), holder));
+    existing ?? (await keys.create(wanted === "passphrase" || standsIn ? undefined : await url(), holder));
   // Pulumi would report a wrong passphrase too, but later and in terms of its own variables.
   if (provider.type === "passphrase") await keys.open(provider, holder);
 
@@ -62,16 +65,6 @@ export async function chooseEncryption(
   const change = `stackctl exec ${job.stack.id} -- pulumi stack change-secrets-provider`;
   const notes = differs ? [`its secrets stay with ${used}, not pulumi.secrets_provider: \`${change}\` moves them`] : [];
   return { provider, passphrase, notes, key: (other = provider) => keys.open(other, holder) };
-}
-
-/** State keeps this URL, so it names no endpoint or profile. With `awssdk=v2`, Pulumi follows `AWS_ENDPOINT_URL`. */
-async function keyUrl(job: Job, wanted: string): Promise<string> {
-  const url = wanted === "awskms" ? `awskms:///${await job.state.store.kmsKeyArn()}` : wanted;
-  const { place, options } = splitUrl(url);
-  if (!options.has("region"))
-    options.set("region", regionOf(place.slice(1)) ?? (await job.state.store.identity.region()));
-  if (!options.has("awssdk")) options.set("awssdk", "v2");
-  return `${url.split("?")[0]}?${options}`;
 }
 
 function providerIn(stackFile: ValueMap): SecretsProvider | undefined {

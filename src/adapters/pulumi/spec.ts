@@ -1,5 +1,11 @@
 import * as z from "zod";
+import { KEY_SCHEMES } from "../../clouds/registry.ts";
 import { githubRelease, installTarball, type ProgramSpec } from "../../host/programs.ts";
+import { BACKENDS } from "../../state/registry.ts";
+
+const SCHEMES = BACKENDS.map(({ pulumi }) => pulumi.scheme);
+const URLS = SCHEMES.map((scheme) => `${scheme}://`).join(" or ");
+const KEYS = KEY_SCHEMES.join(", ");
 
 export const settingsSchema = z
   .strictObject({
@@ -13,16 +19,19 @@ export const settingsSchema = z
       .describe("The Pulumi stack's name. Default: the stack's id, with a dot for each slash."),
     backend: z
       .string()
-      .regex(/^(s3|file):\/\/./, "expected an s3:// or file:// URL")
+      .regex(new RegExp(`^(${SCHEMES.join("|")})://.`), `expected an ${URLS} URL`)
       .optional()
-      .describe("An existing s3:// or file:// backend. Default: PROJECT/ in the environment's bucket or local folder."),
+      .describe(`An existing ${URLS} backend. Default: PROJECT/ in the environment's bucket or local folder.`),
     secrets_provider: z
       .string()
-      .regex(/^(passphrase$|awskms($|:\/\/.))/, "expected passphrase, awskms or an awskms:// URL")
+      .regex(
+        new RegExp(`^(passphrase$|(${KEY_SCHEMES.join("|")})($|://.))`),
+        `expected passphrase, ${KEYS}, or such a key's URL`,
+      )
       .optional()
       .describe(
-        "What encrypts a new stack's secrets: passphrase, awskms (the key in state.kms_key) or an awskms:// URL. " +
-          "Default: passphrase where pulumi.passphrase is set or there is no state.kms_key, else awskms.",
+        `What encrypts a new stack's secrets: passphrase, ${KEYS} (the key in state.kms_key), or such a key's URL. ` +
+          "Default: passphrase where pulumi.passphrase is set or there is no state.kms_key, else that key.",
       ),
     passphrase: z
       .string()

@@ -1,12 +1,13 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { once } from "../../core/once.ts";
 import type { ValueMap } from "../../core/values.ts";
 import { contains } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
 import type { CommandPlace, DriverHost, Job, WorkCopy } from "../contract/index.ts";
 import { Archives } from "./archives.ts";
-import { backendInFolder } from "./backend.ts";
+import { backendAt } from "./backend.ts";
 import { type Checkpoint, emptyCheckpoint, type Properties, SECRET } from "./checkpoint.ts";
 import { pulumiEnv } from "./cli.ts";
 import { configInputs, type StackConfig, stackConfig } from "./config.ts";
@@ -72,7 +73,7 @@ export class WorkFolder {
 
   async placeOn({ backend }: StoredStack): Promise<CommandPlace> {
     const { passphrase } = await this.encryption();
-    const env = await pulumiEnv(this.job, this.host.cacheDir, backend, passphrase);
+    const env = await pulumiEnv(this.job, this.host, backend, passphrase);
     return { cwd: this.dir, env: { ...env, ...(await this.#pythonEnv()) } };
   }
 
@@ -96,14 +97,18 @@ export class WorkFolder {
 
   /** A place with no stack, key or config. */
   async barePlace(): Promise<CommandPlace> {
-    return { cwd: this.dir, env: await pulumiEnv(this.job, this.host.cacheDir, (await this.#emptyFolder()).backend) };
+    return { cwd: this.dir, env: await pulumiEnv(this.job, this.host, (await this.#emptyFolder()).backend) };
   }
 
   async #emptyFolder(): Promise<StoredStack> {
     const dir = join(this.job.work.privateDir, "pulumi-backend");
     await rm(dir, { recursive: true, force: true });
     await mkdir(dir, { mode: 0o700 });
-    return new StoredStack(backendInFolder(dir, this.job.state.store.identity), this.stack.name, this.stack.uri);
+    return new StoredStack(
+      backendAt(pathToFileURL(dir).href, this.job.state.store.identities, this.host),
+      this.stack.name,
+      this.stack.uri,
+    );
   }
 
   async emptyStack(): Promise<string> {

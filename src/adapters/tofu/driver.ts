@@ -1,9 +1,10 @@
 import { basename, join, relative } from "node:path";
-import { error, Failure } from "../../core/diagnostics.ts";
+import { error, Failure, failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { cached } from "../../core/once.ts";
 import { textOf } from "../../core/values.ts";
 import { hclParser } from "../../host/hcl.ts";
+import { backendOf } from "../../state/registry.ts";
 import type {
   Driver,
   DriverHost,
@@ -70,8 +71,13 @@ export function createDriver(host: DriverHost): Driver {
   };
 
   const state: StateDriver = {
-    locate: async ({ project, id, locator, store }) =>
-      locationIn(store, textOf(locator.state_key) ?? `${project}/${id}/terraform.tfstate`),
+    async locate({ project, id, locator, store }) {
+      const { stateFile, refuseKey } = backendOf(store.config).tofu;
+      const key = textOf(locator.state_key) ?? `${project}/${id}/${stateFile}`;
+      const refusal = refuseKey?.(key);
+      if (refusal) throw failure("invalid-state-key", `${id} can't keep its state at "${key}"`, { hint: refusal });
+      return locationIn(store, key);
+    },
     read: (access) => states.read(access),
     async elsewhere(module, stack, place) {
       const code = await codeOf(module, stack);

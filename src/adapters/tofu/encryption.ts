@@ -1,5 +1,9 @@
 import { join, relative } from "node:path";
+import type { KeyProvider } from "../../clouds/cloud.ts";
+import { CLOUDS } from "../../clouds/registry.ts";
 import { failure } from "../../core/diagnostics.ts";
+import type { Env } from "../../host/runner.ts";
+import { backendOf } from "../../state/registry.ts";
 import type { StateStore } from "../../state/store.ts";
 import type { ResolvedStack, Workplace } from "../contract/index.ts";
 import { type CodeFile, type Configuration, isJson } from "./code/configuration.ts";
@@ -57,22 +61,19 @@ export async function withEncryption(
   program: Program,
   encryption: Settings["encryption"],
   store: StateStore,
-  { stateProfile }: Workplace,
+  { env }: Workplace,
 ): Promise<Program> {
   if (encryption === undefined) return program;
   const { passphrase, kms_key, migrate } = encryption;
-  const kind = kms_key === undefined ? "pbkdf2" : "aws_kms";
-  const regionOf = async (key: string): Promise<string> =>
-    /^arn:[^:]+:kms:([^:]+):/.exec(key)?.[1] ?? (await store.connection())?.region ?? store.identity.region();
-  const key =
-    kms_key === undefined
-      ? { passphrase }
-      : { kms_key_id: kms_key, key_spec: "AES_256", region: await regionOf(kms_key), profile: stateProfile };
+  const { type, settings } =
+    kms_key === undefined ? { type: "pbkdf2", settings: { passphrase } } : await keyProvider(kms_key, store, env);
   const lines = [
-    `key_provider "${kind}" "stackctl" {`,
-    ...Object.entries(key).flatMap(([name, text]) => (text ? `${name} = ${escapeTemplate(JSON.stringify(text))}` : [])),
+    `key_provider "${type}" "stackctl" {`,
+    ...Object.entries(settings).flatMap(([name, text]) =>
+      text !== undefined ? `${name} = ${escapeTemplate(JSON.stringify(text))}` : [],
+    ),
     "}",
-    `method "aes_gcm" "stackctl" { keys = key_provider.${kind}.stackctl }`,
+    `method "aes_gcm" "stackctl" { keys = key_provider.${type}.stackctl }`,
     ...(migrate ? ['method "unencrypted" "stackctl" {}'] : []),
     "state {",
     "method = method.aes_gcm.stackctl",
@@ -80,6 +81,13 @@ export async function withEncryption(
     "}\n",
   ];
   return { ...program, env: { ...program.env, TF_ENCRYPTION: lines.join("\n") } };
+}
+
+function keyProvider(key: string, { config, identities }: StateStore, env: Env): Promise<KeyProvider> {
+  const cloud = CLOUDS.find(({ keyService }) => keyService.claims(key)) ?? CLOUDS[0];
+  const backend = backendOf(config);
+  const server = backend.cloud === cloud ? backend.server?.(config, env) : undefined;
+  return cloud.keyService.tofuProvider(key, identities.in(cloud), env, server);
 }
 
 /**

@@ -95,17 +95,18 @@ function requireReadable({ code }: Scope): void {
 }
 
 /**
- * Refuses a plan that was made as if there were no state. For some minutes after versioning is first enabled, S3 may
+ * Refuses a plan that was made as if there were no state. Some services can, for a while,
  * answer 404 for an object that exists. The tool believes that, and plans to create everything again.
  */
 async function refusePlanWithoutState(state: JobState, json: PlanJson, native: Value): Promise<void> {
-  if (!state.contents.applied || state.store.backend.kind !== "s3" || json.resource_drift.length > 0) return;
+  const { hidesObjects } = state.store.tofu;
+  if (!state.contents.applied || !hidesObjects || json.resource_drift.length > 0) return;
   if (json.output_changes.some(([, { before }]) => (before ?? null) !== null)) return;
   if (holdsResource(partAt(native, ["prior_state", "values", "root_module"]))) return;
   // A state with only outputs and data sources gives the same plan.
   if ((await readPlainState(state))?.addresses.length === 0) return;
   throw failure("state-not-read", `the tool found no state at ${state.location.uri}, though there is some`, {
-    hint: "try again in a few minutes: S3 can hide an object for a while after versioning is first enabled",
+    hint: `try again in a few minutes: ${hidesObjects}`,
   });
 }
 

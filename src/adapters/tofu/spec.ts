@@ -8,7 +8,11 @@ const encryption = z
       .min(16)
       .optional()
       .describe("Encrypts state with a key derived from this text, of 16 characters or more."),
-    kms_key: z.string().min(1).optional().describe("Encrypts state with this AWS KMS key: its id, ARN or alias."),
+    kms_key: z
+      .string()
+      .min(1)
+      .optional()
+      .describe("Encrypts state with this key of a cloud's key service, such as an ARN or an alias."),
     migrate: z.boolean().optional().describe("Also reads plain state, which the next apply then encrypts."),
   })
   .refine((value) => (value.passphrase === undefined) !== (value.kms_key === undefined), {

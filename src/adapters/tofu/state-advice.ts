@@ -1,11 +1,13 @@
 import { basename, relative, resolve } from "node:path";
 import { textOf } from "../../core/values.ts";
 import { shellWord } from "../../host/shell.ts";
+import { BACKENDS, backendOf } from "../../state/registry.ts";
+import type { StateStore } from "../../state/store.ts";
 import type { Module, StateAccess, StateElsewhere, UnresolvedStack } from "../contract/index.ts";
 import { modulesOf } from "./code/configuration.ts";
 import type { Evaluator } from "./code/evaluate.ts";
 import { HOLE } from "./code/guesses.ts";
-import { type OwnBackend, workspacePrefix } from "./code/own-backend.ts";
+import type { OwnBackend } from "./code/own-backend.ts";
 
 /** The settings of a backend that say where its state is, and that hold no secret. */
 export const SHOWN = ["organization", "storage_account_name", "container_name", "bucket", "prefix", "key", "path"];
@@ -56,16 +58,17 @@ export class StateAdvice {
     const finding = `${Object.hasOwn(module.generated, origin) ? "the generated " : ""}${file} names ${named}`;
     const at = isFile && line !== undefined ? { file, line, column: 1 } : undefined;
 
-    const [bucket, key] = [settings.get("bucket"), settings.get("key")];
-    if (type !== "s3" || !bucket || !key || (bucket + key).includes(HOLE)) {
+    const layout = BACKENDS.find(({ tofu }) => tofu.type === type)?.tofu;
+    const { state = {}, key } = layout?.locate?.(settings) ?? {};
+    if (!key || [key, ...Object.values(state)].some((text) => !text || text.includes(HOLE))) {
       return { finding, remedy: this.#pullAndPush(workspace), at };
     }
-    const whole = workspace === undefined ? key : `${workspacePrefix(backend)}/${workspace}/${key}`;
-    const sameBucket = place.store.backend.kind === "s3" && place.store.backend.bucket === bucket;
-    const keep = `to go on with that state, set ${sameBucket ? "" : `state.bucket to "${bucket}" and `}tofu.state_key to "${whole}"`;
+    const whole = workspace === undefined ? key : layout?.workspaceKey?.(key, workspace, settings);
+    const changes = differences(state, place.store).map(([name, value]) => `state.${name} to "${value}" and `);
+    const keep = `to go on with that state, set ${changes.join("")}tofu.state_key to "${whole}"`;
     return {
       finding,
-      remedy: sameBucket ? keep + this.#caveat(workspace) : `${keep}; or ${this.#pullAndPush(workspace)}`,
+      remedy: changes.length === 0 ? keep + this.#caveat(workspace) : `${keep}; or ${this.#pullAndPush(workspace)}`,
       at,
     };
   }
@@ -98,4 +101,16 @@ export class StateAdvice {
 export interface Selection {
   readonly name: string;
   readonly origin: string;
+}
+
+/** Those of these `state:` settings that are not the store's own. */
+export function differences(
+  settings: Readonly<Record<string, string | undefined>>,
+  { config }: StateStore,
+  matches = (given: string, own: string): boolean => given === own,
+): [string, string | undefined][] {
+  const own: Record<string, unknown> = { backend: config.kind, ...backendOf(config).effective(config) };
+  return Object.entries(settings).filter(
+    ([name, value]) => value !== undefined && !matches(value, String(own[name] ?? "")),
+  );
 }

@@ -1,21 +1,21 @@
 import { readFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
-import { Failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { field } from "../../core/values.ts";
 import { attempt } from "../../host/expected.ts";
 import { isFile } from "../../host/files.ts";
 import { hclParser } from "../../host/hcl.ts";
 import type { Env } from "../../host/runner.ts";
-import type { StateStore } from "../../state/store.ts";
+import { backendOf } from "../../state/registry.ts";
+import { type StateStore, unlessDenied } from "../../state/store.ts";
 import type { StateElsewhere } from "../contract/index.ts";
 import { keyOf } from "../own-state.ts";
 import { HOLE, patternOf } from "./code/guesses.ts";
-import { backendBlock, completions, type OwnBackend, recordedBackend, workspacePrefix } from "./code/own-backend.ts";
+import { backendBlock, completions, type OwnBackend, recordedBackend } from "./code/own-backend.ts";
 import { expand } from "./code/paths.ts";
 import { DATA_DIR } from "./module-records.ts";
 import { isEmpty, localFile, parseState } from "./state.ts";
-import { type Search, type Selection, SHOWN, StateAdvice } from "./state-advice.ts";
+import { differences, type Search, type Selection, SHOWN, StateAdvice } from "./state-advice.ts";
 
 const DEFAULT_STATE = "terraform.tfstate";
 /** Settings that say where state is, in any backend. Those that are not shown may hold a password. */
@@ -42,9 +42,8 @@ export class OtherStateFinder {
     const found = localStates(module.dir, backends)
       .filter(({ file }) => file !== localFile(place))
       .map(({ file, workspace }) => ({ workspace, sign: advice.forFile(file, workspace) }));
-    for (const key of await this.#workspaceKeys(backends, search)) {
-      const workspace = key.split("/").at(-keyOf(place).split("/").length - 1);
-      found.push({ workspace, sign: advice.forWorkspaceKey(key, workspace ?? "") });
+    for (const { key, workspace } of await this.#workspaces(backends, search)) {
+      found.push({ workspace, sign: advice.forWorkspaceKey(key, workspace) });
     }
     const selected = selectedWorkspace(module.dir, env);
     for (const backend of backends) {
@@ -60,18 +59,25 @@ export class OtherStateFinder {
     return found.sort((a, b) => isLikely(b) - isLikely(a)).map(({ sign }) => sign);
   }
 
-  /** The keys of the other workspaces that have state. Our own key is that of the default workspace. */
-  async #workspaceKeys(backends: readonly OwnBackend[], { stack, place }: Search): Promise<string[]> {
+  /** The workspaces that have state beside ours, which is the default workspace's. */
+  async #workspaces(
+    backends: readonly OwnBackend[],
+    { stack, place }: Search,
+  ): Promise<{ key: string; workspace: string }[]> {
     const { store } = place;
-    const s3 = backends.find(({ type }) => type === "s3");
-    if (store.backend.kind !== "s3" || (s3 === undefined && stack.settings.state_key === undefined)) return [];
-    const prefix = `${workspacePrefix(s3)}/`;
+    const { type, workspaceKey } = backendOf(store.config).tofu;
+    const block = backends.find((backend) => backend.type === type);
+    if (!workspaceKey || (block === undefined && stack.settings.state_key === undefined)) return [];
+    const anyKey = workspaceKey(keyOf(place), HOLE, block?.settings);
+    const [before = "", after = ""] = anyKey.split(HOLE);
+    const prefix = before.slice(0, before.lastIndexOf("/") + 1);
     const listings = cached(this.#listings, store, () => new Map<string, Promise<string[]>>());
     const keys = await cached(listings, prefix, () => store.list(prefix).catch(unlessDenied([])));
-    const pattern = patternOf(`${prefix}${HOLE}/${keyOf(place)}`, "one name");
+    const pattern = patternOf(anyKey, "one name");
     const beside = keys.filter((key) => pattern.exec(key)?.[0] === key);
     const states = await Promise.all(beside.map((key) => store.read(key).catch(unlessDenied(undefined))));
-    return beside.filter((_, at) => holdsSomething(states[at]));
+    const used = beside.filter((_, at) => holdsSomething(states[at]));
+    return used.map((key) => ({ key, workspace: key.slice(before.length, key.length - after.length) }));
   }
 }
 
@@ -96,21 +102,24 @@ function locates({ type, settings }: OwnBackend): boolean {
 /** Whether a backend's settings lead to our own state, either directly or as one of its workspaces. */
 function namesOurs(backend: OwnBackend, { module, place }: Search): boolean {
   const { type, settings } = backend;
-  const ours = place.store.backend;
+  const layout = backendOf(place.store.config).tofu;
   const fits = (pattern: string | undefined, text: string): boolean =>
     pattern === undefined || patternOf(pattern, "any path").exec(text)?.[0] === text;
-  if (type !== ours.kind || !locates(backend)) return false;
-  if (ours.kind === "local") return fits(resolve(module.dir, settings.get("path") ?? ""), join(ours.dir, keyOf(place)));
-  const key = settings.get("key");
-  const inWorkspace = `${workspacePrefix(backend)}/${HOLE}/${key}`;
-  return fits(settings.get("bucket"), ours.bucket) && (fits(key, keyOf(place)) || fits(inWorkspace, keyOf(place)));
+  if (type !== layout.type || !locates(backend)) return false;
+  const file = localFile(place);
+  if (file !== undefined) return fits(resolve(module.dir, settings.get("path") ?? ""), file);
+  const named = layout.locate?.(settings);
+  if (!named || differences(named.state, place.store, fits).length > 0) return false;
+  const keys = [named.key, named.key && layout.workspaceKey?.(named.key, HOLE, settings)];
+  return keys.some((key) => fits(key, keyOf(place)));
 }
 
 /** Whether the block's key is only a placeholder, which Terragrunt overrode as `tofu.state_key` does now. */
 async function isOverridden({ type, settings }: OwnBackend, { stack, place: { store } }: Search): Promise<boolean> {
-  const key = settings.get("key");
-  if (type !== "s3" || store.backend.kind !== "s3" || stack.settings.state_key === undefined || !key) return false;
-  if ((settings.get("bucket") ?? store.backend.bucket) !== store.backend.bucket || key.includes(HOLE)) return false;
+  const layout = backendOf(store.config).tofu;
+  const { state = {}, key } = (type === layout.type && layout.locate?.(settings)) || {};
+  if (stack.settings.state_key === undefined || !key || key.includes(HOLE) || differences(state, store).length > 0)
+    return false;
   return store.read(key).then((state) => !holdsSomething(state), unlessDenied(false));
 }
 
@@ -131,12 +140,4 @@ function localStates(dir: string, backends: readonly OwnBackend[]): { file: stri
 function holdsSomething(state: Buffer | undefined): boolean {
   if (state === undefined || state.toString().trim() === "") return false;
   return !attempt(() => isEmpty(parseState(state.toString(), "")));
-}
-
-/** A search that is denied finds nothing. If the service was only busy, the error is passed on. */
-function unlessDenied<T>(fallback: T): (thrown: unknown) => T {
-  return (thrown) => {
-    if (thrown instanceof Failure && thrown.diagnostics[0]?.code !== "aws-unavailable") return fallback;
-    throw thrown;
-  };
 }

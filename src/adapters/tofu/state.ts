@@ -1,5 +1,4 @@
 import { createHash } from "node:crypto";
-import { join, posix } from "node:path";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { parseJson, stringifyJson } from "../../core/json.ts";
@@ -93,39 +92,19 @@ export async function readPlainState(place: StoredState): Promise<PlainState | u
   return bytes && parseState(new TextDecoder().decode(bytes), place.location.uri).content;
 }
 
-/** The name of the tool's row in the lock table. */
-function rowOf(place: StoredState): string {
-  const { backend } = place.store;
-  return `${backend.kind === "s3" ? backend.bucket : ""}/${keyOf(place)}`;
-}
-
-/** The object that holds the tool's lock on S3, or that describes its lock on a local file. */
-function lockKeyOf(place: StoredState): string {
-  const key = keyOf(place);
-  if (place.store.backend.kind === "s3") return `${key}.tflock`;
-  return posix.join(posix.dirname(key), `.${posix.basename(key).replace(/^\./, "")}.lock.info`);
-}
-
 const lockSchema = z.object({ Who: z.string(), Operation: z.string(), Created: z.string() });
 
 export async function lockHolder(place: StoredState): Promise<string | undefined> {
-  const { store } = place;
-  // Like the tool, it looks only where `state.lock` says.
-  const onlyTable = store.backend.kind === "s3" && store.backend.lock === "dynamodb";
-  const [row, object] = await Promise.all([
-    store.table?.get(rowOf(place)),
-    onlyTable ? undefined : store.read(lockKeyOf(place), { peek: true }),
-  ]);
-  if (row === undefined && object === undefined) return undefined;
-  const lock = attempt(() => lockSchema.parse(JSON.parse(row?.Info ?? String(object))));
+  const info = await place.store.tofu.lockInfo(keyOf(place));
+  if (info === undefined) return undefined;
+  const lock = attempt(() => lockSchema.parse(JSON.parse(info)));
   if (lock === undefined) return "someone who left no name";
   const operation = lock.Operation.replace("OperationType", "").toLowerCase();
   return `${lock.Who} (${operation}, since ${lock.Created.replace(/\.\d+/, "")})`;
 }
 
 export async function unlock(place: StoredState): Promise<void> {
-  await removeRow(place, rowOf(place));
-  await place.store.remove(lockKeyOf(place));
+  await place.store.tofu.unlock(keyOf(place));
 }
 
 /**
@@ -133,18 +112,15 @@ export async function unlock(place: StoredState): Promise<void> {
  * accepts any state.
  */
 export async function repair(place: StoredState): Promise<string | undefined> {
-  const row = await place.store.table?.get(`${rowOf(place)}-md5`);
-  if (row === undefined || row.Digest === digestOf((await readStateBytes(place)) ?? Buffer.of())) return undefined;
-  await place.store.table?.remove(`${rowOf(place)}-md5`);
+  const { checksums } = place.store.tofu;
+  const digest = await checksums?.get(keyOf(place));
+  if (digest === undefined || digest === digestOf((await readStateBytes(place)) ?? Buffer.of())) return undefined;
+  await checksums?.remove(keyOf(place));
   return `an outdated digest of ${place.location.uri} in the lock table`;
 }
 
 function digestOf(state: Buffer): string {
   return createHash("md5").update(state).digest("hex");
-}
-
-async function removeRow({ store }: StoredState, id: string): Promise<void> {
-  if (await store.table?.get(id)) await store.table?.remove(id);
 }
 
 export async function moveState(from: StoredState, to: StoredState): Promise<void> {
@@ -168,13 +144,13 @@ export async function moveState(from: StoredState, to: StoredState): Promise<voi
     });
   }
   // An old digest may be left in the table, and the tool would refuse the state because of it.
-  await to.store.table?.put(`${rowOf(to)}-md5`, { Digest: digestOf(bytes) });
+  await to.store.tofu.checksums?.put(keyOf(to), digestOf(bytes));
   if (!(await holdsIt(from))) {
     throw failure("state-changed", `${from.location.uri} changed while it was being moved`, {
       hint: `nothing was removed: delete the outdated copy at ${to.location.uri}, then move again`,
     });
   }
-  await removeRow(from, `${rowOf(from)}-md5`);
+  await from.store.tofu.checksums?.remove(keyOf(from));
   await from.store.remove(keyOf(from));
   // Where a file system ignores case, two keys can name one file.
   if ((await readStateBytes(to)) === undefined) await to.store.write(keyOf(to), bytes);
@@ -182,6 +158,5 @@ export async function moveState(from: StoredState, to: StoredState): Promise<voi
 
 /** The state's path, if it is kept in a local folder. */
 export function localFile(place: StoredState): string | undefined {
-  const { backend } = place.store;
-  return backend.kind === "local" ? join(backend.dir, keyOf(place)) : undefined;
+  return place.store.fileOf?.(keyOf(place));
 }

@@ -1,6 +1,7 @@
 import { readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
+import { credentialsAmong } from "../../core/credentials.ts";
 import { Failure, failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, Secret, type Value, type ValueMap } from "../../core/values.ts";
@@ -8,7 +9,7 @@ import { isFile } from "../../host/files.ts";
 import type { Finished } from "../../host/runner.ts";
 import type { DriverHost, Job, ResolvedStack, WorkCopy } from "../contract/index.ts";
 import { rememberFolder } from "../rescue-files.ts";
-import { type BackendBlock, seenFrom } from "./backend.ts";
+import { type BackendBlock, backendEnv, seenFrom } from "./backend.ts";
 import { isRecordedApart, markRecordedApart, recordBackend, selectDefaultWorkspace } from "./backend-record.ts";
 import { type Configuration, isJson } from "./code/configuration.ts";
 import type { CodeReader } from "./code/reader.ts";
@@ -193,7 +194,14 @@ export class WorkFolder {
     // The key is used only if there is state to read or write. It may be out of reach, or not exist yet.
     const hasState = backend !== undefined && (job.state.backendReady || job.state.contents.exists);
     const encryption = hasState ? this.settings.encryption : undefined;
-    const program = await withEncryption(this.program, encryption, job.state.store, job.work);
+    const env = backend ? await backendEnv(backend, job.state, job.work) : {};
+    this.shared.host.addSecret(credentialsAmong(env));
+    const program = await withEncryption(
+      { ...this.program, env: { ...this.program.env, ...env } },
+      encryption,
+      job.state.store,
+      job.work,
+    );
     const values = typedInputs(code, this.known);
     const text = oneInputALine({ ...values, ...rewrite?.values });
     const inputs = { path: join(job.work.privateDir, "inputs.tfvars.json"), text };

@@ -1,39 +1,14 @@
+import { expression, type Purpose } from "../../clouds/ci.ts";
 import { failure } from "../../core/diagnostics.ts";
-import { sharedPlanRole } from "../advice.ts";
-import type { Estate } from "../estate.ts";
-import { hasKeys, type Settings } from "../settings.ts";
+import { type CloudInUse, cloudsInUse, type Estate } from "../estate.ts";
+import type { Settings } from "../settings.ts";
 import { installers, installStackctl } from "../tools.ts";
 
 export type Step = Readonly<Record<string, unknown>>;
 
-/** GitHub pastes an expression into a script as code, so none stands in one: values reach a script through `env`. */
-export function expression(text: string): string {
-  return `\${{ ${text} }}`;
-}
-
-export function literal(text: string): string {
-  return `'${text.replaceAll("'", "''")}'`;
-}
-
 /** Outside the checkout, so that it leaves the commit clean. */
 export const SHELL_TEMP = "$RUNNER_TEMP/stackctl";
 const TEMP = `${expression("runner.temp")}/stackctl`;
-
-export type Purpose = "plan" | "apply" | "read-all";
-
-function orElse(variable: string, value?: string): string {
-  return value ? `${variable} || ${literal(value)}` : variable;
-}
-
-/** The regions that every account has turned on. Each newer one needs an opt-in. */
-const ALWAYS_ON =
-  /^(us-(east|west)-[12]|ca-central-1|sa-east-1|eu-(west-[123]|central-1|north-1)|ap-(south-1|northeast-[123]|southeast-[12]))$/;
-
-/** Where the role that reads all environments logs in. Its account need not use any of their regions. */
-function regionForAll(regions: readonly string[]): string {
-  const otherPartition = regions.find((region) => /^(cn|us-gov|us-iso\w*|eusc)-/.test(region));
-  return regions.find((region) => ALWAYS_ON.test(region)) ?? otherPartition ?? "us-east-1";
-}
 
 /** The steps that the workflows are made of. */
 export class Steps {
@@ -63,24 +38,12 @@ export class Steps {
     return [...install, ...(this.settings.setup ?? []).map((command) => this.run("Set up", command))];
   }
 
-  /** As the role that plans or applies a matrix job's environment, or as one that reads them all. */
-  #role(purpose: Purpose): string {
-    return {
-      plan: "vars.STACKCTL_PLAN_ROLE || matrix.plan_role",
-      apply: "vars.STACKCTL_APPLY_ROLE || matrix.role",
-      "read-all": orElse("vars.STACKCTL_PLAN_ROLE", sharedPlanRole(this.estate)),
-    }[purpose];
+  #logins(): CloudInUse[] {
+    return cloudsInUse(this.estate, this.settings).filter(({ logsIn }) => logsIn);
   }
 
-  /** The action's keys last an hour, which does for the short steps. It also tells a refused login from a failed run. */
   login(purpose: Purpose): Step[] {
-    if (hasKeys(this.settings)) return [];
-    // The action exports its region. An environment that names none must not deploy to another's.
-    const regions = this.estate.environments.flatMap(({ aws }) => aws.region ?? []);
-    const own = purpose === "read-all" ? literal(regionForAll(regions)) : "matrix.region";
-    const region = `vars.AWS_REGION${regions.length === this.estate.environments.length ? ` || ${own}` : ""}`;
-    const inputs = { "role-to-assume": expression(this.#role(purpose)), "aws-region": expression(region) };
-    return [{ name: "Log in to AWS", uses: "aws-actions/configure-aws-credentials@v6", with: inputs }];
+    return this.#logins().flatMap(({ ci, environments }) => ci.github.steps(purpose, environments));
   }
 
   /** A script that reads the project, with these expressions as its variables. */
@@ -116,9 +79,11 @@ if (data.commit.sha !== context.sha) {
     const script = `read -ra stacks <<< "\${STACKCTL_STACKS:?}"
 mkdir -p "${SHELL_TEMP}/in"
 exec stackctl ${command} "\${stacks[@]}" ${flags}`;
-    const login = !hasKeys(this.settings) && {
-      STACKCTL_GITHUB_ROLE: this.#role(command === "apply" ? "apply" : "plan"),
-    };
+    const purpose = command === "apply" ? "apply" : "plan";
+    const login = Object.assign(
+      {},
+      ...this.#logins().map(({ ci, environments }) => ci.github.variables(purpose, environments)),
+    );
     return this.run(name, script, { STACKCTL_STACKS: "join(matrix.stacks, ' ')", ...login, ...variables });
   }
 

@@ -1,7 +1,8 @@
+import { expression, literal, type Purpose } from "../../clouds/ci.ts";
 import type { Estate } from "../estate.ts";
 import type { Settings } from "../settings.ts";
 import { wavesOf } from "../waves.ts";
-import { expression, literal, type Purpose, SHELL_TEMP, type Step, Steps } from "./steps.ts";
+import { SHELL_TEMP, type Step, Steps } from "./steps.ts";
 
 const KINDS = ["plan", "apply", "promote", "drift"] as const;
 type Kind = (typeof KINDS)[number];

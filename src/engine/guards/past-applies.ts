@@ -8,10 +8,11 @@ import { isRemote } from "../../host/sources/index.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { isLost, type Receipt } from "../../state/receipt.ts";
+import { inFolder } from "../../state/registry.ts";
+import { unlessDenied } from "../../state/store.ts";
 import { reread, type Stack } from "../model/stack.ts";
 import { recordedSource, sourceMatches } from "../records/digests.ts";
 import { type Former, formerBackendsOf } from "../records/former-backends.ts";
-import { unlessDenied } from "../records/ledger-search.ts";
 import { orphansOf, type RecordedState, recordedState } from "../records/orphans.ts";
 import type { StateFacts } from "./facts.ts";
 import { foldersLeftBehind } from "./left-behind.ts";
@@ -109,7 +110,7 @@ async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
       last = current ?? (await ledger.history(formerId).next()).value;
     } catch (thrown) {
       if (formerBackends.mayHaveSeen(site, name) && !(await settledAt(stack))) return unreadable(stack, former, thrown);
-      await unlessDenied(() => Promise.reject(thrown));
+      unlessDenied(undefined)(thrown);
       continue;
     }
     if (site.environment !== environment.name) continue;
@@ -134,10 +135,7 @@ async function inFormerFolder(stack: Stack): Promise<Diagnostic | undefined> {
   const { id, environment, context } = stack;
   const { backends, project } = context;
   for (const dir of await foldersLeftBehind(context)) {
-    const ledger = new Ledger(
-      backends.open({ kind: "local", dir }, await backends.identity(environment)),
-      project.name,
-    );
+    const ledger = new Ledger(backends.open(inFolder(dir), await backends.identities(environment)), project.name);
     const receipt = await ledger.receipt(id);
     if (!receipt || !(await isSinceSettled(stack, receipt)) || !(await recordedState(context, ledger, receipt)))
       continue;
@@ -153,7 +151,7 @@ async function inFormerFolder(stack: Stack): Promise<Diagnostic | undefined> {
 async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
   const { id, environment, context } = stack;
   const elsewhere = (await formerBackendsOf(context).all(environment)).map((former) =>
-    cached(formerOrphans, former, () => unlessDenied(() => orphansOf(context, former.ledger, [environment]))),
+    cached(formerOrphans, former, () => orphansOf(context, former.ledger, [environment]).catch(unlessDenied([]))),
   );
   let sign: Diagnostic | undefined;
   for (const orphan of (await Promise.all([orphans(), ...elsewhere])).flat()) {
@@ -193,7 +191,7 @@ async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined
   const ofEnvironment = (ids: readonly string[]): string[] =>
     ids.filter((id) => environmentOf(id) === environment.name);
   for (const { site, ledger } of formers) {
-    const ids = site.environment === environment.name ? ofEnvironment(await unlessDenied(() => ledger.ids())) : [];
+    const ids = site.environment === environment.name ? ofEnvironment(await ledger.ids().catch(unlessDenied([]))) : [];
     if (ids.length === 0) continue;
     const present = await state.ledger();
     if (ofEnvironment(await present.ids()).length > 0) return undefined;

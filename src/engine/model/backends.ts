@@ -1,10 +1,11 @@
-import type { Environment } from "../../config/model.ts";
-import type { Backend } from "../../core/backend.ts";
+import type { Access, Identities } from "../../clouds/cloud.ts";
+import { connectClouds } from "../../clouds/identities.ts";
+import { CLOUDS } from "../../clouds/registry.ts";
+import type { Environment, StateSettings } from "../../config/model.ts";
+import type { BackendConfig, SettingsByCloud } from "../../core/backend.ts";
 import { cached } from "../../core/once.ts";
-import { createIdentities } from "../../host/aws/identities.ts";
-import type { Identities, Identity } from "../../host/aws/identity.ts";
 import type { Env } from "../../host/runner.ts";
-import { openStore } from "../../state/open.ts";
+import { backendOf, openStore } from "../../state/registry.ts";
 import type { StateStore } from "../../state/store.ts";
 
 /**
@@ -13,36 +14,43 @@ import type { StateStore } from "../../state/store.ts";
  */
 export class Backends {
   private constructor(
-    readonly identities: Identities,
-    readonly access: "read" | "write",
+    readonly identitiesOf: (settings: SettingsByCloud, access: Access) => Identities,
+    readonly access: Access,
     /** Opens any store, also one that the files no longer name. */
-    readonly open: (backend: Backend, identity: Identity) => StateStore,
+    readonly open: (backend: BackendConfig, identities: Identities) => StateStore,
     private readonly targets: ReadonlySet<Environment>,
   ) {}
 
-  static forEnv(env: Env, access: "read" | "write"): Backends {
-    const opened = new Map<Identity, Map<string, StateStore>>();
-    const open = (backend: Backend, identity: Identity): StateStore => {
-      const stores = cached(opened, identity, () => new Map<string, StateStore>());
-      return cached(stores, JSON.stringify(backend), () => openStore(backend, identity, env));
+  static forEnv(env: Env, access: Access): Backends {
+    const opened = new Map<Identities, Map<string, StateStore>>();
+    const open = (backend: BackendConfig, identities: Identities): StateStore => {
+      const stores = cached(opened, identities, () => new Map<string, StateStore>());
+      return cached(stores, JSON.stringify(backend), () => openStore(backend, identities, env));
     };
-    return new Backends(createIdentities(env), access, open, new Set());
+    return new Backends(connectClouds(env), access, open, new Set());
   }
 
   /** The same backends, with these environments as further targets. */
   targeting(environments: Iterable<Environment>): Backends {
     const targets = new Set([...this.targets, ...environments]);
-    return targets.size === this.targets.size ? this : new Backends(this.identities, this.access, this.open, targets);
+    return targets.size === this.targets.size ? this : new Backends(this.identitiesOf, this.access, this.open, targets);
   }
 
-  async identity(environment: Environment): Promise<Identity> {
-    const aws = await environment.aws();
-    if (this.targets.has(environment)) return this.identities.get(aws, this.access);
-    const { readRole } = await environment.state();
-    return this.identities.get(readRole ? { ...aws, role: readRole, planRole: undefined } : aws, "read");
+  async identities(environment: Environment): Promise<Identities> {
+    const clouds = await environment.clouds();
+    if (this.targets.has(environment)) return this.identitiesOf(clouds, this.access);
+    return this.identitiesOf(asReader(clouds, await environment.state()), "read");
   }
 
   async store(environment: Environment): Promise<StateStore> {
-    return this.open((await environment.state()).backend, await this.identity(environment));
+    return this.open((await environment.state()).backend, await this.identities(environment));
   }
+}
+
+/** An environment's settings with its `read_role`, if it has one, as the role in the cloud that holds its state. */
+export function asReader(clouds: SettingsByCloud, { backend, readRole }: StateSettings): SettingsByCloud {
+  const { name, keys } = backendOf(backend).cloud ?? CLOUDS[0];
+  return readRole
+    ? { ...clouds, [name]: { ...clouds[name], [keys.role]: readRole, [keys.planRole]: undefined } }
+    : clouds;
 }

@@ -1,6 +1,5 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { ADAPTERS } from "../../adapters/registry.ts";
 import { loadProject } from "../../config/load.ts";
 import type { Environment, Project } from "../../config/model.ts";
 import { failure, suggest } from "../../core/diagnostics.ts";
@@ -14,6 +13,7 @@ import type { Env } from "../../host/runner.ts";
 import { createSources, type Sources } from "../../host/sources/index.ts";
 import { Checkout } from "../../snapshot/checkout.ts";
 import { Backends } from "./backends.ts";
+import { MEMBERS } from "./members.ts";
 import { type Signals, Tools } from "./tools.ts";
 
 export interface ContextOptions {
@@ -67,7 +67,7 @@ export async function openContext({ root, cwd, env, signals, access }: ContextOp
 
   const context: Context = {
     ...{ root, cwd, env, signals, access, masker, data, git, checkout, sources, filesRead },
-    project: await loadProject({ root, tools: ADAPTERS, fulfil, onSecret: (secret) => masker.add(secret) }),
+    project: await loadProject({ root, ...MEMBERS, fulfil, onSecret: (secret) => masker.add(secret) }),
     backends: Backends.forEnv(env, access === "write" ? "write" : "read"),
     tools: new Tools({ root, env, signals, masker, data, sources }),
     secrets: new Map(),
@@ -99,13 +99,13 @@ export function environmentNamed({ environments }: Project, name: string): Envir
 export async function readSecret(context: Context, request: SecretRequest): Promise<Value> {
   const { root, env, access, checkout, backends, project, secrets } = context;
   if (access === "offline" && !request.required) return new Unknown([], true);
-  const path = request.kind === "sops" ? resolve(root, request.name) : undefined;
+  const path = request.store === "sops" ? resolve(root, ...request.args) : undefined;
   const version = path && (await checkout.file(path))?.signature;
   return cached(secrets, JSON.stringify([request, version]), async () => {
-    const stores = await import("../../host/secrets.ts");
-    const identity = await backends.identity(environmentNamed(project, request.environment));
-    const name = (path && (await checkout.copyIfChanged(path))) ?? request.name;
-    return stores.readSecret({ ...request, name }, { root, env, identity });
+    const stores = await import("../../clouds/secrets.ts");
+    const identities = await backends.identities(environmentNamed(project, request.environment));
+    const copy = path && (await checkout.copyIfChanged(path));
+    return stores.readSecret({ ...request, args: copy ? [copy] : request.args }, { root, env, identities });
   });
 }
 

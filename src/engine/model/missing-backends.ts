@@ -1,4 +1,3 @@
-import { createParts, missingParts } from "../../bootstrap/bootstrap.ts";
 import type { Environment } from "../../config/model.ts";
 import type { BackendPart } from "../../core/backend.ts";
 import { gather } from "../../core/diagnostics.ts";
@@ -11,24 +10,26 @@ import type { Context } from "./context.ts";
 /** What each environment's backend lacks. */
 export class MissingBackends {
   private constructor(
-    private readonly context: Pick<Context, "backends" | "env" | "git">,
+    private readonly context: Pick<Context, "backends" | "git">,
     private readonly parts: Map<Environment, readonly BackendPart[]>,
+    private readonly withoutState: ReadonlySet<Environment>,
   ) {}
 
   static async find(
-    context: Pick<Context, "backends" | "env" | "git">,
+    context: Pick<Context, "backends" | "git">,
     environments: readonly Environment[],
   ): Promise<MissingBackends> {
     const asked = new Map<StateStore, Promise<readonly BackendPart[]>>();
+    const withoutState = new Set<Environment>();
     const found = await gather(
       environments.map(async (environment) => {
         const store = await context.backends.store(environment);
-        const { backend, identity } = store;
-        if (backend.kind === "local") return [environment, []] as const;
-        return [environment, await cached(asked, store, () => missingParts(backend, identity, context.env))] as const;
+        const parts = await cached(asked, store, async () => (await store.provisioner?.missing()) ?? []);
+        if (parts.some(({ kind }) => kind === store.provisioner?.statePart)) withoutState.add(environment);
+        return [environment, parts] as const;
       }),
     );
-    return new MissingBackends(context, new Map(found));
+    return new MissingBackends(context, new Map(found), withoutState);
   }
 
   of(environment: Environment): readonly BackendPart[] {
@@ -36,7 +37,7 @@ export class MissingBackends {
   }
 
   lacksBucket(environment: Environment): boolean {
-    return this.of(environment).some(({ kind }) => kind === "bucket");
+    return this.parts.has(environment) && this.withoutState.has(environment);
   }
 
   all(): BackendPart[] {
@@ -45,12 +46,11 @@ export class MissingBackends {
 
   /** Creates what these environments lack. */
   async create(environments: Iterable<Environment>, io: Io): Promise<void> {
-    const { backends, env, git } = this.context;
+    const { backends, git } = this.context;
     for (const environment of new Set(environments)) {
-      const { backend, identity } = await backends.store(environment);
-      if (backend.kind === "local" || this.of(environment).length === 0) continue;
+      if (this.of(environment).length === 0) continue;
       const created = (part: BackendPart): void => io.emit({ type: "backend-created", part });
-      await createParts(backend, identity, env, created, (await repositoryOf(git))?.address);
+      await (await backends.store(environment)).provisioner?.create(created, (await repositoryOf(git))?.address);
       this.parts.delete(environment);
     }
   }

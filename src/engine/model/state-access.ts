@@ -1,5 +1,7 @@
 import type { StateAccess, StateCode, Workplace } from "../../adapters/contract/index.ts";
+import { toolEnv } from "../../clouds/identities.ts";
 import type { StackView } from "../../config/model.ts";
+import { credentialsAmong } from "../../core/credentials.ts";
 import { cached, once, weakCache } from "../../core/once.ts";
 import { asEnv, knownEntries, type ValueMap } from "../../core/values.ts";
 import type { Context } from "./context.ts";
@@ -10,18 +12,18 @@ const workplacesOf = weakCache(() => new Map<string, Promise<Workplace>>());
 
 /** What a driver needs to reach a state, whether or not its stack is still in the files. */
 export function stateAccess(
-  { data, backends, tools, signals, env }: Context,
+  { data, masker, tools, signals, env }: Context,
   place: Pick<StateAccess, "id" | "location" | "store">,
   setting: StateAccess["setting"] = async () => undefined,
 ): StateAccess {
   const { id, store, location } = place;
   const open = async (): Promise<Workplace> => {
     const { workDir, privateDir, share } = data.claim(`${id}~state`);
-    await store.identity.confirmAccount();
-    const identity = await backends.identities.forTool(store.identity, undefined, privateDir);
+    const identity = await toolEnv(store.identities, privateDir);
+    masker.add(credentialsAmong(identity));
     // An interrupted apply still reads its state, for the receipt.
     const runner = await tools.runner(`${id}.state`, { interrupt: signals.kill, onSpawn: share });
-    return { workDir, privateDir, env: { ...env, ...identity.env }, runner };
+    return { workDir, privateDir, env: { ...env, ...identity }, runner };
   };
   return { ...place, setting, workplace: () => cached(workplacesOf(store), `${id} ${location.uri}`, open) };
 }

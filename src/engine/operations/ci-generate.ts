@@ -10,6 +10,7 @@ import { settingsOf } from "../../ci/settings.ts";
 import { type Diagnostic, failure, gather } from "../../core/diagnostics.ts";
 import { textOf } from "../../core/values.ts";
 import { CONFTEST, SOPS } from "../../host/programs.ts";
+import { backendOf } from "../../state/registry.ts";
 import { gatedOrder } from "../guards/gate.ts";
 import type { Context } from "../model/context.ts";
 import { enabledStacks, graphOf } from "../model/stack-graph.ts";
@@ -67,8 +68,8 @@ async function estateOf(context: Context): Promise<Estate> {
   const environments = await gather(
     [...new Set(stacks.map(({ environment }) => environment))].map(async (environment) => ({
       name: environment.name,
-      aws: await environment.aws(),
-      localState: (await environment.state()).backend.kind === "local",
+      clouds: await environment.clouds(),
+      stateCloud: backendOf((await environment.state()).backend).cloud?.name,
       promoted: (await environment.promotion()) !== undefined,
     })),
   );

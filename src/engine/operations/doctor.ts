@@ -1,19 +1,20 @@
 import { hostname } from "node:os";
 import pLimit from "p-limit";
-import { inspectBackend } from "../../bootstrap/inspect.ts";
+import type { Access, Identity } from "../../clouds/cloud.ts";
+import { CLOUDS } from "../../clouds/registry.ts";
 import type { Environment } from "../../config/model.ts";
-import type { AwsSettings } from "../../core/backend.ts";
+import type { SettingsByCloud } from "../../core/backend.ts";
 import { type Check, check, type Finding, judged, skipped } from "../../core/checks.ts";
 import { type Diagnostic, diagnosticsOf, error, gather } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
-import type { Identity } from "../../host/aws/identity.ts";
-import { endpointOf } from "../../host/aws/service.ts";
 import { isRunning } from "../../host/machine.ts";
 import type { Env } from "../../host/runner.ts";
+import { backendOf } from "../../state/registry.ts";
 import type { StateStore } from "../../state/store.ts";
 import { objections } from "../guards/index.ts";
 import { misplacedState } from "../guards/new-state.ts";
 import { sharedState } from "../guards/shared-state.ts";
+import { asReader } from "../model/backends.ts";
 import type { Context } from "../model/context.ts";
 import { environmentNamed, targeting } from "../model/context.ts";
 import type { Stack } from "../model/stack.ts";
@@ -125,30 +126,30 @@ class Examination {
     return { checks, stacks, reached };
   }
 
-  /** One check for each way of being in AWS that the environment and its stacks use. */
+  /** One check for each identity that the environment and its stacks use. */
   async #credentials(section: string, environment: Environment, stacks: readonly Stack[]): Promise<Check[]> {
     const { backends, env } = this.context;
     const looks = new Map<Identity, Promise<Check>>();
     const problem = await check(section, "credentials", async () => {
-      const [aws, { backend, readRole }] = await gather([environment.aws(), environment.state()]);
-      // A service that only speaks S3 has no STS to ask, and its keys must not be sent to AWS's.
-      const foreign = backend.kind === "s3" && (backend.endpoint ?? endpointOf("S3", env)) !== undefined;
-      const add = (name: string, settings: AwsSettings, access: "read" | "write"): void => {
-        const named = (settings.account ?? settings.role ?? settings.planRole) !== undefined;
-        if (!named && settings.profile === undefined && backend.kind === "local") return;
-        const identity = backends.identities.get(settings, access);
-        const region = backend.kind === "s3" ? backend.region : undefined;
-        cached(looks, identity, () =>
-          check(section, name, () => (named || !foreign ? who(identity) : keys(identity, region))),
-        );
-      };
-      add(aws.role ? "role" : "credentials", aws, "write");
-      add("plan role", aws, "read");
-      if (readRole) add("read role", { ...aws, role: readRole }, "write");
-      for (const stack of stacks) {
-        const outline = await stack.config.outline().catch(() => undefined);
-        if (outline) add(`role of ${stack.name}`, outline.aws, "write");
-        if (outline) add(`plan role of ${stack.name}`, outline.aws, "read");
+      const [clouds, state] = await gather([environment.clouds(), environment.state()]);
+      const backend = backendOf(state.backend);
+      for (const cloud of CLOUDS) {
+        const server = backend.cloud === cloud ? (backend.server?.(state.backend, env) ?? {}) : undefined;
+        const add = (name: string, settings: SettingsByCloud, access: Access, owner = ""): void => {
+          if (!server && !cloud.namesIdentity(settings[cloud.name] ?? {})) return;
+          const identity = backends.identitiesOf(settings, access).in(cloud);
+          const look = async (): Promise<Finding> => ({ detail: await identity.describe(server) });
+          cached(looks, identity, () => check(section, name.replaceAll("_", " ") + owner, look));
+        };
+        const { role, planRole } = cloud.keys;
+        add(clouds[cloud.name]?.[role] ? role : "credentials", clouds, "write");
+        add(planRole, clouds, "read");
+        add("read role", asReader(clouds, state), "write");
+        for (const stack of stacks) {
+          const outline = await stack.config.outline().catch(() => undefined);
+          if (outline) add(role, outline.clouds, "write", ` of ${stack.name}`);
+          if (outline) add(planRole, outline.clouds, "read", ` of ${stack.name}`);
+        }
       }
       return { detail: "stackctl needs none" };
     });
@@ -156,16 +157,13 @@ class Examination {
   }
 
   async #backend(environment: Environment): Promise<Finding> {
-    const { backends, env } = this.context;
-    const store = await backends.store(environment);
-    const { backend, identity } = store;
-    if (backend.kind === "local") return { detail: "local files, in stackctl.state/" };
-    const lacks = await cached(this.#inspections, store, () => inspectBackend(backend, identity, env));
+    const store = await this.context.backends.store(environment);
+    const lacks = await cached(this.#inspections, store, async () => (await store.provisioner?.inspect()) ?? []);
     const { mustExist } = await environment.state();
     const refused = (lack: Diagnostic): Diagnostic =>
       error(lack.code, lack.message, { hint: "state.must_exist is set: check the name, the region and the account" });
     const problems = lacks.map((lack) => (mustExist && lack.code === "backend-missing" ? refused(lack) : lack));
-    return { detail: `s3://${backend.bucket}`, problems };
+    return { detail: store.label, problems };
   }
 
   async #state(stacks: readonly Stack[]): Promise<Finding> {
@@ -178,16 +176,6 @@ class Examination {
 function saidBefore({ problems }: Check, earlier: readonly Check[]): boolean {
   const codes = new Set(earlier.flatMap((one) => one.problems.map(({ code }) => code)));
   return problems.every(({ code }) => codes.has(code));
-}
-
-async function who(identity: Identity): Promise<Finding> {
-  await identity.confirmAccount();
-  return { detail: await identity.arn() };
-}
-
-async function keys(identity: Identity, region: string | undefined): Promise<Finding> {
-  await (await identity.clientConfig(region)).credentials();
-  return { detail: "found, for a custom endpoint" };
 }
 
 /** A held lock only warns, since its run may be at work, unless that run was on this machine and has ended. */

@@ -1,6 +1,6 @@
 import { gather } from "../../core/diagnostics.ts";
 import { fromPlain } from "../../core/json.ts";
-import { knownEntries, redact, type Value, type ValueMap } from "../../core/values.ts";
+import { knownEntries, mapEntries, redact, type Value, type ValueMap } from "../../core/values.ts";
 import { shownAddress } from "../../host/sources/index.ts";
 import { resolveInputs } from "../model/inputs.ts";
 import { appliedOutputs, type Stack } from "../model/stack.ts";
@@ -17,20 +17,19 @@ export async function render({ stacks }: Selection): Promise<ValueMap> {
 }
 
 async function finalSettings(stack: Stack): Promise<Value> {
-  const { tool, source, labels, aws } = await stack.config.outline();
+  const { tool, source, labels, clouds } = await stack.config.outline();
   const view = stack.config.view(appliedOutputs(stack.context));
   const keys = [tool, ...PLAIN_KEYS];
   const values = await gather(keys.map((key) => view.setting(key)));
   const rest = Object.fromEntries(keys.map((key, index) => [key, values[index]]));
   const module = { ...(await stack.config.folder()), generated: knownEntries(rest.generate) };
-  const { planRole, externalId, ...identity } = aws;
   const unlessEmpty = (map: object): object | undefined =>
     Object.values(map).some((value) => value !== undefined) ? map : undefined;
   return fromPlain({
     tool,
     source: stack.context.masker.mask(shownAddress(source)),
     labels: unlessEmpty(labels),
-    aws: unlessEmpty({ ...identity, plan_role: planRole, external_id: externalId }),
+    ...mapEntries(clouds, unlessEmpty),
     state: (await stack.state.access()).location.uri,
     depends_on: (await stack.config.dependencies()).map(({ id }) => id),
     inputs: await resolveInputs(stack.config, view, module, knownEntries(rest.env_vars)),

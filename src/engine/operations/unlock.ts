@@ -2,7 +2,7 @@ import type { Driver, StateAccess } from "../../adapters/contract/index.ts";
 import { diagnosticsOf, failure } from "../../core/diagnostics.ts";
 import { isRunningHere } from "../../host/machine.ts";
 import type { Ledger } from "../../state/ledger.ts";
-import type { LockHolder } from "../../state/store.ts";
+import type { LockHolder } from "../../state/locks.ts";
 import { objections } from "../guards/index.ts";
 import type { Context } from "../model/context.ts";
 import type { Stack } from "../model/stack.ts";

@@ -1,3 +1,4 @@
+import { targetsOf } from "../../clouds/identities.ts";
 import { fromPlain } from "../../core/json.ts";
 import { Masker } from "../../core/masker.ts";
 import { once } from "../../core/once.ts";
@@ -128,7 +129,7 @@ async function allInputs(
   scheme: "current" | "first release",
 ): Promise<Value> {
   const { root } = stack.context;
-  const { tool, aws } = await stack.config.outline();
+  const { tool, clouds } = await stack.config.outline();
   const { locating } = await stack.config.adapter();
   const listed = await stack.files.listedWith(settings.tool);
   const hooks = scheme === "current" ? APPLY_HOOKS.filter((name) => settings.hooks[name]?.length) : [];
@@ -144,7 +145,7 @@ async function allInputs(
     settings: Object.fromEntries(Object.entries(settings.tool).filter(([key]) => !locating.includes(key))),
     env_vars: settings.envVars,
     generate: settings.generate,
-    aws: { account: aws.account, region: aws.region },
+    ...targetsOf(clouds),
     release: view.used().release,
     files: digestFiles(
       files,

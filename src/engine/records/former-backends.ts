@@ -1,11 +1,10 @@
 import { join } from "node:path";
 import type { Environment } from "../../config/model.ts";
-import type { LocalBackend } from "../../core/backend.ts";
 import { environmentOf, nameOf } from "../../core/ids.ts";
 import { cached, once } from "../../core/once.ts";
-import { endpointOf } from "../../host/aws/service.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
+import { backendOf, inFolder, isInCheckout } from "../../state/registry.ts";
 import type { Context } from "../model/context.ts";
 import { FormerProjects } from "./former-projects.ts";
 import { LedgerSearch } from "./ledger-search.ts";
@@ -35,21 +34,21 @@ export class FormerBackends {
   readonly #search = once(() => new LedgerSearch(this.context, this.projects(), this.#local()));
 
   async present(environment: Environment): Promise<Site> {
-    const [{ backend }, aws] = await Promise.all([environment.state(), environment.aws()]);
-    return { environment: environment.name, project: this.context.project.name, backend, aws };
+    const [{ backend }, clouds] = await Promise.all([environment.state(), environment.clouds()]);
+    return { environment: environment.name, project: this.context.project.name, backend, clouds };
   }
 
   /** Notes whether the stack of that name has state there. */
   note(site: Site, name: string, applied: boolean): void {
     // A command that only reads leaves the git directory alone, unless `git clean` could delete the state itself.
-    const lasting = this.context.access === "write" || site.backend.kind === "local";
+    const lasting = this.context.access === "write" || isInCheckout(site.backend);
     if (applied) this.#sightings().add(site, name, { endpoint: this.#endpoint(site) }, lasting);
     else this.#sightings().remove(site, name);
   }
 
   /** Notes that an id's state has left a ledger, or is no longer looked after. */
-  noteRetired({ project, store: { backend } }: Ledger, id: string): void {
-    this.note({ environment: environmentOf(id), project, backend, aws: {} }, nameOf(id), false);
+  noteRetired({ project, store: { config: backend } }: Ledger, id: string): void {
+    this.note({ environment: environmentOf(id), project, backend, clouds: {} }, nameOf(id), false);
   }
 
   /** Whether this checkout has seen state of that stack there, or under release 0.1 that of any stack. */
@@ -84,27 +83,28 @@ export class FormerBackends {
   all(environment: Environment): Promise<Former[]> {
     return cached(this.#searches, environment, async () => {
       const { backends } = this.context;
-      const [present, identity] = await Promise.all([this.present(environment), backends.identity(environment)]);
+      const [present, identities] = await Promise.all([this.present(environment), backends.identities(environment)]);
       const found = (await this.#search().find(environment, present)).map((site) => ({
         site,
-        ledger: new Ledger(backends.open(site.backend, identity), site.project),
+        ledger: new Ledger(backends.open(site.backend, identities), site.project),
       }));
       return distinctSites([...(await this.remembered(environment)), ...this.vanished(), ...found]);
     });
   }
 
   #endpoint({ backend }: Site): string | undefined {
-    return backend.kind === "s3" ? (backend.endpoint ?? endpointOf("S3", this.context.env)) : undefined;
+    return backendOf(backend).server?.(backend, this.context.env).endpoint;
   }
 
-  #local(): LocalBackend {
-    return { kind: "local", dir: join(this.context.root, STATE_FOLDER) };
+  #local(): ReturnType<typeof inFolder> {
+    return inFolder(join(this.context.root, STATE_FOLDER));
   }
 
   #open(site: Site): Former {
     const { backends } = this.context;
-    const backend = site.backend.kind === "local" ? this.#local() : site.backend;
-    const store = backends.open(backend, backends.identities.get(site.aws, backends.access));
+    // The checkout may have moved since its own folder was noted.
+    const backend = site.backend.kind === this.#local().kind ? this.#local() : site.backend;
+    const store = backends.open(backend, backends.identitiesOf(site.clouds, backends.access));
     return { site, ledger: new Ledger(store, site.project) };
   }
 }

@@ -1,6 +1,5 @@
 import { dirname, resolve } from "node:path";
 import pLimit from "p-limit";
-import { ADAPTERS } from "../../adapters/registry.ts";
 import { PROJECT_FILE } from "../../config/document.ts";
 import { loadProject } from "../../config/load.ts";
 import type { Project } from "../../config/model.ts";
@@ -10,7 +9,9 @@ import type { Request } from "../../core/requests.ts";
 import { field, Unknown, type Value } from "../../core/values.ts";
 import { readIfThere } from "../../host/files.ts";
 import { exportFiles } from "../../host/past-files.ts";
+import { storeName } from "../../state/registry.ts";
 import type { Context } from "../model/context.ts";
+import { MEMBERS } from "../model/members.ts";
 
 /** How many commits that changed the project's files are searched, and how many of each kind are loaded. */
 const SEARCHED = 300;
@@ -81,7 +82,7 @@ export class FormerProjects {
     const read: string[] = [];
     const project = await this.#load(root, root, (value) => read.push(value));
     const { backend } = (await project?.environments.get(environment)?.state().catch(ignoreFailure)) ?? {};
-    return backend?.kind === "s3" && read.some((value) => backend.bucket.includes(value.toLowerCase()));
+    return backend !== undefined && read.some((value) => storeName(backend).includes(value.toLowerCase()));
   }
 
   #paths(): string[] {
@@ -101,8 +102,6 @@ export class FormerProjects {
       if (request.kind !== "file") return new Unknown([], true);
       return readIfThere(resolve(filesRoot, request.path))?.toString() ?? "";
     };
-    return loadProject({ root, tools: ADAPTERS, fulfil, onSecret: (secret) => masker.add(secret) }).catch(
-      ignoreFailure,
-    );
+    return loadProject({ root, ...MEMBERS, fulfil, onSecret: (secret) => masker.add(secret) }).catch(ignoreFailure);
   }
 }

@@ -3,10 +3,10 @@ import type { Environment } from "../../config/model.ts";
 import { environmentOf, nameOf } from "../../core/ids.ts";
 import { Ledger } from "../../state/ledger.ts";
 import type { Receipt } from "../../state/receipt.ts";
+import { unlessDenied } from "../../state/store.ts";
 import { type Context, targeting } from "../model/context.ts";
 import { stateAccess } from "../model/state-access.ts";
 import { formerBackendsOf } from "./former-backends.ts";
-import { unlessDenied } from "./ledger-search.ts";
 import { stamp } from "./receipts.ts";
 
 const ID = /^[\w-]+(\/[\w-]+)+$/;
@@ -73,7 +73,7 @@ export async function inFormerBackends(
   const formerBackends = formerBackendsOf(context);
   for (const { site, ledger } of await formerBackends.all(environment)) {
     if (site.environment !== environmentOf(id)) continue;
-    const [receipt] = await unlessDenied(async () => [await ledger.receipt(id)]);
+    const receipt = await ledger.receipt(id).catch(unlessDenied(undefined));
     if (!receipt) continue;
     formerBackends.note(site, nameOf(id), true);
     return { ledger, receipt };

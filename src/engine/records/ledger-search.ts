@@ -1,15 +1,16 @@
 import { existsSync, readdirSync } from "node:fs";
 import pLimit from "p-limit";
-import { Account } from "../../bootstrap/account.ts";
+import type { Identities } from "../../clouds/cloud.ts";
 import type { Environment, Project } from "../../config/model.ts";
-import type { Backend, LocalBackend, S3Backend } from "../../core/backend.ts";
-import { diagnosticsOf, Failure, ignoreFailure } from "../../core/diagnostics.ts";
+import type { BackendConfig } from "../../core/backend.ts";
+import { ignoreFailure } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { cached, once } from "../../core/once.ts";
-import type { Identity } from "../../host/aws/identity.ts";
 import { knowsCommit, repositoryOf } from "../../host/repository.ts";
 import { Ledger } from "../../state/ledger.ts";
 import type { Receipt } from "../../state/receipt.ts";
+import { backendOf, isInCheckout, storeName } from "../../state/registry.ts";
+import { type Neighbours, unlessDenied } from "../../state/store.ts";
 import type { Context } from "../model/context.ts";
 import { type Stack, stackOf } from "../model/stack.ts";
 import { recordedSource, sourceMatches } from "./digests.ts";
@@ -30,7 +31,7 @@ type Place = Pick<Site, "project" | "backend">;
  * used them: in git's history, under other prefixes, and in the account's other buckets. It only reads.
  */
 export class LedgerSearch {
-  readonly #accounts = new Map<Identity, Map<string | undefined, Buckets>>();
+  readonly #accounts = new Map<Identities, Map<string, Buckets>>();
   readonly #ids = new Map<string, Promise<string[]>>();
   readonly #namedByCaller = new Map<string, Promise<boolean>>();
   readonly #limit = pLimit(REQUESTS_AT_ONCE);
@@ -38,27 +39,26 @@ export class LedgerSearch {
   constructor(
     private readonly context: Context,
     private readonly past: FormerProjects,
-    private readonly local: LocalBackend,
+    private readonly local: BackendConfig & { readonly dir: string },
   ) {}
 
   /** A site for each environment of those ledgers that is this one, or has left the files. */
   async find(environment: Environment, present: Site): Promise<Site[]> {
-    const identity = await this.context.backends.identity(environment);
-    const [former, guessed] = await Promise.all([this.#inHistory(present), this.#inAccount(present, identity)]);
+    const identities = await this.context.backends.identities(environment);
+    const [former, guessed] = await Promise.all([this.#inHistory(present), this.#inAccount(present, identities)]);
     const certain = [...this.#inLocalFolder(), ...former];
     const places = [...certain, ...guessed].filter(
       (place, index, all) => !samePlace(place, present) && all.findIndex((one) => samePlace(one, place)) === index,
     );
-    const found = await this.#limit.map(places, (place) =>
-      unlessDenied(async () => {
-        const ledger = this.#ledger(place, identity);
-        const ids = (await this.#idsIn(ledger)).filter((id) => this.#concerns(present, environmentOf(id)));
-        if (ids.length === 0) return [];
-        if (!certain.includes(place) && !(await this.#isOurs(ledger, ids, present, identity))) return [];
-        if (await this.#isSiblings(place)) return [];
-        return [...new Set(ids.map(environmentOf))].map((name) => ({ ...present, ...place, environment: name }));
-      }),
-    );
+    const sitesIn = async (place: Place): Promise<Site[]> => {
+      const ledger = this.#ledger(place, identities);
+      const ids = (await this.#idsIn(ledger)).filter((id) => this.#concerns(present, environmentOf(id)));
+      if (ids.length === 0) return [];
+      if (!certain.includes(place) && !(await this.#isOurs(ledger, ids, present, identities))) return [];
+      if (await this.#isSiblings(place)) return [];
+      return [...new Set(ids.map(environmentOf))].map((name) => ({ ...present, ...place, environment: name }));
+    };
+    const found = await this.#limit.map(places, (place) => sitesIn(place).catch(unlessDenied([])));
     return found.flat();
   }
 
@@ -84,28 +84,28 @@ export class LedgerSearch {
     for (const { name: project, environments } of projects) {
       for (const environment of environments.values()) {
         const backend = wanted(environment.name) && (await environment.state().catch(ignoreFailure))?.backend;
-        if (backend && backend.kind === "s3") places.push({ project, backend });
+        if (backend && !isInCheckout(backend)) places.push({ project, backend });
       }
     }
     return places;
   }
 
   /** Places that may be this project's. With no repository, only a near name can show that. */
-  async #inAccount(present: Site, identity: Identity): Promise<Place[]> {
+  async #inAccount(present: Site, identities: Identities): Promise<Place[]> {
     const { backend, project } = present;
-    if (backend.kind === "local") return [];
+    const { neighbours } = this.context.backends.open(backend, identities);
+    if (!neighbours) return [];
     const repository = await repositoryOf(this.context.git);
-    const buckets = cached(
-      cached(this.#accounts, identity, () => new Map()),
-      backend.endpoint,
-      () => new Buckets(new Account(backend, identity, this.context.env)),
-    ) as Buckets;
-    const others = (await buckets.all()).filter(({ bucket }) => bucket !== backend.bucket);
-    const nearest = nearestFirst(others, backend.bucket, ({ bucket }) => bucket).slice(0, MOST.buckets);
+    const server = `${backend.kind} ${backendOf(backend).server?.(backend, this.context.env).endpoint}`;
+    const servers = cached(this.#accounts, identities, () => new Map<string, Buckets>());
+    const buckets = cached(servers, server, () => new Buckets(neighbours));
+    const bucket = storeName(backend);
+    const others = (await buckets.all()).filter((other) => !samePlace({ project, backend: other }, present));
+    const nearest = nearestFirst(others, bucket, storeName).slice(0, MOST.buckets);
 
     const found = await this.#limit.map([backend, ...nearest], async (candidate) => {
       const own = candidate === backend;
-      const near = own || isMisspeltBucket(candidate.bucket, backend.bucket) || extendsName(candidate, backend);
+      const near = own || isMisspeltBucket(storeName(candidate), bucket) || extendsName(storeName(candidate), bucket);
       const tagged = async (): Promise<boolean> =>
         repository !== undefined && buckets.mayBeMadeFor(candidate, [repository.address, repository.path]);
       if (!near && !(await tagged())) return [];
@@ -122,11 +122,11 @@ export class LedgerSearch {
    * Unrelated projects share names, ids and even modules. So a ledger is this project's only if this repository wrote
    * to it, or if it has this very module under a name that today's looks like a misspelling of.
    */
-  async #isOurs(ledger: Ledger, ids: readonly string[], present: Site, identity: Identity): Promise<boolean> {
+  async #isOurs(ledger: Ledger, ids: readonly string[], present: Site, identities: Identities): Promise<boolean> {
     const { stacks } = this.context.project;
     const sample = [...ids].sort((a, b) => Number(stacks.has(b)) - Number(stacks.has(a))).slice(0, MOST.receipts);
     // A name that has been in use is no misspelling.
-    const inUse = (await this.#idsIn(this.#ledger(present, identity))).length > 0;
+    const inUse = (await this.#idsIn(this.#ledger(present, identities))).length > 0;
     for (const id of sample) {
       const receipt = await ledger.receipt(id);
       const writer = receipt ? await this.#writerOf(receipt) : "unknown";
@@ -157,11 +157,11 @@ export class LedgerSearch {
   readonly #siblingPlaces = once(async () => this.#placesOf(await this.past.siblings(), () => true));
 
   async #isSiblings(place: Place): Promise<boolean> {
-    return place.backend.kind === "s3" && (await this.#siblingPlaces()).some((one) => samePlace(one, place));
+    return !isInCheckout(place.backend) && (await this.#siblingPlaces()).some((one) => samePlace(one, place));
   }
 
-  #ledger({ project, backend }: Place, identity: Identity): Ledger {
-    return new Ledger(this.context.backends.open(backend, identity), project);
+  #ledger({ project, backend }: Place, identities: Identities): Ledger {
+    return new Ledger(this.context.backends.open(backend, identities), project);
   }
 
   #idsIn(ledger: Ledger): Promise<string[]> {
@@ -172,19 +172,22 @@ export class LedgerSearch {
 /** An account's answers, each asked for once however many environments are in it. */
 class Buckets {
   readonly #folders = new Map<string, Promise<string[]>>();
-  readonly #tagged = new Map<string, Promise<true[]>>();
+  readonly #tagged = new Map<string, Promise<boolean>>();
 
-  constructor(private readonly account: Account) {}
+  constructor(private readonly account: Neighbours) {}
 
-  readonly all = once(() => unlessDenied(() => this.account.buckets()));
+  readonly all = once(() => this.account.list().catch(unlessDenied([])));
 
-  folders(backend: S3Backend): Promise<string[]> {
-    return cached(this.#folders, backend.bucket, () => unlessDenied(() => this.account.folders(backend)));
+  folders(backend: BackendConfig): Promise<string[]> {
+    return cached(this.#folders, backendOf(backend).placeOf(backend), () =>
+      this.account.folders(backend).catch(unlessDenied([])),
+    );
   }
 
-  async mayBeMadeFor(backend: S3Backend, repositories: readonly string[]): Promise<boolean> {
-    const ask = async (): Promise<true[]> => ((await this.account.mayBeMadeFor(backend, repositories)) ? [true] : []);
-    return (await cached(this.#tagged, backend.bucket, () => unlessDenied(ask))).length > 0;
+  mayBeMadeFor(backend: BackendConfig, repositories: readonly string[]): Promise<boolean> {
+    return cached(this.#tagged, backendOf(backend).placeOf(backend), () =>
+      this.account.mayBeMadeFor(backend, repositories).catch(unlessDenied(false)),
+    );
   }
 }
 
@@ -199,29 +202,19 @@ async function ranModuleOf(stack: Stack, receipt: Receipt): Promise<boolean> {
   return sourceMatches(stack, receipt.digests);
 }
 
-function looksMisspelt(present: Site, { project, store: { backend } }: Ledger, receipt: Receipt): boolean {
-  if (backend.kind !== "s3" || present.backend.kind !== "s3") return false;
+function looksMisspelt(present: Site, { project, store: { config } }: Ledger, receipt: Receipt): boolean {
+  const [theirs, bucket] = [storeName(config), storeName(present.backend)];
+  if (theirs === "" || config.kind !== present.backend.kind) return false;
   if (project !== present.project && !isMisspeltProject(project, present.project)) return false;
   // A bucket is often named after its project.
-  const buckets = [backend.bucket, backend.bucket.replace(project, present.project)];
-  const { bucket } = present.backend;
+  const buckets = [theirs, theirs.replace(project, present.project)];
   return (
     buckets.some((name) => name === bucket || isMisspeltBucket(name, bucket)) ||
-    (isUntraceable(receipt) && extendsName(backend, present.backend))
+    (isUntraceable(receipt) && extendsName(theirs, bucket))
   );
 }
 
 /** Whether one bucket's name is the other's, with a part added. */
-function extendsName(a: Backend, b: Backend): boolean {
-  return a.kind === "s3" && b.kind === "s3" && (a.bucket.includes(b.bucket) || b.bucket.includes(a.bucket));
-}
-
-/** A search that is denied finds nothing. One that the service was too busy for can be tried again, and must be. */
-export async function unlessDenied<T>(search: () => Promise<T[]>): Promise<T[]> {
-  try {
-    return await search();
-  } catch (thrown) {
-    if (!(thrown instanceof Failure) || diagnosticsOf(thrown)[0]?.code === "aws-unavailable") throw thrown;
-    return [];
-  }
+function extendsName(a: string, b: string): boolean {
+  return a.includes(b) || b.includes(a);
 }

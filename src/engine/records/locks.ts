@@ -4,7 +4,7 @@ import { type Diagnostic, diagnosticsOf, error, Failure, warning } from "../../c
 import { caller } from "../../host/machine.ts";
 import type { Env } from "../../host/runner.ts";
 import type { Ledger } from "../../state/ledger.ts";
-import type { LockHolder } from "../../state/store.ts";
+import type { LockHolder } from "../../state/locks.ts";
 import { reread, type Stack, type StatelessStack } from "../model/stack.ts";
 
 const POLL_MS = 1000;

@@ -1,12 +1,14 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import type { AwsSettings, Backend } from "../../core/backend.ts";
+import type { BackendConfig, SettingsByCloud } from "../../core/backend.ts";
 import { once } from "../../core/once.ts";
+import { mapEntries } from "../../core/values.ts";
 import { type DataDir, makePrivateFolder } from "../../host/data-dir.ts";
 import { ifWritable } from "../../host/expected.ts";
 import { gitDirectory, repositoryRoot } from "../../host/git.ts";
 import { sha256 } from "../../host/hashing.ts";
+import { BACKENDS, backendOf } from "../../state/registry.ts";
 
 const VERSION = 1;
 const SITE_FILE = "site.json";
@@ -15,21 +17,30 @@ const SITE_FILE = "site.json";
 export interface Site {
   readonly environment: string;
   readonly project: string;
-  readonly backend: Backend;
-  readonly aws: AwsSettings;
+  readonly backend: BackendConfig;
+  readonly clouds: SettingsByCloud;
 }
 
 export interface Sighting {
-  /** The S3 endpoint in use at the time. An emulator and AWS may each have a bucket of one name. */
+  /** The endpoint in use at the time. An emulator and the real cloud may each have a bucket of one name. */
   readonly endpoint?: string;
 }
 
-export function samePlace(a: Omit<Site, "environment" | "aws">, b: Omit<Site, "environment" | "aws">): boolean {
+export function samePlace(a: Pick<Site, "project" | "backend">, b: Pick<Site, "project" | "backend">): boolean {
   return a.project === b.project && placeOf(a.backend) === placeOf(b.backend);
 }
 
-function placeOf(backend: Backend): string {
-  return backend.kind === "s3" ? `${backend.bucket} ${backend.endpoint}` : "";
+function placeOf(backend: BackendConfig): string {
+  return backendOf(backend).placeOf(backend);
+}
+
+/** A record has each cloud's block beside the other fields. Older ones have its keys in camel case. */
+function siteIn({ environment, project, backend, ...blocks }: Omit<Site, "clouds">): Site[] {
+  const asWritten = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+  const clouds = mapEntries(blocks as SettingsByCloud, (block) =>
+    Object.fromEntries(Object.entries(block).map(([key, value]) => [asWritten(key), value])),
+  );
+  return BACKENDS.some(({ name }) => name === backend.kind) ? [{ environment, project, backend, clouds }] : [];
 }
 
 /**
@@ -49,7 +60,9 @@ export class Sightings {
         (name) => readRecord<{ site: Site }>(join(folder, name, SITE_FILE))?.site ?? [],
       ),
     );
-    return [...new Map([...this.#firstRelease(), ...recorded].map((site) => [keyOf(site), site])).values()];
+    return [
+      ...new Map([...this.#firstRelease(), ...recorded.flatMap(siteIn)].map((site) => [keyOf(site), site])).values(),
+    ];
   }
 
   /** Whether release 0.1 saw state there. It did not note of which stacks. */
@@ -68,7 +81,8 @@ export class Sightings {
       if (existsSync(file)) continue;
       ifWritable(() => {
         makePrivateFolder(this.data.peek());
-        writeRecord(join(folder, keyOf(site), SITE_FILE), { site });
+        const { clouds, ...place } = site;
+        writeRecord(join(folder, keyOf(site), SITE_FILE), { site: { ...place, ...clouds } });
         writeRecord(file, sighting);
       });
     }
@@ -84,7 +98,9 @@ export class Sightings {
     return gitDir && top ? [own, join(gitDir, "stackctl", sha256(relative(top, this.root)).slice(0, 16))] : [own];
   });
 
-  readonly #firstRelease = once(() => readRecord<{ sites: Site[] }>(this.data.peek("backends.json"))?.sites ?? []);
+  readonly #firstRelease = once(
+    () => readRecord<{ sites: Site[] }>(this.data.peek("backends.json"))?.sites.flatMap(siteIn) ?? [],
+  );
 }
 
 function keyOf({ environment, project, backend }: Site): string {

@@ -1,15 +1,16 @@
 import type { Job, JobState, ResolvedStack, Session, Workplace } from "../../adapters/contract/index.ts";
+import { toolEnv } from "../../clouds/identities.ts";
+import { CLOUDS } from "../../clouds/registry.ts";
+import { credentialsAmong } from "../../core/credentials.ts";
 import { failure, type Position } from "../../core/diagnostics.ts";
 import { once, weakCache } from "../../core/once.ts";
 import { asEnv, type ValueMap } from "../../core/values.ts";
+import { backendOf } from "../../state/registry.ts";
 import type { Resolved } from "../model/resolve.ts";
 import { receiptMatches } from "../records/digests.ts";
 import { rescueFile } from "../records/rescue.ts";
 import { JobCopy } from "./job-copy.ts";
 import type { Task } from "./task.ts";
-
-/** With these in `env_vars`, the tool would run as someone whom STS was never asked about. */
-const IDENTITY_VARIABLES = ["AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_ROLE_ARN", "AWS_CONFIG_FILE"];
 
 export type JobTerms = Pick<JobState, "access" | "backendReady"> &
   Pick<ResolvedStack, "pendingDependencies"> &
@@ -62,11 +63,12 @@ export async function prepareJob(
 /** The stack's folders, and the environment that its tool and hooks run in. */
 export async function workplaceOf(task: Task, envVars: ValueMap): Promise<Workplace> {
   const { context, config, definition } = task.stack;
-  const overriding = IDENTITY_VARIABLES.find((name) => Object.hasOwn(envVars, name));
-  if (overriding && context.access !== "offline" && (await config.outline()).aws.account !== undefined) {
-    throw failure("identity-overridden", `env_vars sets ${overriding}, so aws.account can't be confirmed`, {
-      at: definition.positionOf(["env_vars", overriding]),
-      hint: "say who the stack runs as with aws.profile or aws.role",
+  for (const { name, keys, overriding } of context.access === "offline" ? [] : CLOUDS) {
+    const variable = overriding.variables.find((one) => Object.hasOwn(envVars, one));
+    if (!variable || (await config.outline()).clouds[name]?.[keys.account] === undefined) continue;
+    throw failure("identity-overridden", `env_vars sets ${variable}, so ${name}.${keys.account} can't be confirmed`, {
+      at: definition.positionOf(["env_vars", variable]),
+      hint: overriding.hint,
     });
   }
   const place = await signedIn(task);
@@ -80,10 +82,9 @@ const signedIn = weakCache(async (task: Task): Promise<Workplace> => {
   const place = { ...task.folders(), runner: await task.runner() };
   if (context.access === "offline") return { ...place, env: context.env };
 
-  const deploy = backends.identities.get((await config.outline()).aws, backends.access);
-  await deploy.confirmAccount();
-  const store = await backends.store(environment);
-  const stateIdentity = store.backend.kind === "s3" ? store.identity : undefined;
-  const { env, stateProfile } = await backends.identities.forTool(deploy, stateIdentity, place.privateDir);
-  return { ...place, stateProfile, env: { ...context.env, ...env } };
+  const deploy = backends.identitiesOf((await config.outline()).clouds, backends.access);
+  const { config: backend, identities } = await backends.store(environment);
+  const env = await toolEnv(deploy, place.privateDir, { cloud: backendOf(backend).cloud, identities });
+  context.masker.add(credentialsAmong(env));
+  return { ...place, env: { ...context.env, ...env } };
 });

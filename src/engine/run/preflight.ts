@@ -1,3 +1,4 @@
+import { CLOUDS } from "../../clouds/registry.ts";
 import { gather } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import type { RunResult } from "../../core/results.ts";
@@ -49,9 +50,10 @@ export async function preflight(run: Run, permissions: Permissions): Promise<Pre
 async function confirmAccounts({ context: { backends }, stacks }: Selection): Promise<void> {
   const identities = await gather(
     stacks.flatMap(({ config, environment }) => [
-      config.outline().then(({ aws }) => backends.identities.get(aws, backends.access)),
-      backends.identity(environment),
+      config.outline().then(({ clouds }) => backends.identitiesOf(clouds, backends.access)),
+      backends.identities(environment),
     ]),
   );
-  await gather([...new Set(identities)].map((identity) => identity.confirmAccount()));
+  const distinct = new Set(identities.flatMap((all) => CLOUDS.map((cloud) => all.in(cloud))));
+  await gather([...distinct].map((identity) => identity.confirmAccount()));
 }

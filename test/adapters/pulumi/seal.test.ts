@@ -7,13 +7,13 @@ import { expect, onTestFinished, test } from "vitest";
 import { parseCheckpoint, SECRET, SIGNATURE } from "../../../src/adapters/pulumi/checkpoint.ts";
 import { decrypt, encrypt } from "../../../src/adapters/pulumi/cipher.ts";
 import { storedOutputs } from "../../../src/adapters/pulumi/outputs.ts";
-import { s3Server } from "../../../src/adapters/pulumi/relay/s3-server.ts";
 import { sealingBackend } from "../../../src/adapters/pulumi/relay/sealing-backend.ts";
 import { restoreSeals, sealCheckpoint, unsealCheckpoint } from "../../../src/adapters/pulumi/seal.ts";
 import { refuseSecretNames } from "../../../src/adapters/pulumi/secret-names.ts";
 import { SecretTexts, secretTextsIn } from "../../../src/adapters/pulumi/secret-texts.ts";
 import { failure } from "../../../src/core/diagnostics.ts";
 import { Numeral, redact, Secret } from "../../../src/core/values.ts";
+import { s3Server } from "../../../src/state/s3/loopback.ts";
 import { tempDir, writeFiles } from "../../support/lab.ts";
 import { problemOf } from "./support.ts";
 

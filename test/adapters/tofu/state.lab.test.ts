@@ -74,11 +74,12 @@ it("moves state with its digest in the lock table", async () => {
   const settings = { binary: "terraform" };
   const { plan } = await rig.apply({ settings, args: ["-lock=false"] });
   expect(spanText(plan.display)).toMatch(/^Terraform used .*will be created.*"visible"\n$/s);
-  const digest = await rig.store.table!.get(`${rig.bucket}/${KEY}-md5`);
+  const digest = await rig.store.tofu.checksums!.get(KEY);
   const moved = { settings: { ...settings, state_key: "elsewhere/app.tfstate" } };
   await rig.driver.state.move(await rig.access(), await rig.access(moved));
-  expect((await rig.store.table!.get(`${rig.bucket}/elsewhere/app.tfstate-md5`))?.Digest).toBe(digest!.Digest);
-  expect(await rig.store.table!.get(`${rig.bucket}/${KEY}-md5`)).toBeUndefined();
+  expect(await rig.store.tofu.checksums!.get("elsewhere/app.tfstate")).toBe(digest);
+  expect(digest).toMatch(/^[0-9a-f]{32}$/);
+  expect(await rig.store.tofu.checksums!.get(KEY)).toBeUndefined();
   expect(actions(await rig.plan({ ...moved, access: "read" }))).toEqual([]);
 });
 

@@ -2,10 +2,10 @@
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { createInterface } from "node:readline";
-import { createIdentities } from "../../../host/aws/identities.ts";
+import { connectClouds } from "../../../clouds/identities.ts";
 import { isRunning } from "../../../host/machine.ts";
+import { loadLoopback } from "../../../state/registry.ts";
 import { backendAt } from "../backend.ts";
-import { type Objects, s3Server } from "./s3-server.ts";
 import { sealingBackend } from "./sealing-backend.ts";
 import type { RelayRequest } from "./start.ts";
 
@@ -21,15 +21,15 @@ async function main(): Promise<void> {
   const { url, token, reads, name, secrets, keys }: RelayRequest = JSON.parse(line);
 
   const { env } = process;
-  const backend = backendAt(url, createIdentities(env).get({}, "write"), { env, projectRoot: process.cwd() });
+  const backend = backendAt(url, connectClouds(env)({}, "write"), { env, projectRoot: process.cwd() });
   const dataKeys = new Map(keys.map(([keyName, key]) => [keyName, Buffer.from(key, "base64")]));
   const objects = sealingBackend(backend, { name, secrets, keys: dataKeys }, reads);
   const lockers = new Set<number>();
-  const write: Objects["write"] = (key, body) => {
+  const write: typeof objects.write = (key, body) => {
     if (key.startsWith("locks/")) lockers.add(JSON.parse(body.toString()).pid);
     return objects.write(key, body);
   };
-  const server = s3Server({ ...objects, write }, token);
+  const server = (await loadLoopback()).createLoopback({ ...objects, write }, token);
   await once(server.listen(0, "127.0.0.1"), "listening");
   process.stdout.write(`${(server.address() as AddressInfo).port}\n`);
 

@@ -1,9 +1,9 @@
+import type { PulumiObjects } from "../../../state/store.ts";
 import type { PulumiBackend } from "../backend.ts";
 import type { StackName } from "../checkpoint.ts";
 import { type DataKeys, restoreSeals, sealCheckpoint, sealHistory, unsealCheckpoint, withText } from "../seal.ts";
 import { SecretTexts } from "../secret-texts.ts";
 import { holdsState, isCheckpoint } from "../stored-stack.ts";
-import type { Objects } from "./s3-server.ts";
 
 /** What it takes to keep one stack's secret inputs out of its objects. */
 export interface Sealing {
@@ -31,7 +31,7 @@ export function sealer({ name, secrets, keys }: Sealing): (key: string, body: Bu
  * The backend that Pulumi sees. An update reads the state unsealed, to compare it with the program's values. `exec`
  * reads it sealed, so that Pulumi hides those values, and re-encrypts them on a change of key.
  */
-export function sealingBackend(backend: PulumiBackend, sealing: Sealing, reads: "sealed" | "unsealed"): Objects {
+export function sealingBackend(backend: PulumiBackend, sealing: Sealing, reads: "sealed" | "unsealed"): PulumiObjects {
   const seal = sealer(sealing);
   const isOwn = (key: string): boolean => isCheckpoint(key, sealing.name);
   let served = "";

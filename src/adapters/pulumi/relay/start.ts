@@ -1,12 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { execa } from "execa";
 import { failure } from "../../../core/diagnostics.ts";
-import { sharedFiles } from "../../../host/aws/caller.ts";
-import { readIfThere } from "../../../host/files.ts";
 import { packageFile } from "../../../host/package.ts";
+import { loadLoopback } from "../../../state/registry.ts";
 import type { CommandPlace } from "../../contract/index.ts";
 import type { Sealing } from "./sealing-backend.ts";
 
@@ -19,10 +16,8 @@ export interface RelayRequest extends Omit<Sealing, "keys"> {
   readonly keys: readonly (readonly [name: string, base64: string])[];
 }
 
-const PROFILE = "stackctl-relay";
-
 /**
- * Lets `use` run Pulumi through a relay: a process on loopback that looks like an S3 bucket, and seals each object on
+ * Lets `use` run Pulumi through a relay: a process on loopback that looks like a bucket, and seals each object on
  * its way to the real backend. Sealing afterwards would leave secrets in a bucket's old versions. The relay answers a
  * write only once the backend has it, so a crash loses no state.
  */
@@ -54,12 +49,8 @@ export async function throughRelay<T>(
       const { stderr, shortMessage } = await relay;
       throw failure("cannot-run", `cannot start the relay that encrypts Pulumi's state\n${stderr || shortMessage}`);
     }
-    const config = join(privateDir, "aws-config-relay");
-    const profile = `[profile ${PROFILE}]\naws_access_key_id = ${token}\naws_secret_access_key = unused\n`;
-    await writeFile(config, `${readIfThere(sharedFiles(env).configFilepath) ?? ""}\n${profile}`, { mode: 0o600 });
-    const options = `endpoint=http://127.0.0.1:${Number(String(port))}&s3ForcePathStyle=true&region=us-east-1`;
-    const url = `s3://${PROFILE}?${options}&profile=${PROFILE}`;
-    return await use({ cwd, env: { ...env, AWS_CONFIG_FILE: config, PULUMI_BACKEND_URL: url } });
+    const relayed = await (await loadLoopback()).loopbackEnv(Number(String(port)), token, env, privateDir);
+    return await use({ cwd, env: { ...env, ...relayed } });
   } finally {
     relay.kill();
     await relay;

@@ -96,8 +96,3 @@ function settingsOf(entries: readonly Entry[], module: Evaluator): Map<string, s
   });
   return new Map(texts.filter(([, text]) => text !== ""));
 }
-
-/** What the keys of an S3 backend's workspaces start with. */
-export function workspacePrefix(backend: OwnBackend | undefined): string {
-  return backend?.settings.get("workspace_key_prefix") ?? "env:";
-}

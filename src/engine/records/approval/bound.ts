@@ -1,4 +1,5 @@
 import type { Plan } from "../../../adapters/contract/index.ts";
+import { targetsOf } from "../../../clouds/identities.ts";
 import type { PortableSetting } from "../../../config/portable.ts";
 import { groupBy } from "../../../core/group-by.ts";
 import { placesOf, takeOut } from "../../../core/places.ts";
@@ -116,14 +117,15 @@ async function steering(
   stack: Stack,
   { mode, outputs, given = {} }: Circumstances,
 ): Promise<{ settings: Named; inputs: Named }> {
-  const { aws } = await stack.config.outline();
+  const targets = Object.entries(targetsOf((await stack.config.outline()).clouds));
   const declared = (await stack.config.declared()).inputs;
   const otherHooks = mode === "destroy" ? /_apply$/ : /_destroy$/;
   const all = [
     ...(await stack.definition.portable(outputs, (input) => stack.config.accepts(input))),
     // Wherever these come from, another value is another place.
-    { path: ["aws", "account"], value: aws.account ?? null },
-    { path: ["aws", "region"], value: aws.region ?? null },
+    ...targets.flatMap(([cloud, target]) =>
+      Object.entries(target).map(([key, value = null]) => ({ path: [cloud, key], value })),
+    ),
     ...Object.entries(given).map(([name, value]) => ({ path: ["inputs", name], value: markSecret(value) })),
   ];
   const settings = new Map<string, PortableSetting>();

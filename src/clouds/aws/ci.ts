@@ -1,0 +1,122 @@
+import type { CloudSettings } from "../../core/backend.ts";
+import { type CiEnvironment, type CloudCi, expression, literal, type Purpose, warnAbout } from "../ci.ts";
+
+/** The regions that every account has turned on. Each newer one needs an opt-in. */
+const ALWAYS_ON =
+  /^(us-(east|west)-[12]|ca-central-1|sa-east-1|eu-(west-[123]|central-1|north-1)|ap-(south-1|northeast-[123]|southeast-[12]))$/;
+
+export const ci: CloudCi = {
+  keyVariables: ["AWS_ACCESS_KEY_ID"],
+  matrixFields: (settings) => ({ ...rolesOf(settings), region: settings.region }),
+  advice(environments, provider, logsIn) {
+    const where = (test: (settings: CloudSettings) => unknown): string[] =>
+      environments.filter(({ settings }) => test(settings)).map(({ name }) => name);
+    const profiled = where(({ profile }) => profile);
+    const found = warnAbout(
+      "ci-profile",
+      profiled,
+      "a runner has no AWS profiles, and aws.profile is set",
+      "set aws.role in its place",
+    );
+    if (!logsIn) return found;
+    const writers = where(({ role, plan_role }) => role && !plan_role);
+    // GitHub's first job reads every environment, to find what is pending.
+    const oneForAll = provider === "github" && sharedPlanRole(environments) === undefined;
+    const unread = where((settings) => oneForAll || !rolesOf(settings).plan_role);
+    const roleless = where((settings) => !rolesOf(settings).role);
+    const regionless = where(({ region }) => !region);
+    return found.concat(
+      warnAbout(
+        "ci-no-plan-role",
+        writers,
+        "code that is not merged yet would be planned under aws.role",
+        "set aws.plan_role to a role that can only read",
+      ),
+      warnAbout(
+        "ci-role",
+        unread,
+        "jobs that only read need a role that reaches",
+        "set the variable STACKCTL_PLAN_ROLE to a role that may assume each plan_role, or that can read by itself",
+      ),
+      warnAbout(
+        "ci-role",
+        roleless,
+        "there is no role to apply as",
+        "set aws.role, or the variable STACKCTL_APPLY_ROLE",
+      ),
+      warnAbout(
+        "ci-region",
+        regionless,
+        "there is no region to log in to",
+        "set aws.region, or the variable AWS_REGION",
+      ),
+    );
+  },
+  github: {
+    // The action's keys last an hour, which is enough for the short steps. It also tells a refused login from a failed run.
+    steps(purpose, environments) {
+      // The action exports its region. An environment that names none must not deploy to another's.
+      const regions = environments.flatMap(({ settings }) => settings.region ?? []);
+      const own = purpose === "read-all" ? literal(regionForAll(regions)) : "matrix.region";
+      const region = `vars.AWS_REGION${regions.length === environments.length ? ` || ${own}` : ""}`;
+      const inputs = {
+        "role-to-assume": expression(githubRole(purpose, environments)),
+        "aws-region": expression(region),
+      };
+      return [{ name: "Log in to AWS", uses: "aws-actions/configure-aws-credentials@v6", with: inputs }];
+    },
+    variables: (purpose, environments) => ({ STACKCTL_GITHUB_ROLE: githubRole(purpose, environments) }),
+    async renew(env) {
+      const role = env.STACKCTL_GITHUB_ROLE;
+      if (!role) return undefined;
+      const audience = role.startsWith("arn:aws-cn:") ? "sts.amazonaws.com.cn" : "sts.amazonaws.com";
+      const token = await (await import("../github-token.ts")).githubTokenFile(audience, env);
+      // A stackctl that a hook starts inherits this login, so it is not told to make its own.
+      const unset = { AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined, AWS_SESSION_TOKEN: undefined };
+      const own = { AWS_ROLE_ARN: role, AWS_ROLE_SESSION_NAME: "GitHubActions", STACKCTL_GITHUB_ROLE: undefined };
+      return token && { close: token.close, env: { ...unset, ...own, AWS_WEB_IDENTITY_TOKEN_FILE: token.file } };
+    },
+  },
+  gitlab: {
+    idTokens: () => ({ STACKCTL_ID_TOKEN: { aud: "sts.amazonaws.com" } }),
+    variables(purpose, fields) {
+      const [role, ...others] = new Set(fields.map((job) => (purpose === "apply" ? job.role : job.plan_role)));
+      return { STACKCTL_ROLE: (others.length === 0 && role) || "" };
+    },
+    // The SDKs renew their sessions from this file, and its token lasts until the job's timeout. Keys among the
+    // project's variables outrank a token, for stackctl and for the tools.
+    script: (purpose) => `role="\${STACKCTL_${purpose === "apply" ? "APPLY" : "PLAN"}_ROLE:-$STACKCTL_ROLE}"
+if [ -n "$role" ]; then
+  AWS_WEB_IDENTITY_TOKEN_FILE=$(mktemp)
+  printf %s "$STACKCTL_ID_TOKEN" > "$AWS_WEB_IDENTITY_TOKEN_FILE"
+  export AWS_WEB_IDENTITY_TOKEN_FILE AWS_ROLE_ARN="$role"
+fi`,
+  },
+};
+
+/** An environment's roles as ARNs, which is how a job logs in. */
+function rolesOf({ role, plan_role, account, region = "" }: CloudSettings): { role?: string; plan_role?: string } {
+  const partition = region.startsWith("cn-") ? "aws-cn" : region.startsWith("us-gov-") ? "aws-us-gov" : "aws";
+  const arn = (name?: string): string | undefined =>
+    name === undefined || name.startsWith("arn:") ? name : account && `arn:${partition}:iam::${account}:role/${name}`;
+  return { role: arn(role), plan_role: arn(plan_role) };
+}
+
+/** The plan role that every environment has, if there is one. */
+function sharedPlanRole(environments: readonly CiEnvironment[]): string | undefined {
+  const [role, ...others] = new Set(environments.map(({ settings }) => rolesOf(settings).plan_role));
+  return others.length === 0 ? role : undefined;
+}
+
+function githubRole(purpose: Purpose, environments: readonly CiEnvironment[]): string {
+  if (purpose === "apply") return "vars.STACKCTL_APPLY_ROLE || matrix.role";
+  if (purpose === "plan") return "vars.STACKCTL_PLAN_ROLE || matrix.plan_role";
+  const shared = sharedPlanRole(environments);
+  return `vars.STACKCTL_PLAN_ROLE${shared ? ` || ${literal(shared)}` : ""}`;
+}
+
+/** Where the role that reads all environments logs in. Its account need not use any of their regions. */
+function regionForAll(regions: readonly string[]): string {
+  const otherPartition = regions.find((region) => /^(cn|us-gov|us-iso\w*|eusc)-/.test(region));
+  return regions.find((region) => ALWAYS_ON.test(region)) ?? otherPartition ?? "us-east-1";
+}

@@ -1,0 +1,184 @@
+import type { CloudSettings } from "../../core/backend.ts";
+import { failure } from "../../core/diagnostics.ts";
+import { cached, once } from "../../core/once.ts";
+import type { Env } from "../../host/runner.ts";
+import type { Access } from "../cloud.ts";
+import { type Caller, callerCredentials, findCaller } from "./caller.ts";
+import type { AwsCredentials, AwsIdentity } from "./identity.ts";
+import { type Service, service } from "./service.ts";
+import { type Role, STATE_PROFILE, sopsEnv, type ToolPrincipal, toolEnv } from "./tool-config.ts";
+
+/** The settings that apply to one kind of access. */
+interface Choice {
+  readonly region?: string;
+  readonly profile?: string;
+  readonly account?: string;
+  readonly role?: string;
+  readonly externalId?: string;
+}
+
+/** Someone that STS knows. */
+interface Principal {
+  readonly credentials: () => Promise<AwsCredentials>;
+  readonly sts: Service<"STS">;
+  readonly arn: () => Promise<string>;
+  /** How it is reached from the caller. Undefined for the caller itself. */
+  readonly role?: Role;
+}
+
+const RENEW_BEFORE_MS = 5 * 60_000;
+
+export function connect(env: Env): (settings: CloudSettings, access: Access) => AwsIdentity {
+  const identities = new Map<string, AwsIdentity>();
+  const choices = new Map<AwsIdentity, Choice>();
+  const callers = new Map<string | undefined, Promise<Caller>>();
+  const callerKeys = new Map<string, () => Promise<AwsCredentials>>();
+  const principals = new Map<string, Principal>();
+
+  const callerOf = ({ profile }: Choice): Promise<Caller> => cached(callers, profile, () => findCaller(profile, env));
+
+  async function principalOf(choice: Choice, fallbackRegion?: string): Promise<Principal> {
+    const caller = await callerOf(choice);
+    const region = choice.region ?? caller.region ?? fallbackRegion ?? "us-east-1";
+    const place = { region, profile: choice.profile };
+    // STS is called in each identity's own region, because one account need not have another's turned on. Credentials
+    // that don't come from STS are fetched once for all regions.
+    const fromSts = caller.source.kind === "web-identity" || caller.profile.role_arn !== undefined;
+    const credentials = cached(callerKeys, JSON.stringify([choice.profile, fromSts && region]), () =>
+      renewing(() => callerCredentials(caller.source, region, env)),
+    );
+    const own = cached(principals, JSON.stringify([choice.profile, region]), () => principal(credentials, place, env));
+    if (choice.role === undefined) return own;
+    const callerArn = await own.arn();
+    const arn = roleArn(choice.role, choice.account, callerArn);
+    if (holds(callerArn, arn)) return own;
+    const role = { arn, externalId: choice.externalId, session: sessionName(callerArn) };
+    return cached(principals, JSON.stringify([choice.profile, role]), () => ({
+      ...principal(
+        renewing(() => assume(own, role)),
+        place,
+        env,
+      ),
+      role,
+    }));
+  }
+
+  async function confirmed(choice: Choice, fallbackRegion?: string): Promise<Principal> {
+    const acting = await principalOf(choice, fallbackRegion);
+    if (choice.account === undefined) return acting;
+    const arn = await acting.arn();
+    const actual = arn.split(":")[4];
+    if (actual === choice.account) return acting;
+    const message = `aws.account is ${choice.account}, but the credentials are of account ${actual} (${arn})`;
+    throw failure("aws-wrong-account", message, {
+      hint: `use credentials of ${choice.account}, or set aws.profile or aws.role to reach it`,
+    });
+  }
+
+  function identityOf(choice: Choice): AwsIdentity {
+    const region = async (): Promise<string> => {
+      const found = choice.region ?? (await callerOf(choice)).region;
+      if (found !== undefined) return found;
+      throw failure("aws-no-region", "no AWS region is set", { hint: "set aws.region, or AWS_REGION" });
+    };
+    const identity: AwsIdentity = {
+      region,
+      async clientConfig(elsewhere) {
+        const where = elsewhere ?? (await region());
+        return { region: where, profile: choice.profile, credentials: (await confirmed(choice, where)).credentials };
+      },
+      async confirmAccount() {
+        if (choice.account !== undefined) await confirmed(choice);
+      },
+      async describe(state) {
+        // A service that only speaks S3 has no STS to ask, and its keys must not be sent to AWS's.
+        if (state?.endpoint === undefined || (choice.account ?? choice.role)) return (await confirmed(choice)).arn();
+        await (await identity.clientConfig(state.region)).credentials();
+        return "found, for a custom endpoint";
+      },
+      async toolEnv(state = identity, privateDir) {
+        await Promise.all([identity.confirmAccount(), state.confirmAccount()]);
+        const stateChoice = choices.get(state) ?? {};
+        const regional = choice.region && { AWS_REGION: choice.region, AWS_DEFAULT_REGION: choice.region };
+        const common = { ...regional, [STATE_PROFILE]: undefined };
+        if (![choice, stateChoice].some(({ profile, role }) => profile ?? role)) return common;
+        const [deployAs, stateAs] = await Promise.all([toolPrincipal(choice), toolPrincipal(stateChoice)]);
+        return { ...common, ...(await toolEnv(deployAs, stateAs, privateDir, env)) };
+      },
+      sopsEnv: (file, given) => sopsEnv(identity, file, given),
+    };
+    choices.set(identity, choice);
+    return identity;
+  }
+
+  async function toolPrincipal(choice: Choice): Promise<ToolPrincipal> {
+    return { caller: await callerOf(choice), role: (await confirmed(choice)).role };
+  }
+
+  return ({ region, profile, account, role, plan_role, external_id: externalId }, access) => {
+    const choice = { region, profile, account, role: (access === "read" && plan_role) || role, externalId };
+    return cached(identities, JSON.stringify(choice), () => identityOf(choice));
+  };
+}
+
+function principal(
+  credentials: () => Promise<AwsCredentials>,
+  place: { region: string; profile?: string },
+  env: Env,
+): Principal {
+  const sts = service("STS", { clientConfig: async () => ({ ...place, credentials }) }, env);
+  const action = { permission: "sts:GetCallerIdentity", resource: "the caller" };
+  const arn = once(async () => String((await sts.call(action, (client) => client.getCallerIdentity({}))).Arn));
+  return { credentials, sts, arn };
+}
+
+/** Shares one set of credentials between all clients, until it is about to expire. */
+function renewing(fetch: () => Promise<AwsCredentials>): () => Promise<AwsCredentials> {
+  let current: Promise<AwsCredentials> | undefined;
+  let renewAt = 0;
+  return () => {
+    if (current !== undefined && Date.now() < renewAt) return current;
+    renewAt = Number.POSITIVE_INFINITY;
+    current = fetch();
+    current.then(
+      ({ expiration }) => {
+        if (expiration) renewAt = Math.max(+expiration - RENEW_BEFORE_MS, (Date.now() + +expiration) / 2);
+      },
+      () => {
+        renewAt = Date.now() + 1000;
+      },
+    );
+    return current;
+  };
+}
+
+async function assume(caller: Principal, role: Role): Promise<AwsCredentials> {
+  const { Credentials: granted } = await caller.sts.call({ permission: "sts:AssumeRole", resource: role.arn }, (sts) =>
+    sts.assumeRole({ RoleArn: role.arn, RoleSessionName: role.session, ExternalId: role.externalId }),
+  );
+  return {
+    accessKeyId: String(granted?.AccessKeyId),
+    secretAccessKey: String(granted?.SecretAccessKey),
+    sessionToken: granted?.SessionToken,
+    expiration: granted?.Expiration,
+  };
+}
+
+function roleArn(role: string, account: string | undefined, callerArn: string): string {
+  if (role.startsWith("arn:")) return role;
+  if (account !== undefined) return `arn:${callerArn.split(":")[1]}:iam::${account}:role/${role}`;
+  throw failure("aws-role-without-account", `the role "${role}" is a name, and aws.account is not set`, {
+    hint: "set aws.account, or give the role's ARN",
+  });
+}
+
+/** A session's ARN leaves out its role's path, and a role's name is unique in its account whatever the path. */
+function holds(callerArn: string, role: string): boolean {
+  const [, partition, , , account] = role.split(":");
+  return callerArn.startsWith(`arn:${partition}:sts::${account}:assumed-role/${role.split("/").at(-1)}/`);
+}
+
+/** Tells CloudTrail who is behind the role. */
+function sessionName(callerArn: string): string {
+  return `stackctl-${callerArn.split(/[/:]/).at(-1)}`.replace(/[^\w+=,.@-]/g, "-").slice(0, 64);
+}

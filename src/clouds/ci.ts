@@ -1,0 +1,67 @@
+import type { CloudSettings } from "../core/backend.ts";
+import { type Diagnostic, warning } from "../core/diagnostics.ts";
+import type { Env } from "../host/runner.ts";
+
+/** A job plans or applies one environment, or reads them all to find what is pending. */
+export type Purpose = "plan" | "apply" | "read-all";
+
+export type MatrixFields = Readonly<Record<string, string | undefined>>;
+
+/** An environment that uses the cloud, for its state or for its stacks. */
+export interface CiEnvironment {
+  readonly name: string;
+  readonly settings: CloudSettings;
+}
+
+/** How generated pipelines log in to a cloud through OIDC. */
+export interface CloudCi {
+  /** Where `--pass-env` names one of these, jobs have stored credentials and don't log in. */
+  readonly keyVariables: readonly string[];
+  /** What a matrix job needs to log in. No two clouds may use the same field, and an empty block gives no values. */
+  matrixFields(settings: CloudSettings): MatrixFields;
+  /** Warnings of what the settings lack for a pipeline. With `logsIn` false, jobs have stored credentials. */
+  advice(environments: readonly CiEnvironment[], provider: "github" | "gitlab", logsIn: boolean): Diagnostic[];
+  readonly github: {
+    /** The steps that log a job in. Except for `read-all`, they may use the fields as `matrix.FIELD`. */
+    steps(purpose: Purpose, environments: readonly CiEnvironment[]): Readonly<Record<string, unknown>>[];
+    /** Variables for the step that runs stackctl, as expressions without `${{ }}`. `renew` reads them. */
+    variables(purpose: Purpose, environments: readonly CiEnvironment[]): Readonly<Record<string, string>>;
+    /** Keeps the job logged in for as long as stackctl runs. Undefined, at no cost, without those variables. */
+    renew(env: Env): Promise<Login | undefined>;
+  };
+  readonly gitlab: {
+    /** The job's `id_tokens`. */
+    idTokens(environments: readonly CiEnvironment[]): Readonly<Record<string, { readonly aud: string }>>;
+    /** The job's variables, as plain text. `fields` has those of each environment that the job works on. */
+    variables(purpose: Purpose, fields: readonly MatrixFields[]): Readonly<Record<string, string>>;
+    /** Shell commands that log in from the token and those variables. There may be none. */
+    script(purpose: Purpose): string;
+  };
+}
+
+export interface Login {
+  /** To lay over the job's environment. `undefined` unsets a variable. */
+  readonly env: Env;
+  /** Ends the renewals and removes the token. It is synchronous, so that it can run as the process exits. */
+  close(): void;
+}
+
+/** GitHub pastes an expression into a script as code. So values reach a script only through `env`. */
+export function expression(text: string): string {
+  return `\${{ ${text} }}`;
+}
+
+/** Text inside one of GitHub's expressions. */
+export function literal(text: string): string {
+  return `'${text.replaceAll("'", "''")}'`;
+}
+
+/** One warning that lists the names, or none if there are none. */
+export function warnAbout(
+  code: Diagnostic["code"],
+  names: readonly string[],
+  message: string,
+  hint: string,
+): Diagnostic[] {
+  return names.length > 0 ? [warning(code, `${message}: ${names.join(", ")}`, { hint })] : [];
+}
