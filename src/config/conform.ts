@@ -133,7 +133,7 @@ class Checker {
   }
 }
 
-/** A null setting is one that is not set. But a null `enabled` or `protect` is a mistake too costly to guess at. */
+/** A null setting counts as unset. Booleans are the exception: guessing at a null `protect` would be too costly. */
 export function nullUnsets(schema: Schema): boolean {
   return !["boolean", "unknown", "any"].includes(bare(schema)._zod.def.type);
 }
@@ -153,18 +153,23 @@ function diagnose(issues: readonly Issue[], { path: base, nodes, fallback }: Sub
   });
 }
 
-/** What is wrong with one layer's part of a value, which may lack whatever other layers give. */
+/** Checks one layer's part of a value. Missing keys are no error here, since other layers may set them. */
 export function checkPart(schema: Schema, value: Value, subject: Subject): Diagnostic[] {
   const checker = new Checker();
   checker.walk(schema, value, subject.path);
   return diagnose(checker.issues, subject);
 }
 
-/** A final value as its schema wants it, checked as far as it is known. */
+/** Checks a final value as far as it is known, and returns it with numbers turned to text where text is wanted. */
 export function conform(schema: Schema, value: Value, subject: Subject): Value {
   const checker = new Checker();
   const result = checker.walk(schema, value, subject.path);
   if (checker.issues.length === 0 && typeof result === "object") checker.parse(schema, result, subject.path);
   if (checker.issues.length > 0) throw new Failure(diagnose(checker.issues, subject));
   return result;
+}
+
+/** Leaves out what is undefined, so that equal settings compare equal. */
+export function defined<T extends object>(settings: T): T {
+  return Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined)) as T;
 }

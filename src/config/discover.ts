@@ -90,11 +90,8 @@ class Walk {
       if (files.includes(marker)) {
         this.complain(marker, `${marker} is in no environment's folder`, "move it to a folder such as live/dev/");
       } else if (files.includes(`${dir}/env.yml`)) {
-        this.complain(
-          `${dir}/env.yml`,
-          `${dir}/env.yml does not make an environment`,
-          `rename it to ${ENVIRONMENT_FILE}`,
-        );
+        const file = `${dir}/env.yml`;
+        this.complain(file, `${file} does not make an environment`, `rename it to ${ENVIRONMENT_FILE}`);
       }
       const before = this.found.length;
       for (const folder of folders) this.layer(folder, layers);
@@ -116,14 +113,14 @@ class Walk {
   }
 }
 
-/** `strays` are named nearly `env.yaml`, in folders that neither are an environment nor hold one. */
+/** `strays` are files named almost `env.yaml`, in folders that neither are an environment nor hold one. */
 export function findEnvironments(root: string, problems: Problems): { folders: EnvironmentFolder[]; strays: string[] } {
   const walk = new Walk(root, problems);
   if (existsSync(join(root, LIVE))) walk.layer(LIVE, []);
   return { folders: walk.found, strays: walk.strays };
 }
 
-/** Such a file may be data, a manifest or a template that is no YAML at all, so it is searched and not parsed. */
+/** The file is searched and not parsed, because it may be data, a manifest or a template that is not valid YAML. */
 function linesOf(root: string, file: string): string[] | undefined {
   const path = join(root, file);
   const stats = statSync(path, { throwIfNoEntry: false });
@@ -131,7 +128,7 @@ function linesOf(root: string, file: string): string[] | undefined {
   return new TextDecoder().decode(readFileSync(path)).split("\n");
 }
 
-/** Tells an environment's file, which is empty or has mostly these keys at its top, from data with a similar name. */
+/** Reports a file as a misspelt `env.yaml` if it is empty, or if most of its top-level keys are among `keys`. */
 export function misspeltMarker(root: string, file: string, keys: readonly string[]): Diagnostic[] {
   const lines = linesOf(root, file)?.filter((line) => !/^\s*(#|$)|^(---|\{\})\s*$/.test(line));
   if (lines === undefined) return [];

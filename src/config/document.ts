@@ -25,14 +25,9 @@ function readText(root: string, file: string, at?: Position): string {
     if (stats.size <= LIMITS.fileBytes) bytes = readFileSync(path);
   } catch (thrown) {
     const missing = (thrown as NodeJS.ErrnoException).code === "ENOENT";
-    throw failure(
-      "unreadable-file",
-      `can't read ${file}: ${missing ? "it does not exist" : (thrown as Error).message}`,
-      {
-        at,
-        hint: missing ? "paths are relative to the folder of stackctl.yaml" : undefined,
-      },
-    );
+    const cause = missing ? "it does not exist" : (thrown as Error).message;
+    const hint = missing ? "paths are relative to the folder of stackctl.yaml" : undefined;
+    throw failure("unreadable-file", `can't read ${file}: ${cause}`, { at, hint });
   }
   if (bytes === undefined) throw pastLimit(`${file} is too large`, LIMITS.fileBytes / 2 ** 20, "MiB", { at });
   try {
@@ -43,7 +38,7 @@ function readText(root: string, file: string, at?: Position): string {
   throw failure("invalid-encoding", `${file} is not UTF-8 text`, { at, hint: "save it as UTF-8" });
 }
 
-/** Another version may mean anything by the other keys, so nothing more is checked. */
+/** It throws, because the other keys of another format version can't be checked. */
 function checkVersion(top: Node): void {
   const node = childOf(top, "version");
   const value = node?.kind === "value" ? node.value : undefined;
@@ -61,7 +56,7 @@ function checkVersion(top: Node): void {
 const isNull = (node: Node): boolean => node.kind === "value" && node.value === null && node.tag !== "unset";
 const emptyMap = ({ at, keyAt, tag }: Node): MapNode => ({ kind: "map", entries: new Map(), at, keyAt, tag });
 
-/** Drops sections with nothing in them, so that they hide nothing below, and refuses expressions where none can be. */
+/** Drops empty sections, so that they don't override lower layers, and reports expressions where none is allowed. */
 function tidy(node: Node, outer: z.core.$ZodType, path: readonly string[], problems: Problems): Node {
   const schema = bare(outer);
   if (node.kind === "text" && LITERAL.has(schema)) {
@@ -86,8 +81,8 @@ function tidy(node: Node, outer: z.core.$ZodType, path: readonly string[], probl
   return { ...node, entries };
 }
 
-/** A key that is right in another file is told where it belongs. */
-function withHome(problem: Diagnostic, top: Node, schemas: Schemas): Diagnostic {
+/** If an unknown key is valid in another kind of file, the hint says where it belongs. */
+function withPlaceHint(problem: Diagnostic, top: Node, schemas: Schemas): Diagnostic {
   if (problem.code !== "unknown-key" || top.kind !== "map") return problem;
   const key = [...top.entries].find(([, node]) => node.keyAt === problem.at)?.[0];
   if (key === undefined) return problem;
@@ -119,7 +114,7 @@ export class Documents {
     return [...this.read.values()];
   }
 
-  /** A file that can't be understood is reported, and stands as an empty one. */
+  /** A file that can't be read or parsed is reported, and treated as empty. */
   get(file: string, kind: FileKind, importedAt?: Position): MapNode {
     const parse = (): MapNode | undefined => this.parse(file, kind, importedAt);
     return cached(
@@ -143,7 +138,7 @@ export class Documents {
     const schema = this.schemas[kind];
     const top = tidy(written, schema, [], this.problems) as MapNode;
     for (const problem of checkPart(schema, literalOf(top), { path: [], nodes: [top] })) {
-      this.problems.add(withHome(problem, top, this.schemas));
+      this.problems.add(withPlaceHint(problem, top, this.schemas));
     }
     return top;
   }

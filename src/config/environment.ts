@@ -1,31 +1,29 @@
 import type { z } from "zod";
-import type { CloudSettings, SettingsByCloud } from "../core/backend.ts";
+import type { SettingsByCloud } from "../core/backend.ts";
 import { failure, nearest, type Position, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
 import { cached, once } from "../core/once.ts";
 import { mapLeaves, type Value, type ValueMap } from "../core/values.ts";
+import { defined } from "./conform.ts";
 import { ENVIRONMENT_FILE } from "./document.ts";
-import type { Estate } from "./estate.ts";
-import type { Entry } from "./merge.ts";
+import { Evaluator, STATIC } from "./evaluator.ts";
+import type { Definition } from "./merge.ts";
 import { writtenKeys } from "./misspelt-names.ts";
-import type { BackendSchema, Environment, StateSettings } from "./model.ts";
-import { childOf, closest, inTurn, type MapNode, type Node, standing } from "./nodes.ts";
+import type { BackendSchema, StateSettings } from "./model.ts";
+import { childOf, closest, effectiveNodes, inTurn, type MapNode, type Node } from "./nodes.ts";
 import { OutputUsers } from "./output-users.ts";
+import type { ProjectContext } from "./project-context.ts";
 import { promotionSchema } from "./schema.ts";
-import { FIXED, Session } from "./session.ts";
 import { MergedStack } from "./stack.ts";
+import { cloudSettings, type StackEnvironment } from "./stack-layers.ts";
 
-/** Leaves out what is undefined, so that equal settings compare equal. */
-export function defined<T extends object>(settings: T): T {
-  return Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined)) as T;
+/** All the environments and stacks of a project. Loading fills it, and references between them are looked up in it. */
+export interface ProjectIndex {
+  readonly environments: Map<string, MergedEnvironment>;
+  readonly stacks: Map<string, MergedStack>;
 }
 
-export const cloudSettings = (block: Value | undefined): CloudSettings =>
-  defined(toPlain(block ?? {}) as CloudSettings);
-
-export const standingNodes = (nodes: readonly Node[]): readonly Node[] => standing(nodes, (node) => node.tag);
-
-export class MergedEnvironment implements Environment {
+export class MergedEnvironment implements StackEnvironment {
   readonly slug: string;
   readonly file: string;
   readonly stacks: readonly MergedStack[];
@@ -33,10 +31,11 @@ export class MergedEnvironment implements Environment {
   readonly templates: ReadonlyMap<string, readonly Node[]>;
   readonly outputUsers = once(() => new OutputUsers(this.nodes("vars")));
   readonly defaultInputs = once(() => writtenKeys(this.defaults.flatMap((node) => childOf(node, "inputs") ?? [])));
-  private readonly piles = new Map<string, readonly Entry[]>();
+  private readonly definitionsByKey = new Map<string, readonly Definition[]>();
 
   constructor(
-    readonly estate: Estate,
+    readonly context: ProjectContext,
+    private readonly index: ProjectIndex,
     readonly name: string,
     readonly dir: string,
     /** Lowest first. */
@@ -53,10 +52,10 @@ export class MergedEnvironment implements Environment {
     return this.documents.flatMap((document) => childOf(document, key) ?? []);
   }
 
-  /** Each name that is left once tags have had their say, with all the entries for it. */
+  /** The stacks or templates that no tag has removed, each with its entry in every layer. */
   private byName(key: string): Map<string, Node[]> {
     const named = new Map<string, Node[]>();
-    for (const section of standingNodes(this.nodes(key))) {
+    for (const section of effectiveNodes(this.nodes(key))) {
       for (const [name, node] of section.kind === "map" ? section.entries : []) {
         if (node.tag === "unset") named.delete(name);
         else cached(named, name, () => []).push(node);
@@ -65,17 +64,18 @@ export class MergedEnvironment implements Environment {
     return named;
   }
 
-  /** What each layer says under a top-level key. */
-  pile(key: string): readonly Entry[] {
-    return cached(this.piles, key, () => this.nodes(key).map((node) => ({ node, role: key })));
+  definitions(key: string): readonly Definition[] {
+    return cached(this.definitionsByKey, key, () => this.nodes(key).map((node) => ({ node, role: key })));
   }
 
-  /** By its name here, or by its id. */
-  find(reference: string): MergedStack | undefined {
-    return this.estate.stacks.get(reference.includes("/") ? reference : `${this.name}/${reference}`);
+  private find(reference: string): MergedStack | undefined {
+    return this.index.stacks.get(reference.includes("/") ? reference : `${this.name}/${reference}`);
   }
 
-  /** The id of a stack that something here refers to. */
+  async isEnabled(reference: string, asking?: readonly string[]): Promise<boolean> {
+    return (await this.find(reference)?.enabled(asking)) ?? false;
+  }
+
   async enabledId(reference: string, at: Position): Promise<string> {
     const stack = this.find(reference);
     if (stack === undefined) throw this.unknownStack(reference, at);
@@ -88,7 +88,7 @@ export class MergedEnvironment implements Environment {
   }
 
   private unknownStack(reference: string, at: Position): Error {
-    const ids = [...this.estate.stacks.keys()];
+    const ids = [...this.index.stacks.keys()];
     if (reference.includes("/")) {
       return failure("unknown-stack", `there is no stack "${reference}"`, { at, hint: suggest(reference, ids) });
     }
@@ -102,9 +102,9 @@ export class MergedEnvironment implements Environment {
     });
   }
 
-  private async fixed(key: string, schema: z.ZodType): Promise<Value | undefined> {
-    const session = new Session({ environment: this, reach: FIXED });
-    return session.checked(session.cell([key], this.pile(key)), schema);
+  private async staticValue(key: string, schema: z.ZodType): Promise<Value | undefined> {
+    const evaluator = new Evaluator({ environment: this, mode: STATIC });
+    return evaluator.checked(evaluator.cell([key], this.definitions(key)), schema);
   }
 
   private positionOf(key: string, inner: string): Position | undefined {
@@ -112,16 +112,19 @@ export class MergedEnvironment implements Environment {
   }
 
   readonly clouds = once(async (): Promise<SettingsByCloud> => {
-    const blocks = await inTurn(this.estate.clouds, async ({ name, settings }) => [
+    const blocks = await inTurn(this.context.options.clouds, async ({ name, settings }) => [
       name,
-      cloudSettings(await this.fixed(name, settings)),
+      cloudSettings(await this.staticValue(name, settings)),
     ]);
     return Object.fromEntries(blocks);
   });
 
   readonly state = once(async (): Promise<StateSettings> => {
-    const { root, backends, schemas } = this.estate;
-    const written = toPlain((await this.fixed("state", schemas.state)) ?? {}) as Record<string, unknown>;
+    const { root, backends } = this.context.options;
+    const written = toPlain((await this.staticValue("state", this.context.schemas.state)) ?? {}) as Record<
+      string,
+      unknown
+    >;
     const { backend: named, must_exist, read_role, ...own } = written;
     const chosen = backends.find(({ name, impliedBy = "" }) => (named ? name === named : own[impliedBy] !== undefined));
     const backend = chosen ?? (backends.at(-1) as BackendSchema);
@@ -137,10 +140,10 @@ export class MergedEnvironment implements Environment {
   });
 
   private readonly upstream = once(async () => {
-    const value = await this.fixed("promotion", promotionSchema);
+    const value = await this.staticValue("promotion", promotionSchema);
     if (value === undefined) return undefined;
     const { from, gate = false } = toPlain(value) as z.infer<typeof promotionSchema>;
-    const { environments } = this.estate;
+    const { environments } = this.index;
     const source = environments.get(from);
     if (source) return { source, gate };
     throw failure("unknown-environment", `there is no environment "${from}"`, {
@@ -166,13 +169,13 @@ export class MergedEnvironment implements Environment {
   }
 
   readonly release = once(async (): Promise<ValueMap> => {
-    const session = new Session({ environment: this, reach: FIXED, inRelease: true });
-    const map = await session.section("release");
-    return Object.fromEntries(await inTurn(map.keys(), async (key) => [key, await session.value(map.cell(key))]));
+    const evaluator = new Evaluator({ environment: this, mode: STATIC, inRelease: true });
+    const map = await evaluator.section("release");
+    return Object.fromEntries(await inTurn(map.keys(), async (key) => [key, await evaluator.value(map.cell(key))]));
   });
 
   withoutCredentials(release: ValueMap): ValueMap {
-    const masker = this.estate.releaseMasker;
+    const masker = this.context.releaseMasker;
     return mapLeaves(release, (leaf) => (typeof leaf === "string" ? masker.mask(leaf) : leaf)) as ValueMap;
   }
 }

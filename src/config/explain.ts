@@ -15,18 +15,18 @@ import {
 } from "../core/values.ts";
 import { entryOf } from "../expr/evaluate.ts";
 import { bare, partOf } from "./conform.ts";
+import type { Evaluator } from "./evaluator.ts";
 import { Cell, MergedMap } from "./merge.ts";
 import type { ExplainOptions, Explanation } from "./model.ts";
 import { childrenOf, Problems } from "./nodes.ts";
 import { requestFor } from "./outputs.ts";
-import { stepsOf, Trace } from "./provenance.ts";
-import type { Session } from "./session.ts";
-import type { MergedStack } from "./stack.ts";
+import { layerEntries, Trace } from "./provenance.ts";
+import type { StackLayers } from "./stack-layers.ts";
 import { effectiveState } from "./symbolic.ts";
 import { parsePath } from "./value-path.ts";
 
 const ENVIRONMENT_KEYS = ["vars", "release", "state", "promotion"];
-/** What is taken entry by entry, whatever its layers are. */
+/** These maps are evaluated one entry at a time, even if a layer of them is unknown or secret. */
 const SECTIONS = ["vars", "inputs"];
 
 function unknownPath(path: ValuePath, depth: number, keys: Iterable<string>): Error {
@@ -35,9 +35,9 @@ function unknownPath(path: ValuePath, depth: number, keys: Iterable<string>): Er
   return failure("unknown-path", `${owner} has no "${key}"`, { hint: suggest(key, keys) });
 }
 
-/** The schema at a path, where one says anything of it. A key that it rules out is an error. */
-function schemaAt(stack: MergedStack, path: ValuePath): z.core.$ZodType | undefined {
-  const { schemas } = stack.environment.estate;
+/** The schema at a path, if there is one. A key that the schema forbids is an error. */
+function schemaAt(stack: StackLayers, path: ValuePath): z.core.$ZodType | undefined {
+  const { schemas } = stack.environment.context;
   let schema: z.core.$ZodType | undefined = schemas.stack.extend(
     Object.fromEntries(ENVIRONMENT_KEYS.map((key) => [key, schemas.environment.shape[key]])),
   );
@@ -50,26 +50,29 @@ function schemaAt(stack: MergedStack, path: ValuePath): z.core.$ZodType | undefi
 }
 
 /** The cells along a path, as far as layers go. Any steps left over lead into a computed value. */
-async function* descend(stack: MergedStack, session: Session, path: ValuePath): AsyncGenerator<Cell> {
+async function* descend(stack: StackLayers, evaluator: Evaluator, path: ValuePath): AsyncGenerator<Cell> {
   const key = String(path[0]);
-  let cell = session.cell([key], ENVIRONMENT_KEYS.includes(key) ? stack.environment.pile(key) : stack.pile(key));
+  let cell = evaluator.cell(
+    [key],
+    ENVIRONMENT_KEYS.includes(key) ? stack.environment.definitions(key) : stack.definitions(key),
+  );
   yield cell;
   for (const step of path.slice(1)) {
     const section = !cell.isSet || (cell.path.length === 1 && SECTIONS.includes(key));
     const datum = await (section ? cell.section() : cell.datum());
-    const lists = cell.live.filter((entry) => cell.used.has(entry));
+    const lists = cell.effective.filter((entry) => cell.used.has(entry));
     if (datum instanceof MergedMap) cell = datum.cell(String(step));
     else if (typeof step === "number" && lists.every(({ node, via }) => node.kind === "list" && !via)) {
       const item = lists.flatMap(({ node, role }) => childrenOf(node).map((child) => ({ node: child, role })))[step];
       if (item === undefined) return;
-      cell = new Cell(session, [...cell.path, String(step)], [item]);
+      cell = new Cell(evaluator, [...cell.path, String(step)], [item]);
     } else return;
     yield cell;
   }
 }
 
 async function finalValue(
-  stack: MergedStack,
+  stack: StackLayers,
   path: ValuePath,
   outputs: Fulfil,
   secrets?: ReadSecret,
@@ -81,11 +84,11 @@ async function finalValue(
   }
   if (key === "tool") return (await stack.outline()).tool;
   if (key === "enabled") return stack.enabled();
-  const session = stack.session({ kind: "live", outputs: (reference) => outputs(requestFor(reference)), secrets });
+  const evaluator = stack.evaluator({ kind: "live", outputs: (reference) => outputs(requestFor(reference)), secrets });
   let cell: Cell | undefined;
-  for await (cell of descend(stack, session, path));
+  for await (cell of descend(stack, evaluator, path));
   const depth = cell?.path.length ?? 0;
-  let value = cell && (await session.checked(cell, schemaAt(stack, path.slice(0, depth)) ?? z.unknown()));
+  let value = cell && (await evaluator.checked(cell, schemaAt(stack, path.slice(0, depth)) ?? z.unknown()));
   for (const [index, step] of path.entries()) {
     if (index < depth || value === undefined) continue;
     value = entryOf(value, typeof step === "number" ? Numeral.of(step) : step, formatPath(path.slice(0, index)));
@@ -93,14 +96,14 @@ async function finalValue(
   return value;
 }
 
-/** An expression that fails is explained as far as it goes, since that is when people ask. `value` has the error. */
-export async function explain(stack: MergedStack, text: string, options: ExplainOptions = {}): Promise<Explanation> {
+/** If an expression fails, its layers are still explained, and calling `value` throws its error. */
+export async function explain(stack: StackLayers, text: string, options: ExplainOptions = {}): Promise<Explanation> {
   const path = parsePath(text);
   schemaAt(stack, path);
   const trace = new Trace(stack);
   const cells: Cell[] = [];
   const evaluation = async (): Promise<void> => {
-    for await (const cell of descend(stack, trace.session, path)) cells.push(cell);
+    for await (const cell of descend(stack, trace.evaluator, path)) cells.push(cell);
     const cell = cells.at(-1) as Cell;
     if (cell.path.length === path.length) await trace.narrowTo(cell);
     await cell.value();
@@ -114,12 +117,12 @@ export async function explain(stack: MergedStack, text: string, options: Explain
   const sensitive: string[] = [];
   for (const name of names) if (await options.sensitive?.(name)) sensitive.push(name);
   const hidden = sensitive.length > 0;
-  const steps = stepsOf(cells, path, hidden ? "all" : "secrets");
+  const layers = layerEntries(cells, path, hidden ? "all" : "secrets");
 
-  // With no layer and no schema to know the name by, it is a misspelling.
-  const gap = cells.findIndex((cell) => cell.pile.length === 0);
+  // A key that no layer sets and no schema knows is misspelt.
+  const gap = cells.findIndex((cell) => cell.definitions.length === 0);
   const parent = cells[gap - 1] ?? (gap === 0 ? cells[0] : undefined);
-  if (parent && steps.length === 0 && parent.path.length < path.length) {
+  if (parent && layers.length === 0 && parent.path.length < path.length) {
     const owner = schemaAt(stack, path.slice(0, parent.path.length));
     if (!(owner && bare(owner) instanceof z.ZodObject))
       throw unknownPath(path, parent.path.length, await keysOf(parent));
@@ -130,12 +133,12 @@ export async function explain(stack: MergedStack, text: string, options: Explain
     if (path.length > 1 || !isMap(found)) return markSecret(found);
     return mapEntries(found, (item, name) => (sensitive.includes(name) ? markSecret(item) : item));
   };
-  return { path: formatPath(path), steps, ...trace.provenance(last, hidden), value };
+  return { path: formatPath(path), layers, ...trace.provenance(last, hidden), value };
 }
 
 /** Every key that any layer writes or an expression is known to give. */
 async function keysOf(cell: Cell): Promise<readonly string[]> {
   const map = await cell.section().catch(() => undefined);
-  const written = cell.pile.flatMap(({ node }) => (node.kind === "map" ? [...node.entries.keys()] : []));
+  const written = cell.definitions.flatMap(({ node }) => (node.kind === "map" ? [...node.entries.keys()] : []));
   return [...new Set([...written, ...(map && !map.secret ? map.keys() : [])])];
 }

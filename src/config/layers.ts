@@ -14,7 +14,7 @@ function kindOf(file: string): FileKind {
   return file.startsWith("live/") && posix.basename(file) === ENVIRONMENT_FILE ? "environment" : "layer";
 }
 
-/** Peers have no order, so two of them can't both set one value. */
+/** The files of one folder have no order, so two of them can't set the same value. */
 function checkPeers(nodes: readonly Node[], path: readonly string[], problems: Problems): void {
   if (nodes.length < 2) return;
   const merges = (node: Node): node is MapNode => node.kind === "map" && node.tag === undefined;

@@ -1,16 +1,17 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { error, Failure, failure, nearest } from "../core/diagnostics.ts";
+import { groupBy } from "../core/group-by.ts";
 import { textOf } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { checkUnread, findEnvironments, misspeltMarker } from "./discover.ts";
 import { Documents, PROJECT_FILE, topOf } from "./document.ts";
-import { MergedEnvironment } from "./environment.ts";
-import { Estate } from "./estate.ts";
+import { MergedEnvironment, type ProjectIndex } from "./environment.ts";
 import { Layers } from "./layers.ts";
 import { misspeltNames } from "./misspelt-names.ts";
 import type { LoadOptions, Project } from "./model.ts";
 import { childOf, type Node, Problems } from "./nodes.ts";
+import { ProjectContext } from "./project-context.ts";
 import { schemasFor } from "./schema.ts";
 import type { MergedStack } from "./stack.ts";
 
@@ -28,42 +29,26 @@ export async function findRoot(cwd: string): Promise<string> {
 const literalText = (node: Node | undefined): string | undefined =>
   node?.kind === "value" ? textOf(node.value) : undefined;
 
-/** Calls `clash` for each item whose key, whatever its case, an earlier item has. Many file systems ignore case. */
-function findClashes<T>(items: Iterable<T>, keyOf: (item: T) => string, clash: (first: T, second: T) => void): void {
-  const seen = new Map<string, T>();
-  for (const item of items) {
-    const first = seen.get(keyOf(item).toLowerCase());
-    if (first) clash(first, item);
-    else seen.set(keyOf(item).toLowerCase(), item);
-  }
+/** Pairs each item with an earlier one whose key differs at most by case. Many file systems ignore case. */
+function clashes<T>(items: readonly T[], keyOf: (item: T) => string): [T, T][] {
+  const groups = groupBy(items, (item) => keyOf(item).toLowerCase());
+  return [...groups.values()].flatMap(([first, ...others]) => others.map((other) => [first, other] as [T, T]));
 }
 
 function checkNames(environments: readonly MergedEnvironment[], problems: Problems): void {
-  findClashes(
-    environments,
-    ({ slug }) => slug,
-    (first, second) => {
-      const message = `the environments ${first.name} and ${second.name} are too alike: both have the slug "${first.slug}"`;
-      const hint = "rename one, or they would share whatever is named after env.slug, such as a bucket";
-      problems.add(error("name-clash", message, { at: topOf(second.file), hint }));
-    },
-  );
-  for (const { stacks } of environments) {
-    findClashes(
-      stacks,
-      ({ name }) => name,
-      (first, second) => {
-        const message = `the stacks "${first.name}" and "${second.name}" differ only by case`;
-        const related = [{ note: "the other is here", at: first.at }];
-        problems.add(
-          error("name-clash", message, { at: second.at, related, hint: "spell them the same, or rename one" }),
-        );
-      },
-    );
+  for (const [first, second] of clashes(environments, ({ slug }) => slug)) {
+    const message = `the environments ${first.name} and ${second.name} are too alike: both have the slug "${first.slug}"`;
+    const hint = "rename one, or they would share whatever is named after env.slug, such as a bucket";
+    problems.add(error("name-clash", message, { at: topOf(second.file), hint }));
+  }
+  for (const [first, second] of environments.flatMap(({ stacks }) => clashes(stacks, ({ name }) => name))) {
+    const message = `the stacks "${first.name}" and "${second.name}" differ only by case`;
+    const related = [{ note: "the other is here", at: first.at }];
+    problems.add(error("name-clash", message, { at: second.at, related, hint: "spell them the same, or rename one" }));
   }
 }
 
-/** A misspelt name in an override makes a new stack with no source, while the stack that was meant runs without it. */
+/** A misspelt name in an override makes a new stack with no source, and the intended stack misses the override. */
 function checkSources({ name: environment, defaults, stacks }: MergedEnvironment, problems: Problems): void {
   const sets = (nodes: readonly Node[], key: string): boolean => nodes.some((node) => childOf(node, key));
   const sourced = (nodes: readonly Node[]): boolean => sets(nodes, "source") || sets(nodes, "extends");
@@ -102,21 +87,22 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
   const layers = new Layers(documents, problems);
   const topLayer = [PROJECT_FILE];
   layers.stack([topLayer]);
-  const estate = new Estate(options, literalText(nameNode) ?? "", schemas);
+  const context = new ProjectContext(options, literalText(nameNode) ?? "", schemas);
+  const index: ProjectIndex = { environments: new Map(), stacks: new Map() };
   const { folders, strays } = findEnvironments(root, problems);
   for (const { name, dir, layers: files } of folders) {
-    const environment = new MergedEnvironment(estate, name, dir, layers.stack([topLayer, ...files]));
-    estate.environments.set(name, environment);
-    for (const stack of environment.stacks) estate.stacks.set(stack.id, stack);
-    if (estate.stacks.size > LIMITS.stacks) throw pastLimit("this project is too large", LIMITS.stacks, "stacks");
+    const environment = new MergedEnvironment(context, index, name, dir, layers.stack([topLayer, ...files]));
+    index.environments.set(name, environment);
+    for (const stack of environment.stacks) index.stacks.set(stack.id, stack);
+    if (index.stacks.size > LIMITS.stacks) throw pastLimit("this project is too large", LIMITS.stacks, "stacks");
   }
   for (const file of folders.flatMap((folder) => folder.ownFiles)) {
     if (!documents.has(file)) checkUnread(root, file, problems);
   }
-  checkNames([...estate.environments.values()], problems);
+  checkNames([...index.environments.values()], problems);
   // A file that could not be read would make every stack that it defines look incomplete.
   problems.throwAny();
-  for (const environment of estate.environments.values()) checkSources(environment, problems);
+  for (const environment of index.environments.values()) checkSources(environment, problems);
   problems.throwAny();
 
   const requires = childOf(top, "requires");
@@ -126,10 +112,10 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
   });
   return {
     root,
-    name: estate.name,
+    name: context.name,
     requires: new Map(ranges),
-    environments: estate.environments,
-    stacks: estate.stacks,
+    environments: index.environments,
+    stacks: index.stacks,
     files: documents.files(),
     checkSpelling() {
       const keys = Object.keys(schemas.environment.shape);

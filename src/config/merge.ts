@@ -17,7 +17,7 @@ import {
   derive,
   missingKey,
   Namespace,
-  taint,
+  secretResult,
   toValue,
   unwrap,
   wrongType,
@@ -25,20 +25,20 @@ import {
 import { speculate } from "../expr/evaluate.ts";
 import { apply } from "../expr/functions.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
-import { inTurn, type MapNode, type Node, placed, standing, type TextNode } from "./nodes.ts";
+import { effectiveOf, inTurn, type MapNode, type Node, placed, type TextNode } from "./nodes.ts";
 
 /** What one layer says of one value. */
-export interface Entry {
+export interface Definition {
   readonly node: Node;
-  /** Where it stands in its file: `defaults`, `template NAME`, `stack`, or a top-level key such as `vars`. */
+  /** Where it is in its file: `defaults`, `template NAME`, `stack`, or a top-level key such as `vars`. */
   readonly role: string;
-  /** Set where it is an entry of a map that an expression named, as `${vars.common}` does. `node` is then that map's. */
+  /** If it comes from a map that an expression named, as `${vars.common}` does, this is its entry in that map. */
   readonly via?: Cell;
-  /** Set where it is part of what an expression gave: that expression. */
+  /** If it is part of an expression's result, this is that expression. */
   readonly from?: Node;
 }
 
-/** What merging needs of the evaluation that it is part of. All of that runs one step at a time. */
+/** What merging needs from the evaluator, which works on one value at a time. */
 export interface Evaluation {
   readonly explores: boolean;
   /** The cells being worked on, each waiting for the next. */
@@ -51,27 +51,30 @@ export interface Evaluation {
 
 /** A map among those being merged. An unknown one may have any key. */
 interface Layer {
-  readonly entry: Entry;
+  readonly entry: Definition;
   readonly content: MapNode | MergedMap | Secret | Unknown | { readonly kind: "known"; readonly map: ValueMap };
 }
 
-/** An error under a value that will probably replace it must not stop the run. */
+/** An error in a lower layer is ignored while the unknown value above it may still replace it. */
 const ONLY_LIMITS = new Set<Code>(["limit-exceeded"]);
 
-const mayBeMap = ({ node, via }: Entry): boolean =>
+const mayBeMap = ({ node, via }: Definition): boolean =>
   via !== undefined ||
   node.kind === "map" ||
   (node.kind === "text" && node.parts.length === 1) ||
   (node.kind === "value" && (node.value instanceof Unknown || isMap(unwrap(node.value))));
 
-const tagOf = ({ node, via }: Entry): Node["tag"] => (via ? undefined : node.tag);
+const tagOf = ({ node, via }: Definition): Node["tag"] => (via ? undefined : node.tag);
 
-/** One value and all the layers that set it, lowest first. It is merged from the top, so what is overridden is never evaluated. */
+/**
+ * A cell is one value, with its definition in each layer, lowest first. It is merged on demand and from the top, so an
+ * overridden expression is never evaluated.
+ */
 export class Cell {
-  /** The entries that no tag has cut off. */
-  readonly live: readonly Entry[];
-  /** The entries that went into its value, once that has been asked for. */
-  readonly used = new Set<Entry>();
+  /** The definitions that no `!replace` or `!unset` has removed. */
+  readonly effective: readonly Definition[];
+  /** The definitions that went into its value. It is filled during evaluation. */
+  readonly used = new Set<Definition>();
   private opened?: Promise<Datum>;
   private sectioned?: Promise<MergedMap>;
   private forced?: Promise<Value>;
@@ -80,26 +83,26 @@ export class Cell {
   constructor(
     private readonly evaluation: Evaluation,
     readonly path: readonly string[],
-    readonly pile: readonly Entry[],
+    readonly definitions: readonly Definition[],
   ) {
-    this.live = standing(pile, tagOf);
+    this.effective = effectiveOf(definitions, tagOf);
   }
 
   get isSet(): boolean {
-    return this.live.length > 0;
+    return this.effective.length > 0;
   }
 
   get at(): Position | undefined {
-    return this.pile.at(-1)?.node.at;
+    return this.definitions.at(-1)?.node.at;
   }
 
   /** Its value, with a map's entries not evaluated yet. */
   datum(): Promise<Datum> {
-    const top = this.live.at(-1);
+    const top = this.effective.at(-1);
     if (top) this.used.add(top);
     if (top?.node.kind === "value" && !mayBeMap(top)) return Promise.resolve(top.node.value);
     if (this.busy && this.forced === undefined) return Promise.reject(this.cycle());
-    this.opened ??= this.guard(() => this.merge(this.live));
+    this.opened ??= this.guard(() => this.merge(this.effective));
     return this.opened;
   }
 
@@ -111,7 +114,7 @@ export class Cell {
     return this.forced;
   }
 
-  /** For what must be a map, such as `inputs`: its entries one by one, even if a layer of it is unknown or secret. */
+  /** Opens a value that must be a map, such as `inputs`. It works even if a layer of it is unknown or secret. */
   section(): Promise<MergedMap> {
     if (this.busy) return Promise.reject(this.cycle());
     this.sectioned ??= this.guard(() => this.mergeSection());
@@ -119,7 +122,7 @@ export class Cell {
   }
 
   private async mergeSection(): Promise<MergedMap> {
-    const top = this.live.at(-1);
+    const top = this.effective.at(-1);
     if (top === undefined) return new MergedMap(this.evaluation, this.path, []);
     this.used.add(top);
     const datum = await this.own(top);
@@ -127,7 +130,7 @@ export class Cell {
     if (layer === undefined && datum !== null) {
       throw wrongType(formatPath(this.path), "a map", await toValue(datum as Datum));
     }
-    return new MergedMap(this.evaluation, this.path, layer ? await this.layersUnder(layer, this.live) : []);
+    return new MergedMap(this.evaluation, this.path, layer ? await this.layersUnder(layer, this.effective) : []);
   }
 
   private async guard<T>(work: () => Promise<T>): Promise<T> {
@@ -152,7 +155,7 @@ export class Cell {
 
   private cycle(): Error {
     const { active } = this.evaluation;
-    // The items of a list go by the list's own path.
+    // List items have their list's path, so that is named only once.
     const loop = active.slice(active.indexOf(this)).filter((cell, index, all) => cell.path !== all[index - 1]?.path);
     const names = [...loop, this].map((cell) => formatPath(cell.path));
     return failure("var-cycle", `these values need each other: ${names.join(" → ")}`, {
@@ -163,7 +166,7 @@ export class Cell {
     });
   }
 
-  private async own({ node, role, via }: Entry): Promise<Datum | MapNode> {
+  private async own({ node, role, via }: Definition): Promise<Datum | MapNode> {
     if (via) {
       this.evaluation.touch(via);
       return via.datum();
@@ -175,7 +178,7 @@ export class Cell {
     return bounded(await inTurn(node.items, item));
   }
 
-  private async merge(entries: readonly Entry[]): Promise<Datum> {
+  private async merge(entries: readonly Definition[]): Promise<Datum> {
     const top = entries.at(-1);
     if (top === undefined) return null;
     this.used.add(top);
@@ -194,7 +197,7 @@ export class Cell {
     return lower instanceof Unknown || isMap(unwrap(lower)) ? derive("merge", [lower, datum]) : datum;
   }
 
-  private async append(items: Value, rest: readonly Entry[]): Promise<Datum> {
+  private async append(items: Value, rest: readonly Definition[]): Promise<Datum> {
     const lower = (await toValue(await this.merge(rest))) ?? [];
     for (const side of [lower, items]) {
       if (!(side instanceof Unknown || isList(unwrap(side)))) throw wrongType("each side of !append", "a list", side);
@@ -202,8 +205,8 @@ export class Cell {
     return apply("operator", "+", [lower, items]);
   }
 
-  /** The top layer and the maps straight below it. Anything else ends them, as a map replaces it. */
-  private async layersUnder(top: Layer, entries: readonly Entry[]): Promise<Layer[]> {
+  /** The top layer, and the maps directly below it. They end at the first value that is not a map. */
+  private async layersUnder(top: Layer, entries: readonly Definition[]): Promise<Layer[]> {
     const layers = [top];
     for (const entry of entries.slice(0, -1).reverse()) {
       const layer = mayBeMap(entry) && tagOf(entry) !== "append" ? layerOf(entry, await this.own(entry)) : undefined;
@@ -215,7 +218,7 @@ export class Cell {
   }
 }
 
-function layerOf(entry: Entry, datum: Datum | MapNode): Layer | undefined {
+function layerOf(entry: Definition, datum: Datum | MapNode): Layer | undefined {
   if (datum === entry.node) return { entry, content: entry.node as MapNode };
   if (datum instanceof MergedMap || datum instanceof Unknown) return { entry, content: datum };
   const value = datum as Value;
@@ -223,10 +226,10 @@ function layerOf(entry: Entry, datum: Datum | MapNode): Layer | undefined {
   return { entry, content: value instanceof Secret ? value : { kind: "known", map: value as ValueMap } };
 }
 
-function entryIn({ entry: { node, role, from = node }, content }: Layer, key: string): Entry | undefined {
+function entryIn({ entry: { node, role, from = node }, content }: Layer, key: string): Definition | undefined {
   if (content instanceof MergedMap) {
     const via = content.cell(key);
-    const top = via.live.at(-1);
+    const top = via.effective.at(-1);
     return top && { node: top.node, role, via, from };
   }
   let value: Value | undefined;
@@ -272,11 +275,12 @@ export class MergedMap extends Namespace {
   }
 
   cell(key: string): Cell {
-    const pile = (): Entry[] => this.layers.map((layer) => entryIn(layer, key)).filter((entry) => entry !== undefined);
-    return cached(this.cells, key, () => new Cell(this.evaluation, [...this.path, key], pile()));
+    const definitions = (): Definition[] =>
+      this.layers.map((layer) => entryIn(layer, key)).filter((entry) => entry !== undefined);
+    return cached(this.cells, key, () => new Cell(this.evaluation, [...this.path, key], definitions()));
   }
 
-  /** Those that are known so far. */
+  /** The keys that are known so far. */
   keys(): readonly string[] {
     this.knownKeys ??= [...new Set(this.layers.flatMap(keysIn))].filter((key) => this.cell(key).isSet);
     return this.knownKeys;
@@ -294,7 +298,7 @@ export class MergedMap extends Namespace {
     return this.cell(key).isSet;
   }
 
-  /** Its known entries, also where it can't be had as a whole. */
+  /** The values of some keys. It works even if the map as a whole is unknown. */
   async entries(keys: readonly string[]): Promise<ValueMap> {
     const entries = await inTurn(keys, async (key) => {
       const cell = this.cell(key);
@@ -316,6 +320,6 @@ export class MergedMap extends Namespace {
 
   private finish(map: ValueMap): Value {
     const value = this.unknowns.length > 0 ? derive("merge", [...this.unknowns, map]) : map;
-    return this.secret ? taint(value) : value;
+    return this.secret ? secretResult(value) : value;
   }
 }

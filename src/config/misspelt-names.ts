@@ -21,8 +21,8 @@ export function writtenKeys(nodes: readonly Node[]): (WrittenKey & { readonly no
 }
 
 /**
- * The names that nothing in the project uses, and that look like a slip for one that is used. Such a name overrides
- * nothing, so the value that it was to replace would be deployed.
+ * Finds names that nothing in the project uses, and that look like a typo of one that is used. Such a name overrides
+ * nothing, so the value that it was meant to replace would be deployed.
  */
 export function misspeltNames(documents: readonly MapNode[]): Diagnostic[] {
   return [...misspeltValues(documents), ...misspeltTemplates(documents)];

@@ -3,9 +3,8 @@ import type { BackendConfig, SettingsByCloud } from "../core/backend.ts";
 import type { Diagnostic, Position } from "../core/diagnostics.ts";
 import type { Fulfil, ReadSecret } from "../core/requests.ts";
 import type { Value, ValueMap } from "../core/values.ts";
-import type { PortableSetting } from "./portable.ts";
 
-/** What config must know of a tool. Its settings stand under its name in a stack. */
+/** What config must know of a tool. A stack has the tool's settings under its name. */
 export interface ToolSchema {
   readonly name: string;
   readonly settings: ZodObject;
@@ -49,7 +48,7 @@ export interface Members {
 export interface LoadOptions extends Members {
   /** Absolute: the folder of `stackctl.yaml`. */
   readonly root: string;
-  /** Answers everything but outputs, the same way for the whole run, so what is computed from it can be kept. */
+  /** Answers every request except for outputs. Its answers must not change during a run, since results are cached. */
   readonly fulfil: Fulfil;
   /** Told of each secret and `Credential` that an expression yields, so that it can be masked in what tools print. */
   readonly onSecret: (secret: Value) => void;
@@ -66,8 +65,8 @@ export interface Project {
   /** The YAML files that it was loaded from, relative to the root. */
   readonly files: readonly string[];
   /**
-   * Fails for a misspelt var, release key or `env.yaml`. Loading does not, because an older commit that has one must
-   * still be compared with the commit that puts it right.
+   * Fails for a misspelt var, release key or `env.yaml`. Loading doesn't check this, because an older commit with such
+   * a typo must still load, to be compared with the commit that fixes it.
    */
   checkSpelling(): void;
 }
@@ -76,14 +75,14 @@ export interface Project {
 export interface WrittenKey {
   readonly name: string;
   readonly at: Position;
-  /** Whether a map that has this key has that one too. */
+  /** Whether the other key is written in the same map as this one. */
   isBeside(other: string): boolean;
 }
 
 export interface Environment {
   readonly name: string;
   readonly slug: string;
-  /** Relative to the root, as is `file`, its `env.yaml`, which alone can hold `release`. */
+  /** Its folder and its `env.yaml`, relative to the root. Only that file can hold `release`. */
   readonly dir: string;
   readonly file: string;
   readonly stacks: readonly StackDefinition[];
@@ -112,18 +111,18 @@ export interface StackDefinition {
   readonly name: string;
   readonly environment: Environment;
   readonly at: Position;
-  /** Whether any layer gives it a locating setting. Known without evaluating anything; may err towards true. */
+  /** Whether any layer sets where its state is. It is known without evaluating, and may be wrongly true. */
   readonly relocated: boolean;
   enabled(): Promise<boolean>;
   outline(): Promise<Outline>;
   /** Its edges, each to an enabled stack. Reads no secret. `accepts` is asked only about defaults that use outputs. */
   dependencies(accepts: Accepts): Promise<readonly Dependency[]>;
   /** Its settings, given a way to answer requests for outputs. By default the project's `fulfil` reads secrets. */
-  view(outputs: Fulfil, secrets?: ReadSecret): StackView;
+  view(outputs: Fulfil, secrets?: ReadSecret): StackValues;
   /**
-   * All its final settings with no output or secret read. A value that needs one stands as text that changes when
-   * the value could: its expression, with the known values that it may read. For comparing commits or environments.
-   * What `secret()` holds keeps its mark, so compare the result through `reveal` and show it through `redact`.
+   * All its final settings, for comparing commits or environments. It reads no output or secret: a value that needs one
+   * becomes the text of its expression, with the known values filled in. What `secret()` holds stays marked, so compare
+   * the result through `reveal` and show it through `redact`.
    */
   symbolic(accepts: Accepts): Promise<ValueMap>;
   /** What an approval binds. See `portableSettings`. */
@@ -136,7 +135,7 @@ export interface StackDefinition {
   positionOf(path: readonly string[]): Position;
 }
 
-/** What shapes the graph or locates state. Nothing here is unknown or secret. */
+/** The settings that shape the graph or locate state. Nothing here is unknown or secret. */
 export interface Outline {
   readonly tool: string;
   readonly source: string;
@@ -147,6 +146,13 @@ export interface Outline {
   readonly locator: ValueMap;
 }
 
+/** One setting, such as `["hooks", "before_apply"]`. The key `*` stands for layers whose keys only a run can tell. */
+export interface PortableSetting {
+  readonly path: readonly string[];
+  /** Known throughout. It is secret wherever it may hold the content of a secret. */
+  readonly value: Value;
+}
+
 export interface Dependency {
   readonly id: string;
   /** The outputs that cross this edge: none for `depends_on`, and `*` where the key isn't fixed. */
@@ -154,19 +160,19 @@ export interface Dependency {
   readonly at: Position;
 }
 
-export interface StackView {
+export interface StackValues {
   /** One top-level key, checked against its schema as far as it is known. Undefined if no layer sets it. */
   setting(key: string): Promise<Value | undefined>;
   /**
-   * One key of the tool's block, such as a passphrase, with the rest of the block left unevaluated. State is read
-   * through these, so their secrets are read also by a command that reads no others.
+   * One key of the tool's block, such as a passphrase, without evaluating the rest. These keys are needed to read
+   * state, so their secrets are read even by a command that skips other secrets.
    */
   toolSetting(key: string): Promise<Value | undefined>;
   /** Everything but the outline and the inputs. */
   settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }>;
   /**
-   * With the names that the module declares, an undeclared input is left out if only `defaults` sets it, and is
-   * otherwise an error. With `undefined`, all are taken. Those in `given` replace what the files say, unevaluated.
+   * `declared` is the module's inputs, or undefined to take all. An undeclared input is dropped if only `defaults` sets
+   * it, and is otherwise an error. Those in `given` replace what the files say, which is then not evaluated.
    */
   inputs(declared: ReadonlySet<string> | undefined, given?: ValueMap): Promise<ValueMap>;
   /** What the calls so far have read, directly or through vars: outputs by stack id, and top-level release keys. */
@@ -195,7 +201,7 @@ export interface ExplainOptions {
 }
 
 /** What one layer says of a value. */
-export interface Step {
+export interface LayerEntry {
   readonly at: Position;
   /** `defaults`, `template NAME`, `stack`, or the top-level key: `vars`, `release`, `state`, `promotion` or a cloud. */
   readonly role: string;
@@ -211,14 +217,14 @@ export interface Step {
 export interface Provenance {
   readonly path: string;
   /** Lowest first. Empty for a setting that is left at its default. */
-  readonly steps: readonly Step[];
-  /** The `vars`, `release` and cloud settings that its expressions read. Each stands once, under its first reader. */
+  readonly layers: readonly LayerEntry[];
+  /** The `vars`, `release` and cloud settings that its expressions read. Each is listed once, under its first reader. */
   readonly sources: readonly Provenance[];
   /** The outputs that its expressions may read, with `*` for all of a stack's. */
   readonly outputs: readonly { readonly stack: string; readonly key: string; readonly at: Position }[];
 }
 
-/** A value and its history, with no secret in it. */
+/** A value and where it came from. It holds no secret. */
 export interface Explained extends Provenance {
   readonly id: string;
   /** Undefined if it is not set, or could not be evaluated. */

@@ -16,10 +16,10 @@ export interface Embedded extends Expression {
   readonly at: Position;
 }
 
-export interface ValueNode extends Placed {
+interface ValueNode extends Placed {
   readonly kind: "value";
   readonly value: Value;
-  /** A key with nothing after it, as against a written `null`. */
+  /** True for a key with nothing after it, and false for a written `null`. */
   readonly empty?: boolean;
 }
 
@@ -29,7 +29,7 @@ export interface TextNode extends Placed {
   readonly parts: readonly (string | Embedded)[];
 }
 
-export interface ListNode extends Placed {
+interface ListNode extends Placed {
   readonly kind: "list";
   readonly items: readonly Node[];
 }
@@ -52,7 +52,7 @@ export function childrenOf(node: Node): readonly Node[] {
   return node.kind === "list" ? node.items : [];
 }
 
-/** The node at a path, or else its nearest parent, from the highest of `nodes` that comes closest. */
+/** The node at a path, or else its nearest parent. If several of `nodes` come equally close, the last one wins. */
 export function closest(nodes: readonly Node[], path: ValuePath): Node | undefined {
   let level = nodes;
   for (const step of path) {
@@ -63,11 +63,13 @@ export function closest(nodes: readonly Node[], path: ValuePath): Node | undefin
   return level.at(-1);
 }
 
-/** The nodes that still count, of several that set one thing: those from the last `!replace` or after `!unset`. */
-export function standing<T>(pile: readonly T[], tagOf: (item: T) => Tag | undefined): readonly T[] {
-  const cut = pile.findLastIndex((item) => tagOf(item) === "replace" || tagOf(item) === "unset");
-  return cut === -1 ? pile : pile.slice(tagOf(pile[cut] as T) === "unset" ? cut + 1 : cut);
+/** Of several layers that set one thing, those from the last `!replace` on, or after the last `!unset`. */
+export function effectiveOf<T>(definitions: readonly T[], tagOf: (item: T) => Tag | undefined): readonly T[] {
+  const cut = definitions.findLastIndex((item) => tagOf(item) === "replace" || tagOf(item) === "unset");
+  return cut === -1 ? definitions : definitions.slice(tagOf(definitions[cut] as T) === "unset" ? cut + 1 : cut);
 }
+
+export const effectiveNodes = (nodes: readonly Node[]): readonly Node[] => effectiveOf(nodes, (node) => node.tag);
 
 /** What is known of a node before anything is evaluated. */
 export function literalOf(node: Node): Value {
@@ -81,6 +83,15 @@ export function literalOf(node: Node): Value {
 export function placed(thrown: unknown, at: Position | undefined): unknown {
   if (!(thrown instanceof Failure)) return thrown;
   return new Failure(thrown.diagnostics.map((problem) => (problem.at ? problem : { ...problem, at })));
+}
+
+/** Runs some work, and gives its problems this position if they have none. */
+export function located<T>(at: Position, work: () => T): T {
+  try {
+    return work();
+  } catch (thrown) {
+    throw placed(thrown, at);
+  }
 }
 
 /** Collects problems, so that one run reports them together. */
@@ -111,7 +122,7 @@ export class Problems {
   }
 }
 
-/** Like `gather`, but one at a time. It stops at a limit, which all the rest would only meet again. */
+/** Like `gather`, but one item at a time. It stops at `limit-exceeded`, which every later item would hit too. */
 export async function inTurn<T, U>(items: Iterable<T>, work: (item: T) => Promise<U>): Promise<U[]> {
   const problems = new Problems();
   const results: U[] = [];

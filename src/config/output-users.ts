@@ -11,20 +11,19 @@ const NOTHING: ReadonlySet<Mention> = new Set();
 /** The top-level vars that a node's expressions name, and whether they name outputs. */
 function mentionsOf(node: Node): ReadonlySet<Mention> {
   if (node.kind === "value") return NOTHING;
-  const known = mentions.get(node);
-  if (known) return known;
-  const found = new Set<Mention>();
-  for (const child of childrenOf(node)) for (const mention of mentionsOf(child)) found.add(mention);
-  for (const part of node.kind === "text" ? node.parts : []) {
-    if (typeof part === "string") continue;
-    if (part.usesOutputs) found.add(OUTPUTS);
-    for (const name of part.vars) found.add(name);
-  }
-  mentions.set(node, found);
-  return found;
+  return cached(mentions, node, () => {
+    const found = new Set<Mention>();
+    for (const child of childrenOf(node)) for (const mention of mentionsOf(child)) found.add(mention);
+    for (const part of node.kind === "text" ? node.parts : []) {
+      if (typeof part === "string") continue;
+      if (part.usesOutputs) found.add(OUTPUTS);
+      for (const name of part.vars) found.add(name);
+    }
+    return found;
+  });
 }
 
-/** Tells from the text alone what could come to read an output, so that finding edges evaluates nothing else. */
+/** Tells without evaluating which nodes could read an output, so that finding dependencies can skip all the others. */
 export class OutputUsers {
   private readonly reaching = new Set<Mention>([OUTPUTS]);
   /** Where all of `vars` is one expression that may use outputs, so may any var. */

@@ -1,16 +1,15 @@
 import { failure, type Position } from "../core/diagnostics.ts";
 import type { Request } from "../core/requests.ts";
 import type { Value } from "../core/values.ts";
-import { type Datum, Namespace } from "../expr/datum.ts";
+import { type Namespace, namespace } from "../expr/datum.ts";
 import { hasKey } from "../expr/evaluate.ts";
-import type { MergedEnvironment } from "./environment.ts";
 
 export interface OutputReference {
   /** The id of an enabled stack. */
   readonly stack: string;
   /** Undefined for all of its outputs. */
   readonly key?: string;
-  /** With this, the answer is the map of all outputs, of which only `key` matters. */
+  /** Set if the output may be missing. The answer is then the map of all outputs, in which only `key` is looked up. */
   readonly optional?: boolean;
   readonly at: Position;
 }
@@ -21,52 +20,27 @@ export function requestFor({ stack, key, optional }: OutputReference): Request {
   return key === undefined || optional ? { kind: "output", stack } : { kind: "output", stack, key };
 }
 
-class StackOutputs extends Namespace {
-  constructor(
-    private readonly read: OutputReader,
-    private readonly reference: OutputReference,
-  ) {
-    super();
-  }
-
-  get(key: string): Promise<Datum> {
-    return this.read({ ...this.reference, key });
-  }
-
-  async has(key: string): Promise<Value> {
-    return hasKey(await this.read({ ...this.reference, key, optional: true }), key);
-  }
-
-  whole(): Promise<Value> {
-    return this.read(this.reference);
-  }
+/** How an expression finds other stacks, by their name in its environment or by their id. */
+export interface StackLookup {
+  /** False if there is no such stack. `asking` holds the ids of the stacks whose `enabled` waits for the answer. */
+  isEnabled(reference: string, asking?: readonly string[]): Promise<boolean>;
+  /** Fails if there is no such stack, or if it is disabled. */
+  enabledId(reference: string, at: Position): Promise<string>;
 }
 
-/** `outputs`, as the expression at one position sees it. */
-export class AllOutputs extends Namespace {
-  constructor(
-    private readonly environment: MergedEnvironment,
-    private readonly read: OutputReader,
-    private readonly at: Position,
-  ) {
-    super();
-  }
-
-  async get(name: string): Promise<Datum> {
-    return new StackOutputs(this.read, { stack: await this.environment.enabledId(name, this.at), at: this.at });
-  }
-
-  async has(name: string): Promise<Value> {
-    return (await this.environment.find(name)?.enabled()) ?? false;
-  }
-
-  async whole(): Promise<Value> {
-    throw failure(
-      "computed-stack",
-      '"outputs" needs the name of a stack, and that can\'t come from an output or a secret',
-      {
-        hint: "write outputs.NAME.KEY, or compute the name from vars",
-      },
-    );
-  }
+/** The name `outputs`, for the expression at one position. */
+export function allOutputs(stacks: StackLookup, read: OutputReader, at: Position): Namespace {
+  const outputsOf = (stack: string): Namespace =>
+    namespace({
+      get: (key) => read({ stack, key, at }),
+      has: async (key) => hasKey(await read({ stack, key, optional: true, at }), key),
+      whole: () => read({ stack, at }),
+    });
+  const message = '"outputs" needs the name of a stack, and that can\'t come from an output or a secret';
+  const hint = "write outputs.NAME.KEY, or compute the name from vars";
+  return namespace({
+    get: async (name) => outputsOf(await stacks.enabledId(name, at)),
+    has: (name) => stacks.isEnabled(name),
+    whole: () => Promise.reject(failure("computed-stack", message, { hint })),
+  });
 }

@@ -8,7 +8,7 @@ export class Reads {
   /** Whether it is used as a whole, so that every key below it counts as read. */
   whole = false;
   readonly named = new Map<string, Reads>();
-  /** By a regular expression for the keys that a computed key may come to be. */
+  /** Keyed by a regular expression that matches whatever the computed key could be. */
   readonly computed = new Map<string, Reads>();
 
   /** What is read of one entry. It is empty if nothing reads that entry. */

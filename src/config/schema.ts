@@ -3,6 +3,7 @@ import validRange from "semver/ranges/valid.js";
 import * as z from "zod";
 import { cached } from "../core/once.ts";
 import type { Extensions } from "../expr/compile.ts";
+import { attempt } from "../host/expected.ts";
 import type { BackendSchema, Members } from "./model.ts";
 
 export const FORMAT_VERSION = 1;
@@ -37,11 +38,7 @@ const duration = z
   .refine((value) => milliseconds(value) <= ms("24d"), "the longest duration is 24d");
 
 function isRegExp(source: string): boolean {
-  try {
-    return Boolean(new RegExp(source));
-  } catch {
-    return false;
-  }
+  return attempt(() => new RegExp(source)) !== undefined;
 }
 
 function staysInside(path: string): boolean {

@@ -16,15 +16,14 @@ import {
   waitsFor,
 } from "../core/values.ts";
 import { derive, unwrap } from "../expr/datum.ts";
-import { conform } from "./conform.ts";
-import { defined } from "./environment.ts";
+import { conform, defined } from "./conform.ts";
+import type { Evaluator } from "./evaluator.ts";
 import type { Cell } from "./merge.ts";
-import type { StackSettings, StackView } from "./model.ts";
+import type { StackSettings, StackValues } from "./model.ts";
 import { inTurn } from "./nodes.ts";
 import { type OutputReference, requestFor } from "./outputs.ts";
 import { milliseconds, type stackShape } from "./schema.ts";
-import type { Session } from "./session.ts";
-import type { MergedStack } from "./stack.ts";
+import type { StackLayers } from "./stack-layers.ts";
 
 /** Those of `RUN_SETTINGS` that stackctl itself acts on and shows. */
 const PLAIN_SETTINGS = ["reads", "retry", "timeout", "protect", "policy"] as const;
@@ -33,19 +32,19 @@ export const RUN_SETTINGS = ["env_vars", "generate", "hooks", ...PLAIN_SETTINGS]
 
 type PlainSettings = { readonly [K in (typeof PLAIN_SETTINGS)[number]]?: z.infer<(typeof stackShape)[K]> };
 
-export const onlyDefaults = (input: Cell): boolean => input.live.every(({ role }) => role === "defaults");
+export const onlyDefaults = (input: Cell): boolean => input.effective.every(({ role }) => role === "defaults");
 
-export class View implements StackView {
-  private readonly session: Session;
+export class EvaluatedValues implements StackValues {
+  private readonly evaluator: Evaluator;
   private readonly turn = pLimit(1);
   private readonly outputs = new Map<string, Map<string, Value>>();
 
   constructor(
-    private readonly stack: MergedStack,
+    private readonly stack: StackLayers,
     private readonly fulfil: Fulfil,
     private readonly secrets?: ReadSecret,
   ) {
-    this.session = stack.session({ kind: "live", outputs: (reference) => this.read(reference), secrets });
+    this.evaluator = stack.evaluator({ kind: "live", outputs: (reference) => this.read(reference), secrets });
   }
 
   private async read(reference: OutputReference): Promise<Value> {
@@ -60,37 +59,37 @@ export class View implements StackView {
     return answer;
   }
 
-  /** The outline is part of what the stack runs with, so the release values in it count as used. */
+  /** Runs one evaluation at a time. The release values that the outline read count as used too. */
   private inOrder<T>(work: () => Promise<T>): Promise<T> {
     return this.turn(async () => {
-      for (const [key, value] of (await this.stack.shape()).release) this.session.release.set(key, value);
+      for (const [key, value] of (await this.stack.shape()).release) this.evaluator.release.set(key, value);
       return work();
     });
   }
 
   setting(key: string): Promise<Value | undefined> {
-    return this.inOrder(() => this.stack.setting(this.session, key));
+    return this.inOrder(() => this.stack.setting(this.evaluator, key));
   }
 
   toolSetting(key: string): Promise<Value | undefined> {
     return this.inOrder(async () => {
-      const session = this.stack.session({
+      const evaluator = this.stack.evaluator({
         kind: "live",
         outputs: (reference) => this.read(reference),
         secrets: this.secrets,
         forState: true,
       });
-      return this.stack.toolSetting(session, (await this.stack.shape()).tool, key);
+      return this.stack.toolSetting(evaluator, (await this.stack.shape()).tool, key);
     });
   }
 
   settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }> {
     return this.inOrder(async () => {
-      const { stack, session } = this;
-      const { estate } = stack.environment;
+      const { stack, evaluator } = this;
+      const { context } = stack.environment;
       const { tool } = await stack.shape();
       const entries = await inTurn([tool.name, ...RUN_SETTINGS], async (key): Promise<[string, Value][]> => {
-        let value = await stack.setting(session, key);
+        let value = await stack.setting(evaluator, key);
         if (key === tool.name) value ??= conform(tool.settings, {}, { path: [key], nodes: [], fallback: stack.at });
         if (value !== undefined && hasSecret(value) && PLAIN_SETTINGS.some((plain) => plain === key)) {
           throw failure("misplaced-secret", `${key} can't be a secret`, { at: stack.positionOf([key]) });
@@ -106,7 +105,7 @@ export class View implements StackView {
         generate: map("generate"),
         hooks: map("hooks") as StackSettings["hooks"],
         tool: map(tool.name),
-        reads: reads.map((glob) => estate.fromRoot(glob)),
+        reads: reads.map((glob) => context.fromRoot(glob)),
         retry: retry && {
           errors: retry.errors.map((source) => new RegExp(source)),
           attempts: retry.attempts ?? 3,
@@ -114,14 +113,14 @@ export class View implements StackView {
         },
         timeoutMs: timeout === undefined ? undefined : milliseconds(timeout),
         protect,
-        policy: policy && estate.fromRoot(policy),
+        policy: policy && context.fromRoot(policy),
       });
     });
   }
 
   inputs(declared: ReadonlySet<string> | undefined, given: ValueMap = {}): Promise<ValueMap> {
     return this.inOrder(async () => {
-      const inputs = await this.session.cell(["inputs"], this.stack.pile("inputs")).section();
+      const inputs = await this.evaluator.cell(["inputs"], this.stack.definitions("inputs")).section();
       // A layer that is unknown as a whole may set any input.
       const open = inputs.unknowns.length > 0;
       const names = new Set([...inputs.keys(), ...Object.keys(given), ...(open ? (declared ?? []) : [])]);
@@ -131,7 +130,7 @@ export class View implements StackView {
           const override = field(given, name);
           return [[name, override === undefined ? await cell.value() : override]];
         }
-        const written = cell.live.findLast(
+        const written = cell.effective.findLast(
           ({ role, node }) => role !== "defaults" && !(open && node.keyAt === undefined),
         );
         if (written === undefined) return [];
@@ -150,7 +149,7 @@ export class View implements StackView {
   used(): { readonly outputs: Readonly<Record<string, ValueMap>>; readonly release: ValueMap } {
     return {
       outputs: Object.fromEntries(Array.from(this.outputs, ([id, values]) => [id, Object.fromEntries(values)])),
-      release: Object.fromEntries(this.session.release),
+      release: Object.fromEntries(this.evaluator.release),
     };
   }
 }

@@ -5,7 +5,7 @@ import { compile, type Extensions } from "../expr/compile.ts";
 import { textSize } from "../expr/datum.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { scan } from "../expr/scan.ts";
-import { type Embedded, literalOf, type Node, Problems, placed, type Tag } from "./nodes.ts";
+import { type Embedded, literalOf, located, type Node, Problems, type Tag } from "./nodes.ts";
 
 const TAGS: ReadonlyMap<string, Tag> = new Map([
   ["!replace", "replace"],
@@ -99,7 +99,7 @@ class Reader {
     if (line.includes("${")) {
       hint = `quote a value with an expression where it holds ": " or stands in [ ] or { }, as in ["\${a ? b : c}"]`;
     }
-    // Where a no-break space follows a key, the parser loses its way only at the next one.
+    // If a no-break space follows a key, the parser reports the error only at the next key.
     const spaced = this.text.slice(0, this.lineEnd(at.line)).search(/^[ \t]*[\w.-]+:\u00a0/m);
     if (line.includes("\u00a0")) hint = noBreakHint("this line");
     else if (spaced !== -1) hint = noBreakHint(`line ${this.lines.linePos(spaced).line}`);
@@ -204,16 +204,10 @@ class Reader {
     const [start, end] = scalar.range;
     const raw = this.text.slice(start, end);
     const opening = /(?<!\$)\$\{/g;
-    const report = <T>(at: Position, work: () => T): T | undefined => {
-      try {
-        return work();
-      } catch (thrown) {
-        return this.problems.keep(placed(thrown, at));
-      }
-    };
+    const report = <T>(at: Position, work: () => T): T | undefined => this.problems.attempt(() => located(at, work));
     return (report(whole, () => scan(scalar.source)) ?? []).map((piece) => {
       if (typeof piece === "string") return piece;
-      // Escapes and folding can make the file's text differ from the value's, but seldom the order of its openings.
+      // Escapes and folding make the file's text differ from the value's, but its `${` almost always come in order.
       const offset = opening.exec(raw)?.index;
       const length = piece.source.length + 3;
       const at = offset === undefined ? whole : this.position(start + offset, start + offset + length);

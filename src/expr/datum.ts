@@ -31,6 +31,11 @@ export abstract class Namespace {
   }
 }
 
+/** A namespace made of these three methods. */
+export function namespace(methods: Pick<Namespace, "get" | "has" | "whole">): Namespace {
+  return Object.assign(Object.create(Namespace.prototype), methods);
+}
+
 /** One of CEL's types that a value has no form for: bytes, a timestamp or a duration. */
 export class Native {
   constructor(
@@ -114,7 +119,7 @@ export function derive(operation: string, operands: readonly Value[], secret = h
 }
 
 /** Marks a result that was computed from a secret. Its shape could give the secret away, so that is hidden too. */
-export function taint(value: Value): Value {
+export function secretResult(value: Value): Value {
   return hasUnknown(value) ? derive("secret", [value], true) : markSecret(value);
 }
 

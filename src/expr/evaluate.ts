@@ -9,8 +9,8 @@ import {
   missingKey,
   Namespace,
   Native,
+  secretResult,
   sizeOf,
-  taint,
   textFor,
   toValue,
   unwrap,
@@ -77,7 +77,7 @@ export function entryOf(container: Value, key: Value, owner: string): Value {
       throw missingKey(owner, key instanceof Secret ? String(key) : name, hidden ? [] : Object.keys(open));
     }
   }
-  return hidden ? taint(found) : found;
+  return hidden ? secretResult(found) : found;
 }
 
 export function hasKey(container: Value, key: Value): Value {
@@ -200,7 +200,7 @@ class Evaluator {
     const truth = truthOf(test);
     if (truth === undefined) return this.unknown("?:", [test, ...(await this.explore([yes, no], locals))]);
     const chosen = await this.datum(truth ? yes : no, locals);
-    return test instanceof Secret ? taint(await toValue(chosen)) : chosen;
+    return test instanceof Secret ? secretResult(await toValue(chosen)) : chosen;
   }
 
   private async logic(operator: "&&" | "||", left: Value, rest: Term, locals: Locals): Promise<Value> {
@@ -210,7 +210,7 @@ class Evaluator {
     const right = await (first === undefined ? speculate(() => this.datum(rest, locals)) : this.value(rest, locals));
     const second = truthOf(right);
     if (second !== decisive && (first === undefined || second === undefined)) return derive(operator, [left, right]);
-    return left instanceof Secret ? taint(right) : right;
+    return left instanceof Secret ? secretResult(right) : right;
   }
 
   private async loop(loop: Loop, outer: Locals): Promise<Value> {
@@ -228,7 +228,7 @@ class Evaluator {
     // The answer that ends `exists` or `all` early.
     const decisive = macro === "exists" || macro === "all" ? macro === "exists" : undefined;
     let secret = range instanceof Secret;
-    const finish = (value: Value): Value => (secret ? taint(value) : value);
+    const finish = (value: Value): Value => (secret ? secretResult(value) : value);
     const kept: Value[] = [];
     const undecided: Value[] = [];
     let size = 0;

@@ -22,7 +22,7 @@ import {
   derive,
   isInteger,
   Native,
-  taint,
+  secretResult,
   textFor,
   textSize,
   typeOf,
@@ -66,7 +66,7 @@ export function mapFrom(pairs: readonly (readonly [Value, Value])[]): Value {
   if (pairs.some(([key]) => key instanceof Unknown)) return derive("tomap", [pairs]);
   const map = Object.fromEntries(pairs.map(([key, item]) => [textFor("a map's key", key), item]));
   if (Object.keys(map).length < pairs.length) throw failure("duplicate-key", "this map has the same key twice");
-  return pairs.some(([key]) => key instanceof Secret) ? taint(map) : map;
+  return pairs.some(([key]) => key instanceof Secret) ? secretResult(map) : map;
 }
 
 function tomap(list: Value): Value {
@@ -140,7 +140,7 @@ function fromjson(text: Value): Value {
 }
 
 function hide(value: Value): Value {
-  return hasUnknown(value) ? mapLeaves(value, taint) : markSecret(value);
+  return hasUnknown(value) ? mapLeaves(value, secretResult) : markSecret(value);
 }
 
 function show(value: Value): Value {
@@ -199,7 +199,7 @@ export const BUILTINS: Readonly<Record<Form, Readonly<Record<string, Builtin>>>>
 };
 
 /** Runs `work` on the content of secrets. A message about them could quote them, so only its code is kept. */
-export function discreetly<T>(name: string, work: () => T): T {
+export function hidingErrors<T>(name: string, work: () => T): T {
   try {
     return work();
   } catch (thrown) {
@@ -227,10 +227,10 @@ export function apply(form: Form, name: string, operands: readonly (Value | Nati
     const known = operands.map((operand, index) => (operand instanceof Native ? operand : (open[index] ?? null)));
     return callLibrary(form, name, known);
   };
-  const result = secret ? discreetly(name, run) : run();
+  const result = secret ? hidingErrors(name, run) : run();
   if (result instanceof Native) {
     if (result.content instanceof Uint8Array) checkSize(textSize(result.content.length));
     return new Native(result.content, secret);
   }
-  return secret ? taint(bounded(result)) : bounded(result);
+  return secret ? secretResult(bounded(result)) : bounded(result);
 }

@@ -22,7 +22,7 @@ export interface Folder {
 }
 
 export interface CopyLayout {
-  /** The folder of the user's that `root` stands for. */
+  /** The user's folder that `root` mirrors. */
   readonly top: string;
   readonly root: Folder;
 }

@@ -40,8 +40,8 @@ stacks:
   app = stack("app");
 });
 
-const lines = ({ steps }) =>
-  steps.map(
+const lines = ({ layers }) =>
+  layers.map(
     (step) =>
       `${step.at.line} ${step.role} ${step.path} ${step.tag ? `!${step.tag} ` : ""}${step.text}${step.won ? " *" : ""}`,
   );
@@ -67,10 +67,10 @@ test.each([
   ["state.lock_table", [], "abc-locks"],
   ["tool", [], "tofu"],
   ["tofu.binary", [], undefined],
-])("%s shows its layers and its value", async (path, steps, expected) => {
+])("%s shows its layers and its value", async (path, layers, expected) => {
   const explanation = await app.explain(path);
   const value = await explanation.value(outputs);
-  expect([lines(explanation), value === undefined ? value : shown(value)]).toEqual([steps, expected]);
+  expect([lines(explanation), value === undefined ? value : shown(value)]).toEqual([layers, expected]);
 });
 
 test("the vars, release values and outputs behind a value are traced through each other", async () => {
@@ -87,7 +87,7 @@ test("the vars, release values and outputs behind a value are traced through eac
 test("no literal that goes into a secret or a sensitive input is shown", async () => {
   const sensitive = async (name) => name === "plain";
   const secret = await app.explain("inputs.pw");
-  expect(secret.steps[0].text).toBe('${secret((secret) + vars.pw + getenv("NAME", (secret)))}');
+  expect(secret.layers[0].text).toBe('${secret((secret) + vars.pw + getenv("NAME", (secret)))}');
   for (const explanation of [
     secret,
     await app.explain("inputs.plain", { sensitive }),

@@ -1,5 +1,5 @@
 import type { Module } from "../../adapters/contract/index.ts";
-import type { StackView } from "../../config/model.ts";
+import type { StackValues } from "../../config/model.ts";
 import { asEnv, mapEntries, markSecret, type ValueMap } from "../../core/values.ts";
 import type { StackConfig } from "./stack-config.ts";
 
@@ -9,7 +9,7 @@ import type { StackConfig } from "./stack-config.ts";
  */
 export async function resolveInputs(
   config: StackConfig,
-  view: StackView,
+  view: StackValues,
   module: Module,
   envVars: ValueMap,
   given: ValueMap = {},

@@ -1,5 +1,5 @@
 import type { Deferral, Module } from "../../adapters/contract/index.ts";
-import type { StackSettings, StackView } from "../../config/model.ts";
+import type { StackSettings, StackValues } from "../../config/model.ts";
 import { failure } from "../../core/diagnostics.ts";
 import type { Fulfil } from "../../core/requests.ts";
 import { hasUnknown, type ValueMap, waitsFor } from "../../core/values.ts";
@@ -22,14 +22,14 @@ export interface ChangeRequest {
 export interface Resolved<S extends Stack = Stack> {
   readonly kind: "resolved";
   readonly stack: S;
-  readonly view: StackView;
+  readonly view: StackValues;
   readonly settings: StackSettings;
   readonly module: Module;
   readonly inputs: ValueMap;
 }
 
 export interface Unresolved extends Deferral {
-  readonly view: StackView;
+  readonly view: StackValues;
 }
 
 export async function resolveStack<S extends Stack>(

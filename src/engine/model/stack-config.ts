@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Adapter, Driver, Module, ModuleInterface, UnresolvedStack } from "../../adapters/contract/index.ts";
-import type { Dependency, Outline, StackDefinition, StackView } from "../../config/model.ts";
+import type { Dependency, Outline, StackDefinition, StackValues } from "../../config/model.ts";
 import { Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { cached, once, weakCache } from "../../core/once.ts";
 import type { Fulfil } from "../../core/requests.ts";
@@ -27,7 +27,7 @@ export function configOf(context: Context, id: string): StackConfig {
 
 /** What the files say of one stack and its module. None of it needs state, or an output of another stack. */
 export class StackConfig {
-  #withoutOutputs?: StackView;
+  #withoutOutputs?: StackValues;
   #folder?: Promise<Omit<Module, "generated">>;
   #declared?: Promise<ModuleInterface>;
   #revisions?: Promise<Readonly<Record<string, string>>>;
@@ -39,12 +39,12 @@ export class StackConfig {
   ) {}
 
   /** Its settings, with `outputs` answering for other stacks. */
-  view(outputs: Fulfil): StackView {
+  view(outputs: Fulfil): StackValues {
     return this.definition.view(outputs, (request) => readSecret(this.context, request));
   }
 
   /** Its settings, with every output unknown. */
-  withoutOutputs(): StackView {
+  withoutOutputs(): StackValues {
     this.#withoutOutputs ??= this.view(answerFrom(async () => new Unknown()));
     return this.#withoutOutputs;
   }

@@ -1,6 +1,6 @@
 import type { StateAccess, StateCode, Workplace } from "../../adapters/contract/index.ts";
 import { toolEnv } from "../../clouds/identities.ts";
-import type { StackView } from "../../config/model.ts";
+import type { StackValues } from "../../config/model.ts";
 import { credentialsAmong } from "../../core/credentials.ts";
 import { cached, once, weakCache } from "../../core/once.ts";
 import { asEnv, knownEntries, type ValueMap } from "../../core/values.ts";
@@ -29,7 +29,7 @@ export function stateAccess(
 }
 
 /** What a driver needs to find a state's encryption key in a stack's code. `view` answers with applied outputs. */
-export function stateCode(config: StackConfig, view: StackView): StateCode {
+export function stateCode(config: StackConfig, view: StackValues): StateCode {
   const envVars = once(async (): Promise<ValueMap> => knownEntries(await view.setting("env_vars")));
   return {
     module: () => config.module(),

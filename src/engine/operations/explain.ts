@@ -1,4 +1,4 @@
-import type { Explained, Explanation, Provenance, Step } from "../../config/model.ts";
+import type { Explained, Explanation, LayerEntry, Provenance } from "../../config/model.ts";
 import { parsePath } from "../../config/value-path.ts";
 import { type Diagnostic, Failure } from "../../core/diagnostics.ts";
 import type { Fulfil } from "../../core/requests.ts";
@@ -34,9 +34,9 @@ export async function explain(context: Context, selector: string, path: string):
     problems = thrown.diagnostics;
   }
   const value = masker.conceal(found ?? null);
-  const masked = ({ path, steps, sources, outputs }: Provenance): Provenance => ({
+  const masked = ({ path, layers, sources, outputs }: Provenance): Provenance => ({
     path,
-    steps: steps.map((step): Step => ({ ...step, text: masker.mask(step.text) })),
+    layers: layers.map((layer): LayerEntry => ({ ...layer, text: masker.mask(layer.text) })),
     sources: sources.map(masked),
     outputs,
   });
@@ -73,7 +73,7 @@ async function explanationOf(stack: Stack, path: string): Promise<{ explanation:
     const value = async (outputs: Fulfil): Promise<Value | undefined> =>
       field(await finalInputs(stack, outputs), input);
     const note = "No layer sets it. That leaves an environment variable, a variable file or the module's default.";
-    return { explanation: { path, steps: [], sources: [], outputs: [], value }, notes: [note] };
+    return { explanation: { path, layers: [], sources: [], outputs: [], value }, notes: [note] };
   }
 }
 

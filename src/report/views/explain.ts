@@ -1,4 +1,4 @@
-import type { Explained, Provenance, Step } from "../../config/model.ts";
+import type { Explained, LayerEntry, Provenance } from "../../config/model.ts";
 import type { Position } from "../../core/diagnostics.ts";
 import { isList, isMap } from "../../core/values.ts";
 import { colorsFor, type Screen } from "../screen.ts";
@@ -13,13 +13,13 @@ export function formatExplained(explained: Explained, screen: Screen): string {
   const section = (title: string, rows: readonly string[][]): string[] =>
     rows.length === 0 ? [] : [`${bold(oneLine(title))}\n${formatTable([], rows, screen)}`];
 
-  function row({ at, role, path, text, tag, won }: Step, own: string): string[] {
+  function row({ at, role, path, text, tag, won }: LayerEntry, own: string): string[] {
     const says = oneLine([path !== own && `${path}:`, tag && `!${tag}`, text].filter(Boolean).join(" "));
     return [place(at), dim(oneLine(role)), won ? says : dim(`${says}  (overridden)`)];
   }
 
-  function sections({ path, steps, sources, outputs }: Provenance, title: string): string[] {
-    const layerRows = steps.map((step) => row(step, path));
+  function sections({ path, layers, sources, outputs }: Provenance, title: string): string[] {
+    const layerRows = layers.map((layer) => row(layer, path));
     const outputRows = outputs.map(({ stack, key, at }) => [place(at), oneLine(`${stack}.${key}`)]);
     return [
       ...section(title, layerRows),
@@ -45,12 +45,12 @@ export function explainedJson({ id, value, secret, waitsFor, notes, ...provenanc
   return { id, value, secret, waits_for: waitsFor, notes, ...provenanceJson(provenance) };
 }
 
-function provenanceJson({ path, steps, sources, outputs }: Provenance): object {
+function provenanceJson({ path, layers, sources, outputs }: Provenance): object {
   const located = <T extends { at: Position }>({ at: { file, line, column }, ...rest }: T): object => ({
     file,
     line,
     column,
     ...rest,
   });
-  return { path, layers: steps.map(located), outputs: outputs.map(located), sources: sources.map(provenanceJson) };
+  return { path, layers: layers.map(located), outputs: outputs.map(located), sources: sources.map(provenanceJson) };
 }

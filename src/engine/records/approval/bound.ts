@@ -1,6 +1,6 @@
 import type { Plan } from "../../../adapters/contract/index.ts";
 import { targetsOf } from "../../../clouds/identities.ts";
-import type { PortableSetting } from "../../../config/portable.ts";
+import type { PortableSetting } from "../../../config/model.ts";
 import { groupBy } from "../../../core/group-by.ts";
 import { placesOf, takeOut } from "../../../core/places.ts";
 import { canonical, restoreValue, storeValue } from "../../../core/stored-value.ts";

@@ -4,25 +4,14 @@ import { Credential } from "../core/credentials.ts";
 import { Masker } from "../core/masker.ts";
 import { cached } from "../core/once.ts";
 import { SHORTEST } from "../core/printed-forms.ts";
-import type { Fulfil } from "../core/requests.ts";
 import { leaves, textOf, type Value } from "../core/values.ts";
-import type { MergedEnvironment } from "./environment.ts";
-import type { BackendSchema, CloudSchema, LoadOptions, ToolSchema } from "./model.ts";
+import type { LoadOptions } from "./model.ts";
 import type { Schemas } from "./schema.ts";
-import type { MergedStack } from "./stack.ts";
 import { parseYamlValue } from "./yaml.ts";
 
 /** What all the environments and stacks of a loaded project share. */
-export class Estate {
-  readonly root: string;
-  readonly tools: readonly ToolSchema[];
-  readonly clouds: readonly CloudSchema[];
-  readonly backends: readonly BackendSchema[];
-  readonly fulfil: Fulfil;
-  readonly onSecret: (secret: Value) => void;
-  readonly environments = new Map<string, MergedEnvironment>();
-  readonly stacks = new Map<string, MergedStack>();
-  /** Stacks ask whether others are enabled. Taking turns lets each be evaluated once, with no deadlock in a loop. */
+export class ProjectContext {
+  /** Evaluates one stack's `enabled` at a time, so that stacks which ask about each other can't deadlock. */
   readonly enabledTurn = pLimit(1);
   /** Knows the credentials that release values have read, and no others. */
   readonly releaseMasker = new Masker();
@@ -30,30 +19,24 @@ export class Estate {
   private readonly parsed = new Map<string, Value>();
 
   constructor(
-    options: LoadOptions,
+    readonly options: LoadOptions,
     readonly name: string,
     readonly schemas: Schemas,
-  ) {
-    this.root = options.root;
-    this.tools = options.tools;
-    this.clouds = options.clouds;
-    this.backends = options.backends;
-    this.fulfil = options.fulfil;
-    this.onSecret = options.onSecret;
-  }
+  ) {}
 
-  /** A path that was built on `project.dir`, as it would be in any checkout. */
+  /** Makes a path under `project.dir` relative, so that it is the same in every checkout. */
   fromRoot(path: string): string {
-    return isAbsolute(path) && `${path}/`.startsWith(`${this.root}/`) ? relative(this.root, path) || "." : path;
+    const { root } = this.options;
+    return isAbsolute(path) && `${path}/`.startsWith(`${root}/`) ? relative(root, path) || "." : path;
   }
 
-  /** Has a credential hidden from now on. */
+  /** Tells the masker of a credential. */
   hide(credential: Credential): void {
     this.credentials.add(textOf(credential) ?? "");
-    this.onSecret(credential);
+    this.options.onSecret(credential);
   }
 
-  /** The texts in a result that give a credential away without holding it: a part of it, or another case. */
+  /** The texts in a result that reveal a credential without containing it, such as a part of it or its upper case. */
   derivedCredentials(operands: readonly Value[], result: Value): Credential[] {
     if (this.credentials.size === 0) return [];
     const known = [...this.credentials].filter((text) => text.length >= SHORTEST);
