@@ -1,0 +1,262 @@
+import { basename, dirname, join, resolve } from "node:path";
+import { failure, type Position } from "../core/diagnostics.ts";
+import { cached, once } from "../core/once.ts";
+import { field, hasUnknown, textOf, type Value } from "../core/values.ts";
+import { type Eventually, inTurn, invalid, type Lazy } from "../hcl/index.ts";
+import { Cell } from "./cell.ts";
+import { expose, exposeDependencies, lazyEntries } from "./expose.ts";
+import { type Site, terragruntFunction } from "./functions.ts";
+import { Inputs } from "./inputs.ts";
+import { fieldOf, knownField, Layer, lazyCells, type Section, valuesOf } from "./layer.ts";
+import { Merged } from "./merge.ts";
+import { Reading } from "./reading.ts";
+import { STACK_FILE, VALUES_FILE } from "./repository.ts";
+import { ATTRIBUTES, oneOf, type Shape, STACK, UNIT } from "./schema.ts";
+import { redirect, workingDir } from "./source.ts";
+
+export interface Include {
+  readonly label: string;
+  readonly layer: Layer;
+  readonly strategy: "shallow" | "deep" | "no_merge";
+  readonly exposed: boolean;
+}
+
+const SHAPES: Readonly<Record<string, Shape>> = { [STACK_FILE]: STACK, [VALUES_FILE]: ATTRIBUTES };
+
+/** A file that is read in its own right, with the files that it includes: a unit, a stack file, or one that they read. */
+export class Config {
+  readonly dir: string;
+  readonly own: Layer;
+  includes: readonly Include[] = [];
+  merged: Merged;
+  /** It is made on first use, which comes after the includes are known. */
+  readonly inputs = once(() => new Inputs(this.merged));
+  readonly exposed = once(() => expose(this.merged, this.inputs, this.dir));
+  readonly #exposedIncludes = new Map<Include, Lazy>();
+  #findingRole = false;
+
+  private constructor(
+    readonly reading: Reading,
+    path: string,
+    /** Every configuration that the reading has opened, by its path. The unit's own comes first. */
+    readonly opened: Map<string, Config>,
+  ) {
+    this.dir = dirname(path);
+    this.own = this.#layer(path, field(SHAPES, basename(path)) ?? UNIT);
+    this.merged = new Merged(this.own, []);
+  }
+
+  static async open(reading: Reading, path: string, opened = new Map<string, Config>()): Promise<Config> {
+    const known = opened.get(path);
+    if (known) return known;
+    await reading.repository.ready(path);
+    const config = new Config(reading, path, opened);
+    opened.set(path, config);
+    try {
+      config.includes = await inTurn(config.own.top.blocks("include"), (block) => config.#include(block));
+    } catch (thrown) {
+      opened.delete(path);
+      throw thrown;
+    }
+    const below = config.includes.filter(({ strategy }) => strategy !== "no_merge");
+    config.merged = new Merged(
+      config.own,
+      below.map(({ layer, strategy }) => ({ layer, deep: strategy === "deep" })),
+    );
+    return config;
+  }
+
+  /** Its own file and all that it includes, merged or not. */
+  get layers(): Layer[] {
+    return [...this.includes.map(({ layer }) => layer), this.own];
+  }
+
+  /** Terragrunt evaluates every local before anything else, and units rely on that for checks and for commands. */
+  async evaluateLocals(): Promise<void> {
+    for (const config of this.opened.values()) {
+      for (const layer of config.layers) for (const cell of layer.locals.values()) await cell.get();
+    }
+  }
+
+  /** The `source` after `--source` and `--source-map`. Undefined where the unit's own folder is the module. */
+  readonly source = once((): Cell | undefined => {
+    const cell = this.merged.terraform()?.fields.get("source");
+    return (
+      cell &&
+      new Cell(this.reading.trail, { ...cell.written, text: "" }, async () => {
+        const value = await cell.value();
+        const text = textOf(value);
+        const redirected = text && redirect(text, this.reading.repository.host.flags);
+        return redirected === text ? value : (redirected as string);
+      })
+    );
+  });
+
+  /** The folder in which Terragrunt would run it. */
+  async workingDir(): Promise<Value> {
+    const { flags } = this.reading.repository.host;
+    const source = (await this.source()?.value()) ?? null;
+    const downloads = flags.downloadDir ?? (await (await this.merged.scalar("download_dir"))?.value()) ?? null;
+    if (hasUnknown(source)) return source;
+    return hasUnknown(downloads) ? downloads : workingDir(textOf(source) || ".", this.dir, textOf(downloads));
+  }
+
+  /** The role as which a file's `get_aws_*` calls are made. An included file goes by its own `iam_role` alone. */
+  async #iamRole(path: string): Promise<string | undefined> {
+    const { repository, dir, options } = this.reading;
+    const { iamRole } = repository.host.flags;
+    if (iamRole || this.#findingRole || !this.layers.some(({ top }) => top.fields.has("iam_role"))) return iamRole;
+    // The role's ARN may be built from the caller's account, so it is found in a reading that assumes no role.
+    const fresh = await Config.open(new Reading(repository, dir, options), this.own.file.path);
+    fresh.#findingRole = true;
+    const included = fresh.includes.find(({ layer }) => layer.file.path === path);
+    const merged = included ? new Merged(included.layer, []) : fresh.merged;
+    return textOf(await (await merged.scalar("iam_role"))?.known());
+  }
+
+  async #include(block: Section): Promise<Include> {
+    const { repository } = this.reading;
+    const { label, at } = block;
+    const path = resolve(this.dir, (await knownField(block, "path")) as string);
+    await repository.ready(path);
+    if (repository.keptKind(path) !== "file") {
+      throw failure("invalid-unit", `there is no file ${repository.label(path)} to include`, { at });
+    }
+    const layer = this.#layer(path, UNIT, true);
+    const [nested] = layer.top.blocks("include");
+    if (nested) {
+      throw failure("invalid-unit", "a file that is included can't include another", {
+        at: nested.at,
+        related: [{ note: "it is included here", at }],
+        hint: "include both files from the unit",
+      });
+    }
+    const strategy = ((await knownField(block, "merge_strategy")) ?? "shallow") as string;
+    return {
+      label,
+      layer,
+      strategy: oneOf(strategy, ["shallow", "deep", "no_merge"], "merge_strategy", at),
+      exposed: (await knownField(block, "expose")) === true,
+    };
+  }
+
+  #layer(path: string, shape: Shape, isIncluded = false): Layer {
+    const { reading } = this;
+    const site: Site = {
+      reading,
+      dir: this.dir,
+      includePath: async (label) => (isIncluded ? path : this.#includePath(label)),
+      readConfig: (target) => this.#read(target),
+      iamRole: () => this.#iamRole(path),
+      workingDir: () => this.workingDir(),
+    };
+    const layer: Layer = new Layer(reading, reading.repository.parse(path, shape), shape, {
+      function: (name) => terragruntFunction(name, site),
+      variable: (name, at) => this.#variable(layer, name, at),
+    });
+    return layer;
+  }
+
+  #variable(layer: Layer, name: string, at: Position): Eventually<Value | Lazy | undefined> {
+    switch (name) {
+      case "values":
+        return this.#values(dirname(layer.file.path)).then((values) => {
+          if (values !== undefined) return values;
+          const hint = `a unit gets them from a block in ${STACK_FILE}, or from ${VALUES_FILE} beside it`;
+          throw invalid(`${layer.file.at.file} is given no values`, { at, hint });
+        });
+      case "feature":
+        return this.#features(layer);
+      case "include":
+        return layer === this.own ? this.#exposeIncludes() : undefined;
+      case "dependency": {
+        // An included file sees the blocks of the unit, and its own where those are not merged.
+        const merged = this.merged.dependencyBlocks();
+        const apart = layer.top.blocks(name).filter((block) => !merged.some(({ label }) => label === block.label));
+        return exposeDependencies(layer, [...merged, ...apart], this.dir);
+      }
+      default:
+        return undefined;
+    }
+  }
+
+  #includePath(label: string | undefined): string | undefined {
+    const { includes } = this;
+    const include = includes.length > 1 ? includes.find((one) => one.label === label) : includes[0];
+    if (include || includes.length === 0) return include?.layer.file.path;
+    const labels = includes.map((one) => `"${one.label}"`).join(", ");
+    throw invalid(`this file has several includes, so the function needs the label of one: ${labels}`);
+  }
+
+  #exposeIncludes(): Lazy | undefined {
+    const one = (include: Include): Lazy => {
+      if (!include.exposed) throw invalid("this include is not exposed", { hint: "add expose = true to its block" });
+      return cached(this.#exposedIncludes, include, () => {
+        const alone = new Merged(include.layer, []);
+        return expose(
+          alone,
+          once(() => new Inputs(alone)),
+          this.dir,
+        );
+      });
+    };
+    const [first, second] = this.includes;
+    if (first?.label === "" && second === undefined) return one(first);
+    const exposed = this.includes.filter((include) => include.exposed);
+    return (
+      first && lazyEntries("include", Object.fromEntries(exposed.map((include) => [include.label, () => one(include)])))
+    );
+  }
+
+  /** A file's own flags come first. `--feature` goes over any default, as a bool where that is one. */
+  #features(layer: Layer): Lazy {
+    const given = this.reading.repository.host.flags.features ?? {};
+    const inExclude = this.reading.trail.at(-1)?.written.name.startsWith("exclude.");
+    const blocks = [...(inExclude ? this.merged.features() : []), ...layer.top.blocks("feature")];
+    const flag = (name: string) => async (): Promise<Value> => {
+      const preset = await fieldOf(
+        blocks.findLast(({ label }) => label === name),
+        "default",
+      );
+      const text = field(given, name);
+      if (text === undefined || typeof preset !== "boolean") return { name, value: text ?? preset };
+      if (/^(1|t|true|0|f|false)$/i.test(text)) return { name, value: /^[1t]/i.test(text) };
+      throw failure("invalid-unit", `the feature "${name}" is true or false, and --feature gives "${text}"`);
+    };
+    const names = [...blocks.map(({ label }) => label), ...Object.keys(given)];
+    return lazyEntries("feature", Object.fromEntries(names.map((name) => [name, flag(name)])));
+  }
+
+  /** The values of the files in a folder. */
+  async #values(dir: string): Promise<Value | Lazy | undefined> {
+    const { repository } = this.reading;
+    const mount = repository.mounts.get(dir);
+    if (mount) {
+      const { own } = await Config.open(this.reading, mount.stackFile, this.opened);
+      const values = await fieldOf(
+        own.top.blocks(mount.type).find(({ label }) => label === mount.label),
+        "values",
+      );
+      if (values !== null) return values;
+    }
+    const path = join(dir, VALUES_FILE);
+    if (repository.keptKind(path) !== "file") return undefined;
+    return lazyCells((await Config.open(this.reading, path, this.opened)).own.top.fields, "values");
+  }
+
+  async #read(path: string): Promise<Value | Lazy> {
+    if (basename(path) === VALUES_FILE) return (await this.#values(dirname(path))) ?? {};
+    const config = await Config.open(this.reading, path, this.opened);
+    if (basename(path) !== STACK_FILE) return config.exposed();
+    const { own } = config;
+    const components = (type: string) => async (): Promise<Value> => {
+      const entries = await inTurn(own.top.blocks(type), async ({ label, fields }) => {
+        const unset = { values: null, no_dot_terragrunt_stack: null, no_validation: null };
+        return [label, { name: label, ...unset, ...(await valuesOf(fields)) }] as const;
+      });
+      return Object.fromEntries(entries);
+    };
+    const local = (): Lazy => lazyCells(own.locals, "local");
+    return lazyEntries(own.file.at.file, { local, unit: components("unit"), stack: components("stack") });
+  }
+}
