@@ -285,10 +285,17 @@ const CATALOGUE = {
     "unknown-kind": ["The cluster doesn't serve that kind.", "Correct the kind and `apiVersion`, or depend on the stack that installs its CRD."],
     "wait-timeout": ["Objects were not ready, or not gone, in time.", "Fix the cause or raise `kubectl.wait.timeout`, and run again."],
   },
+  "Terragrunt units": {
+    "hcl-error": ["An HCL expression failed, as it would under Terragrunt.", "Correct it as the message says."],
+    "hcl-syntax": ["A file is not valid HCL.", "Correct the line that is shown."],
+    "hcl-unsupported": ["An HCL function can't give the result that OpenTofu's would.", "Compute the value in the module."],
+    "invalid-unit": ["A unit or a stack file has something that Terragrunt would refuse too.", "Correct it as the message says."],
+    "mock-output": ["Only `mock_outputs` has an output, and Terragrunt would apply that mock.", "Add the output to the dependency, or take it out of the mocks and give the default with `try()`."],
+    "unsupported-unit": ["A unit uses something of Terragrunt's that stackctl doesn't have.", "Follow the hint, or leave the unit out with `--filter`."],
+  },
   "Migrating from Terragrunt": {
     "changed": ["Something was translated, but behaves a little differently under stackctl.", "Read the message, and check that the difference suits you."],
     "files-in-the-way": ["Files in the target folder would be replaced or read as layers, so nothing was written.", "Give the new project a folder of its own, with `--out DIR`."],
-    "hcl-syntax": ["A file is not valid HCL.", "Correct the line that is shown."],
     "left-out": ["A file, setting or argument was not carried over, for the reason that the message gives.", "Nothing, unless you rely on it."],
     "no-units": ["The folder holds no Terragrunt unit.", "Name the folder that holds your `terragrunt.hcl` files."],
     "todo": ["A value is still the `todo()` that the migration left in its place.", "Replace it with the real value."],

@@ -24,5 +24,5 @@ const WHAT: Readonly<Record<keyof typeof LIMITS, string>> = {
 
 export function pastLimit(limit: keyof typeof LIMITS, at?: Position): Failure {
   const message = `this has more than ${LIMITS[limit].toLocaleString("en-US")} ${WHAT[limit]}`;
-  return failure("hcl-limit", message, { at, hint: "make it smaller, or split it" });
+  return failure("limit-exceeded", message, { at, hint: "make it smaller, or split it" });
 }

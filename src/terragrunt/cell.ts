@@ -75,7 +75,7 @@ export class Cell {
     if (!hasUnknown(value)) return reveal(value);
     const source = waitsFor(value).join(", ") || "a dependency's outputs";
     throw failure(
-      "early-setting",
+      "misplaced-output",
       `${this.written.name} is needed before any unit runs, so it can't come from ${source}`,
       {
         at: this.at,

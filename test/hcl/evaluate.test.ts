@@ -170,7 +170,7 @@ test.each([
   ["nested JSON", `jsondecode("${"[".repeat(5000)}")`],
   ["a template that renders itself", '[for t in ["$${templatestring(t, { t = t })}"] : templatestring(t, { t = t })]'],
 ])("too much of %s is refused, also inside try()", async (_name, source) => {
-  expect(await problem(`try(${source}, 1)`)).toMatchObject({ code: "hcl-limit", at: { line: 1 } });
+  expect(await problem(`try(${source}, 1)`)).toMatchObject({ code: "limit-exceeded", at: { line: 1 } });
 });
 
 test("rsadecrypt reads what was encrypted for its key", async () => {

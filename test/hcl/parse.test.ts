@@ -93,7 +93,7 @@ test.each(["(", "[", "-", "1 + ", "a[*]", "a.", "b ? c : ", '"${', "f(", "{ a = 
   "%j without end is refused",
   (piece) => {
     const text = piece === "a[*]" ? `a${"[*]".repeat(50_000)}` : piece.repeat(50_000);
-    expect(thrownBy(() => parseExpression(text, "a.hcl"))).toMatchObject({ code: "hcl-limit" });
+    expect(thrownBy(() => parseExpression(text, "a.hcl"))).toMatchObject({ code: "limit-exceeded" });
   },
 );
 
