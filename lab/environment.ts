@@ -30,6 +30,12 @@ export const SAFE_OTHER_CLOUDS: Environment = {
   ARM_USE_CLI: "false",
   ARM_MSI_ENDPOINT: CLOSED_PORT,
   AZURE_POD_IDENTITY_AUTHORITY_HOST: CLOSED_PORT,
+  // Microsoft's Go library, in Pulumi and sops, ignores those. With these two it asks here for a managed identity.
+  IDENTITY_ENDPOINT: CLOSED_PORT,
+  IDENTITY_HEADER: "none",
+  ARM_METADATA_HOST: "127.0.0.1:1",
+  ARM_METADATA_HOSTNAME: "127.0.0.1:1",
+  AZURE_AUTHORITY_HOST: "https://127.0.0.1:1",
 };
 
 /**
