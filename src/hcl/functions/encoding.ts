@@ -8,13 +8,13 @@ import { listOf } from "../kinds.ts";
 import { LIMITS } from "../limits.ts";
 import { markedLeaves, SecretDocument, unwrap } from "../marks.ts";
 import type { HclFunction } from "../scope.ts";
+import { charset } from "./charsets.ts";
 import { define, type FunctionTable, ofText, ofTwoTexts } from "./define.ts";
 import { decodeJson, encodeJson } from "./json.ts";
 import { decodeYaml } from "./yaml-decode.ts";
 import { encodeYaml } from "./yaml-encode.ts";
 
 const csv = onFirstUse(() => import("csv-parse/sync"));
-const iconv = onFirstUse(async () => (await import("iconv-lite")).default);
 
 const DOCUMENTS_KEPT = 64;
 
@@ -65,13 +65,6 @@ export function orInvalid<T>(message: string, work: () => T): T {
   }
 }
 
-function withEncoding(name: string, work: (library: Awaited<ReturnType<typeof iconv>>) => string): Eventually<string> {
-  return andThen(iconv(), (library) => {
-    if (!library.encodingExists(name)) throw invalid(`there is no encoding "${name}"`);
-    return work(library);
-  });
-}
-
 function percentEncoded(character: string): string {
   return `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
 }
@@ -91,15 +84,12 @@ export const ENCODING_FUNCTIONS: FunctionTable = {
   csvdecode: ofText(decodeCsv),
   jsondecode: decoder(decodeJson),
   jsonencode: define(["any"], ([value]) => encodeJson(value)),
-  textdecodebase64: ofTwoTexts((text, name) => withEncoding(name, ({ decode }) => decode(fromBase64(text), name))),
-  textencodebase64: ofTwoTexts((text, name) =>
-    withEncoding(name, ({ encode, decode }) => {
-      // With no byte order in its name, UTF-16 is big-endian and says so.
-      const bytes = /^utf-16$/i.test(name) ? encode(text, "utf-16be", { addBOM: true }) : encode(text, name);
-      if (decode(bytes, name) !== text) throw invalid(`the text has characters that ${name} lacks`);
-      return bytes.toString("base64");
-    }),
-  ),
+  textdecodebase64: ofTwoTexts((text, name) => charset(name).decode(fromBase64(text))),
+  textencodebase64: ofTwoTexts((text, name) => {
+    const { encode, decode } = charset(name);
+    if (decode(encode(text)) !== text) throw invalid(`the text has characters that ${name} lacks`);
+    return encode(text).toString("base64");
+  }),
   urldecode: ofText((text) =>
     orInvalid("this is not URL-encoded", () => decodeURIComponent(text.replaceAll("+", " "))),
   ),
