@@ -3,6 +3,7 @@ import type { BackendConfig, SettingsByCloud } from "../core/backend.ts";
 import type { Diagnostic, Position } from "../core/diagnostics.ts";
 import type { Fulfil, ReadSecret } from "../core/requests.ts";
 import type { Value, ValueMap } from "../core/values.ts";
+import type { CopiedFile, ErrorRule, Exclusion, ModuleHooks } from "./module-settings.ts";
 
 /** What config must know of a tool. A stack has the tool's settings under its name. */
 export interface ToolSchema {
@@ -113,8 +114,16 @@ export interface StackDefinition {
   readonly at: Position;
   /** Whether any layer sets where its state is. It is known without evaluating, and may be wrongly true. */
   readonly relocated: boolean;
+  /** For a unit of Terragrunt's: the stack file that generates it, and the files that its configuration reads. */
+  readonly stackFile?: string;
+  reading?(): Promise<string[]>;
+  excluded?(): Promise<Exclusion | undefined>;
+  /** The versions of its tool's program that may run it, as a semver range. */
+  requires?(): Promise<{ readonly range: string; readonly at: Position } | undefined>;
   enabled(): Promise<boolean>;
   outline(): Promise<Outline>;
+  /** The tool's locating settings. Finding them may cost a download, or a request to a cloud. */
+  locator(): Promise<ValueMap>;
   /** Its edges, each to an enabled stack. Reads no secret. `accepts` is asked only about defaults that use outputs. */
   dependencies(accepts: Accepts): Promise<readonly Dependency[]>;
   /** Its settings, given a way to answer requests for outputs. By default the project's `fulfil` reads secrets. */
@@ -135,15 +144,13 @@ export interface StackDefinition {
   positionOf(path: readonly string[]): Position;
 }
 
-/** The settings that shape the graph or locate state. Nothing here is unknown or secret. */
+/** What a listing shows, and who the stack runs as. Nothing here is unknown or secret. */
 export interface Outline {
   readonly tool: string;
   readonly source: string;
   readonly labels: Readonly<Record<string, string>>;
   /** The environment's, under the stack's own. */
   readonly clouds: SettingsByCloud;
-  /** The tool's locating settings. */
-  readonly locator: ValueMap;
 }
 
 /** One setting, such as `["hooks", "before_apply"]`. The key `*` stands for layers whose keys only a run can tell. */
@@ -191,6 +198,14 @@ export interface StackSettings {
   readonly timeoutMs?: number;
   readonly protect: boolean;
   readonly policy?: string;
+  readonly copied?: Readonly<Record<string, CopiedFile>>;
+  /** Where it is set, `hooks` only lists these commands, and what is written in the module's copy stays out of the repository. */
+  readonly moduleHooks?: ModuleHooks;
+  /** The first that matches decides. */
+  readonly errors?: readonly ErrorRule[];
+  /** Arguments for the tool, before those of the command line. */
+  readonly args?: readonly string[];
+  readonly warnings?: readonly Diagnostic[];
   /** The block under the tool's name: valid for its schema, with numbers turned to text where it wants strings. */
   readonly tool: ValueMap;
 }

@@ -1,3 +1,4 @@
+import { type ValueMap } from "../core/values.ts";
 import type { CloudSettings } from "../core/backend.ts";
 import { credentialsAmong } from "../core/credentials.ts";
 import { type Failure, failure, type Position, suggest } from "../core/diagnostics.ts";
@@ -16,6 +17,7 @@ import type { OutputUsers } from "./output-users.ts";
 /** The outline, along with its tool's schema and the release values that it read. */
 interface Shape {
   readonly outline: Outline;
+  readonly locator: ValueMap;
   readonly tool: ToolSchema;
   readonly release: ReadonlyMap<string, Value>;
 }
@@ -150,6 +152,10 @@ export class StackLayers {
     return (await this.shape()).outline;
   }
 
+  async locator(): Promise<ValueMap> {
+    return (await this.shape()).locator;
+  }
+
   readonly shape = once(async (): Promise<Shape> => {
     const { context } = this.environment;
     const evaluator = this.evaluator(STATIC);
@@ -173,9 +179,9 @@ export class StackLayers {
       source: context.fromRoot(source),
       labels: labels as Record<string, string>,
       clouds: { ...(await this.environment.clouds()), ...Object.fromEntries(ownBlocks) },
-      locator: Object.fromEntries(located.filter(([, value]) => value !== undefined)),
     };
-    return { outline, tool, release: evaluator.release };
+    const locator = Object.fromEntries(located.filter(([, value]) => value !== undefined));
+    return { outline, locator, tool, release: evaluator.release };
   });
 
   missingSource(): Failure {

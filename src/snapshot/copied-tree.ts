@@ -111,7 +111,8 @@ export class CopiedTree {
     }
     if (found) rmSync(path, { recursive: true, force: true });
     if (item.kind === "link") symlinkSync(item.to, path);
-    else if (item.kind === "text") writeFileSync(path, item.text, { flag: "wx" });
+    else if (item.kind === "text")
+      writeFileSync(path, item.text, { flag: "wx", mode: item.executable ? 0o777 : 0o666 });
     else {
       mkdirSync(path);
       for (const [name, inner] of item.entries) this.#reset(join(path, name), undefined, inner);

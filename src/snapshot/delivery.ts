@@ -25,6 +25,8 @@ export interface DeliveryOptions {
   readonly visibilities: ReadonlyMap<string, Visibility>;
   /** True for a command that a person typed. Its changes to their files count as ordinary edits. */
   readonly byHand: boolean;
+  /** Whether a module of the project is treated as a downloaded one, so that nothing is delivered from its tree. */
+  readonly apart?: boolean;
 }
 
 type Entry = Omit<WrittenFile, "writer">;
@@ -58,7 +60,8 @@ export class Delivery {
         if ((usersGit && contains(usersGit, change.path)) || (await isUnchanged(change))) continue;
         if (change.kind === "folder") this.#newFolders.add(change.path);
         written.add(change.path);
-        if (tree === copy.module && copy.trees.length > 1) await this.#keepDownloaded(change, copy.dir);
+        if (tree === copy.module && (copy.trees.length > 1 || this.options.apart))
+          await this.#keepDownloaded(change, copy.dir);
         else await this.#deliver(change, tree);
       }
     }

@@ -14,7 +14,7 @@ export type CopyEntry =
    * The role is `own` for the user's symlink, `repository` for a path that is not copied, and `secret` for our file.
    */
   | { readonly kind: "link"; readonly to: string; readonly role: "own" | "repository" | "secret" }
-  | { readonly kind: "text"; readonly text: string };
+  | { readonly kind: "text"; readonly text: string | Uint8Array; readonly executable?: boolean };
 
 export interface Folder {
   readonly kind: "folder";

@@ -46,7 +46,12 @@ export function moveLeftovers(from: string, to: string): void {
 /** Stores the files that a killed run or release 0.1 left in a work folder, as the stack's own versions. */
 export async function keepLeftovers(
   workDir: string,
-  { plan, writer, toolFiles }: { readonly plan: CopyPlan; readonly writer: WritingStack; readonly toolFiles?: RegExp },
+  {
+    plan,
+    writer,
+    toolFiles,
+    apart,
+  }: { readonly apart?: boolean; readonly plan: CopyPlan; readonly writer: WritingStack; readonly toolFiles?: RegExp },
   written: WrittenFiles,
 ): Promise<void> {
   const killed = existsSync(join(workDir, UNDELIVERED));
@@ -62,7 +67,7 @@ export async function keepLeftovers(
     });
 
   const own = new Map(written.of(writer.id).map((file) => [file.path, file]));
-  const downloaded = plan.project !== undefined || undefined;
+  const downloaded = plan.project !== undefined || apart || undefined;
   const entries: Omit<WrittenFile, "writer">[] = [];
   for (const copy of files(tree)) {
     const original = join(plan.module.top, relative(tree, copy));

@@ -148,7 +148,7 @@ async function planOf(
     const { writer, content, replaced } = visibility.file;
     versions.set(path, stored.content({ id: writer.id, path }, visibility.sees === "written" ? content : replaced));
   }
-  for (const file of module === project ? [] : stored.of(reader.id).filter(({ downloaded }) => downloaded)) {
+  for (const file of stored.of(reader.id).filter(({ downloaded }) => downloaded)) {
     const path = join(dir, file.path);
     // Another release of the module may have a file of its own there.
     if (!contains(module.top, path) || (await snapshot.file(path)?.hash()) !== file.replaced) continue;

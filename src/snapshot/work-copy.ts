@@ -1,7 +1,8 @@
 import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import type { CopiedFile } from "../config/module-settings.ts";
 import { failure } from "../core/diagnostics.ts";
-import { hasSecret, textOf, type ValueMap } from "../core/values.ts";
+import { hasSecret, mapEntries, textOf, type ValueMap } from "../core/values.ts";
 import { contains, isFolder } from "../host/files.ts";
 import { CopiedTree } from "./copied-tree.ts";
 import type { CopyEntry, CopyLayout, Folder } from "./layout.ts";
@@ -21,6 +22,8 @@ export interface CopyPlace {
   readonly privateDir: string;
   /** The stack's `generate`. */
   readonly generated: ValueMap;
+  /** Files that go under those. */
+  readonly copied?: Readonly<Record<string, CopiedFile>>;
   readonly toolFiles?: RegExp;
 }
 
@@ -86,19 +89,21 @@ export class StackCopy {
   #withOurFiles(): Folder {
     const { dir, module } = this.#plan;
     let { root } = module;
-    for (const [name, value] of Object.entries({ ...this.place.generated, ...this.#added })) {
+    const texts = mapEntries({ ...this.place.generated, ...this.#added }, (value) => {
+      return { content: textOf(value) ?? "", secret: hasSecret(value), executable: false };
+    });
+    for (const [name, { content, secret, executable }] of Object.entries({ ...this.place.copied, ...texts })) {
       const path = join(dir, name);
       if (isAbsolute(name) || path === dir || !contains(dir, path)) {
         throw failure("bad-generate", `can't generate "${name}": it is not inside the module's folder`);
       }
-      const text = textOf(value) ?? "";
-      const item: CopyEntry = hasSecret(value) ? this.#privateFile(name, text) : { kind: "text", text };
+      const item: CopyEntry = secret ? this.#privateFile(name, content) : { kind: "text", text: content, executable };
       root = insert(root, module.top, relative(module.top, path).split(sep), item, name);
     }
     return root;
   }
 
-  #privateFile(name: string, text: string): CopyEntry {
+  #privateFile(name: string, text: string | Uint8Array): CopyEntry {
     const to = join(this.place.privateDir, "generated", name);
     mkdirSync(dirname(to), { recursive: true, mode: 0o700 });
     writeFileSync(to, text, { mode: 0o600 });

@@ -1,10 +1,12 @@
+import { basename, resolve } from "node:path";
 import type { Position } from "../core/diagnostics.ts";
 import { cached } from "../core/once.ts";
-import { isList, textOf } from "../core/values.ts";
+import { isList, textOf, type Value } from "../core/values.ts";
 import {
   attempt,
   type Body,
   type Expression,
+  evaluate,
   evaluateLazily,
   HclError,
   partsOf,
@@ -14,6 +16,8 @@ import {
 import type { Config } from "./config.ts";
 import { knownField, type Layer, type Section } from "./layer.ts";
 import { unitFolder } from "./outputs.ts";
+import { STACK_FILE, VALUES_FILE } from "./repository.ts";
+import { UNIT } from "./schema.ts";
 
 export interface Edge {
   /** The folder of the unit that is depended on. */
@@ -87,22 +91,34 @@ export async function edgesOf(unit: Config): Promise<Edge[]> {
   }
   // Evaluating a call opens its file, which this loop then comes to.
   for (const config of unit.opened.values()) {
-    for (const layer of config.layers) await openReads(layer);
+    for (const layer of config.layers) await openReads(config, layer);
     for (const block of config === unit ? [] : config.merged.dependencyBlocks()) await addBlock(config, block, "read");
   }
   return [...edges.values()];
 }
 
 /** A call may stand in a `try`, or in a branch that isn't taken. If its failure matters, the unit's own turn reports it. */
-async function openReads({ file, scope }: Layer): Promise<void> {
+async function openReads(config: Config, { file, scope }: Layer): Promise<void> {
   for (const call of mentionsIn(file.body).reads) {
+    const path = call.kind === "call" ? call.args[0] : undefined;
     await attempt(
-      () => evaluateLazily(call, scope),
+      async () => (path && leadsNowhere(config, await evaluate(path, scope))) || evaluateLazily(call, scope),
       (thrown) => {
         if (!(thrown instanceof HclError)) throw thrown;
       },
     );
   }
+}
+
+/** Most files that units read hold only locals, and so need not be opened for each unit. */
+function leadsNowhere({ dir, reading: { repository } }: Config, name: Value): boolean {
+  const path = typeof name === "string" ? resolve(dir, name) : undefined;
+  if (path === undefined || repository.keptKind(path) !== "file" || [STACK_FILE, VALUES_FILE].includes(basename(path)))
+    return false;
+  const { body } = repository.parse(path, UNIT);
+  return (
+    !body.blocks.some(({ type }) => type === "dependency" || type === "include") && mentionsIn(body).reads.length === 0
+  );
 }
 
 function outputsNamed(layers: readonly Layer[], label: string): string[] {

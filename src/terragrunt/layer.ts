@@ -126,7 +126,7 @@ export class Layer {
   }
 
   #section(body: Body, shape: Shape, { name, label, at }: { name: string; label: string; at: Position }): Section {
-    const within = (...steps: string[]): string => [name, ...steps].filter(Boolean).join(".");
+    const within = (step: string): string => (name ? `${name}.${step}` : step);
     const fields = new Map<string, Cell>();
     for (const [key, attribute] of body.attributes) {
       const required = Object.hasOwn(shape.required ?? {}, key);
@@ -134,7 +134,7 @@ export class Layer {
     }
     const inner = (block: Block): Section =>
       this.#section(block, field(shape.blocks ?? {}, block.type) as Shape, {
-        name: within(block.type, ...block.labels),
+        name: within(block.labels[0] ? `${block.type}.${block.labels[0]}` : block.type),
         label: block.labels[0] ?? "",
         at: block.at,
       });

@@ -68,7 +68,8 @@ export class Repository {
 
   /** Where a path lies on disk. */
   real(path: string): string {
-    return this.#places(path).find((place) => statOf(place)) ?? path;
+    const places = this.#places(path);
+    return (places.length > 1 && places.find((place) => statOf(place))) || path;
   }
 
   /** Downloads a source. A failure points at the place that names it. */
@@ -87,7 +88,7 @@ export class Repository {
   }
 
   kind(path: string): "file" | "folder" | undefined {
-    const stats = statOf(this.mounts.size > 0 ? this.real(path) : path);
+    const stats = statOf(this.real(path));
     if (stats !== undefined) return stats.isDirectory() ? "folder" : "file";
     return this.#above.has(path) || this.mounts.has(path) ? "folder" : undefined;
   }
@@ -103,14 +104,14 @@ export class Repository {
   }
 
   read(path: string): Buffer {
-    const real = this.mounts.size > 0 ? this.real(path) : path;
+    const real = this.real(path);
     this.filesRead.add(real);
     return readFileSync(real);
   }
 
   /** Each file is parsed and checked once, however many units include it. */
   parse(path: string, shape: Shape): ParsedFile {
-    const real = this.mounts.size > 0 ? this.real(path) : path;
+    const real = this.real(path);
     const parsed = cached(this.#parsed, real, () => {
       const text = this.read(real).toString();
       const at = this.topOf(real);

@@ -174,10 +174,8 @@ stacks:
   expect([textOf(inputs.account), textOf(inputs.v)]).toEqual(["012345678901", "1.10"]);
   expect(await view.settings()).toMatchObject({ tool: { state_key: "007", var_files: ["1e3"] } });
   expect(await view.setting("env_vars")).toEqual({ V: "1.10", DEBUG: "true" });
-  expect(await stack("a").outline()).toMatchObject({
-    clouds: { aws: { account: "012345678901" } },
-    locator: { state_key: "007" },
-  });
+  expect(await stack("a").outline()).toMatchObject({ clouds: { aws: { account: "012345678901" } } });
+  expect(await stack("a").locator()).toEqual({ state_key: "007" });
 });
 
 test("any number or string keeps its text through vars, lists, secrets and text", async () => {

@@ -89,7 +89,7 @@ test.each([
   const { project } = await reopen((await migrate(Object.fromEntries(files))).root);
   expect([...project.stacks.keys()].sort()).toEqual(ids);
   for (const stack of project.stacks.values()) {
-    expect((await stack.outline()).locator.state_key).toBe(`${(await stack.outline()).source}/tofu.tfstate`);
+    expect((await stack.locator()).state_key).toBe(`${(await stack.outline()).source}/tofu.tfstate`);
   }
 });
 

@@ -195,7 +195,7 @@ E
   const { project, inputs } = await reopen(root, { env: { TEAM: "x" }, outputs: { "main-own/own": { id: "i" } } });
   const place = async (id) => {
     const stack = project.stacks.get(id);
-    const [{ backend, mustExist }, { locator, clouds }, asEnvironment] = await Promise.all([
+    const [{ backend, mustExist }, { clouds }, asEnvironment] = await Promise.all([
       stack.environment.state(),
       stack.outline(),
       stack.environment.clouds(),
@@ -203,7 +203,7 @@ E
     return {
       ...backend,
       mustExist,
-      key: locator.state_key,
+      key: (await stack.locator()).state_key,
       stateRole: asEnvironment.aws.role,
       toolRole: clouds.aws.role,
     };

@@ -6,7 +6,7 @@ import { promotionGate } from "./gate.ts";
 import { appliedBefore, killedTool, lostDependency, requiredStateMissing } from "./new-state.ts";
 import { sharedState } from "./shared-state.ts";
 import { damagedRescueFile, unsavedState, unsavedUnderFormerName } from "./unsaved-state.ts";
-import { wrongVersions } from "./versions.ts";
+import { wrongOwnVersion, wrongVersions } from "./versions.ts";
 
 /** Every guard, by the point of a run at which it is asked. `Facts` says what is known at each. */
 const GUARDS: { readonly [P in keyof Facts]: Guard<Facts[P]> } = {
@@ -14,7 +14,7 @@ const GUARDS: { readonly [P in keyof Facts]: Guard<Facts[P]> } = {
   missingBackend: inTurn(appliedBefore, requiredStateMissing),
   destroy: together(protectedStacks, hasDependents),
   rescue: inTurn(unsavedState, unsavedUnderFormerName, damagedRescueFile),
-  state: inTurn(appliedBefore, requiredStateMissing, lostDependency, killedTool),
+  state: inTurn(wrongOwnVersion, appliedBefore, requiredStateMissing, lostDependency, killedTool),
   source: inTurn(promotionGate),
   plan: inTurn(protectedResources),
 };

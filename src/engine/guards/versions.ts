@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { programLabel, versionOf } from "../../adapters/programs.ts";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
+import { cached, weakCache } from "../../core/once.ts";
+import { knownEntries, textOf } from "../../core/values.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Context } from "../model/context.ts";
 import type { Stack } from "../model/stack.ts";
@@ -13,6 +15,8 @@ export interface ToolVersion {
   readonly program: string;
   readonly version: string;
 }
+
+const LENIENT = { includePrerelease: true, loose: true };
 
 /** Holds stackctl, and the tools of these stacks, to `requires`. */
 export async function wrongVersions({ context, stacks }: Facts["project"]): Promise<Diagnostic[]> {
@@ -27,6 +31,24 @@ export async function wrongVersions({ context, stacks }: Facts["project"]): Prom
   const { version } = JSON.parse(readFileSync(packageFile("package.json"), "utf8")) as { version: string };
   const versions = [{ tool: "stackctl", program: "stackctl", version }, ...(await toolVersions(context, constrained))];
   return unmetRequirements(context, versions);
+}
+
+const versionsAsked = weakCache(() => new Map<string, Promise<ToolVersion[]>>());
+
+/** Holds one stack's program to the versions that the stack itself allows. */
+export async function wrongOwnVersion({ stack }: Facts["state"]): Promise<Diagnostic | undefined> {
+  const { id, context, config, definition } = stack;
+  const wanted = await definition.requires?.();
+  if (wanted === undefined) return undefined;
+  const binary = textOf((await config.toolSettings()).binary) ?? "";
+  const [found] = await cached(versionsAsked(context.tools), binary, () => toolVersions(context, [stack]));
+  const { default: satisfies } = await import("semver/functions/satisfies.js");
+  if (found === undefined || satisfies(found.version, wanted.range, LENIENT)) return undefined;
+  const message = `${basename(found.program)} is version ${found.version}, and ${id} requires ${wanted.range}`;
+  return error("wrong-version", message, {
+    at: wanted.at,
+    hint: "install a version in that range, or change the constraint",
+  });
 }
 
 /** Each program is asked once, however many stacks use it. */
@@ -48,7 +70,7 @@ export async function unmetRequirements(context: Context, versions: readonly Too
   const { default: satisfies } = await import("semver/functions/satisfies.js");
   return versions.flatMap(({ tool, program, version }) => {
     const wanted = context.project.requires.get(tool);
-    if (!wanted || satisfies(version, wanted.range, { includePrerelease: true, loose: true })) return [];
+    if (!wanted || satisfies(version, wanted.range, LENIENT)) return [];
     return error("wrong-version", `${program} is version ${version}, and this project requires ${wanted.range}`, {
       at: wanted.at,
       hint: `install a version in that range, or change requires.${tool}`,

@@ -24,7 +24,7 @@ export class StackState {
     const { config } = this;
     const { id } = config.definition;
     const { store, project } = await this.ledger();
-    const { locator } = await config.outline();
+    const locator = await config.definition.locator();
     const moduleDir = async (): Promise<string> => (await config.folder()).dir;
     const location = await (await config.driver()).state.locate({ project, id, locator, store, moduleDir });
     const view = config.view(this.appliedOutputs);

@@ -27,8 +27,12 @@ export async function validate(selection: Selection, io: Io, options: RunOptions
     const view = stack.config.view(declaredOutputs);
     const module = await stack.config.module();
     const envVars = knownEntries(await view.setting("env_vars"));
-    const [inputs] = await gather([resolveInputs(stack.config, view, module, envVars), view.settings()]);
-    const settings = { envVars, tool: knownEntries(await stack.config.toolSettings()) };
+    const [inputs, all] = await gather([resolveInputs(stack.config, view, module, envVars), view.settings()]);
+    const settings = {
+      ...("waitsFor" in all ? {} : all),
+      envVars,
+      tool: knownEntries(await stack.config.toolSettings()),
+    };
     const terms = { access: "read", args: options.args ?? [], backendReady: false, pendingDependencies: [] } as const;
     const noState = { contents: NO_STATE, receiptMatches: async () => false };
     const { session } = await prepareJob(task, { stack, module, inputs, settings }, terms, async () => noState);

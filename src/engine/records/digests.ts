@@ -2,8 +2,8 @@ import { targetsOf } from "../../clouds/identities.ts";
 import { fromPlain } from "../../core/json.ts";
 import { Masker } from "../../core/masker.ts";
 import { once } from "../../core/once.ts";
-import { hasUnknown, mapLeaves, Secret, type Value } from "../../core/values.ts";
-import { digestMatches, digestValue, newSalt } from "../../host/hashing.ts";
+import { hasUnknown, mapEntries, mapLeaves, Secret, type Value } from "../../core/values.ts";
+import { digestMatches, digestValue, newSalt, sha256 } from "../../host/hashing.ts";
 import { isRemote, shownAddress } from "../../host/sources/address.ts";
 import type { SourceDigests } from "../../state/digests.ts";
 import type { Receipt } from "../../state/receipt.ts";
@@ -145,6 +145,9 @@ async function allInputs(
     settings: Object.fromEntries(Object.entries(settings.tool).filter(([key]) => !locating.includes(key))),
     env_vars: settings.envVars,
     generate: settings.generate,
+    copied:
+      settings.copied &&
+      mapEntries(settings.copied, ({ content, secret }) => (secret ? new Secret(sha256(content)) : sha256(content))),
     ...targetsOf(clouds),
     release: view.used().release,
     files: digestFiles(

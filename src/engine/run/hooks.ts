@@ -12,7 +12,7 @@ const LINES_SHOWN = 20;
 /** Runs a hook's commands in turn, from the project's root, as the stack's tool would run. What they write reaches `copy`. */
 export async function runHook(task: Task, settings: StackSettings, name: HookName, copy?: JobCopy): Promise<void> {
   const { id, context } = task.stack;
-  if (!settings.hooks[name]?.length) return;
+  if (settings.moduleHooks || !settings.hooks[name]?.length) return;
   await checkUnchanged(task.stack, name);
   const activity = { stack: id, writer: "hook", late: /^after_(apply|destroy)$|^on_error$/.test(name) } as const;
   try {

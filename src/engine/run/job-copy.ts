@@ -3,7 +3,7 @@ import { delimiter, join, relative, resolve } from "node:path";
 import type { Session, Workplace } from "../../adapters/contract/index.ts";
 import { type Diagnostic, diagnosticsOf, failure, warning } from "../../core/diagnostics.ts";
 import { once } from "../../core/once.ts";
-import { hasSecret, mapEntries, markSecret, type Value, type ValueMap } from "../../core/values.ts";
+import { hasSecret, mapEntries, markSecret, type Value } from "../../core/values.ts";
 import { contains } from "../../host/files.ts";
 import { repositoryRoot } from "../../host/git.ts";
 import { packageFile } from "../../host/package.ts";
@@ -11,7 +11,7 @@ import type { Env } from "../../host/runner.ts";
 import type { Delivered } from "../../snapshot/delivery.ts";
 import { hasLeftovers, keepLeftovers, markUndelivered, workFolders } from "../../snapshot/leftovers.ts";
 import type { StackView } from "../../snapshot/stack-view.ts";
-import { type CopyPlan, StackCopy, TREE } from "../../snapshot/work-copy.ts";
+import { type CopyPlace, type CopyPlan, StackCopy, TREE } from "../../snapshot/work-copy.ts";
 import type { StatelessStack } from "../model/stack.ts";
 import { textsOf } from "../model/stack-files.ts";
 
@@ -30,7 +30,8 @@ export class JobCopy {
   constructor(
     private readonly stack: StatelessStack,
     private readonly place: Pick<Workplace, "workDir" | "privateDir" | "env">,
-    private readonly generated: ValueMap,
+    /** With `apart`, what is written in the module's tree is kept for the stack, and never reaches the repository. */
+    private readonly files: Pick<CopyPlace, "generated" | "copied"> & { readonly apart: boolean },
   ) {}
 
   readonly make = once(async (): Promise<StackCopy> => {
@@ -38,8 +39,10 @@ export class JobCopy {
     const { toolFiles } = (await this.stack.config.driver()).run;
     await this.#keepLeftovers(toolFiles);
     const { view, plan } = await this.#current();
-    const generated = mapEntries(this.generated, (text) => (hasSecret(masker.conceal(text)) ? markSecret(text) : text));
-    this.#made = { copy: new StackCopy(plan, { ...this.place, generated, toolFiles }), view };
+    const generated = mapEntries(this.files.generated, (text) =>
+      hasSecret(masker.conceal(text)) ? markSecret(text) : text,
+    );
+    this.#made = { copy: new StackCopy(plan, { ...this.place, ...this.files, generated, toolFiles }), view };
     return this.#made.copy;
   });
 
@@ -144,6 +147,7 @@ export class JobCopy {
       writer: { id, source },
       visibilities: view.visibilities,
       byHand,
+      apart: this.files.apart,
     });
     if (byHand && delivered.created.length > 0) {
       // Code that a person had the tool write, such as a generated resource, is source for every stack.
@@ -177,7 +181,11 @@ export class JobCopy {
       if (folder !== this.place.workDir && context.data.isClaimed(id)) continue;
       const writer = { id, source: (await files.reader()).source };
       const { plan } = await this.#current();
-      await keepLeftovers(folder, { plan, writer, toolFiles }, context.checkout.repository.written());
+      await keepLeftovers(
+        folder,
+        { plan, writer, toolFiles, apart: this.files.apart },
+        context.checkout.repository.written(),
+      );
       files.invalidate();
     }
   }

@@ -10,6 +10,7 @@ import type { Resolved } from "../model/resolve.ts";
 import { receiptMatches } from "../records/digests.ts";
 import { rescueFile } from "../records/rescue.ts";
 import { JobCopy } from "./job-copy.ts";
+import { sessionWithHooks } from "./module-hooks.ts";
 import type { Task } from "./task.ts";
 
 export type JobTerms = Pick<JobState, "access" | "backendReady"> &
@@ -24,16 +25,14 @@ export interface StartedJob {
 
 /** Hands a resolved stack to its tool. */
 export async function startJob(task: Task, resolved: Resolved, terms: JobTerms): Promise<StartedJob> {
-  const { stack, inputs, settings } = resolved;
-  const { session, copy } = await prepareJob(task, resolved, terms, async () => ({
-    contents: await stack.state.contents(),
+  return prepareJob(task, resolved, terms, async () => ({
+    contents: await resolved.stack.state.contents(),
     receiptMatches: once(() => receiptMatches(resolved)),
   }));
-  return { session: copy.delivering(session, [inputs, settings.envVars], task), copy };
 }
 
 type JobSubject = Pick<Resolved, "stack" | "module" | "inputs"> & {
-  readonly settings: Pick<Resolved["settings"], "envVars" | "tool">;
+  readonly settings: Pick<Resolved["settings"], "envVars" | "tool" | "copied" | "moduleHooks" | "args" | "warnings">;
 };
 
 /** Describes the job to the stack's driver. `readState` is called once the stack's identity has been confirmed. */
@@ -46,7 +45,11 @@ export async function prepareJob(
   const { id, context, definition } = stack;
   const { store, location } = await stack.state.access();
   const place = await workplaceOf(task, settings.envVars);
-  const copy = new JobCopy(stack, place, module.generated);
+  const copy = new JobCopy(stack, place, {
+    generated: module.generated,
+    copied: settings.copied,
+    apart: settings.moduleHooks !== undefined,
+  });
   task.atEnd(() => copy.close());
   const project = context.project.name;
   const positionOf = (path: readonly string[]): Position => definition.positionOf(path);
@@ -54,10 +57,16 @@ export async function prepareJob(
     stack: { project, id, module, inputs, settings: settings.tool, pendingDependencies, positionOf },
     work: { ...place, env: await copy.environment() },
     state: { store, location, access, backendReady, rescueFile: rescueFile(context.root, id), ...(await readState()) },
-    args,
+    args: [...(settings.args ?? []), ...args],
     copy: () => copy.make(),
   };
-  return { session: await (await stack.config.driver()).run.prepare(job), copy };
+  const driver = await stack.config.driver();
+  const prepare = (): Promise<Session> => driver.run.prepare(job);
+  const delivering = (session: Session): Session => copy.delivering(session, [inputs, settings.envVars], task);
+  task.warn(...(settings.warnings ?? []));
+  if (settings.moduleHooks === undefined) return { session: delivering(await prepare()), copy };
+  const around = { copy, env: job.work.env, access, prepare, delivering };
+  return { session: await sessionWithHooks(task, settings.moduleHooks, around), copy };
 }
 
 /** The stack's folders, and the environment that its tool and hooks run in. */

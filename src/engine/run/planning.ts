@@ -13,6 +13,7 @@ import type { Stack } from "../model/stack.ts";
 import { Approvals } from "../records/approval/make.ts";
 import { receiptMatches } from "../records/digests.ts";
 import { lockWarnings } from "../records/locks.ts";
+import { IgnoredError } from "./error-rules.ts";
 import { guardReading } from "./guard-state.ts";
 import { runHook } from "./hooks.ts";
 import type { JobTerms } from "./job.ts";
@@ -96,6 +97,11 @@ export async function planAll(
     return supervise(task, resolved.settings, async () => {
       await runHook(task, resolved.settings, "before_plan");
       return (await planWithTool(task, resolved, mode, termsOf(resolved.stack, pending))).plan;
+    }).catch((thrown: unknown): Deferral => {
+      // As a deferral it gets an approval that allows nothing, and its dependents get unknown outputs.
+      if (!(thrown instanceof IgnoredError)) throw thrown;
+      task.warn(...thrown.diagnostics);
+      return { kind: "deferred", reason: thrown.reason, waitsFor: [] };
     });
   }
 

@@ -9,6 +9,7 @@ import { walk } from "../../graph/walk.ts";
 import { defaultParallelism } from "../../host/machine.ts";
 import { type Stack, stackOf } from "../model/stack.ts";
 import type { Selection } from "../select/select.ts";
+import { IgnoredError } from "./error-rules.ts";
 import { takeSnapshot } from "./snapshot.ts";
 import { Task } from "./task.ts";
 
@@ -160,6 +161,7 @@ export class Run {
   /** An interrupted tool's errors stay in its log, unless they mean that state may be lost. */
   #outcomeOf(task: Task, thrown: unknown): Outcome {
     const problems = thrown instanceof Cancelled ? [] : diagnosticsOf(thrown);
+    if (thrown instanceof IgnoredError) return { status: "deferred", reason: thrown.reason, problems };
     if (problems.some(({ code }) => code === "state-not-saved" || code === "tool-killed"))
       return { status: "failed", problems };
     const { timedOutAfterMs } = task.summary();
