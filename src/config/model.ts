@@ -199,7 +199,11 @@ export interface StackSettings {
   readonly protect: boolean;
   readonly policy?: string;
   readonly copied?: Readonly<Record<string, CopiedFile>>;
-  /** Where it is set, `hooks` only lists these commands, and what is written in the module's copy stays out of the repository. */
+  /** Whether what is written in the module's copy is kept for the stack alone, and never reaches the repository. */
+  readonly writesApart?: boolean;
+  /** Whether a variable that receives a secret stays as the module declares it. State records which ones are sensitive. */
+  readonly marksNoVariable?: boolean;
+  /** Where it is set, `hooks` only lists these commands. */
   readonly moduleHooks?: ModuleHooks;
   /** The first that matches decides. */
   readonly errors?: readonly ErrorRule[];

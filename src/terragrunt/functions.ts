@@ -4,6 +4,7 @@ import { cached } from "../core/once.ts";
 import { field, mapEntries, Secret, type Value } from "../core/values.ts";
 import {
   andThen,
+  attempt,
   builtIn,
   type Call,
   define,
@@ -138,14 +139,27 @@ const FUNCTIONS: Readonly<Record<string, Maker>> = {
     }),
 
   sops_decrypt_file: ({ reading, dir }) =>
-    define(["string"], async ([name]) => {
+    define(["string"], async ([name], call) => {
       const { repository } = reading;
       const path = await existingFile(reading, resolve(dir, name as string));
       reading.read(path);
       const real = repository.real(path);
       const text = await shared(repository.answers, ["sops", real], () => repository.host.decrypt(real));
-      return /\.(ya?ml|json)$/.test(path) ? secretDocument(text) : new Secret(text);
+      const secret = /\.(ya?ml|json)$/.test(path) ? secretDocument(text) : new Secret(text);
+      // A value may end up inside a generated file, where the masker could not tell it from the text around it.
+      await shared(repository.answers, ["masked", real], async () =>
+        repository.host.onSecret(await valuesIn(path, secret, call)),
+      );
+      return secret;
     }),
+
+  sensitive:
+    ({ reading }) =>
+    (args, call) =>
+      andThen((builtIn("sensitive") as HclFunction)(args, call), (value) => {
+        reading.repository.host.onSecret(value as Value);
+        return value;
+      }),
 
   read_terragrunt_config: (site) =>
     define(["string", "raw?"], async ([name, fallback]) => {
@@ -231,6 +245,18 @@ function callKey({ reading, dir }: Site, { at }: Call): unknown[] {
   const count = (reading.calls.get(place) ?? 0) + 1;
   reading.calls.set(place, count);
   return [place, count];
+}
+
+/** The secrets in a decrypted file, each by itself. */
+async function valuesIn(path: string, text: Secret, call: Call): Promise<Value> {
+  const decode = builtIn(path.endsWith(".json") ? "jsondecode" : "yamldecode") as HclFunction;
+  if (/\.(ya?ml|json)$/.test(path))
+    return (await attempt(
+      () => decode([text], call),
+      () => text,
+    )) as Value;
+  const values = /\.(env|ini)$/.test(path) ? (text.reveal() as string).matchAll(/^[^=\n]+= *(.+)$/gm) : [];
+  return [text, ...Array.from(values, ([, value = ""]) => new Secret(value))];
 }
 
 async function existingFile(reading: Reading, path: string): Promise<string> {

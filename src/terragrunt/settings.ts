@@ -123,6 +123,8 @@ export async function stackSettings(
     reads: [],
     hooks: commands as StackSettings["hooks"],
     moduleHooks,
+    writesApart: true,
+    marksNoVariable: true,
     errors: await errorRules(config),
     protect: await isProtected(config),
     args,

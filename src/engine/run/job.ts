@@ -1,12 +1,14 @@
 import type { Job, JobState, ResolvedStack, Session, Workplace } from "../../adapters/contract/index.ts";
 import { toolEnv } from "../../clouds/identities.ts";
 import { CLOUDS } from "../../clouds/registry.ts";
-import { credentialsAmong } from "../../core/credentials.ts";
+import type { StackSettings } from "../../config/model.ts";
+import { Credential, credentialsAmong } from "../../core/credentials.ts";
 import { failure, type Position } from "../../core/diagnostics.ts";
 import { once, weakCache } from "../../core/once.ts";
-import { asEnv, type ValueMap } from "../../core/values.ts";
+import { asEnv, leaves, mapEntries, reveal, Secret, type ValueMap } from "../../core/values.ts";
 import { backendOf } from "../../state/registry.ts";
 import type { Resolved } from "../model/resolve.ts";
+import type { Stack } from "../model/stack.ts";
 import { receiptMatches } from "../records/digests.ts";
 import { rescueFile } from "../records/rescue.ts";
 import { JobCopy } from "./job-copy.ts";
@@ -32,7 +34,7 @@ export async function startJob(task: Task, resolved: Resolved, terms: JobTerms):
 }
 
 type JobSubject = Pick<Resolved, "stack" | "module" | "inputs"> & {
-  readonly settings: Pick<Resolved["settings"], "envVars" | "tool" | "copied" | "moduleHooks" | "args" | "warnings">;
+  readonly settings: Pick<StackSettings, "envVars" | "tool"> & Partial<StackSettings>;
 };
 
 /** Describes the job to the stack's driver. `readState` is called once the stack's identity has been confirmed. */
@@ -48,13 +50,14 @@ export async function prepareJob(
   const copy = new JobCopy(stack, place, {
     generated: module.generated,
     copied: settings.copied,
-    apart: settings.moduleHooks !== undefined,
+    apart: settings.writesApart === true,
   });
   task.atEnd(() => copy.close());
   const project = context.project.name;
   const positionOf = (path: readonly string[]): Position => definition.positionOf(path);
+  const marked = settings.marksNoVariable ? await withDeclaredMarks(stack, inputs) : inputs;
   const job: Job = {
-    stack: { project, id, module, inputs, settings: settings.tool, pendingDependencies, positionOf },
+    stack: { project, id, module, inputs: marked, settings: settings.tool, pendingDependencies, positionOf },
     work: { ...place, env: await copy.environment() },
     state: { store, location, access, backendReady, rescueFile: rescueFile(context.root, id), ...(await readState()) },
     args: [...(settings.args ?? []), ...args],
@@ -67,6 +70,16 @@ export async function prepareJob(
   if (settings.moduleHooks === undefined) return { session: delivering(await prepare()), copy };
   const around = { copy, env: job.work.env, access, prepare, delivering };
   return { session: await sessionWithHooks(task, settings.moduleHooks, around), copy };
+}
+
+/** Inputs that are secret only where their variable is sensitive. The masker hides the others, as it does credentials. */
+async function withDeclaredMarks({ config, context }: Stack, inputs: ValueMap): Promise<ValueMap> {
+  const declared = (await config.declared()).inputs;
+  return mapEntries(inputs, (value, name) => {
+    if (declared?.get(name)?.sensitive) return value;
+    context.masker.add(leaves(value).flatMap((leaf) => (leaf instanceof Secret ? new Credential(leaf.reveal()) : [])));
+    return reveal(value);
+  });
 }
 
 /** The stack's folders, and the environment that its tool and hooks run in. */
