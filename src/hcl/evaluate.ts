@@ -282,7 +282,9 @@ class Evaluation {
     });
     return andThen(done, () => {
       const deciding = [...tests, ...keys];
-      if (deciding.some((value) => value instanceof Unknown)) return unknownFrom([...deciding, ...values]);
+      if (deciding.some((value) => value instanceof Unknown)) {
+        return this.#from(loop, [over, tests, keys, values], () => unknownFrom([...deciding, ...values]));
+      }
       const secret = deciding.some((value) => value instanceof Secret);
       return markedIf(secret, loop.key ? collect(keys, values, loop.grouped) : values);
     });

@@ -26,6 +26,7 @@ export interface Symbolic {
   /**
    * Stands in for an expression with an operand that is not known, or gives undefined to leave it to the evaluator. The
    * operands are the values of its `partsOf`, but only the collection of a loop or a splat: `within` evaluates the rest.
+   * Where only a loop's rounds are not known, the lists of their tests, keys and values follow the collection.
    */
   defer(expression: Expression, operands: readonly Value[], within: Within): Eventually<Value | undefined>;
 }

@@ -1,16 +1,17 @@
 import { basename, join, relative, resolve } from "node:path";
-import { type Diagnostic, distinct, error, Failure } from "../core/diagnostics.ts";
+import { type Diagnostic, distinct, failure } from "../core/diagnostics.ts";
 import { Numeral } from "../core/values.ts";
 import { Git, repositoryRoot } from "../host/git.ts";
 import type { Env } from "../host/runner.ts";
-import { loadHclParser } from "./hcl/parse.ts";
+import { discoverUnits } from "../terragrunt/discover.ts";
+import type { Host } from "../terragrunt/host.ts";
 import { type Entry, type EnvironmentPlan, factor } from "./layout/layers.ts";
 import { idOf, link } from "./layout/link.ts";
 import { identifier } from "./layout/names.ts";
 import { placeUnits } from "./layout/placement.ts";
 import { layerText } from "./layout/yaml.ts";
-import { discoverUnits } from "./terragrunt/discover.ts";
-import { Repository } from "./terragrunt/repository.ts";
+import { symbolicReading } from "./terragrunt/functions.ts";
+import { MigratedRepository } from "./terragrunt/repository.ts";
 import type { Download } from "./terragrunt/source.ts";
 import { translateUnits } from "./translate/units.ts";
 
@@ -36,24 +37,29 @@ export interface Migration {
 export async function planMigration({ dir, out, assumed, env, download }: MigrationRequest): Promise<Migration> {
   const top = repositoryRoot(dir) ?? dir;
   const ignored = await ignoredPaths(top, env);
-  const repository = new Repository({ projectRoot: out, top, parser: await loadHclParser(), ignored, assumed });
-  const discovery = await discoverUnits(repository, dir, download);
-  const { drafts, diagnostics } = await translateUnits(repository, discovery.found, download);
+  const host: Host = {
+    root: out,
+    tree: top,
+    cwd: dir,
+    env: Object.fromEntries(assumed),
+    flags: { command: "apply" },
+    download,
+    decrypt: never,
+    awsCaller: never,
+    onSecret: () => {},
+  };
+  const repository = new MigratedRepository(host, ignored);
+  const found = await discoverUnits(repository, [dir], symbolicReading(repository));
+  const drafts = await translateUnits(repository, found, download);
   if (drafts.length === 0) {
-    const none = error("no-units", `there is no Terragrunt unit in ${dir}`, {
+    throw failure("no-units", `there is no Terragrunt unit in ${dir}`, {
       hint: "name the folder that holds your terragrunt.hcl files",
     });
-    throw new Failure([...discovery.diagnostics, ...diagnostics, none]);
   }
 
   const stacks = placeUnits(drafts, dir);
   const { environments, problems } = link(stacks);
-  const all = [
-    ...discovery.diagnostics,
-    ...diagnostics,
-    ...stacks.flatMap(({ unit }) => unit.notes),
-    ...[...problems.values()].flat(),
-  ];
+  const all = [...stacks.flatMap(({ unit }) => unit.notes), ...[...problems.values()].flat()];
   return {
     files: projectFiles(identifier(basename(top)), environments),
     stacks: stacks.map((stack) => ({
@@ -63,6 +69,10 @@ export async function planMigration({ dir, out, assumed, env, download }: Migrat
     })),
     diagnostics: distinct(all),
   };
+}
+
+function never(): never {
+  throw new Error("a migration reads no secret, and asks no cloud");
 }
 
 export function projectFiles(project: string, environments: readonly EnvironmentPlan[]): Map<string, string> {

@@ -8,7 +8,7 @@ import { contains } from "../host/files.ts";
 import { placed } from "./cell.ts";
 import { Config } from "./config.ts";
 import { knownField, type Section } from "./layer.ts";
-import { Reading } from "./reading.ts";
+import { Reading, type ReadingOptions } from "./reading.ts";
 import { JSON_UNIT_FILE, type Repository, STACK_FILE, UNIT_FILE } from "./repository.ts";
 import { readSource, redirect } from "./source.ts";
 
@@ -49,9 +49,13 @@ export function findUnitFiles(dir: string, found: string[] = []): string[] {
 }
 
 /** The units under some folders, sorted. Those of a stack file are mounted in the repository, and not written. */
-export async function discoverUnits(repository: Repository, folders: readonly string[]): Promise<FoundUnit[]> {
+export async function discoverUnits(
+  repository: Repository,
+  folders: readonly string[],
+  options: ReadingOptions = { outputs: () => new Unknown() },
+): Promise<FoundUnit[]> {
   const files = [...new Set(folders.flatMap((folder) => findUnitFiles(folder)))].sort();
-  const discovery = new Discovery(repository);
+  const discovery = new Discovery(repository, options);
   // A stack file that another one generates comes after it, and may be on disk only as an old copy.
   const stackFiles = files.filter((file) => file.endsWith(`/${STACK_FILE}`)).sort((a, b) => a.length - b.length);
   for (const file of stackFiles) if (!repository.mounts.has(dirname(file))) await discovery.expand(file, 0);
@@ -78,14 +82,17 @@ class Discovery {
   /** The folders on disk that are the source of a unit or a stack. */
   readonly copied = new Set<string>();
 
-  constructor(private readonly repository: Repository) {}
+  constructor(
+    private readonly repository: Repository,
+    private readonly options: ReadingOptions,
+  ) {}
 
   async expand(stackFile: string, depth: number): Promise<void> {
     const { repository } = this;
     const dir = dirname(stackFile);
     await this.#orBroken(join(dir, GENERATED_FOLDER), repository.topOf(repository.real(stackFile)), async () => {
       if (depth > MOST_NESTED_STACKS) throw failure("invalid-unit", "these stacks contain each other without end");
-      const reading = new Reading(repository, dir, { outputs: () => new Unknown() });
+      const reading = new Reading(repository, dir, this.options);
       const { own } = await Config.open(reading, stackFile);
       const blocks = ["unit", "stack"].flatMap((type) => own.top.blocks(type).map((block) => ({ type, block })));
       if (blocks.length === 0) throw failure("invalid-unit", `${STACK_FILE} needs a unit or a stack`);

@@ -7,6 +7,7 @@ import type { Body } from "../hcl/index.ts";
 import { contains } from "../host/files.ts";
 import type { FoundUnit } from "./discover.ts";
 import { type Edge, mentionsIn } from "./edges.ts";
+import type { ReadingOptions } from "./reading.ts";
 import { type Repository, STACK_FILE, VALUES_FILE } from "./repository.ts";
 import { UNIT } from "./schema.ts";
 import { openUnit } from "./unit.ts";
@@ -22,6 +23,8 @@ export class UnitIndex {
   constructor(
     readonly repository: Repository,
     readonly units: readonly FoundUnit[],
+    /** How a unit is read to find what it includes. */
+    private readonly options: ReadingOptions = { outputs: () => new Unknown() },
   ) {
     this.#byDir = new Map(units.map((unit) => [unit.dir, unit]));
     for (const { dir } of units) {
@@ -91,7 +94,7 @@ export class UnitIndex {
     );
     if (hasSource || this.repository.list(dir).some((name) => CODE_FILE.test(name))) return false;
     for (const unit of this.#below(dir)) {
-      const config = await openUnit(this.repository, unit, { outputs: () => new Unknown() }).catch(ignoreFailure);
+      const config = await openUnit(this.repository, unit, this.options).catch(ignoreFailure);
       if (config?.includes.some(({ layer }) => layer.file.path === file)) return true;
     }
     return false;

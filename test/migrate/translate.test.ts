@@ -40,8 +40,8 @@ inputs = merge(local.sops, local.private, { token = "Bearer \${get_env("TOKEN")}
 test.each([
   ["run_cmd", 'inputs = { a = try(run_cmd("date"), "x") }', "run_cmd() has no equivalent"],
   ["a gap in a branch", 'inputs = { a = get_env("X", "") == "" ? "" : uuid() }', "uuid() has no equivalent"],
-  ["a local that doesn't exist", "inputs = { a = local.nope }", 'there is no local "nope"'],
-  ["a loop of locals", "locals { a = local.a }\ninputs = { a = local.a }", "refers to itself"],
+  ["a local that doesn't exist", "inputs = { a = local.nope }", 'local has no "nope"'],
+  ["a loop of locals", "locals { a = local.a }\ninputs = { a = local.a }", "depend on each other"],
   ["inputs with unknown names", 'inputs = jsondecode(get_env("ALL"))', "only a run knows the names"],
   ["a path from the environment", 'inputs = { a = file(get_env("F")) }', "--assume"],
   ["a dependency outside", 'dependencies { paths = ["../gone"] }', "gone is not among the units"],
@@ -59,7 +59,7 @@ test.each([
     5,
   ],
   ["an ignored error", 'errors {\nignore "x" {\nignorable_errors = [".*"]\n}\n}', "never ignores", 5],
-  ["an unknown block", "engine {\n}", "`engine` has no equivalent"],
+  ["an engine", 'engine { source = "x" }', "`engine` has no equivalent"],
   ["another backend", 'remote_state {\nbackend = "gcs"\nconfig = {}\n}', 'this backend is "gcs"'],
   ["bad syntax", "inputs = = 1", "not valid HCL"],
 ])("%s is listed with its line and leaves a marker", async (_name, text, message, line = 4) => {

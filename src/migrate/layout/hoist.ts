@@ -1,18 +1,18 @@
 import { groupBy } from "../../core/group-by.ts";
-import { isTermMap, type Term, type TermMap } from "../hcl/term.ts";
+import { isMap, type Value, type ValueMap } from "../../core/values.ts";
 import { covers, type Instance, widestForm } from "./generalize.ts";
 
 /** Something whose settings must come out right: a stack or an environment. */
 export class Subject {
   /** The leaves of its settings, by their paths as JSON. */
-  readonly wanted: ReadonlyMap<string, Term>;
+  readonly wanted: ReadonlyMap<string, Value>;
   /** The leaves that what is written so far gives it. */
-  readonly inherited = new Map<string, Term>();
+  readonly inherited = new Map<string, Value>();
 
   constructor(
     /** Its environment's folders. */
     readonly folders: readonly string[],
-    settings: TermMap,
+    settings: ValueMap,
     readonly names: Instance["names"],
   ) {
     this.wanted = new Map(leavesOf(settings, []));
@@ -28,9 +28,9 @@ export class Subject {
   }
 }
 
-function leavesOf(settings: TermMap, path: readonly string[]): [string, Term][] {
+function leavesOf(settings: ValueMap, path: readonly string[]): [string, Value][] {
   return Object.entries(settings).flatMap(([key, value]) =>
-    isTermMap(value) && Object.keys(value).length > 0
+    isMap(value) && Object.keys(value).length > 0
       ? leavesOf(value, [...path, key])
       : [[JSON.stringify([...path, key]), value]],
   );
@@ -63,7 +63,7 @@ export function pathsOf(subjects: readonly Subject[]): string[] {
  * The form to write once for all these subjects, if that saves writing: it must put at least two more of them
  * right than are so already, and suit the share of them given.
  */
-export function sharedForm(subjects: readonly Subject[], path: string, share: number): Term | undefined {
+export function sharedForm(subjects: readonly Subject[], path: string, share: number): Value | undefined {
   const holders = subjects.filter(({ wanted }) => wanted.has(path));
   const least = Math.max(subjects.filter((subject) => subject.isRight(path)).length + 2, subjects.length * share);
   if (holders.length < least) return undefined;
@@ -72,8 +72,8 @@ export function sharedForm(subjects: readonly Subject[], path: string, share: nu
 }
 
 /** The shared forms of the paths that all the subjects have. */
-export function sharedForms(subjects: readonly Subject[], share: number): Map<string, Term> {
+export function sharedForms(subjects: readonly Subject[], share: number): Map<string, Value> {
   const paths = pathsOf(subjects).filter((path) => subjects.every(({ wanted }) => wanted.has(path)));
   const forms = paths.map((path) => [path, sharedForm(subjects, path, share)] as const);
-  return new Map(forms.filter((entry): entry is [string, Term] => entry[1] !== undefined));
+  return new Map(forms.filter((entry): entry is [string, Value] => entry[1] !== undefined));
 }

@@ -1,7 +1,8 @@
 import { basename } from "node:path";
 import { groupBy } from "../../core/group-by.ts";
 import { cached } from "../../core/once.ts";
-import { Formula, fingerprint, isTermMap, residuals, type Term, type TermMap, typeOf } from "../hcl/term.ts";
+import { isMap, type Value, type ValueMap } from "../../core/values.ts";
+import { Formula, fingerprint, residuals, typeOf } from "../symbolic/term.ts";
 import { commonFolder, descend, pathsOf, Subject, sharedForm, sharedForms } from "./hoist.ts";
 import { identifier, unique } from "./names.ts";
 
@@ -9,7 +10,7 @@ import { identifier, unique } from "./names.ts";
 export interface EnvironmentPlan {
   readonly name: string;
   /** Its `state` and `aws`. */
-  readonly settings: TermMap;
+  readonly settings: ValueMap;
   /** Strings that may become its vars, where that lets a value be written once. */
   readonly candidates: ReadonlyMap<string, string>;
   readonly stacks: readonly StackPlan[];
@@ -17,14 +18,14 @@ export interface EnvironmentPlan {
 
 export interface StackPlan {
   readonly name: string;
-  readonly settings: TermMap;
+  readonly settings: ValueMap;
   /** The variables of its module, if they are known. */
   readonly declared?: ReadonlySet<string>;
 }
 
 export interface Entry {
   readonly path: readonly string[];
-  readonly value: Term;
+  readonly value: Value;
   readonly tag?: "!replace" | "!unset";
 }
 
@@ -64,7 +65,7 @@ export function factor(plans: readonly EnvironmentPlan[]): Layers {
   writer.writeDefaults(stacks);
   const namesakes = groupBy(stacks, ({ plan }) => plan.name);
   const templateNames = new Set(namesakes.keys());
-  const sourcesOf = (group: readonly Stack[]): Term[] => group.map(({ plan }) => plan.settings.source ?? null);
+  const sourcesOf = (group: readonly Stack[]): Value[] => group.map(({ plan }) => plan.settings.source ?? null);
   const families = groupBy([...namesakes.values()], (group) => [...new Set(sourcesOf(group).map(fingerprint))].join());
   for (const family of families.values()) {
     const base = family.length > 1 ? writer.writeFamily(family.flat(), templateNames) : undefined;
@@ -161,7 +162,7 @@ class LayerWriter {
     folder: readonly string[],
     prefix: readonly string[],
     subjects: readonly Subject[],
-    forms: ReadonlyMap<string, Term>,
+    forms: ReadonlyMap<string, Value>,
   ): void {
     for (const [path, form] of forms) this.write(folder, prefix, subjects, path, form);
   }
@@ -181,7 +182,7 @@ class LayerWriter {
     prefix: readonly string[],
     subjects: readonly Subject[],
     path: string,
-    form: Term,
+    form: Value,
   ): void {
     // Two maps would merge, where one is meant to take the other's place.
     const merges = mayBeMap(form) && subjects.some(({ inherited }) => mayBeMap(inherited.get(path)));
@@ -194,6 +195,6 @@ class LayerWriter {
   }
 }
 
-function mayBeMap(form: Term | undefined): boolean {
-  return isTermMap(form) || (form instanceof Formula && (typeOf(form) ?? "map") === "map");
+function mayBeMap(form: Value | undefined): boolean {
+  return isMap(form) || (form instanceof Formula && (typeOf(form) ?? "map") === "map");
 }

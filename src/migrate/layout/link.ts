@@ -1,8 +1,9 @@
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import { groupBy } from "../../core/group-by.ts";
 import { cached } from "../../core/once.ts";
+import type { Value, ValueMap } from "../../core/values.ts";
 import { contains } from "../../host/files.ts";
-import { cel, Formula, Gap, map, Outputs, residuals, type Term, type TermMap } from "../hcl/term.ts";
+import { cel, Formula, Gap, map, Outputs, residuals } from "../symbolic/term.ts";
 import { AWS_ACCOUNT } from "../terragrunt/functions.ts";
 import { present, type Unit } from "../translate/unit.ts";
 import type { EnvironmentPlan, StackPlan } from "./layers.ts";
@@ -25,10 +26,11 @@ export function link(stacks: readonly Placed[]): Linked {
   const members = groupBy(stacks, ({ environment }) => environment);
 
   const problems = new Map<string, Diagnostic[]>();
-  const printFor = (stack: Placed, settings: TermMap): TermMap => {
+  const printFor = (stack: Placed, settings: ValueMap): ValueMap => {
     const found = cached(problems, idOf(stack), () => []);
     const printed = print(settings, {
-      ...stack.unit.repository.options,
+      projectRoot: stack.unit.repository.host.root,
+      top: stack.unit.repository.host.tree,
       generated: generatedFolder(stack.unit),
       reference: (outputs) => reference(stack, outputs, byDir),
       onGap: ({ reason, at }) => found.push(error("untranslated", reason, { at })),
@@ -48,13 +50,12 @@ export function link(stacks: readonly Placed[]): Linked {
 }
 
 function generatedFolder({ repository, dir, at }: Unit): PrintContext["generated"] {
-  const mount = repository.mounts.get(dir);
-  if (!mount) return undefined;
+  if (!repository.mounts.has(dir)) return undefined;
   const lost = new Gap("a path here leads into this downloaded unit: copy what it names into the repository", at);
-  return { dir, source: mount.remote ? lost : mount.source };
+  return { dir, source: repository.isDownloaded(dir) ? lost : repository.real(dir) };
 }
 
-function reference(from: Placed, { dir, at }: Outputs, byDir: ReadonlyMap<string, Placed>): Term {
+function reference(from: Placed, { dir, at }: Outputs, byDir: ReadonlyMap<string, Placed>): Value {
   const target = byDir.get(dir);
   const path = from.unit.repository.relative(dir);
   if (!target) return new Gap(`${path} is not among the units that were migrated`, at);
@@ -73,7 +74,7 @@ function nameFrom(from: Placed, target: Placed): string {
 }
 
 /** The stack's settings, with the order that no reference gives, and the gaps that no value holds. */
-function completed(stack: Placed, byDir: ReadonlyMap<string, Placed>): TermMap {
+function completed(stack: Placed, byDir: ReadonlyMap<string, Placed>): ValueMap {
   const { source = "", env_vars = {}, ...settings } = stack.settings;
   const referenced = new Set(
     [...residuals(stack.settings)].flatMap((item) => (item instanceof Outputs ? [item.dir] : [])),
@@ -96,7 +97,7 @@ function completed(stack: Placed, byDir: ReadonlyMap<string, Placed>): TermMap {
   return present({ source, depends_on: [...new Set(after)], ...settings, env_vars: { ...map(env_vars), ...markers } });
 }
 
-function homeOf({ home, unit }: Placed, group: readonly Placed[]): TermMap {
+function homeOf({ home, unit }: Placed, group: readonly Placed[]): ValueMap {
   const { state = {}, aws = {} } = home ?? {};
   const asks = group.some((stack) => [...residuals([stack.settings, stack.home ?? null])].includes(AWS_ACCOUNT));
   const ofRole = typeof aws.role === "string" ? /^arn:[\w-]+:iam::(\d{12}):/.exec(aws.role)?.[1] : undefined;
@@ -109,7 +110,9 @@ function homeOf({ home, unit }: Placed, group: readonly Placed[]): TermMap {
 /** The locals that have one value throughout an environment. Paths on this machine are no use as vars. */
 function agreedLocals(group: readonly Placed[]): Map<string, string> {
   const values = new Map<string, Set<string>>();
-  for (const [name, value] of group.flatMap(({ unit }) => [...unit.locals]))
+  for (const [name, value] of group.flatMap(({ unit: { settings } }) =>
+    settings instanceof Gap ? [] : [...settings.locals],
+  ))
     cached(values, name, () => new Set()).add(value);
   return new Map(
     [...values].flatMap(([name, [value = "", other]]) =>

@@ -1,8 +1,8 @@
 import { dirname, join, relative, sep } from "node:path";
 import { groupBy } from "../../core/group-by.ts";
 import { contains } from "../../host/files.ts";
-import { fingerprint, Gap } from "../hcl/term.ts";
-import { GENERATED_FOLDER } from "../terragrunt/discover.ts";
+import { GENERATED_FOLDER } from "../../terragrunt/discover.ts";
+import { fingerprint, Gap } from "../symbolic/term.ts";
 import type { Draft } from "../translate/stack.ts";
 import { identifier, unique } from "./names.ts";
 
@@ -63,8 +63,10 @@ function repeatedBelow(paths: readonly string[][]): (folders: readonly string[])
 }
 
 /** Failing that, a folder with a root file of its own is one. */
-function includeDepth({ unit: { config, dir } }: Draft, root: string): number {
-  const folders = (config instanceof Gap ? [] : config.includes()).map((include) => dirname(include.config.file));
+function includeDepth({ unit: { settings, dir } }: Draft, root: string): number {
+  const folders = (settings instanceof Gap ? [] : settings.config.includes).map(({ layer }) =>
+    dirname(layer.file.path),
+  );
   const between = folders.filter(
     (folder) => folder !== root && contains(root, folder) && contains(folder, dirname(dir)),
   );

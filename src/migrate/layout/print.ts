@@ -1,19 +1,7 @@
 import { normalize, relative } from "node:path";
-import { mapEntries, Numeral, sortedEntries } from "../../core/values.ts";
+import { isList, isMap, mapEntries, Numeral, sortedEntries, type Value } from "../../core/values.ts";
 import { escapeText } from "../../expr/scan.ts";
-import {
-  cel,
-  concatenate,
-  Formula,
-  Gap,
-  isTermList,
-  isTermMap,
-  Outputs,
-  Residual,
-  Template,
-  type Term,
-  typeOf,
-} from "../hcl/term.ts";
+import { cel, concatenate, Formula, Gap, Outputs, Residual, Template, typeOf } from "../symbolic/term.ts";
 
 export interface PrintContext {
   readonly projectRoot: string;
@@ -22,16 +10,16 @@ export interface PrintContext {
   /** For a unit that a Terragrunt stack generates: its folder, which need not exist, and what stands for it. */
   readonly generated?: { readonly dir: string; readonly source: string | Gap };
   /** What to write for another unit's outputs. */
-  reference(outputs: Outputs): Term;
+  reference(outputs: Outputs): Value;
   onGap(gap: Gap): void;
 }
 
 const PROJECT_DIR = cel({ type: "string" })`project.dir`;
 
 /** Turns every residual into the text of its expression, so that the result holds only flat formulas and templates. */
-export function print(term: Term, context: PrintContext): Term {
-  if (isTermList(term)) return term.map((item) => print(item, context));
-  if (isTermMap(term)) return mapEntries(term, (item) => print(item, context));
+export function print(term: Value, context: PrintContext): Value {
+  if (isList(term)) return term.map((item) => print(item, context));
+  if (isMap(term)) return mapEntries(term, (item) => print(item, context));
   if (typeof term === "string") return withoutOwnPaths(term, context);
   if (term instanceof Template) return concatenate(term.operands.map((part) => print(part, context)));
   if (!(term instanceof Residual)) return term;
@@ -47,7 +35,7 @@ function marker({ at, reason }: Gap): string {
 }
 
 /** A path on this machine would be wrong in every other checkout. */
-function withoutOwnPaths(value: string, context: PrintContext): Term {
+function withoutOwnPaths(value: string, context: PrintContext): Value {
   const { projectRoot, top, generated } = context;
   if (generated && value.includes(generated.dir)) {
     const { dir, source } = generated;
@@ -64,7 +52,7 @@ function withoutOwnPaths(value: string, context: PrintContext): Term {
     .sort((a, b) => b.length - a.length);
   if (roots.length === 0) return value;
   const pieces = value.split(new RegExp(`(?<![\\w.-])(${roots.map(escapePattern).join("|")})(?![\\w.-])`));
-  const anchored = (root: string): Term[] => [
+  const anchored = (root: string): Value[] => [
     PROJECT_DIR,
     root === projectRoot ? "" : `/${relative(projectRoot, root)}`,
   ];
@@ -76,8 +64,8 @@ function escapePattern(text: string): string {
 }
 
 /** CEL for a term. `bare` is for a place where nothing can bind tighter, such as an argument. */
-function source(term: Term, context: PrintContext, bare = true): string {
-  const inner = (item: Term): string => source(item, context);
+function source(term: Value, context: PrintContext, bare = true): string {
+  const inner = (item: Value): string => source(item, context);
   const bracket = (text: string): string => (bare ? text : `(${text})`);
   if (term instanceof Gap) {
     context.onGap(term);
@@ -99,8 +87,8 @@ function source(term: Term, context: PrintContext, bare = true): string {
     return parts.length > 1 ? bracket(parts.join(" + ")) : parts.join("");
   }
   if (term instanceof Numeral) return term.json.startsWith("-") ? bracket(term.json) : term.json;
-  if (isTermList(term)) return `[${term.map(inner).join(", ")}]`;
-  if (isTermMap(term))
+  if (isList(term)) return `[${term.map(inner).join(", ")}]`;
+  if (isMap(term))
     return `{${sortedEntries(term)
       .map(([key, item]) => `${JSON.stringify(key)}: ${inner(item)}`)
       .join(", ")}}`;

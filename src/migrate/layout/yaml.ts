@@ -1,6 +1,6 @@
-import { Document, isMap, type Node, Pair, Scalar, type ScalarTag, YAMLMap, YAMLSeq } from "yaml";
-import { Numeral } from "../../core/values.ts";
-import { type Formula, isTermList, isTermMap, type Template, type Term } from "../hcl/term.ts";
+import { Document, type Node, Pair, Scalar, type ScalarTag, YAMLMap, YAMLSeq } from "yaml";
+import { isList, isMap, Numeral, type Value } from "../../core/values.ts";
+import type { Formula, Template } from "../symbolic/term.ts";
 import type { Entry } from "./layers.ts";
 import { settingText } from "./print.ts";
 
@@ -26,7 +26,7 @@ export function layerText(entries: readonly Entry[]): string {
     parent.items.push(new Pair(stringNode(path.at(-1) as string), node));
   }
   if (top.items.length === 0) return "# All of this environment comes from the layers above.\n";
-  for (const { key } of top.items.slice(1)) (key as Scalar).spaceBefore = isMap(top.get(key));
+  for (const { key } of top.items.slice(1)) (key as Scalar).spaceBefore = top.get(key) instanceof YAMLMap;
   const document = new Document(undefined, { customTags: (tags) => [NUMERAL, ...tags] });
   document.contents = top;
   return document.toString({ lineWidth: 0, flowCollectionPadding: false, doubleQuotedAsJSON: true });
@@ -34,7 +34,7 @@ export function layerText(entries: readonly Entry[]): string {
 
 function childMap(parent: YAMLMap, key: string): YAMLMap {
   const existing = parent.get(key);
-  if (isMap(existing)) return existing;
+  if (existing instanceof YAMLMap) return existing;
   const child = new YAMLMap();
   parent.items.push(new Pair(stringNode(key), child));
   return child;
@@ -47,13 +47,13 @@ function stringNode(text: string): Scalar {
   return Object.assign(new Scalar(text), { type });
 }
 
-function nodeOf(term: Term): Node {
-  if (isTermMap(term)) {
+function nodeOf(term: Value): Node {
+  if (isMap(term)) {
     return Object.assign(new YAMLMap(), {
       items: Object.entries(term).map(([key, item]) => new Pair(stringNode(key), nodeOf(item))),
     });
   }
-  if (isTermList(term)) {
+  if (isList(term)) {
     const words = term.map((item) => (item instanceof Numeral ? item.json : item));
     const flow = words.every((word) => typeof word === "string") && SHORT_LINE.test(words.join(", "));
     return Object.assign(new YAMLSeq(), { items: term.map(nodeOf), flow });

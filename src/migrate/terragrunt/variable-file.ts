@@ -1,34 +1,30 @@
-import type { Position } from "../../core/diagnostics.ts";
-import { mapEntries } from "../../core/values.ts";
-import { decodeJson } from "../hcl/encoding.ts";
-import { evaluate, type Scope } from "../hcl/evaluate.ts";
-import { callFunction } from "../hcl/functions.ts";
-import { Gap, map, Stuck, type TermMap } from "../hcl/term.ts";
-import type { Repository } from "./repository.ts";
+import { field, mapEntries, type Value, type ValueMap } from "../../core/values.ts";
+import { type Expression, evaluate, type HclFunction, invalid } from "../../hcl/index.ts";
+import { jsonObject } from "../../terragrunt/variable-file.ts";
+import { SYMBOLIC } from "../symbolic/evaluate.ts";
+import { Gap } from "../symbolic/term.ts";
+import { MAY_BE_SECRET, WITHHELD, withoutStrings } from "./ignored-files.ts";
+import type { MigratedRepository } from "./repository.ts";
 
-/** A scope with no names in it. */
-export const BARE_SCOPE: Scope = {
-  variable(name) {
-    throw new Stuck(`there is no variable "${name}"`, "error");
-  },
-  call: callFunction,
+const noCall: HclFunction = (_args, { name, at }) => {
+  if (name === WITHHELD) return new Gap(MAY_BE_SECRET, at);
+  throw invalid("no function can be called here");
 };
 
-/** People keep secrets in files that git ignores, and the new files are meant to be committed. */
-export function literalsOf(repository: Repository, file: string): ((at: Position) => Gap) | undefined {
-  if (!repository.isIgnored(file)) return undefined;
-  return (at) => new Gap("this value is in a file that git ignores, so it may be a secret", at);
+/** An expression where OpenTofu allows no function, so that there is nothing to wait for. */
+export function constant(expression: Expression, variables: ValueMap = {}): Value {
+  const scope = { variable: (name: string) => field(variables, name), function: () => noCall, symbolic: SYMBOLIC };
+  return evaluate(expression, scope) as Value;
 }
 
-/** A `.tfvars` or `.tfvars.json` file, or a unit's values. */
-export function readVariableFile(repository: Repository, file: string): TermMap {
-  const literal = literalsOf(repository, file);
+/** A `.tfvars` or `.tfvars.json` file. */
+export function readVariableFile(repository: MigratedRepository, file: string): ValueMap {
+  const [text, ignored] = [repository.text(file), repository.isIgnored(file)];
+  const at = { file: repository.relative(file), line: 1, column: 1 };
   if (file.endsWith(".json")) {
-    const at = repository.topOf(file);
-    return mapEntries(map(decodeJson(repository.read(file))), (value) => literal?.(at) ?? value);
+    return mapEntries(jsonObject(text, at), (value) => (ignored ? new Gap(MAY_BE_SECRET, at) : value));
   }
-  const { attributes } = repository.parse(file);
-  return Object.fromEntries(
-    [...attributes].map(([name, value]) => [name, evaluate(value, { ...BARE_SCOPE, literal })]),
-  );
+  const body = repository.parseCode(text, at.file);
+  const { attributes } = ignored ? withoutStrings(body) : body;
+  return mapEntries(Object.fromEntries(attributes), ({ expression }) => constant(expression));
 }

@@ -1,16 +1,16 @@
-import { attempt, needed } from "../hcl/evaluate.ts";
-import { expand } from "../hcl/operators.ts";
-import { fingerprint, Gap, map, Stuck, type Term, type TermMap, text, truth } from "../hcl/term.ts";
-import type { Config, Section } from "../terragrunt/config.ts";
+import type { Value, ValueMap } from "../../core/values.ts";
+import { expand } from "../symbolic/operators.ts";
+import { fingerprint, Gap, map, needed, orGap, Stuck, text, truth } from "../symbolic/term.ts";
+import type { Section, Settings } from "../terragrunt/settings.ts";
 import type { Module } from "./module.ts";
 import { present, type Unit } from "./unit.ts";
 
 export interface Backend {
-  readonly key: Term;
+  readonly key: Value;
   /** The `state` and `aws` settings that its environment needs. Undefined if the backend wasn't translated. */
-  readonly home?: { readonly state: TermMap; readonly aws: TermMap };
+  readonly home?: { readonly state: ValueMap; readonly aws: ValueMap };
   /** The stack's own `aws`, where it doesn't deploy as the one who reaches its state. */
-  readonly deployAs: TermMap;
+  readonly deployAs: ValueMap;
 }
 
 /** These only say how Terragrunt creates a bucket and a table, or which checks to skip. */
@@ -18,19 +18,19 @@ const NO_EFFECT_ON_STATE =
   /^(encrypt|skip_\w+|\w+_tags|accesslogging_\w+|bucket_sse_\w+|enable_lock_table_ssencryption|disable_(bucket_update|aws_client_checksums)|(force|use)_path_style|session_name|max_retries|workspace_key_prefix)$/;
 
 /** `profile` is the `AWS_PROFILE` that the unit sets for its tool. */
-export function translateBackend(unit: Unit, config: Config, module: Module, profile: Term | undefined): Backend {
-  const backend = attempt(unit.at, () => findBackend(config, module));
+export function translateBackend(unit: Unit, settings: Settings, module: Module, profile: Value | undefined): Backend {
+  const backend = orGap(unit.at, () => findBackend(settings, module));
   if (backend instanceof Gap) return { key: backend, deployAs: {} };
-  const translated = attempt(backend.at, () => translateS3(unit, backend, { role: iamRole(config), profile }));
+  const translated = orGap(backend.at, () => translateS3(unit, backend, { role: iamRole(settings), profile }));
   return translated instanceof Gap ? { key: translated, deployAs: {} } : translated;
 }
 
-function iamRole(config: Config): Term | undefined {
-  return config.attribute("iam_role")?.value || undefined;
+function iamRole(settings: Settings): Value | undefined {
+  return settings.attributes.get("iam_role")?.value || undefined;
 }
 
-function findBackend(config: Config, { backend }: Module): Section {
-  const [remote] = config.sections("remote_state");
+function findBackend(settings: Settings, { backend }: Module): Section {
+  const [remote] = settings.sections("remote_state");
   if (!remote) {
     if (backend) return backend;
     throw new Stuck("this unit keeps its state in a local file, which two tools can't share: move it to S3 first");
@@ -43,7 +43,7 @@ function findBackend(config: Config, { backend }: Module): Section {
   return { label, value: { ...below, ...map(expand(needed(remote.value.config ?? {}))) }, at: remote.at };
 }
 
-function translateS3(unit: Unit, { label, value, at }: Section, tool: { role?: Term; profile?: Term }): Backend {
+function translateS3(unit: Unit, { label, value, at }: Section, tool: { role?: Value; profile?: Value }): Backend {
   if (label !== "s3")
     throw new Stuck(`stackctl can share only S3 state with Terragrunt, and this backend is "${label}"`);
   const given = Object.fromEntries(Object.entries(value).filter(([, item]) => item !== null && item !== ""));
@@ -75,7 +75,7 @@ function translateS3(unit: Unit, { label, value, at }: Section, tool: { role?: T
     role: assumedRole ?? role_arn ?? tool.role,
     external_id: assumedId ?? external_id,
   });
-  const differing = (name: "role" | "profile"): Term | undefined =>
+  const differing = (name: "role" | "profile"): Value | undefined =>
     fingerprint(aws[name] ?? null) === fingerprint(tool[name] ?? null) ? undefined : (tool[name] ?? null);
   return { key, home: { state, aws }, deployAs: present({ profile: differing("profile"), role: differing("role") }) };
 }

@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
-import { needed } from "../hcl/evaluate.ts";
-import { expand } from "../hcl/operators.ts";
-import { concatenate, list, map, Stuck, Template, type Term, text } from "../hcl/term.ts";
-import type { Config, Located, Section } from "../terragrunt/config.ts";
+import type { Value } from "../../core/values.ts";
+import { expand } from "../symbolic/operators.ts";
+import { concatenate, list, map, needed, Stuck, Template, text } from "../symbolic/term.ts";
 import { pathText } from "../terragrunt/functions.ts";
+import type { Located, Section, Settings } from "../terragrunt/settings.ts";
 import { readVariableFile } from "../terragrunt/variable-file.ts";
 import type { Unit } from "./unit.ts";
 
@@ -14,13 +14,13 @@ const HARMLESS =
 export interface ExtraArguments {
   readonly varFiles: string[];
   /** What wins over `inputs`: a value, or undefined where a file in `varFiles` has it. */
-  readonly variables: Map<string, Located<Term> | undefined>;
-  readonly envVars: Map<string, Term>;
+  readonly variables: Map<string, Located<Value> | undefined>;
+  readonly envVars: Map<string, Value>;
 }
 
-export function translateExtraArguments(unit: Unit, config: Config, moduleDir: string | undefined): ExtraArguments {
+export function translateExtraArguments(unit: Unit, settings: Settings, moduleDir: string | undefined): ExtraArguments {
   const result: ExtraArguments = { varFiles: [], variables: new Map(), envVars: new Map() };
-  for (const section of config.sections("terraform", "extra_arguments")) {
+  for (const section of settings.sections("extra_arguments")) {
     unit.part(section.at, () => addSection(unit, section, [unit.dir, moduleDir ?? unit.dir], result));
   }
   return result;
@@ -33,7 +33,7 @@ function addSection(
   result: ExtraArguments,
 ): void {
   const { repository } = unit;
-  const items = (name: string): readonly Term[] => list(needed(value[name] ?? [])).map(needed);
+  const items = (name: string): readonly Value[] => list(needed(value[name] ?? [])).map(needed);
   const commands = items("commands");
   if (!["init", "plan", "apply", "destroy"].some((command) => commands.includes(command))) {
     unit.note(`"${label}" is left out: it is only for commands that stackctl doesn't run`, at, "left-out");
@@ -44,10 +44,10 @@ function addSection(
       throw new Stuck(`"${label}" must hold for both plan and apply: stackctl applies what it planned`);
     }
   };
-  const addFile = (path: Term, optional = false): void => {
+  const addFile = (path: Value, optional = false): void => {
     requireBoth();
     const candidates = folders.map((folder) => resolve(folder, pathText(path)));
-    const file = candidates.find((candidate) => repository.exists(candidate) && !repository.isFolder(candidate));
+    const file = candidates.find((candidate) => repository.kind(candidate) === "file");
     if (file === undefined) {
       const missing = repository.relative(candidates[0] as string);
       if (!optional) throw new Stuck(`there is no var file ${missing}`);
@@ -86,7 +86,7 @@ function addSection(
   }
 }
 
-function splitAtEquals(argument: Term): [string, Term | undefined] {
+function splitAtEquals(argument: Value): [string, Value | undefined] {
   const [head, ...tail] = argument instanceof Template ? argument.operands : [argument];
   const equals = text(head).indexOf("=");
   if (equals < 0) return [text(argument), undefined];

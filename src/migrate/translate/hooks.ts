@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { cached } from "../../core/once.ts";
-import { needed } from "../hcl/evaluate.ts";
-import { concatenate, list, Stuck, Template, type Term, type TermMap, text, truth } from "../hcl/term.ts";
-import type { Config, Section } from "../terragrunt/config.ts";
+import type { Value, ValueMap } from "../../core/values.ts";
+import { concatenate, list, needed, Stuck, Template, text, truth } from "../symbolic/term.ts";
+import type { Section, Settings } from "../terragrunt/settings.ts";
 import type { Unit } from "./unit.ts";
 
 const COMMANDS = ["plan", "apply", "destroy"];
@@ -10,10 +10,10 @@ const COMMANDS = ["plan", "apply", "destroy"];
 const USES_FOLDER =
   /(^|[\s="'])(\.{1,2}([/\s"']|$)|\*|(tofu|terraform|terragrunt|tflint)(\s|$)|(rm|mv|cp)\s+(-\S+\s+)*["']?\w)/;
 
-export function translateHooks(unit: Unit, config: Config): TermMap {
-  const hooks = new Map<string, Term[]>();
+export function translateHooks(unit: Unit, settings: Settings): ValueMap {
+  const hooks = new Map<string, Value[]>();
   for (const when of ["before", "after", "error"] as const) {
-    for (const hook of config.sections("terraform", `${when}_hook`)) {
+    for (const hook of settings.sections(`${when}_hook`)) {
       unit.part(hook.at, () => {
         if (!truth(needed(hook.value.if ?? true))) return;
         for (const name of namesOf(unit, when, hook)) cached(hooks, name, () => []).push(commandOf(unit, hook));
@@ -47,14 +47,14 @@ function namesOf(unit: Unit, when: "before" | "after" | "error", { label, value,
 }
 
 /** Terragrunt runs a hook in its copy of the module, and stackctl in the project's root. */
-function commandOf(unit: Unit, { label, value, at }: Section): Term {
+function commandOf(unit: Unit, { label, value, at }: Section): Value {
   const [program = "", ...args] = list(needed(value.execute ?? [])).map((item) => concatenate([item]));
   if (value.working_dir) {
     const dir = typeof value.working_dir === "string" ? resolve(unit.dir, value.working_dir) : value.working_dir;
     return ["sh", "-c", 'cd "$0" && exec "$@"', dir, program, ...args];
   }
   const script = typeof program === "string" && program.includes("/") ? resolve(unit.dir, program) : undefined;
-  const command = [script !== undefined && unit.repository.exists(script) ? script : program, ...args];
+  const command = [script !== undefined && unit.repository.kind(script) ? script : program, ...args];
   if (program === "echo") return command;
   const words = command.flatMap((word) => (word instanceof Template ? word.operands : [word]));
   if (USES_FOLDER.test(words.map((word) => (typeof word === "string" ? word : "/")).join(" "))) {

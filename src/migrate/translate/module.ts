@@ -1,12 +1,11 @@
 import { join } from "node:path";
 import type { Position } from "../../core/diagnostics.ts";
-import { mapEntries } from "../../core/values.ts";
-import { decodeJson } from "../hcl/encoding.ts";
-import { attempt, evaluate, withVariables } from "../hcl/evaluate.ts";
-import { type Block, type Body, blocksOf } from "../hcl/syntax.ts";
-import { concatenate, Formula, Gap, isTermMap, map, Template, type Term, type TermMap, text } from "../hcl/term.ts";
-import type { Section } from "../terragrunt/config.ts";
-import { BARE_SCOPE } from "../terragrunt/variable-file.ts";
+import { isMap, mapEntries, type Value, type ValueMap } from "../../core/values.ts";
+import { type Block, type Body, blocksOf } from "../../hcl/index.ts";
+import { jsonObject } from "../../terragrunt/variable-file.ts";
+import { concatenate, Formula, Gap, map, orGap, Template, text } from "../symbolic/term.ts";
+import type { Section } from "../terragrunt/settings.ts";
+import { constant } from "../terragrunt/variable-file.ts";
 import type { Unit } from "./unit.ts";
 import { AUTO_VARIABLE_FILE, CODE_FILE, type WorkFolder } from "./work-folder.ts";
 
@@ -41,15 +40,15 @@ export function readModule(unit: Unit, { moduleDir, added }: WorkFolder): Module
   )) {
     const extra = added.get(name);
     const file = extra ? extra.origin : join(moduleDir as string, name);
-    const at = file ? repository.topOf(file) : (extra?.at as Position);
-    const problem = attempt(at, () => {
-      const { source, holes } = file ? { source: repository.read(file), holes: [] } : withHoles(extra?.content ?? "");
-      const parse = (): Body => (file ? repository.parse(file) : repository.parseText(source, at.file));
+    const at = file ? repository.topOf(repository.real(file)) : (extra?.at as Position);
+    const problem = orGap(at, () => {
+      const { source, holes } = file ? { source: repository.text(file), holes: [] } : withHoles(extra?.content ?? "");
+      const parse = (): Body => repository.parseCode(source, at.file);
       if (AUTO_VARIABLE_FILE.test(name)) {
-        const keys = name.endsWith(".json") ? Object.keys(map(decodeJson(source))) : parse().attributes.keys();
+        const keys = name.endsWith(".json") ? Object.keys(jsonObject(source, at)) : parse().attributes.keys();
         for (const key of keys) module.preset.add(key);
       } else if (name.endsWith(".json")) {
-        addJson(module, map(decodeJson(source)), at);
+        addJson(module, jsonObject(source, at), at);
       } else {
         addBody(module, parse(), { holes, at: file ? undefined : at, addedAs: extra && name });
       }
@@ -67,8 +66,8 @@ export function readModule(unit: Unit, { moduleDir, added }: WorkFolder): Module
 }
 
 /** Generated text with a name standing in for each part that only a run knows. A name parses in and out of quotes. */
-function withHoles(content: Term): { source: string; holes: Term[] } {
-  const holes: Term[] = [];
+function withHoles(content: Value): { source: string; holes: Value[] } {
+  const holes: Value[] = [];
   const parts = (content instanceof Template ? content.operands : [content]).map((part) => {
     const file = part instanceof Formula ? (part.facts.content?.() ?? part) : part;
     return typeof file === "string" ? file : `__hole${holes.push(file) - 1}__`;
@@ -76,8 +75,8 @@ function withHoles(content: Term): { source: string; holes: Term[] } {
   return { source: parts.join(""), holes };
 }
 
-function fillHoles(value: Term, holes: readonly Term[]): Term {
-  if (isTermMap(value)) return mapEntries(value, (item) => fillHoles(item, holes));
+function fillHoles(value: Value, holes: readonly Value[]): Value {
+  if (isMap(value)) return mapEntries(value, (item) => fillHoles(item, holes));
   if (typeof value !== "string") return value;
   return concatenate(
     value.split(/__hole(\d+)__/).map((piece, index) => (index % 2 ? (holes[Number(piece)] ?? "") : piece)),
@@ -90,19 +89,19 @@ function kindOf(type: string | undefined): VariableKind {
   return type === "number" || type === "bool" ? "scalar" : "structured";
 }
 
-function addBody(module: Module, body: Body, file: { holes: Term[]; at?: Position; addedAs?: string }): void {
+function addBody(module: Module, body: Body, file: { holes: Value[]; at?: Position; addedAs?: string }): void {
   for (const { labels, attributes } of blocksOf(body, "variable")) {
     const [name = ""] = labels;
-    const type = attributes.get("type");
+    const type = attributes.get("type")?.expression;
     if (type || !module.variables.has(name))
       module.variables.set(name, kindOf(type && (type.kind === "variable" ? type.name : "")));
   }
   for (const { labels } of blocksOf(body, "output")) module.outputs.add(labels[0] ?? "");
 
-  const scope = withVariables(BARE_SCOPE, new Map(file.holes.map((hole, index) => [`__hole${index}__`, hole])));
-  const settingsOf = ({ attributes, blocks }: Block): TermMap =>
+  const holes = Object.fromEntries(file.holes.map((hole, index) => [`__hole${index}__`, hole]));
+  const settingsOf = ({ attributes, blocks }: Block): ValueMap =>
     Object.fromEntries([
-      ...[...attributes].map(([key, expression]) => [key, fillHoles(evaluate(expression, scope), file.holes)]),
+      ...[...attributes].map(([key, { expression }]) => [key, fillHoles(constant(expression, holes), file.holes)]),
       ...blocks.map((block) => [block.type, settingsOf(block)]),
     ]);
   for (const settings of blocksOf(body, "terraform")) {
@@ -119,8 +118,8 @@ function addBody(module: Module, body: Body, file: { holes: Term[]; at?: Positio
   }
 }
 
-function addJson(module: Module, document: TermMap, at: Position): void {
-  const entries = (value: Term | undefined): [string, Term][] =>
+function addJson(module: Module, document: ValueMap, at: Position): void {
+  const entries = (value: Value | undefined): [string, Value][] =>
     [value ?? []].flat().flatMap((item) => Object.entries(map(item)));
   for (const [name, block] of entries(document.variable)) {
     const type = entries(block).find(([key]) => key === "type")?.[1];

@@ -1,18 +1,17 @@
-import { goPattern } from "../hcl/encoding.ts";
-import { attempt, needed } from "../hcl/evaluate.ts";
-import { asBool, unary } from "../hcl/operators.ts";
-import { count, Gap, list, numeral, Stuck, type Term, type TermMap, text, truth } from "../hcl/term.ts";
-import type { Config, Section } from "../terragrunt/config.ts";
+import type { Value, ValueMap } from "../../core/values.ts";
+import { asBool, unary } from "../symbolic/operators.ts";
+import { count, Gap, list, needed, numeral, orGap, Stuck, text, truth } from "../symbolic/term.ts";
+import type { Section, Settings } from "../terragrunt/settings.ts";
 import { present, type Unit } from "./unit.ts";
 
 /** `enabled`, `protect` and `retry`: whether a stack runs, and how. */
-export function translateRunRules(unit: Unit, config: Config): TermMap {
-  const rules: { enabled?: Term; protect?: Term } = {};
-  const flag = (name: string): Term => {
-    const { value, at } = config.attribute(name) ?? { value: false, at: unit.at };
-    return attempt(at, () => asBool(value ?? false));
+export function translateRunRules(unit: Unit, settings: Settings): ValueMap {
+  const rules: { enabled?: Value; protect?: Value } = {};
+  const flag = (name: string): Value => {
+    const { value, at } = settings.attributes.get(name) ?? { value: false, at: unit.at };
+    return orGap(at, () => asBool(value ?? false));
   };
-  const exclude = config.sections("exclude").at(-1);
+  const exclude = settings.sections("exclude").at(-1);
   if (exclude)
     Object.assign(
       rules,
@@ -20,10 +19,10 @@ export function translateRunRules(unit: Unit, config: Config): TermMap {
     );
   if (flag("skip") !== false) rules.enabled = unit.part(unit.at, () => unary("!", needed(flag("skip"))));
   if (flag("prevent_destroy") !== false) rules.protect = flag("prevent_destroy");
-  return present({ ...rules, retry: unit.part(unit.at, () => retry(unit, config)) });
+  return present({ ...rules, retry: unit.part(unit.at, () => retry(unit, settings)) });
 }
 
-function exclusion(unit: Unit, { value, at }: Section): TermMap {
+function exclusion(unit: Unit, { value, at }: Section): ValueMap {
   const condition = asBool(needed(value.if ?? false));
   if (condition === false) return {};
   if (truth(needed(value.exclude_dependencies ?? false))) throw new Stuck("`exclude_dependencies` has no equivalent");
@@ -38,17 +37,17 @@ function exclusion(unit: Unit, { value, at }: Section): TermMap {
 }
 
 /** stackctl has one rule for a stack, so it takes every pattern, with the most patient settings. */
-function retry(unit: Unit, config: Config): Term | undefined {
-  for (const { label, at } of config.sections("errors", "ignore")) {
+function retry(unit: Unit, settings: Settings): Value | undefined {
+  for (const { label, at } of settings.sections("ignore")) {
     unit.gaps.push(new Gap(`stackctl never ignores an error, as "${label}" does`, at));
   }
-  const rules = config.sections("errors", "retry");
-  const legacy = config.attribute("retryable_errors");
+  const rules = [...settings.sections("retry")];
+  const legacy = settings.attributes.get("retryable_errors");
   if (legacy) {
     const value = {
       retryable_errors: legacy.value,
-      max_attempts: config.attribute("retry_max_attempts")?.value ?? "3",
-      sleep_interval_sec: config.attribute("retry_sleep_interval_sec")?.value ?? "5",
+      max_attempts: settings.attributes.get("retry_max_attempts")?.value ?? "3",
+      sleep_interval_sec: settings.attributes.get("retry_sleep_interval_sec")?.value ?? "5",
     };
     rules.push({ label: "", value, at: legacy.at });
   }
@@ -72,11 +71,21 @@ function retry(unit: Unit, config: Config): Term | undefined {
 
 /** A pattern in a setting has nowhere to carry flags. */
 function withoutFlags(pattern: string): string {
-  const { source, dotAll, ignoreCase } = goPattern(pattern);
+  const [, flags = "", rest = ""] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(pattern) ?? [];
+  const { source, dotAll, ignoreCase } = javaScriptPattern(rest, flags);
   return (
     source.replace(/^\.\*\??|(?<!\\)\.\*$/g, "").replace(/\\.|\[(?:\\.|[^\]])*\]|./g, (token) => {
       if (token === "." && dotAll) return "[^]";
       return ignoreCase && /^[a-z]$/i.test(token) ? `[${token.toLowerCase()}${token.toUpperCase()}]` : token;
     }) || "^"
   );
+}
+
+function javaScriptPattern(source: string, flags: string): RegExp {
+  try {
+    if (/\[:\w+:\]|\\[ApPQz]/.test(source)) throw new SyntaxError("JavaScript reads these differently");
+    return new RegExp(source.replaceAll("(?P<", "(?<"), flags);
+  } catch {
+    throw new Stuck(`the pattern ${JSON.stringify(source)} has no equivalent in JavaScript's syntax`);
+  }
 }

@@ -1,8 +1,7 @@
 import { join } from "node:path";
-import type { Position } from "../../core/diagnostics.ts";
-import { needed } from "../hcl/evaluate.ts";
-import { Gap, list, type Term, type TermMap, truth } from "../hcl/term.ts";
-import { type Config, type Located, unitFolder } from "../terragrunt/config.ts";
+import type { Value, ValueMap } from "../../core/values.ts";
+import { Gap } from "../symbolic/term.ts";
+import type { Located, Settings } from "../terragrunt/settings.ts";
 import { type Backend, translateBackend } from "./backend.ts";
 import { translateExtraArguments } from "./extra-arguments.ts";
 import { translateHooks } from "./hooks.ts";
@@ -15,7 +14,7 @@ import type { WorkFolder } from "./work-folder.ts";
 /** A stack that has no name yet, and so refers to others by their folders. */
 export interface Draft {
   readonly unit: Unit;
-  readonly settings: TermMap;
+  readonly settings: ValueMap;
   readonly home?: Backend["home"];
   /** The variables of its module, if they are all known. */
   readonly declared?: ReadonlySet<string>;
@@ -36,61 +35,58 @@ const LEFT_OUT = new Set(
 
 export function translateUnit(
   unit: Unit,
-  config: Config,
+  settings: Settings,
   folder: WorkFolder,
   module: Module,
   outputsOf: OutputNames,
 ): Draft {
-  listUntranslated(unit, config);
-  const extra = translateExtraArguments(unit, config, folder.moduleDir);
-  const { key, home, deployAs } = translateBackend(unit, config, module, extra.envVars.get("AWS_PROFILE"));
+  listUntranslated(unit, settings);
+  const extra = translateExtraArguments(unit, settings, folder.moduleDir);
+  const { key, home, deployAs } = translateBackend(unit, settings, module, extra.envVars.get("AWS_PROFILE"));
   const lockFile = join(unit.dir, ".terraform.lock.hcl");
-  const ownLock = folder.moduleDir !== unit.dir && unit.repository.exists(lockFile) && unit.repository.isOwn(lockFile);
+  const ownLock = folder.moduleDir !== unit.dir && unit.repository.kind(lockFile) && unit.repository.isOwn(lockFile);
   // stackctl writes the backend itself. The empty text still hides the module's file of that name.
-  const generated = [...folder.added].flatMap(([name, { content }]): [string, Term][] => {
+  const generated = [...folder.added].flatMap(([name, { content }]): [string, Value][] => {
     if (name !== module.backend?.soleIn || !home) return [[name, content]];
-    return folder.moduleDir && folder.moduleDir !== unit.dir && unit.repository.exists(join(folder.moduleDir, name))
+    return folder.moduleDir && folder.moduleDir !== unit.dir && unit.repository.kind(join(folder.moduleDir, name))
       ? [[name, ""]]
       : [];
   });
 
-  const settings = present<Term>({
+  const written = present<Value>({
     source: folder.source,
-    ...translateRunRules(unit, config),
+    ...translateRunRules(unit, settings),
     aws: deployAs,
-    tofu: present<Term>({
-      binary: config.attribute("terraform_binary")?.value,
+    tofu: present<Value>({
+      binary: settings.attributes.get("terraform_binary")?.value,
       state_key: key,
       lock_file: ownLock ? unit.repository.relative(lockFile) : undefined,
       var_files: extra.varFiles,
     }),
-    inputs: translateInputs(unit, config, module, extra, outputsOf),
+    inputs: translateInputs(unit, settings, module, extra, outputsOf),
     env_vars: Object.fromEntries([...extra.envVars].filter(([name]) => !/^(TF_VAR_|AWS_PROFILE$)/.test(name))),
-    hooks: translateHooks(unit, config),
+    hooks: translateHooks(unit, settings),
     generate: Object.fromEntries(generated),
   });
   const declared = module.complete ? new Set(module.variables.keys()) : undefined;
-  return { unit, settings, home, declared, after: predecessors(unit, config) };
+  return { unit, settings: written, home, declared, after: predecessors(unit, settings) };
 }
 
-function predecessors(unit: Unit, config: Config): Located<string>[] {
-  const found: Located<string>[] = [];
-  const add = (at: Position, paths: () => readonly Term[]): void => {
-    unit.part(at, () => found.push(...paths().map((path) => ({ value: unitFolder(unit.dir, path), at }))));
-  };
-  for (const { value, at } of config.dependencies()) {
-    add(at, () => (truth(needed(value.enabled ?? true)) ? [value.config_path ?? null] : []));
-  }
-  for (const { value, at } of config.layers().flatMap((layer) => layer.ownSections("dependencies"))) {
-    add(at, () => list(needed(value.paths ?? [])));
-  }
-  return found;
+/** A block in a file that the unit only reads gives no order, unless its outputs are used. */
+function predecessors(unit: Unit, { edges }: Settings): Located<string>[] {
+  if (!(edges instanceof Gap))
+    return edges.filter(({ origin }) => origin !== "read").map(({ dir, at }) => ({ value: dir, at }));
+  unit.gaps.push(edges);
+  return [];
 }
 
-function listUntranslated(unit: Unit, config: Config): void {
-  const bodies = config
-    .layers()
-    .flatMap(({ body }) => [body, ...body.blocks.filter(({ type }) => type === "terraform")]);
+function listUntranslated(unit: Unit, settings: Settings): void {
+  const { merged } = settings.config;
+  for (const { label, at } of merged.features()) unit.note(`the feature flag "${label}" is fixed at its default`, at);
+  const bodies = merged.layers.flatMap(({ file: { body } }) => [
+    body,
+    ...body.blocks.filter(({ type }) => type === "terraform"),
+  ]);
   for (const { attributes, blocks } of bodies) {
     for (const [name, { at }] of [...attributes, ...blocks.map((block) => [block.type, block] as const)]) {
       if (LEFT_OUT.has(name)) unit.note(`\`${name}\` is left out: it only concerns Terragrunt`, at, "left-out");

@@ -1,35 +1,32 @@
-import { join } from "node:path";
 import { type Code, type Diagnostic, type Position, warning } from "../../core/diagnostics.ts";
-import { attempt } from "../hcl/evaluate.ts";
-import { Gap } from "../hcl/term.ts";
-import { Config } from "../terragrunt/config.ts";
-import { UNIT_FILE } from "../terragrunt/discover.ts";
-import type { UnitContext } from "../terragrunt/functions.ts";
-import type { Repository } from "../terragrunt/repository.ts";
+import type { FoundUnit } from "../../terragrunt/discover.ts";
+import { openUnit } from "../../terragrunt/unit.ts";
+import { Gap, orGap } from "../symbolic/term.ts";
+import { symbolicReading } from "../terragrunt/functions.ts";
+import type { MigratedRepository } from "../terragrunt/repository.ts";
+import { readSettings, type Settings } from "../terragrunt/settings.ts";
 
 /** A Terragrunt unit, and what its translation has to say about it. */
-export class Unit implements UnitContext {
-  readonly locals = new Map<string, string>();
+export class Unit {
   readonly notes: Diagnostic[] = [];
   /** What was not translated and has no value to stand in for. */
   readonly gaps: Gap[] = [];
+  readonly dir: string;
   readonly at: Position;
-  readonly config: Config | Gap;
 
-  constructor(
-    readonly repository: Repository,
-    readonly dir: string,
-    gap?: Gap,
+  private constructor(
+    readonly repository: MigratedRepository,
+    readonly found: FoundUnit,
+    readonly settings: Settings | Gap,
   ) {
-    const file = join(dir, UNIT_FILE);
-    this.at = repository.topOf(file);
-    this.config =
-      gap ??
-      attempt(this.at, () => {
-        const config = new Config(file, this);
-        config.includes();
-        return config;
-      });
+    this.dir = found.dir;
+    this.at = settings instanceof Gap ? found.at : settings.config.own.file.at;
+  }
+
+  static async read(repository: MigratedRepository, found: FoundUnit): Promise<Unit> {
+    const read = async (): Promise<Settings> =>
+      readSettings(await openUnit(repository, found, symbolicReading(repository)));
+    return new Unit(repository, found, await orGap(found.at, read));
   }
 
   note(message: string, at: Position | undefined, code: Code = "changed"): void {
@@ -38,7 +35,7 @@ export class Unit implements UnitContext {
 
   /** Translates one part. If that gets stuck, the gap is kept and the other parts go on. */
   part<T>(at: Position, translate: () => T): T | undefined {
-    const result = attempt(at, translate);
+    const result = orGap(at, translate);
     if (!(result instanceof Gap)) return result;
     this.gaps.push(result);
     return undefined;

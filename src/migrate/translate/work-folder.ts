@@ -1,10 +1,11 @@
 import { isAbsolute, join, normalize } from "node:path";
 import type { Position } from "../../core/diagnostics.ts";
-import { attempt, needed } from "../hcl/evaluate.ts";
-import { concatenate, Gap, Stuck, type Term, text, truth } from "../hcl/term.ts";
-import type { Config, Section } from "../terragrunt/config.ts";
-import { UNIT_FILE } from "../terragrunt/discover.ts";
-import type { Repository } from "../terragrunt/repository.ts";
+import type { Value } from "../../core/values.ts";
+import { UNIT_FILE } from "../../terragrunt/repository.ts";
+import { concatenate, Gap, needed, orGap, Stuck, text, truth } from "../symbolic/term.ts";
+import { fileLookUp } from "../terragrunt/functions.ts";
+import type { MigratedRepository } from "../terragrunt/repository.ts";
+import type { Section, Settings } from "../terragrunt/settings.ts";
 import { type Download, fetchSource, readSource } from "../terragrunt/source.ts";
 import type { Unit } from "./unit.ts";
 
@@ -15,7 +16,7 @@ export const AUTO_VARIABLE_FILE = /(^terraform|\.auto)\.tfvars(\.json)?$/;
 
 /** The folder that Terragrunt runs in: the module, under the unit's own files, under the generated ones. */
 export interface WorkFolder {
-  readonly source: Term;
+  readonly source: Value;
   /** Undefined if the module couldn't be had. */
   readonly moduleDir?: string;
   /** What goes over the module, by its path in the folder. */
@@ -23,19 +24,19 @@ export interface WorkFolder {
 }
 
 interface AddedFile {
-  readonly content: Term;
+  readonly content: Value;
   readonly at: Position;
   /** The file that it is a copy of. */
   readonly origin?: string;
 }
 
-export async function readWorkFolder(unit: Unit, config: Config, download: Download): Promise<WorkFolder> {
-  const { source, moduleDir } = await findModule(unit, config, download);
-  const added = new Map(moduleDir === unit.dir ? [] : unit.part(unit.at, () => copiedFiles(unit, config)));
-  for (const section of unit.part(unit.at, () => config.sections("generate")) ?? []) {
+export async function readWorkFolder(unit: Unit, settings: Settings, download: Download): Promise<WorkFolder> {
+  const { source, moduleDir } = await findModule(unit, settings, download);
+  const added = new Map(moduleDir === unit.dir ? [] : unit.part(unit.at, () => copiedFiles(unit)));
+  for (const section of unit.part(unit.at, () => settings.sections("generate")) ?? []) {
     unit.part(section.at, () => {
       const path = normalize(text(needed(section.value.path ?? null)));
-      const exists = added.has(path) || (moduleDir !== undefined && unit.repository.exists(join(moduleDir, path)));
+      const exists = added.has(path) || (moduleDir !== undefined && unit.repository.kind(join(moduleDir, path)));
       if (truth(needed(section.value.disable ?? false))) {
         if (exists && section.value.if_disabled === "remove") throw new Stuck("stackctl can't remove a module's file");
       } else if (isAbsolute(path) || path.startsWith("..")) {
@@ -48,15 +49,15 @@ export async function readWorkFolder(unit: Unit, config: Config, download: Downl
   return { source, moduleDir, added };
 }
 
-async function findModule(unit: Unit, config: Config, download: Download): Promise<Omit<WorkFolder, "added">> {
+async function findModule(unit: Unit, settings: Settings, download: Download): Promise<Omit<WorkFolder, "added">> {
   const { repository } = unit;
-  const { value, at } = config.attribute("terraform", "source") ?? { value: ".", at: unit.at };
-  const source = attempt(at, () => readSource(value ?? ".", unit.dir));
+  const { value, at } = settings.attributes.get("source") ?? { value: ".", at: unit.at };
+  const source = orGap(at, () => readSource(value ?? ".", unit.dir));
   if (source instanceof Gap) return { source };
   if (source.kind === "local") {
-    if (!repository.isFolder(source.dir))
+    if (repository.kind(source.dir) !== "folder")
       return { source: new Gap(`there is no folder ${repository.relative(source.dir)}`, at) };
-    if (repository.locate(source.dir).remote) return { source: new Gap("this module is inside a downloaded unit", at) };
+    if (repository.isDownloaded(source.dir)) return { source: new Gap("this module is inside a downloaded unit", at) };
     return { source: repository.relative(source.dir), moduleDir: source.dir };
   }
   const fetched = await fetchSource(source.address, download);
@@ -65,32 +66,32 @@ async function findModule(unit: Unit, config: Config, download: Download): Promi
   return { source: source.address };
 }
 
-function copiedFiles(unit: Unit, config: Config): [string, AddedFile][] {
+function copiedFiles(unit: Unit): [string, AddedFile][] {
   const { repository } = unit;
   const names = filesBelow(repository, unit.dir, "");
   if (names.length > MAX_COPIED_FILES) throw new Stuck(`move this unit's ${names.length} files into its module`);
   return names.map((name) => {
     const origin = join(unit.dir, name);
-    const binary = /[\0\ufffd]/.test(repository.read(origin));
+    const binary = /[\0\ufffd]/.test(repository.text(origin));
     const content = binary
       ? new Gap(`Terragrunt copies ${name} into the module, and stackctl can't: it is not text`, unit.at)
-      : config.scope.call("file", [origin], unit.at);
+      : fileLookUp(repository, origin);
     return [name, { content, at: repository.topOf(origin), origin }];
   });
 }
 
 /** Terragrunt copies all of a unit's folder. Its own files, notes and state mean nothing to the module. */
-function filesBelow(repository: Repository, top: string, folder: string): string[] {
+function filesBelow(repository: MigratedRepository, top: string, folder: string): string[] {
   return repository.list(join(top, folder)).flatMap((name) => {
     const path = join(folder, name);
     if (/^\.|\.(hcl|md|tfvars|tfstate(\.backup)?)$/.test(name) && !AUTO_VARIABLE_FILE.test(name)) return [];
-    if (!repository.isFolder(join(top, path))) return [path];
-    return repository.exists(join(top, path, UNIT_FILE)) ? [] : filesBelow(repository, top, path);
+    if (repository.kind(join(top, path)) !== "folder") return [path];
+    return repository.kind(join(top, path, UNIT_FILE)) ? [] : filesBelow(repository, top, path);
   });
 }
 
 /** The signature is only a comment to OpenTofu, but in any other file a module may read it as data. */
-function generatedText(path: string, { value }: Section): Term {
+function generatedText(path: string, { value }: Section): Value {
   const signed = !/\.(tf|tofu|tfvars)$/.test(path) && !truth(needed(value.disable_signature ?? false));
   const parts = [...(signed ? [value.comment_prefix ?? "# ", SIGNATURE] : []), value.contents ?? ""];
   return concatenate(parts);

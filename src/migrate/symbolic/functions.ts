@@ -1,7 +1,7 @@
-import { field, Numeral, sortedEntries } from "../../core/values.ts";
-import { decodeYaml, encodeJson } from "./encoding.ts";
-import { needed } from "./evaluate.ts";
-import { type HclFunction, KNOWN_FUNCTIONS } from "./known-functions.ts";
+import { field, isList, isMap, Numeral, sortedEntries, type Value } from "../../core/values.ts";
+import { encodeJson } from "../../hcl/functions/json.ts";
+import { decodeYaml } from "../../hcl/functions/yaml-decode.ts";
+import { andThen, builtIn, type Call, type Eventually } from "../../hcl/index.ts";
 import { access, asBool, asNumber, binary, choose, expand, guardOf, has } from "./operators.ts";
 import {
   cel,
@@ -11,43 +11,54 @@ import {
   Formula,
   findGap,
   isKnown,
-  isTermList,
-  isTermMap,
   list,
   map,
+  needed,
   Residual,
   Stuck,
   settle,
-  type Term,
   text,
   typeOf,
 } from "./term.ts";
 
-/** Calls one of HCL's own functions: now if its arguments allow, else as a formula. */
-export function callFunction(name: string, given: readonly Term[]): Term {
+type Translation = (...args: Value[]) => Value;
+
+/** Calls one of OpenTofu's functions: now if its arguments are known, and else as a formula. */
+export function callBuiltIn(given: readonly Value[], call: Call): Eventually<Value> {
+  const { name } = call;
   const args = given.map((arg) => settle(needed(arg)));
+  const [first = null] = args;
+  if (isKnown(args) && name !== "sensitive") return builtIn(name)?.(args, call) as Eventually<Value>;
+  return name === "jsondecode" || name === "yamldecode"
+    ? decode(`from${name.slice(0, 4)}`, first)
+    : later(name, ...args);
+}
+
+/** A call with an argument that is not known. */
+export function later(name: string, ...args: Value[]): Value {
   const structural = field(STRUCTURAL, name);
   if (structural) return structural(...args.map(expand));
-  const known = field(KNOWN_FUNCTIONS, name);
-  if (known && isKnown(args)) return known(...args);
-  const later = field(LATER, name);
-  if (later && !isKnown(args)) return later(...args);
-  const scope = known ? " of a value that only a run knows" : "";
-  throw findGap(args) ?? new Stuck(`${name}()${scope} has no equivalent`);
+  const formula = field(FORMULAS, name);
+  if (formula) return formula(...args);
+  throw findGap(args) ?? new Stuck(`${name}() of a value that only a run knows has no equivalent`);
+}
+
+export function jsonText(value: Value): Value {
+  return isKnown(value) ? encodeJson(value) : celCall("tojson", [value], { type: "string", decoded: value });
 }
 
 const STRING = cel({ type: "string" });
 const BOOL = cel({ type: "bool" });
 const LIST = cel({ type: "list" });
-const asText = (term: Term): Term => concatenate([term]);
-const residual = (term: Term): term is Residual => term instanceof Residual;
+const asText = (term: Value): Value => concatenate([term]);
+const residual = (term: Value): term is Residual => term instanceof Residual;
 
 /** These only move their arguments' items around, so an item may be residual. */
-const STRUCTURAL: Readonly<Record<string, HclFunction>> = {
+const STRUCTURAL: Readonly<Record<string, Translation>> = {
   coalesce: (...args) => firstFilled(args, (item) => binary("&&", binary("!=", item, null), binary("!=", item, ""))),
-  coalescelist: (...args) => firstFilled(args, (item) => binary(">", callFunction("length", [item]), Numeral.of(0))),
+  coalescelist: (...args) => firstFilled(args, (item) => binary(">", later("length", item), Numeral.of(0))),
   concat: (...lists) => (lists.some(residual) ? sum(lists) : lists.flatMap(list)),
-  element: (items, index) => access(items, binary("%", index, callFunction("length", [items]))),
+  element: (items, index) => access(items, binary("%", index, later("length", items))),
   flatten: (items) => (deepItems(items).some(mayBeList) ? LIST`flatten(${items})` : deepItems(items)),
   format: (pattern, ...args) => format(text(pattern), args),
   formatlist: (pattern, ...args) => {
@@ -56,8 +67,8 @@ const STRUCTURAL: Readonly<Record<string, HclFunction>> = {
       return LIST`${only}.map(item, ${format(text(pattern), [new Formula(["item"], [])])})`;
     }
     if (args.some(mayBeList)) throw new Stuck("formatlist() of several values that only a run knows has no equivalent");
-    const round = (index: number): Term[] => args.map((arg) => (isTermList(arg) ? (arg[index] ?? null) : arg));
-    return (args.find(isTermList) ?? [null]).map((_item, index) => format(text(pattern), round(index)));
+    const round = (index: number): Value[] => args.map((arg) => (isList(arg) ? (arg[index] ?? null) : arg));
+    return (args.find(isList) ?? [null]).map((_item, index) => format(text(pattern), round(index)));
   },
   join: (separator, ...lists) => {
     if (lists.some(residual)) return STRING`${sum(lists)}.join(${separator})`;
@@ -93,18 +104,15 @@ const STRUCTURAL: Readonly<Record<string, HclFunction>> = {
     Object.fromEntries(list(keys).map((key, index) => [text(key), access(items, Numeral.of(index))])),
 };
 
-/** The same as the known functions, in CEL. */
-const LATER: Readonly<Record<string, HclFunction>> = {
+/** OpenTofu's functions in CEL. */
+const FORMULAS: Readonly<Record<string, Translation>> = {
   base64encode: (value) => STRING`base64(${value})`,
   compact: (items) => LIST`${items}.filter(item, item != null && item != "")`,
   contains: (items, wanted) => cel({ type: "bool", loose: true })`${wanted} in ${items}`,
   endswith: (value, end) => BOOL`${value}.endsWith(${end})`,
-  jsondecode: (source) => decode("fromjson", source),
-  jsonencode: (value) => celCall("tojson", [value], { type: "string", decoded: value }),
+  jsonencode: jsonText,
   length: (value) =>
-    isTermList(value) || isTermMap(value)
-      ? Numeral.of(Object.keys(value).length)
-      : cel({ type: "number" })`size(${value})`,
+    isList(value) || isMap(value) ? Numeral.of(Object.keys(value).length) : cel({ type: "number" })`size(${value})`,
   lower: (value) => STRING`${asText(value)}.lowerAscii()`,
   replace: (value, search, replacement) => {
     if (/^(\/.*\/)?$/s.test(text(search)))
@@ -125,44 +133,44 @@ const LATER: Readonly<Record<string, HclFunction>> = {
   trimsuffix: (value, end) =>
     choose(BOOL`${value}.endsWith(${end})`, STRING`${value}.substring(0, size(${value}) - size(${end}))`, value),
   upper: (value) => STRING`${asText(value)}.upperAscii()`,
-  yamldecode: (source) => decode("fromyaml", source),
 };
 
 /** A look-up of a file has that file's text as its shape. YAML covers JSON too. */
-function decode(name: string, source: Term): Term {
+function decode(name: string, source: Value): Eventually<Value> {
   const { decoded, shape } = source instanceof Formula ? source.facts : {};
   if (decoded !== undefined) return decoded;
-  return celCall(name, [source], typeof shape === "string" ? { shape: decodeYaml(shape), guard: guardOf(source) } : {});
+  if (typeof shape !== "string") return celCall(name, [source]);
+  return andThen(decodeYaml(shape), (data) => celCall(name, [source], { shape: data, guard: guardOf(source) }));
 }
 
-function sum(lists: readonly Term[]): Term {
+function sum(lists: readonly Value[]): Value {
   const operators = lists.slice(1).map(() => " + ");
   return operators.length === 0
     ? (lists[0] ?? [])
     : new Formula(["", ...operators, ""], lists, { type: "list", loose: true });
 }
 
-function mayBeList(term: Term): boolean {
+function mayBeList(term: Value): boolean {
   return residual(term) && (typeOf(term) ?? "list") === "list";
 }
 
-function deepItems(term: Term): Term[] {
-  return isTermList(term) ? term.flatMap(deepItems) : [term];
+function deepItems(term: Value): Value[] {
+  return isList(term) ? term.flatMap(deepItems) : [term];
 }
 
-function firstFilled([first, ...rest]: readonly Term[], filled: (item: Term) => Term): Term {
+function firstFilled([first, ...rest]: readonly Value[], filled: (item: Value) => Value): Value {
   if (first === undefined) throw new Stuck("all the arguments are empty", "error");
   const test = filled(first);
   if (test === false) return firstFilled(rest, filled);
   return test === true || rest.length === 0 ? first : choose(test, first, firstFilled(rest, filled));
 }
 
-function format(pattern: string, args: readonly Term[]): Term {
+function format(pattern: string, args: readonly Value[]): Value {
   const pending = [...args];
-  const fill = (verb: string): Term => {
+  const fill = (verb: string): Value => {
     if (verb === "%%") return "%";
     const value = pending.shift() ?? null;
-    if (/^%[sdvt]$/.test(verb) && !isTermList(value) && !isTermMap(value)) return value;
+    if (/^%[sdvt]$/.test(verb) && !isList(value) && !isMap(value)) return value;
     if (verb === "%q" && isKnown(value)) return encodeJson(text(value));
     const padded = /^%0(\d+)d$/.exec(verb);
     if (padded && count(value) >= 0) return text(value).padStart(Number(padded[1]), "0");
