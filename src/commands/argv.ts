@@ -16,7 +16,17 @@ const THEIRS = /^-(?:target|exclude|replace|var|var-file|parallelism|lock-timeou
 const THEIR_SWITCHES = /^-(?:refresh|refresh-only|lock|compact-warnings|concise)(?:=|$)/;
 
 /** Flags that may stand before the command, and take a value. */
-const LEADING_WITH_VALUE = ["--working-dir", "--parallelism", "--filter", "--env"];
+const LEADING_WITH_VALUE = [
+  "--working-dir",
+  "--parallelism",
+  "--filter",
+  "--env",
+  "--feature",
+  "--source-map",
+  "--tf-path",
+  "--queue-include-dir",
+  "--queue-exclude-dir",
+];
 
 /** Rewrites the spellings that people bring from Terragrunt and OpenTofu as `COMMAND FLAGS… -- TOOL ARGUMENTS…`. */
 export function normalise(argv: readonly string[]): string[] {

@@ -26,6 +26,10 @@ export abstract class Base<C extends typeof Command> extends Command {
     }),
     "no-color": Flags.boolean({ description: "Print no colours, as with NO_COLOR.", helpGroup: "GLOBAL" }),
     "non-interactive": Flags.boolean({ description: "Never ask. This does not mean yes.", helpGroup: "GLOBAL" }),
+    // For Terragrunt units. The help of run-all names them.
+    feature: Flags.string({ hidden: true, multiple: true, multipleNonGreedy: true }),
+    "source-map": Flags.string({ hidden: true, multiple: true, multipleNonGreedy: true }),
+    "tf-path": Flags.string({ hidden: true }),
   };
 
   /** Whether it takes arguments after `--`. */
@@ -35,22 +39,29 @@ export abstract class Base<C extends typeof Command> extends Command {
   protected abstract execute(parsed: Parsed<C>, invocation: Invocation): Promise<number>;
 
   async run(): Promise<number> {
-    const [{ Invocation }, { usageFailure }] = await Promise.all([import("./invocation.ts"), import("./usage.ts")]);
+    const [{ Invocation }, { usageFailure }, { flagsFromVariables }] = await Promise.all([
+      import("./invocation.ts"),
+      import("./usage.ts"),
+      import("./unit-flags.ts"),
+    ]);
     const [own, toolArgs] = splitAtDashes(this.argv);
     const command = (this.id ?? "").replaceAll(":", " ");
     const color = own.includes("--no-color") ? false : undefined;
     const invocation = new Invocation({ command, json: own.includes("--json"), color, toolArgs });
     const { flags, args, strict } = this.ctor;
     return invocation.complete(async () => {
-      const parsed = await this.parse({ flags, args, strict, baseFlags: Base.baseFlags }, own).catch(
+      const known = Object.keys({ ...flags, ...Base.baseFlags });
+      const words = [...own, ...(await flagsFromVariables(own, known, process.env))];
+      const parsed = await this.parse({ flags, args, strict, baseFlags: Base.baseFlags }, words).catch(
         (thrown: Error) => {
-          throw usageFailure(thrown, command, Object.keys({ ...flags, ...Base.baseFlags }));
+          throw usageFailure(thrown, command, known);
         },
       );
       if (toolArgs.length > 0 && !this.passesArguments) {
         throw usageFailure(new Error(`${command} takes no arguments after --`), command, []);
       }
       if (parsed.flags["working-dir"] !== undefined) await invocation.enter(parsed.flags["working-dir"]);
+      invocation.flags = parsed.flags;
       return this.execute({ ...parsed, words: parsed.argv } as unknown as Parsed<C>, invocation);
     });
   }

@@ -22,9 +22,8 @@ export class Bootstrap extends Base<typeof Bootstrap> {
 
   protected async execute({ flags, words }: Parsed<typeof Bootstrap>, invocation: Invocation): Promise<number> {
     const dryRun = flags["dry-run"];
-    const context = await invocation.open(dryRun ? "read" : "write");
     const { partName } = await import("../report/tally.ts");
-    const selection = await engine.select(context, { selectors: words, environments: flags.env });
+    const selection = await invocation.select(dryRun ? "read" : "write", { selectors: words, environments: flags.env });
     const missing = await engine.bootstrap(selection, invocation.io, { permissions: permissionsOf(flags), dryRun });
     return invocation.answer({ missing_backend: missing }, () =>
       dryRun && missing.length > 0

@@ -96,7 +96,7 @@ export async function change(
   moreJson?: object,
 ): Promise<number> {
   const context = await invocation.open("write");
-  const selection = await engine.select(context, { ...query, unambiguous: true, plansDir: flags.plans });
+  const selection = await engine.select(context, { ...query, unambiguous: true, runs: true, plansDir: flags.plans });
   const own = { ...options, permissions: permissionsOf(flags), yes: flags.yes, lockTimeoutMs: flags["lock-timeout"] };
   return showRun(invocation, flags, (io, run) => engine.apply(selection, io, { ...run, ...own }), moreJson);
 }

@@ -1,4 +1,3 @@
-import { failure } from "../core/diagnostics.ts";
 import { Base, type Parsed } from "./base.ts";
 import { change, changeFlags, inputFlag } from "./changing.ts";
 import type { Invocation } from "./invocation.ts";
@@ -18,12 +17,7 @@ export class Destroy extends Base<typeof Destroy> {
   protected override readonly passesArguments = true;
 
   protected async execute({ flags, words }: Parsed<typeof Destroy>, invocation: Invocation): Promise<number> {
-    const query = queryOf(flags, words);
-    if (!flags.all && flags.plans === undefined && query.selectors.every((selector) => selector.startsWith("!"))) {
-      throw failure("usage", "destroy needs to be told which stacks", {
-        hint: "name them, or pass --all for every stack under the current folder",
-      });
-    }
+    const query = { ...queryOf(flags, words), mustName: true };
     return change(invocation, flags, query, { mode: "destroy", inputs: flags.input });
   }
 }

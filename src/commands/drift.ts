@@ -16,7 +16,7 @@ export class Drift extends Base<typeof Drift> {
 
   protected async execute({ flags, words }: Parsed<typeof Drift>, invocation: Invocation): Promise<number> {
     const context = await invocation.open("read");
-    const selection = await engine.select(context, queryOf(flags, words));
+    const selection = await engine.select(context, { ...queryOf(flags, words), runs: true });
     return showRun(invocation, flags, (io, options) => engine.drift(selection, io, options));
   }
 }

@@ -16,17 +16,22 @@ export class Exec extends Base<typeof Exec> {
     "stackctl exec dev/network -- tofu import aws_vpc.this vpc-0a1b2c",
     "stackctl exec prod/app -- kubectl get pods",
   ];
-  static override args = { id: Args.string({ description: "The stack.", required: true, ignoreStdin: true }) };
+  static override args = {
+    id: Args.string({
+      description: "The stack. In a Terragrunt unit's folder, that unit by default.",
+      ignoreStdin: true,
+    }),
+  };
   static override flags = { "allow-new": guardFlags["allow-new"] };
   protected override readonly passesArguments = true;
 
   protected async execute({ args, flags }: Parsed<typeof Exec>, invocation: Invocation): Promise<number> {
     if (invocation.toolArgs.length === 0) {
       throw failure("usage", "exec needs a command", {
-        hint: `put it after --, as \`stackctl exec ${args.id} -- tofu state list\``,
+        hint: `put it after --, as \`stackctl exec ${args.id ?? "ID"} -- tofu state list\``,
       });
     }
-    const stack = await engine.selectOne(await invocation.open("write"), args.id);
+    const stack = await engine.selectOne(await invocation.open("write"), args.id ?? ".");
     invocation.interrupts.standBy();
     return engine.exec(stack, invocation.toolArgs, {
       permissions: permissionsOf(flags),

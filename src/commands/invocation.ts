@@ -19,6 +19,7 @@ import { createScreen, type Screen, write } from "../report/screen.ts";
 import { partName } from "../report/tally.ts";
 import { logCrash } from "./crash-log.ts";
 import { Interrupts } from "./interrupts.ts";
+import { flagsForUnits, refuseUnitFlags, type UnitFlags } from "./unit-flags.ts";
 
 export interface InvocationOptions {
   readonly command: string;
@@ -36,6 +37,9 @@ export class Invocation {
   screen: Screen;
   /** Set by `open`. */
   context?: engine.Context;
+  /** Set once the command line is parsed. */
+  flags: UnitFlags = {};
+  #leastExitCode = 0;
   readonly #diagnostics: Diagnostic[] = [];
 
   constructor(private readonly options: InvocationOptions) {
@@ -56,18 +60,28 @@ export class Invocation {
 
   /** Loads the project around the current folder. */
   async open(access: engine.ContextOptions["access"]): Promise<engine.Context> {
-    const { findRoot } = await import("../config/load.ts");
     const cwd = process.cwd();
-    const root = await findRoot(cwd);
+    const root = await engine.findProject(cwd);
     this.screen = createScreen(process, { color: this.options.color, root });
     const env = access === "offline" ? process.env : await this.#loggedIn();
-    const context = await engine.open({ root, cwd, env, signals: this.interrupts.signals, access });
+    const { command } = this.options;
+    const flags = flagsForUnits(command, this.flags, this.toolArgs);
+    const context = await engine.open({ root, cwd, env, signals: this.interrupts.signals, access, flags });
     process.once("exit", () => {
       context.data.close();
       context.checkout.repository.close();
     });
     this.context = context;
+    if (!context.project.hasUnits) refuseUnitFlags(command, this.flags);
     return context;
+  }
+
+  /** For a command that runs no tool. It answers for the stacks that can be read, and fails if any other can't. */
+  async select(access: engine.ContextOptions["access"], query: engine.Query): Promise<engine.Selection> {
+    const selection = await engine.select(await this.open(access), query);
+    await this.warn([...selection.broken.values()].flat());
+    if (selection.broken.size > 0) this.#leastExitCode = 1;
+    return selection;
   }
 
   readonly #loggedIn = once(
@@ -103,7 +117,8 @@ export class Invocation {
   }
 
   /** Prints a command's answer: under `--json` these fields in the usual document, and otherwise the text. */
-  async answer(fields: object, text: () => string | Promise<string>, exitCode = 0): Promise<number> {
+  async answer(fields: object, text: () => string | Promise<string>, ownExitCode = 0): Promise<number> {
+    const exitCode = Math.max(ownExitCode, this.#leastExitCode);
     const diagnostics = this.#diagnostics.map(diagnosticJson);
     const { command } = this.options;
     if (this.json) await this.printJson({ version: 1, command, exit_code: exitCode, diagnostics, ...fields });
@@ -117,7 +132,7 @@ export class Invocation {
     // Node itself would print what a callback throws, with no mask.
     const crashed = new Promise<never>((_, reject) => process.once("uncaughtException", reject));
     try {
-      return await Promise.race([work(), this.interrupts.abandoned(), crashed]);
+      return Math.max(await Promise.race([work(), this.interrupts.abandoned(), crashed]), this.#leastExitCode);
     } catch (thrown) {
       await this.warn(thrown instanceof Cancelled ? [error("interrupted", "interrupted")] : diagnosticsOf(thrown));
       const exitCode = this.interrupts.exitCode ?? 1;

@@ -16,8 +16,7 @@ export class List extends Base<typeof List> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof List>, invocation: Invocation): Promise<number> {
-    const context = await invocation.open(flags.pending ? "read" : "offline");
-    const selection = await engine.select(context, queryOf(flags, words));
+    const selection = await invocation.select(flags.pending ? "read" : "offline", queryOf(flags, words));
     const stacks = await engine.listStacks(selection);
     await invocation.warn(selection.warnings);
     return invocation.answer({ stacks }, async () => {

@@ -35,9 +35,11 @@ export class Matrix extends Base<typeof Matrix> {
     if (output === "") {
       throw failure("usage", "--github-output needs GITHUB_OUTPUT to name a file", { hint: "elsewhere, use --json" });
     }
-    const context = await invocation.open(flags.pending ? "read" : "offline");
     const { githubOutputs } = await import("../ci/matrix.ts");
-    const selection = await engine.select(context, queryOf(flags, words));
+    const selection = await invocation.select(flags.pending ? "read" : "offline", {
+      ...queryOf(flags, words),
+      all: true,
+    });
     await invocation.warn(selection.warnings);
     const { destroy, "group-by": groupBy, "max-waves": maxWaves } = flags;
     const waves = await engine.matrix(selection, { groupBy, destroy, maxWaves });

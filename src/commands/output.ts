@@ -23,9 +23,8 @@ export class Output extends Base<typeof Output> {
   };
 
   protected async execute({ flags, words }: Parsed<typeof Output>, invocation: Invocation): Promise<number> {
-    const context = await invocation.open("read");
     const view = await import("../report/views/values.ts");
-    const selection = await engine.select(context, queryOf(flags, words));
+    const selection = await invocation.select("read", queryOf(flags, words));
     if (flags.key !== undefined) {
       await invocation.print(
         view.formatBare(await engine.readOneOutput(selection, flags.key, flags.reveal), flags.json),

@@ -12,9 +12,8 @@ export class Render extends Base<typeof Render> {
   static override flags = { ...selectionFlags, ...jsonFlag };
 
   protected async execute({ flags, words }: Parsed<typeof Render>, invocation: Invocation): Promise<number> {
-    const context = await invocation.open("read");
     const { formatValues } = await import("../report/views/values.ts");
-    const settings = await engine.render(await engine.select(context, queryOf(flags, words)));
+    const settings = await engine.render(await invocation.select("read", queryOf(flags, words)));
     const stacks = Object.entries(settings).map(([id, own]) => ({ id, ...(own as object) }));
     return invocation.answer({ stacks }, () => formatValues(settings, invocation.screen));
   }

@@ -17,7 +17,14 @@ export const selectorArgs = {
 
 export const selectionFlags = {
   all: Flags.boolean({ description: "Every stack under the current folder.", helpGroup }),
-  filter: Flags.string({ description: "A selector, as a flag.", helpValue: "SELECTOR", helpGroup, ...repeatable }),
+  filter: Flags.string({
+    description: "A selector, or for Terragrunt units one of Terragrunt's filters.",
+    helpValue: "SELECTOR",
+    helpGroup,
+    ...repeatable,
+  }),
+  "queue-include-dir": Flags.string({ hidden: true, ...repeatable }),
+  "queue-exclude-dir": Flags.string({ hidden: true, ...repeatable }),
   env: Flags.string({ description: "Only stacks of this environment.", helpValue: "NAME", helpGroup, ...repeatable }),
   affected: Flags.boolean({
     description: "Only stacks whose source or settings differ from the merge base, and their dependents.",
@@ -36,7 +43,13 @@ export type SelectionFlags = Interfaces.InferredFlags<typeof selectionFlags>;
 
 export function queryOf(flags: SelectionFlags, words: readonly string[]): Query {
   return {
-    selectors: [...words, ...(flags.filter ?? [])],
+    selectors: words,
+    filters: [
+      ...(flags.filter ?? []),
+      ...(flags["queue-include-dir"] ?? []).map((dir) => `{${dir}}`),
+      ...(flags["queue-exclude-dir"] ?? []).map((dir) => `!{${dir}}`),
+    ],
+    all: flags.all,
     environments: flags.env,
     pending: flags.pending,
     affected: flags.affected ? { ref: flags.base } : undefined,

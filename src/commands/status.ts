@@ -12,9 +12,8 @@ export class Status extends Base<typeof Status> {
   static override flags = { ...selectionFlags, ...jsonFlag };
 
   protected async execute({ flags, words }: Parsed<typeof Status>, invocation: Invocation): Promise<number> {
-    const context = await invocation.open("read");
     const { formatStatus } = await import("../report/views/status.ts");
-    const { rows, orphans, problems } = await engine.status(await engine.select(context, queryOf(flags, words)));
+    const { rows, orphans, problems } = await engine.status(await invocation.select("read", queryOf(flags, words)));
     await invocation.warn(problems);
     const fields = { orphans, stacks: rows };
     return invocation.answer(fields, () => formatStatus(rows, invocation.screen), problems.length > 0 ? 1 : 0);

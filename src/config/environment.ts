@@ -9,7 +9,7 @@ import { ENVIRONMENT_FILE } from "./document.ts";
 import { Evaluator, STATIC } from "./evaluator.ts";
 import type { Definition } from "./merge.ts";
 import { writtenKeys } from "./misspelt-names.ts";
-import type { BackendSchema, StateSettings } from "./model.ts";
+import type { BackendSchema, StackDefinition, StateSettings } from "./model.ts";
 import { childOf, closest, effectiveNodes, inTurn, type MapNode, type Node } from "./nodes.ts";
 import { OutputUsers } from "./output-users.ts";
 import type { ProjectContext } from "./project-context.ts";
@@ -21,6 +21,8 @@ import { cloudSettings, type StackEnvironment } from "./stack-layers.ts";
 export interface ProjectIndex {
   readonly environments: Map<string, MergedEnvironment>;
   readonly stacks: Map<string, MergedStack>;
+  /** The units that `terragrunt` brings in, by each name that a reference may give them. */
+  readonly units: Map<string, StackDefinition>;
 }
 
 export class MergedEnvironment implements StackEnvironment {
@@ -73,11 +75,11 @@ export class MergedEnvironment implements StackEnvironment {
   }
 
   async isEnabled(reference: string, asking?: readonly string[]): Promise<boolean> {
-    return (await this.find(reference)?.enabled(asking)) ?? false;
+    return (await (this.find(reference) ?? this.index.units.get(reference))?.enabled(asking)) ?? false;
   }
 
   async enabledId(reference: string, at: Position): Promise<string> {
-    const stack = this.find(reference);
+    const stack = this.find(reference) ?? this.index.units.get(reference);
     if (stack === undefined) throw this.unknownStack(reference, at);
     if (await stack.enabled()) return stack.id;
     throw failure("disabled-stack", `${stack.id} is disabled`, {
@@ -88,7 +90,7 @@ export class MergedEnvironment implements StackEnvironment {
   }
 
   private unknownStack(reference: string, at: Position): Error {
-    const ids = [...this.index.stacks.keys()];
+    const ids = [...this.index.stacks.keys(), ...this.index.units.keys()];
     if (reference.includes("/")) {
       return failure("unknown-stack", `there is no stack "${reference}"`, { at, hint: suggest(reference, ids) });
     }

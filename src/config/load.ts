@@ -9,11 +9,12 @@ import { Documents, PROJECT_FILE, topOf } from "./document.ts";
 import { MergedEnvironment, type ProjectIndex } from "./environment.ts";
 import { Layers } from "./layers.ts";
 import { misspeltNames } from "./misspelt-names.ts";
-import type { LoadOptions, Project } from "./model.ts";
+import type { Environment, LoadOptions, Project, StackDefinition } from "./model.ts";
 import { childOf, type Node, Problems } from "./nodes.ts";
 import { ProjectContext } from "./project-context.ts";
 import { schemasFor } from "./schema.ts";
 import type { MergedStack } from "./stack.ts";
+import { loadUnits } from "./units.ts";
 
 /** The nearest folder, from `cwd` up, that holds `stackctl.yaml`. */
 export async function findRoot(cwd: string): Promise<string> {
@@ -88,7 +89,7 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
   const topLayer = [PROJECT_FILE];
   layers.stack([topLayer]);
   const context = new ProjectContext(options, literalText(nameNode) ?? "", schemas);
-  const index: ProjectIndex = { environments: new Map(), stacks: new Map() };
+  const index: ProjectIndex = { environments: new Map(), stacks: new Map(), units: new Map() };
   const { folders, strays } = findEnvironments(root, problems);
   for (const { name, dir, layers: files } of folders) {
     const environment = new MergedEnvironment(context, index, name, dir, layers.stack([topLayer, ...files]));
@@ -105,6 +106,7 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
   for (const environment of index.environments.values()) checkSources(environment, problems);
   problems.throwAny();
 
+  const units = await loadUnits(childOf(top, "terragrunt"), options, index);
   const requires = childOf(top, "requires");
   const ranges = [...(requires?.kind === "map" ? requires.entries : [])].flatMap(([program, node]) => {
     const range = literalText(node);
@@ -114,9 +116,14 @@ export async function loadProject(options: LoadOptions): Promise<Project> {
     root,
     name: context.name,
     requires: new Map(ranges),
-    environments: index.environments,
-    stacks: index.stacks,
-    files: documents.files(),
+    hasUnits: units !== undefined,
+    environments: units
+      ? new Map<string, Environment>([...index.environments, ...units.environments])
+      : index.environments,
+    stacks: units ? new Map<string, StackDefinition>([...index.stacks, ...units.stacks]) : index.stacks,
+    get files() {
+      return [...documents.files(), ...(units?.files ?? [])];
+    },
     checkSpelling() {
       const keys = Object.keys(schemas.environment.shape);
       const markers = strays.filter((file) => !documents.has(file)).flatMap((file) => misspeltMarker(root, file, keys));

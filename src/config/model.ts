@@ -53,6 +53,8 @@ export interface LoadOptions extends Members {
   readonly fulfil: Fulfil;
   /** Told of each secret and `Credential` that an expression yields, so that it can be masked in what tools print. */
   readonly onSecret: (secret: Value) => void;
+  /** Loads the Terragrunt units under the absolute folders that `terragrunt` lists. Without it, they are left out. */
+  readonly units?: (folders: readonly string[]) => Promise<Project>;
 }
 
 /** Every method below evaluates only what it needs, and throws a `Failure` with all the problems that it met. */
@@ -63,6 +65,8 @@ export interface Project {
   readonly environments: ReadonlyMap<string, Environment>;
   /** By id, disabled stacks too. */
   readonly stacks: ReadonlyMap<string, StackDefinition>;
+  /** Whether any of its stacks may be a Terragrunt unit. */
+  readonly hasUnits?: boolean;
   /** The YAML files that it was loaded from, relative to the root. */
   readonly files: readonly string[];
   /**
@@ -114,6 +118,8 @@ export interface StackDefinition {
   readonly at: Position;
   /** Whether any layer sets where its state is. It is known without evaluating, and may be wrongly true. */
   readonly relocated: boolean;
+  /** Set for a Terragrunt unit. An error in its files fails it and its dependents, and the rest of a run goes on. */
+  readonly failsAlone?: boolean;
   /** For a unit of Terragrunt's: the stack file that generates it, and the files that its configuration reads. */
   readonly stackFile?: string;
   reading?(): Promise<string[]>;

@@ -168,6 +168,9 @@ function buildSchemas({ tools, clouds, backends }: Members): Schemas {
     project: layer.extend({
       version: literal(z.literal(FORMAT_VERSION).describe("The version of this file format.")),
       project: literal(name.describe("The project's name. It is part of every state's key.")),
+      terragrunt: literal(
+        z.array(literal(z.string())).describe("Folders whose Terragrunt units are stacks of this project too."),
+      ).optional(),
       requires: literal(
         section(
           Object.fromEntries(["stackctl", ...names, ...otherPrograms].map((program) => [program, range])),

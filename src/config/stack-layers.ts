@@ -1,10 +1,9 @@
-import { type ValueMap } from "../core/values.ts";
 import type { CloudSettings } from "../core/backend.ts";
 import { credentialsAmong } from "../core/credentials.ts";
 import { type Failure, failure, type Position, suggest } from "../core/diagnostics.ts";
 import { toPlain } from "../core/json.ts";
 import { once } from "../core/once.ts";
-import { isMap, textOf, type Value } from "../core/values.ts";
+import { isMap, textOf, type Value, type ValueMap } from "../core/values.ts";
 import { LIMITS, pastLimit } from "../expr/limits.ts";
 import { attempt } from "../host/expected.ts";
 import { defined, partOf } from "./conform.ts";

@@ -15,7 +15,7 @@ const CATALOGUE = {
     "interrupted": ["The command was stopped by Ctrl-C or a signal.", "Run it again."],
     "invalid-path": ["The path given to `explain` can't be parsed.", "Write it like `inputs.tags.env`, `inputs.ports[0]` or `labels[\"a.b/c\"]`."],
     "no-match": ["A selector matches no enabled stack under the current folder.", "Check the name with `stackctl list`, and run from the project's root."],
-    "no-project": ["There is no `stackctl.yaml` in this folder or any above it.", "Go to a project's folder, pass `--working-dir`, or run `stackctl init`."],
+    "no-project": ["There is no `stackctl.yaml` in this folder or any above it, and no Terragrunt unit.", "Go to a project's folder, pass `--working-dir`, or run `stackctl init`."],
     "no-stacks": ["There is no environment under the current folder.", "Run from the project's root, or add an environment as `live/dev/env.yaml`."],
     "project-exists": ["`init` was run inside a project.", "Skip it: `plan` and `apply` initialise each stack. For a new project, name a folder outside this one."],
     "secret-output": ["The output that was asked for is secret.", "Pass `--reveal` to print it."],
@@ -77,6 +77,7 @@ const CATALOGUE = {
   "Source and files": {
     "bad-file-list": ["The list of the files that a stack wrote, under `stackctl.state/_written/`, is damaged.", "Restore it from a backup, or delete its folder. The stack then sees the repository's own files."],
     "bad-generate": ["A file under `generate` would lie outside the module's folder, or below one of its files.", "Give it another relative path."],
+    excluded: ["A Terragrunt unit is left out of this run by `exclude` or `prevent_destroy`.", "If it should run, change that setting, or the feature flag that it reads."],
     "deleted-stack": ["`--affected` found a stack that this branch deletes or disables. Nothing destroys its resources.", "Destroy it first, or run `stackctl state move OLD NEW` if it was renamed."],
     "file-conflict": ["A tool wrote a file that someone else changed during the run, so the repository's copy was kept.", "Compare it with the tool's version, which the hint names."],
     "files-not-delivered": ["Files that a tool wrote could not be copied into the repository.", "Remove the cause. The stack's next apply delivers them."],

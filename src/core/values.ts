@@ -92,7 +92,7 @@ export function mapLeaves(value: Value, change: (leaf: Leaf, path: ValuePath) =>
   return change(value, path);
 }
 
-function someLeaf(value: Value, test: (leaf: Leaf) => boolean): boolean {
+export function someLeaf(value: Value, test: (leaf: Leaf) => boolean): boolean {
   if (isList(value)) return value.some((item) => someLeaf(item, test));
   if (isMap(value)) return Object.values(value).some((item) => someLeaf(item, test));
   return test(value);

@@ -13,6 +13,7 @@ function lazy<A extends unknown[], R>(load: () => Promise<(...args: A) => Promis
   return async (...args) => (await load())(...args);
 }
 
+export const findProject = lazy(async () => (await import("./model/context.ts")).findProject);
 export const open = lazy(async () => (await import("./model/context.ts")).openContext);
 export const select = lazy(async () => (await import("./select/select.ts")).select);
 export const selectOne = lazy(async () => (await import("./select/select.ts")).selectOne);

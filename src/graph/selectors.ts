@@ -25,13 +25,16 @@ export interface Selectable {
 const MOST_WILDCARDS = 6;
 const LONGEST = 1024;
 
-export function parseSelector(text: string): Selector {
+/** `asPath` gives the id or folder that a word names, for stacks whose ids are paths and may hold any character. */
+export function parseSelector(text: string, asPath?: (word: string) => string | undefined): Selector {
   const leavesOut = text.startsWith("!");
   const signless = text.slice(leavesOut ? 1 : 0);
   const withDependents = signless.startsWith("...");
   const rest = signless.slice(withDependents ? 3 : 0);
   const withDependencies = rest.endsWith("...");
-  const test = text.length > LONGEST ? undefined : parseTest(withDependencies ? rest.slice(0, -3) : rest);
+  const body = withDependencies ? rest.slice(0, -3) : rest;
+  const name = asPath?.(body);
+  const test = name ? ({ kind: "name", name } as const) : text.length > LONGEST ? undefined : parseTest(body);
   if (test) return { text, leavesOut, withDependencies, withDependents, test };
   throw failure("bad-selector", `${JSON.stringify(text.slice(0, 80))} is not a selector`, {
     hint: `use an id, an environment, a name, a glob with up to ${MOST_WILDCARDS} wildcards, tool=NAME or label=KEY:VALUE`,

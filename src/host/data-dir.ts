@@ -1,5 +1,6 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { fileNameOf } from "../core/ids.ts";
 import { once } from "../core/once.ts";
 import { ifWritable } from "./expected.ts";
 import { repositoryRoot } from "./git.ts";
@@ -56,7 +57,7 @@ export class DataDir {
   /** Claims a stack's work folders. They are the same as last time, unless another run is using those. */
   claim(name: string): Claim {
     for (let attempt = 1; ; attempt++) {
-      const claim = this.#tryClaim(name.replaceAll("/", ".") + (attempt > 1 ? `~${attempt}` : ""));
+      const claim = this.#tryClaim(fileNameOf(name) + (attempt > 1 ? `~${attempt}` : ""));
       if (!claim) continue;
       for (const dir of [claim.workDir, claim.privateDir]) mkdirSync(dir, { recursive: true, mode: 0o700 });
       return claim;
@@ -65,7 +66,7 @@ export class DataDir {
 
   /** Whether another process, ours or a tool's, is at work in a stack's folders. */
   isClaimed(name: string): boolean {
-    const own = name.replaceAll("/", ".");
+    const own = fileNameOf(name);
     const marks = existsSync(this.peek("claims")) ? readdirSync(this.peek("claims")) : [];
     return marks.some((mark) => {
       const [, slot, pid] = /^(.+?)(?:~\d+)?@(\d+)$/.exec(mark) ?? [];

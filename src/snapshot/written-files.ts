@@ -3,6 +3,7 @@ import { basename, extname, isAbsolute, join, relative, resolve } from "node:pat
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { groupBy } from "../core/group-by.ts";
+import { fileNameOf } from "../core/ids.ts";
 import { cached } from "../core/once.ts";
 import { makePrivateFolder } from "../host/data-dir.ts";
 import { readIfThere } from "../host/files.ts";
@@ -162,7 +163,7 @@ export class WrittenFiles {
   }
 
   #folderOf(id: string): string {
-    return join(this.#dir, id.replaceAll("/", "."));
+    return join(this.#dir, fileNameOf(id));
   }
 
   #makeFolder(id: string): string {

@@ -87,7 +87,7 @@ export async function loadApprovals(dir: string, project: string): Promise<Map<s
   }
   const approvals = new Map<string, Approval>();
   const files = new Map<string, string>();
-  for (const name of (await glob(`**/*${SUFFIX}`, { cwd: dir })).sort()) {
+  for (const name of (await glob(`**/*${SUFFIX}`, { cwd: dir, dot: true })).sort()) {
     const file = join(dir, name);
     const approval = readDocument(APPROVAL, await readFile(file), file);
     const other = approvals.get(approval.id);

@@ -1,4 +1,4 @@
-import type { Provenance, Step } from "../config/model.ts";
+import type { LayerEntry, Provenance } from "../config/model.ts";
 import { Failure, failure, suggest } from "../core/diagnostics.ts";
 import { stringifyJson } from "../core/json.ts";
 import { formatPath, partAt, redact, SECRET_TEXT, Unknown, type Value, type ValuePath } from "../core/values.ts";
@@ -67,7 +67,7 @@ export async function provenanceOf(
       }
       for (const [index, { at, origin, value }] of overrides.entries()) {
         const text = hide ? SECRET_TEXT : oneLine(stringifyJson(redact(value)));
-        trace.steps.push({ at, role: origin, path: own, text, won: index === overrides.length - 1 });
+        trace.layers.push({ at, role: origin, path: own, text, won: index === overrides.length - 1 });
       }
     }
   } else {
@@ -82,7 +82,7 @@ export async function provenanceOf(
     });
     for (const cell of writtenUnder(asking)) trace.add(cell, { path: cell.written.name, won: true, hide: false });
   }
-  return { path: formatPath(path), steps: trace.steps, sources: trace.sources, outputs: trace.outputs };
+  return { path: formatPath(path), layers: trace.layers, sources: trace.sources, outputs: trace.outputs };
 }
 
 /** An expression that fails is explained as far as it goes, since that is when people ask. */
@@ -103,7 +103,7 @@ function oneLine(text: string): string {
 }
 
 class Trace {
-  readonly steps: Step[] = [];
+  readonly layers: LayerEntry[] = [];
   readonly sources: Provenance[] = [];
   readonly outputs: Provenance["outputs"][number][] = [];
 
@@ -115,7 +115,7 @@ class Trace {
   add(cell: Cell, { path, won, hide }: { path: string; won: boolean; hide: boolean }): void {
     const { at, text } = cell.written;
     const hides = hide || /\bsensitive\s*\(/.test(text);
-    this.steps.push({ at, role: this.#roleOf(at.file), path, text: hides ? SECRET_TEXT : oneLine(text), won });
+    this.layers.push({ at, role: this.#roleOf(at.file), path, text: hides ? SECRET_TEXT : oneLine(text), won });
     if (!won) return;
     const { repository } = this.config.reading;
     for (const read of cell.reads) {
@@ -129,7 +129,7 @@ class Trace {
       inner.add(source, { path: source.written.name, won: true, hide: hides });
       this.sources.push({
         path: source.written.name,
-        steps: inner.steps,
+        layers: inner.layers,
         sources: inner.sources,
         outputs: inner.outputs,
       });

@@ -2,6 +2,7 @@ import type { Project } from "../config/model.ts";
 import type { Sources } from "../host/sources/index.ts";
 import { discoverUnits } from "./discover.ts";
 import type { Host } from "./host.ts";
+import { withVariables } from "./invocation.ts";
 import { Repository } from "./repository.ts";
 import { services } from "./services.ts";
 import { UnitStack } from "./stack.ts";
@@ -20,12 +21,17 @@ export interface UnitsOptions extends Omit<Host, "download" | "decrypt" | "awsCa
 /** The units under some folders, as a project. Only stack files are read now, and no unit can make this fail. */
 export async function loadUnits(options: UnitsOptions): Promise<Project> {
   const { root, folders = [root], offline } = options;
-  const repository = new Repository({ ...options, ...services(options) });
+  const repository = new Repository({
+    ...options,
+    flags: withVariables(options.flags, options.env),
+    ...services(options),
+  });
   const index = new UnitIndex(repository, await discoverUnits(repository, folders));
   const stacks = index.units.map((unit) => new UnitStack(index, unit, offline));
   return {
     root,
     name: "terragrunt",
+    hasUnits: true,
     requires: new Map(),
     environments: new Map(stacks.map(({ id, environment }) => [id, environment])),
     stacks: new Map(stacks.map((stack) => [stack.id, stack])),

@@ -6,11 +6,11 @@ import type {
   ExplainOptions,
   Explanation,
   Outline,
+  PortableSetting,
   StackDefinition,
-  StackView,
+  StackValues,
 } from "../config/model.ts";
 import type { Exclusion } from "../config/module-settings.ts";
-import type { PortableSetting } from "../config/portable.ts";
 import { parsePath } from "../config/value-path.ts";
 import { Failure, failure, ignoreFailure, type Position } from "../core/diagnostics.ts";
 import { once } from "../core/once.ts";
@@ -47,6 +47,7 @@ export class UnitStack implements StackDefinition {
   readonly at: Position;
   readonly environment: Environment;
   readonly relocated = true;
+  readonly failsAlone = true;
   readonly stackFile?: string;
   /** Once it has been opened, for positions. */
   #config?: Config;
@@ -74,7 +75,7 @@ export class UnitStack implements StackDefinition {
       dir: this.id,
       file: unit.at.file,
       stacks: [this],
-      aws: async () => (await this.#store()).aws,
+      clouds: async () => (await this.#store()).clouds,
       state: async () => (await this.#store()).state,
       promotion: async () => undefined,
       release: async () => ({}),
@@ -92,7 +93,7 @@ export class UnitStack implements StackDefinition {
       tool: "tofu",
       source: await this.#source(config),
       labels: {},
-      aws: { role: await roleOf(config) },
+      clouds: { aws: { role: await roleOf(config) } },
     }));
   }
 
@@ -124,7 +125,7 @@ export class UnitStack implements StackDefinition {
     });
   }
 
-  view(outputs: Fulfil): StackView {
+  view(outputs: Fulfil): StackValues {
     const functions = this.offline ? WITHOUT_SECRETS : undefined;
     const unit = {
       open: (answer: ReadingOptions["outputs"]) => this.#open({ outputs: answer, functions }),

@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path";
 import type { StateSettings } from "../config/model.ts";
-import type { AwsSettings } from "../core/backend.ts";
+import type { SettingsByCloud } from "../core/backend.ts";
 import { failure } from "../core/diagnostics.ts";
 import { partAt, textOf, type ValueMap } from "../core/values.ts";
 import type { UnitBackend } from "./backend.ts";
@@ -8,7 +8,7 @@ import type { UnitBackend } from "./backend.ts";
 /** Where stackctl keeps a unit's records, and how it finds the unit's state. */
 export interface UnitStore {
   readonly state: StateSettings;
-  readonly aws: AwsSettings;
+  readonly clouds: SettingsByCloud;
   readonly locator: ValueMap;
 }
 
@@ -21,7 +21,7 @@ export function storeOf(
   const [path, bucket, key, table] = [text("path"), text("bucket"), text("key"), text("dynamodb_table")];
   if (type === "local" && path) {
     const backend = { kind: "local", dir: dirname(path) } as const;
-    return { state: { backend, mustExist: false }, aws: {}, locator: { state_key: basename(path) } };
+    return { state: { backend, mustExist: false }, clouds: {}, locator: { state_key: basename(path) } };
   }
   if (type !== "s3" || !bucket || !key)
     throw failure("unsupported-unit", `stackctl can't use this ${type} backend`, { at });
@@ -40,5 +40,5 @@ export function storeOf(
     profile: text("profile") ?? textOf(caller.env.AWS_PROFILE),
     role: text("assume_role", "role_arn") ?? caller.role,
   };
-  return { state: { backend, mustExist: false }, aws, locator: { state_key: key } };
+  return { state: { backend, mustExist: false }, clouds: { aws }, locator: { state_key: key } };
 }

@@ -1,4 +1,4 @@
-import type { StackSettings, StackView } from "../config/model.ts";
+import type { StackSettings, StackValues } from "../config/model.ts";
 import { Failure } from "../core/diagnostics.ts";
 import { cached } from "../core/once.ts";
 import type { Fulfil } from "../core/requests.ts";
@@ -38,7 +38,7 @@ export function askingFor(fulfil: Fulfil, idOf: ViewedUnit["idOf"]): (request: O
 }
 
 /** A unit's settings, given the outputs of its dependencies. */
-export class UnitView implements StackView {
+export class UnitView implements StackValues {
   readonly #used = new Map<string, Map<string, Value>>();
   #use: <T>(work: (resolution: Resolution) => Promise<T>) => Promise<T>;
 

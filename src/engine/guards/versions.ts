@@ -3,7 +3,7 @@ import { programLabel, versionOf } from "../../adapters/programs.ts";
 import { ADAPTERS } from "../../adapters/registry.ts";
 import { type Diagnostic, error } from "../../core/diagnostics.ts";
 import { cached, weakCache } from "../../core/once.ts";
-import { knownEntries, textOf } from "../../core/values.ts";
+import { textOf } from "../../core/values.ts";
 import { packageFile } from "../../host/package.ts";
 import type { Context } from "../model/context.ts";
 import type { Stack } from "../model/stack.ts";
@@ -44,7 +44,7 @@ export async function wrongOwnVersion({ stack }: Facts["state"]): Promise<Diagno
   const [found] = await cached(versionsAsked(context.tools), binary, () => toolVersions(context, [stack]));
   const { default: satisfies } = await import("semver/functions/satisfies.js");
   if (found === undefined || satisfies(found.version, wanted.range, LENIENT)) return undefined;
-  const message = `${basename(found.program)} is version ${found.version}, and ${id} requires ${wanted.range}`;
+  const message = `${found.program} is version ${found.version}, and ${id} requires ${wanted.range}`;
   return error("wrong-version", message, {
     at: wanted.at,
     hint: "install a version in that range, or change the constraint",

@@ -1,6 +1,8 @@
+import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { resolve } from "node:path";
-import { loadProject } from "../../config/load.ts";
+import { join, resolve } from "node:path";
+import { PROJECT_FILE } from "../../config/document.ts";
+import { findRoot, loadProject } from "../../config/load.ts";
 import type { Environment, Project } from "../../config/model.ts";
 import { failure, suggest } from "../../core/diagnostics.ts";
 import { Masker } from "../../core/masker.ts";
@@ -12,13 +14,16 @@ import { Git, repositoryRoot } from "../../host/git.ts";
 import type { Env } from "../../host/runner.ts";
 import { createSources, type Sources } from "../../host/sources/index.ts";
 import { Checkout } from "../../snapshot/checkout.ts";
+import type { Flags } from "../../terragrunt/host.ts";
 import { Backends } from "./backends.ts";
 import { MEMBERS } from "./members.ts";
 import { type Signals, Tools } from "./tools.ts";
 
 export interface ContextOptions {
-  /** The folder of `stackctl.yaml`. */
+  /** The folder of `stackctl.yaml`, or else the top of a Terragrunt repository. */
   readonly root: string;
+  /** What Terragrunt units may ask of the command line. */
+  readonly flags?: Flags;
   /** Selectors match only under it. */
   readonly cwd: string;
   readonly env: Env;
@@ -46,7 +51,17 @@ export interface Context extends ContextOptions {
   head(): ReturnType<Git["head"]>;
 }
 
-export async function openContext({ root, cwd, env, signals, access }: ContextOptions): Promise<Context> {
+/** The root of the project around a folder. */
+export async function findProject(cwd: string): Promise<string> {
+  return findRoot(cwd).catch(async (thrown: unknown) => {
+    return (await import("../../terragrunt/invocation.ts")).findUnitsRoot(cwd) ?? Promise.reject(thrown);
+  });
+}
+
+/** `top` is given for a copy of the repository, which has no `.git` to tell it by. */
+export async function openContext(options: ContextOptions, top?: string): Promise<Context> {
+  const { root, cwd, env, signals, access, flags = { command: "plan" } } = options;
+  const tree = once(() => repositoryRoot(root) ?? root);
   const masker = new Masker(env);
   const data = new DataDir(root);
   const git = new Git(root, env);
@@ -65,21 +80,36 @@ export async function openContext({ root, cwd, env, signals, access }: ContextOp
     return cached(texts, `${request.path}\0${version?.signature}`, () => readText(request.path, version?.stored()));
   }
 
+  const onSecret = (secret: Value): void => masker.add(secret);
+  async function units(folders?: readonly string[]): Promise<Project> {
+    const { loadUnits } = await import("../../terragrunt/project.ts");
+    const place = { root, tree: top ?? tree(), cwd, folders };
+    return loadUnits({
+      ...place,
+      env,
+      flags,
+      signal: signals.interrupt,
+      offline: access === "offline",
+      sources,
+      onSecret,
+    });
+  }
+
+  const isYaml = existsSync(join(root, PROJECT_FILE));
   const context: Context = {
-    ...{ root, cwd, env, signals, access, masker, data, git, checkout, sources, filesRead },
-    project: await loadProject({ root, ...MEMBERS, fulfil, onSecret: (secret) => masker.add(secret) }),
+    ...{ root, cwd, env, signals, access, flags, tree, masker, data, git, checkout, sources, filesRead },
+    project: await (isYaml ? loadProject({ root, ...MEMBERS, fulfil, onSecret, units }) : units()),
     backends: Backends.forEnv(env, access === "write" ? "write" : "read"),
     tools: new Tools({ root, env, signals, masker, data, sources }),
     secrets: new Map(),
-    tree: once(() => repositoryRoot(root) ?? root),
     head: once(() => git.head()),
   };
   return context;
 }
 
 /** Another copy of the project, such as that of an earlier commit. It needs no credentials. */
-export function openCopy(options: ContextOptions, root: string): Promise<Context> {
-  return openContext({ ...options, root, cwd: root, access: "offline" });
+export function openCopy(options: ContextOptions, root: string, top?: string): Promise<Context> {
+  return openContext({ ...options, root, cwd: root, access: "offline" }, top);
 }
 
 /** A context in which these environments are reached as themselves, and not through their `read_role`. */

@@ -40,6 +40,8 @@ export async function apply(selection: Selection, io: Io, options: ApplyOptions)
   const request = await requestOf(selection.stacks, options);
   const found = await preflight(run, permissions);
   const refusals = [
+    // Nothing is known of what a unit that can't be read depends on.
+    ...(mode === "destroy" ? [...selection.broken.values()].flat() : []),
     ...unusableApprovals(selection, found.missing, mode),
     ...(mode === "destroy" ? await objections("destroy", { selection, orphans: found.orphans, permissions }) : []),
   ];

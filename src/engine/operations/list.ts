@@ -1,4 +1,5 @@
 import type { ListedStack } from "../../core/answers.ts";
+import { environmentOf } from "../../core/ids.ts";
 import { mapEntries } from "../../core/values.ts";
 import { shownAddress } from "../../host/sources/index.ts";
 import type { Context } from "../model/context.ts";
@@ -9,7 +10,7 @@ import type { Selection } from "../select/select.ts";
 export async function listStacks({ stacks, reasons }: Selection): Promise<ListedStack[]> {
   const listed: ListedStack[] = [];
   for (const stack of stacks) {
-    const { id, name, environment } = stack;
+    const { id, name } = stack;
     const { tool, source, labels } = await stack.config.outline();
     const dependencies = (await stack.config.dependencies()).map(({ id, outputs }) => ({ id, outputs }));
     const { masker } = stack.context;
@@ -18,7 +19,7 @@ export async function listStacks({ stacks, reasons }: Selection): Promise<Listed
       labels: mapEntries(labels, (text) => masker.mask(text)),
     };
     const facts = { tool, ...shown, dependencies, reason: reasons.get(id) };
-    listed.push({ id, environment: environment.name, name, ...facts });
+    listed.push({ id, environment: environmentOf(id), name, ...facts });
   }
   return listed;
 }

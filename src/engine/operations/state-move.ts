@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { StateAccess } from "../../adapters/contract/index.ts";
 import { asWarning, Cancelled, type Diagnostic, Failure, failure, suggest } from "../../core/diagnostics.ts";
 import type { Io } from "../../core/events.ts";
+import { fileNameOf } from "../../core/ids.ts";
 import { moveLeftovers } from "../../snapshot/leftovers.ts";
 import { appliedInFull, isLost } from "../../state/receipt.ts";
 import type { Context } from "../model/context.ts";
@@ -107,7 +108,7 @@ async function requireNewest(context: Context, { ledger, receipt }: FoundReceipt
 }
 
 function moveWrittenFiles({ checkout, data }: Context, from: string, to: string): void {
-  const workFolder = (id: string): string => data.peek("work", id.replaceAll("/", "."));
+  const workFolder = (id: string): string => data.peek("work", fileNameOf(id));
   checkout.repository.written().rename(from, to);
   moveLeftovers(workFolder(from), workFolder(to));
 }

@@ -29,7 +29,7 @@ export async function status({
   };
 
   async function rowOf(stack: Stack): Promise<StatusRow> {
-    const known = { id: stack.id, environment: stack.environment.name, tool: (await stack.config.outline()).tool };
+    const known = { id: stack.id, environment: environmentOf(stack.id), tool: (await stack.config.outline()).tool };
     try {
       const [receipt, pending, holder] = await gather([stack.state.receipt(), whyPending(stack), lockedBy(stack)]);
       const obstacle = await obstacleOf(stack, pending !== undefined);

@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Driver } from "../../adapters/contract/index.ts";
 import { type Diagnostic, error, Failure } from "../../core/diagnostics.ts";
+import { fileNameOf } from "../../core/ids.ts";
 import type { DataDir } from "../../host/data-dir.ts";
 import { ifWritable } from "../../host/expected.ts";
 import { readIfThere } from "../../host/files.ts";
@@ -60,5 +61,5 @@ export function noteToolEnded(data: DataDir, receipt: Receipt): void {
 }
 
 function endingFile(data: DataDir, { id }: Receipt): string {
-  return data.peek("ended", id.replaceAll("/", "."));
+  return data.peek("ended", fileNameOf(id));
 }

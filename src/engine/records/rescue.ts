@@ -15,6 +15,7 @@ import {
   removeRescued,
 } from "../../adapters/rescue-files.ts";
 import { Failure, failure } from "../../core/diagnostics.ts";
+import { fileNameOf, idOfFileName } from "../../core/ids.ts";
 import { weakCache } from "../../core/once.ts";
 import { readIfThere } from "../../host/files.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
@@ -72,7 +73,7 @@ export async function reportUnsaved({ id, state, context }: Stack, unsaved: Unsa
 export function collectUnsaved({ root, data }: Folders, id: string): string[] {
   const work = data.peek("work");
   const target = rescueFile(root, id);
-  const name = id.replaceAll("/", ".");
+  const name = fileNameOf(id);
   const paths = namesIn(work)
     .filter((folder) => folder === name || folder.startsWith(`${name}~`))
     .flatMap((folder) => LEFT_BY_TOOLS.map((file) => inLastFolder(join(work, folder), file)));
@@ -126,8 +127,8 @@ export function formerIds({ root, data, project }: Folders & Pick<Context, "proj
   const rescues = dirname(rescueFile(root, "any"));
   const files = existsSync(rescues) ? readdirSync(rescues, { recursive: true, encoding: "utf8" }) : [];
   const rescued = files.flatMap((file) => /^([^.]+)\.state/.exec(file)?.[1] ?? []);
-  // `dev.app~2` is a work folder of `dev/app`. No name has a dot or a tilde in it.
-  const worked = namesIn(data.peek("work")).map((folder) => folder.replace(/~.*/, "").replaceAll(".", "/"));
+  // `dev.app~2` is a work folder of `dev/app`.
+  const worked = namesIn(data.peek("work")).map((folder) => idOfFileName(folder.replace(/~.*/, "")));
   return [...new Set([...worked, ...rescued])].filter((id) => !project.stacks.has(id));
 }
 

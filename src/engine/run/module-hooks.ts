@@ -1,4 +1,4 @@
-import type { Session } from "../../adapters/adapter.ts";
+import type { Session } from "../../adapters/contract/index.ts";
 import type { ModuleHook, ModuleHooks } from "../../config/module-settings.ts";
 import { asWarning, diagnosticsOf, Failure, failure } from "../../core/diagnostics.ts";
 import { asEnv, hasSecret, textOf } from "../../core/values.ts";

@@ -113,7 +113,10 @@ export class Run {
         io.emit({ type: "stack-started", id });
         const stack = stackOf(context, id);
         const task = new Task(stack, (event) => io.emit(event));
-        const outcome = await work.visit(task, stack).catch((thrown: unknown) => this.#outcomeOf(task, thrown));
+        const problems = selection.broken.get(id);
+        const outcome: Outcome = problems
+          ? { status: "failed", problems }
+          : await work.visit(task, stack).catch((thrown: unknown) => this.#outcomeOf(task, thrown));
         task.end();
         running.delete(id);
         end(this.resultOf(task, outcome));
@@ -128,7 +131,7 @@ export class Run {
       for (const stop of listening) stop();
     });
 
-    const ordered = selection.stacks.flatMap(({ id }) => results.get(id) ?? []);
+    const ordered = [...selection.graph.keys()].flatMap((id) => results.get(id) ?? []);
     io.emit({ type: "phase-ended", phase, results: ordered });
     return ordered;
   }

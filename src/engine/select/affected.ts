@@ -56,7 +56,7 @@ async function changedStacks(
     const top = await exportCommit(context.git, since, claim.privateDir);
     const root = join(top, relative(since.top, context.root));
     // The merge base may be broken in the very way that the branch mends.
-    const base = await openCopy(context, root).catch(ignoreFailure);
+    const base = await openCopy(context, root, top).catch(ignoreFailure);
     if (!base) return { reasons: new Map(stacks.map(({ id }) => [id, "the project does not load at the merge base"])) };
 
     const changedThen = changeFinder(since, top);

@@ -16,7 +16,15 @@ import { enabledStacks, graphOf } from "../model/stack-graph.ts";
 export function environmentsInScope(context: Context, names: readonly string[]): Environment[] {
   const { root, cwd } = context;
   const all = [...context.project.environments.values()];
-  const here = all.filter(({ dir }) => contains(cwd, join(root, dir)) || contains(join(root, dir), cwd));
+  // A unit in a folder above is another unit, and not the environment that we are in.
+  const here = all.filter(
+    ({ dir, stacks }) => contains(cwd, join(root, dir)) || (!stacks[0]?.failsAlone && contains(join(root, dir), cwd)),
+  );
+  if (here.length === 0 && all.some(({ stacks }) => stacks[0]?.failsAlone)) {
+    throw failure("no-stacks", `there is no stack or unit under ${relative(root, cwd) || "this folder"}`, {
+      hint: "go to a unit's folder, or to one above some units",
+    });
+  }
   if (here.length === 0) {
     throw failure("no-stacks", `there is no environment under ${relative(root, cwd) || "live/"}`, {
       hint: all.length > 0 ? "run this from the project's root, or under live/" : "add one, as live/dev/env.yaml",
