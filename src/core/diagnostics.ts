@@ -51,11 +51,16 @@ export function failure(code: Code, message: string, details: Details = {}): Fai
   return new Failure([error(code, message, details)]);
 }
 
-/** A `catch` handler for a problem that is reported elsewhere, or doesn't matter. A bug is still thrown. */
-export function ignoreFailure(thrown: unknown): undefined {
-  if (thrown instanceof Failure) return undefined;
-  throw thrown;
+/** A `catch` handler that turns any `Failure` into an answer. Bugs and system errors are still thrown. */
+export function onFailure<const T>(answer: T): (thrown: unknown) => T {
+  return (thrown) => {
+    if (thrown instanceof Failure) return answer;
+    throw thrown;
+  };
 }
+
+/** For a problem that is reported elsewhere, or doesn't matter. */
+export const ignoreFailure = onFailure(undefined);
 
 /** Thrown in place of starting more work after an interrupt. */
 export class Cancelled extends Error {}

@@ -1,4 +1,3 @@
-import { Failure } from "../core/diagnostics.ts";
 /** What an error is called: the code of a system error, else its name. */
 export function errorName(thrown: unknown): string {
   if (!(thrown instanceof Error)) return "";
@@ -22,14 +21,6 @@ export function ifWritable(write: () => void): boolean {
     if (thrown instanceof Error && "syscall" in thrown) return false;
     throw thrown;
   }
-}
-
-/** A `catch` handler that turns any `Failure` into an answer, and lets bugs and system errors through. */
-export function onFailure<const T>(answer: T): (thrown: unknown) => T {
-  return (thrown) => {
-    if (thrown instanceof Failure) return answer;
-    throw thrown;
-  };
 }
 
 /** Like `onError`, for synchronous work. */

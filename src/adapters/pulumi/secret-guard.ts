@@ -1,7 +1,6 @@
 import { credentialsAmong } from "../../core/credentials.ts";
-import { Failure } from "../../core/diagnostics.ts";
+import { Failure, onFailure } from "../../core/diagnostics.ts";
 import { leaves, Secret, textOf, type Value } from "../../core/values.ts";
-import { onFailure } from "../../host/expected.ts";
 import type { DriverHost } from "../contract/index.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { canOpen } from "./keys.ts";

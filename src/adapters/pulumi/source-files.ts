@@ -1,8 +1,8 @@
 import { realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { onFailure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { field, isMap, leaves, type Value, type ValueMap } from "../../core/values.ts";
-import { onFailure } from "../../host/expected.ts";
 import { isFile, isFolder, statOf } from "../../host/files.ts";
 import type { Module, StackFiles, UnresolvedStack } from "../contract/index.ts";
 import { readCompiled } from "./code/compiled.ts";

@@ -1,9 +1,9 @@
 import { realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
+import { onFailure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { cached } from "../../core/once.ts";
 import { isList, mapLeaves, reveal, textOf, Unknown, type Value } from "../../core/values.ts";
-import { onFailure } from "../../host/expected.ts";
 import { contains, isFolder, statOf } from "../../host/files.ts";
 import type { Module, StackFiles, UnresolvedStack } from "../contract/index.ts";
 import { listFiles } from "../source-files.ts";

@@ -1,10 +1,9 @@
 import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { execa } from "execa";
-import { Failure } from "../../core/diagnostics.ts";
+import { Failure, onFailure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { sortedEntries } from "../../core/values.ts";
-import { onFailure } from "../../host/expected.ts";
 import { statOf } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
 import { Cache } from "../../host/sources/cache.ts";

@@ -1,8 +1,7 @@
 import { mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
-import { type Failure, failure, suggest } from "../../core/diagnostics.ts";
-import { onFailure } from "../expected.ts";
+import { type Failure, failure, onFailure, suggest } from "../../core/diagnostics.ts";
 import { cannotStart } from "../process-runner.ts";
 import { GIT } from "../programs.ts";
 import type { Env } from "../runner.ts";
