@@ -294,7 +294,7 @@ describe("a tool's identity", () => {
   test("on an instance starts from its metadata, keeps the profile's endpoint, and takes no line break", async () => {
     const caller = { source: { kind: "instance" }, profile: { endpoint_url: "http://127.0.0.1:1", mfa_serial: "no" } };
     const write = (arn) => configFor({ caller, role: { arn, session: "s" } }, { caller }, tempDir(), labEnv());
-    expect(readFileSync((await write(role("a"))).env.AWS_CONFIG_FILE, "utf8")).toContain(
+    expect(readFileSync((await write(role("a"))).AWS_CONFIG_FILE, "utf8")).toContain(
       `[profile stackctl-deploy]\nendpoint_url = http://127.0.0.1:1\ncredential_source = Ec2InstanceMetadata\nrole_arn = ${role("a")}\n`,
     );
     expect((await problemOf(write("a\nb = c"))).code).toBe("aws-invalid-setting");
