@@ -15,7 +15,7 @@ export function advice(provider: Provider, estate: Estate, settings: Settings): 
       "run `npm pack` in stackctl's folder, commit the file, and pass --install 'npm install --global ./FILE'";
     found.push(warning("ci-no-install", "the jobs expect stackctl on the runner, and fail without it", { hint }));
   }
-  const local = estate.environments.filter(({ stateCloud }) => !stateCloud).map(({ name }) => name);
+  const local = estate.environments.filter(({ backend }) => backend.inCheckout).map(({ name }) => name);
   about("local-state-in-ci", local, "local state ends with its job", "set state.bucket");
   if (settings.setup === undefined) {
     about("ci-setup", notInstalled(estate), "the jobs don't install", "pass --setup COMMAND");

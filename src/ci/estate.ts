@@ -2,6 +2,7 @@ import type { CiEnvironment, CloudCi } from "../clouds/ci.ts";
 import { CLOUDS } from "../clouds/registry.ts";
 import type { SettingsByCloud } from "../core/backend.ts";
 import type { Graph } from "../graph/graph.ts";
+import type { Backend } from "../state/backend.ts";
 import type { Settings } from "./settings.ts";
 
 /** What a pipeline must know of a project. */
@@ -21,8 +22,7 @@ export interface Estate {
 export interface EstateEnvironment {
   readonly name: string;
   readonly clouds: SettingsByCloud;
-  /** The cloud that holds its state. Undefined for state in the checkout. */
-  readonly stateCloud?: string;
+  readonly backend: Pick<Backend, "cloud" | "inCheckout">;
   readonly promoted: boolean;
 }
 
@@ -39,8 +39,8 @@ export interface CloudInUse {
 
 /** The clouds that the environments name. An environment that names none counts as being in the first of them. */
 export function cloudsInUse(estate: Estate, settings: Settings): CloudInUse[] {
-  const uses = ({ clouds, stateCloud }: EstateEnvironment, name: string): boolean =>
-    stateCloud === name || Object.keys(clouds[name] ?? {}).length > 0;
+  const uses = ({ clouds, backend }: EstateEnvironment, name: string): boolean =>
+    backend.cloud?.name === name || Object.keys(clouds[name] ?? {}).length > 0;
   const named = CLOUDS.filter(({ name }) => estate.environments.some((environment) => uses(environment, name)));
   return (named.length > 0 ? named : [CLOUDS[0]]).map(({ name, ci }, index) => ({
     ci,

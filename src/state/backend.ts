@@ -10,8 +10,9 @@ export interface Backend<Config extends BackendConfig = BackendConfig> {
   readonly name: Config["kind"];
   /** Its name in a sentence. */
   readonly title: string;
-  /** The cloud that it is in. A backend with none keeps its files in the checkout, so they end with a CI job. */
   readonly cloud?: Cloud;
+  /** Whether its files lie in the checkout, where no other clone or CI job can see them. */
+  readonly inCheckout?: boolean;
   /** Its own keys under `state:`, all optional. Backends may share a key. */
   readonly settings: ZodObject;
   /** The keys that must be set, each with an example of a value. */

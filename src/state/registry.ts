@@ -23,11 +23,6 @@ export function openStore(config: BackendConfig, identities: Identities, env: En
   return backendOf(config).open(config, identities, env);
 }
 
-/** Whether the state lies in the checkout, where no other clone or CI job can see it. */
-export function isInCheckout(config: BackendConfig): boolean {
-  return backendOf(config).cloud === undefined;
-}
-
 /** The name that users chose for a store, such as its bucket's. Empty if they chose none. */
 export function storeName(config: BackendConfig): string {
   return backendOf(config).nameOf?.(config) ?? "";

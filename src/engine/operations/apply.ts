@@ -1,7 +1,7 @@
 import { type Diagnostic, error, Failure, failure, gather, warning } from "../../core/diagnostics.ts";
 import type { Io } from "../../core/events.ts";
 import type { RunResult, StackResult } from "../../core/results.ts";
-import { isInCheckout } from "../../state/registry.ts";
+import { backendOf } from "../../state/registry.ts";
 import { gatedOrder } from "../guards/gate.ts";
 import { enforce, objections } from "../guards/index.ts";
 import type { MissingBackends } from "../model/missing-backends.ts";
@@ -142,7 +142,7 @@ async function warnOfLocalStateInCi(run: Run): Promise<void> {
   const { context, stacks } = run.selection;
   if (!context.env.CI || context.env.CI === "false") return;
   for (const environment of new Set(stacks.map((stack) => stack.environment))) {
-    if (!isInCheckout((await environment.state()).backend)) continue;
+    if (!backendOf((await environment.state()).backend).inCheckout) continue;
     const message = `${environment.name} keeps its state in stackctl.state/, which ends with this CI job`;
     run.report(warning("local-state-in-ci", message, { hint: "set state.bucket" }));
   }

@@ -69,7 +69,7 @@ async function estateOf(context: Context): Promise<Estate> {
     [...new Set(stacks.map(({ environment }) => environment))].map(async (environment) => ({
       name: environment.name,
       clouds: await environment.clouds(),
-      stateCloud: backendOf((await environment.state()).backend).cloud?.name,
+      backend: backendOf((await environment.state()).backend),
       promoted: (await environment.promotion()) !== undefined,
     })),
   );

@@ -4,7 +4,7 @@ import { environmentOf, nameOf } from "../../core/ids.ts";
 import { cached, once } from "../../core/once.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
-import { backendOf, inFolder, isInCheckout } from "../../state/registry.ts";
+import { backendOf, inFolder } from "../../state/registry.ts";
 import type { Context } from "../model/context.ts";
 import { FormerProjects } from "./former-projects.ts";
 import { LedgerSearch } from "./ledger-search.ts";
@@ -41,7 +41,7 @@ export class FormerBackends {
   /** Notes whether the stack of that name has state there. */
   note(site: Site, name: string, applied: boolean): void {
     // A command that only reads leaves the git directory alone, unless `git clean` could delete the state itself.
-    const lasting = this.context.access === "write" || isInCheckout(site.backend);
+    const lasting = this.context.access === "write" || backendOf(site.backend).inCheckout === true;
     if (applied) this.#sightings().add(site, name, { endpoint: this.#endpoint(site) }, lasting);
     else this.#sightings().remove(site, name);
   }

@@ -9,7 +9,7 @@ import { cached, once } from "../../core/once.ts";
 import { knowsCommit, repositoryOf } from "../../host/repository.ts";
 import { Ledger } from "../../state/ledger.ts";
 import type { Receipt } from "../../state/receipt.ts";
-import { backendOf, isInCheckout, storeName } from "../../state/registry.ts";
+import { backendOf, storeName } from "../../state/registry.ts";
 import { type Neighbours, unlessDenied } from "../../state/store.ts";
 import type { Context } from "../model/context.ts";
 import { type Stack, stackOf } from "../model/stack.ts";
@@ -84,7 +84,7 @@ export class LedgerSearch {
     for (const { name: project, environments } of projects) {
       for (const environment of environments.values()) {
         const backend = wanted(environment.name) && (await environment.state().catch(ignoreFailure))?.backend;
-        if (backend && !isInCheckout(backend)) places.push({ project, backend });
+        if (backend && !backendOf(backend).inCheckout) places.push({ project, backend });
       }
     }
     return places;
@@ -157,7 +157,7 @@ export class LedgerSearch {
   readonly #siblingPlaces = once(async () => this.#placesOf(await this.past.siblings(), () => true));
 
   async #isSiblings(place: Place): Promise<boolean> {
-    return !isInCheckout(place.backend) && (await this.#siblingPlaces()).some((one) => samePlace(one, place));
+    return !backendOf(place.backend).inCheckout && (await this.#siblingPlaces()).some((one) => samePlace(one, place));
   }
 
   #ledger({ project, backend }: Place, identities: Identities): Ledger {

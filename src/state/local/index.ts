@@ -11,6 +11,7 @@ export const inFolder = (dir: string): LocalConfig => ({ kind: "local", dir });
 export const local: Backend<LocalConfig> = {
   name: "local",
   title: "local files",
+  inCheckout: true,
   settings: z.strictObject({}),
   required: {},
   configure: (_, { root }) => inFolder(join(root, STATE_FOLDER)),
