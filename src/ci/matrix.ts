@@ -54,7 +54,7 @@ function jobNames(groups: readonly Group[], grouping: Grouping): Map<string, str
   const parts = new Map<string, number>();
   function nameOf(group: Group): string {
     if (grouping !== "env") return group.length > 1 ? `${group[0]} +${group.length - 1}` : `${group[0]}`;
-    const [environment = ""] = environmentsOf(group);
+    const environment = environmentsOf(group)[0] || ".";
     const part = (parts.get(environment) ?? 0) + 1;
     parts.set(environment, part);
     return part > 1 ? `${environment} (${part})` : environment;

@@ -118,8 +118,8 @@ export interface StackDefinition {
   readonly at: Position;
   /** Whether any layer sets where its state is. It is known without evaluating, and may be wrongly true. */
   readonly relocated: boolean;
-  /** Set for a Terragrunt unit. An error in its files fails it and its dependents, and the rest of a run goes on. */
-  readonly failsAlone?: boolean;
+  /** Set for a Terragrunt unit. Its errors fail only it and its dependents, and its records go by its state key. */
+  readonly isUnit?: boolean;
   /** For a unit of Terragrunt's: the stack file that generates it, and the files that its configuration reads. */
   readonly stackFile?: string;
   reading?(): Promise<string[]>;

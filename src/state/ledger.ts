@@ -7,6 +7,9 @@ type Folder = "receipts" | "history" | "locks" | "rescue";
 
 /** What stackctl itself keeps in a store, under `<project>/_stackctl/`. No environment's name starts with `_`. */
 export class Ledger {
+  /** Whether Terragrunt applies and destroys the same states, and leaves no receipt. */
+  readonly sharesState: boolean = false;
+
   constructor(
     readonly store: StateStore,
     readonly project: string,
@@ -17,6 +20,11 @@ export class Ledger {
     return this.store.uri(this.project);
   }
 
+  /** All its keys start with this. */
+  get prefix(): string {
+    return `${this.project && `${this.project}/`}_stackctl/`;
+  }
+
   /** The stacks that have a receipt. */
   async ids(): Promise<string[]> {
     const prefix = this.#key("receipts", "");
@@ -24,8 +32,8 @@ export class Ledger {
     return keys.filter((key) => key.endsWith(".json")).map((key) => key.slice(prefix.length, -".json".length));
   }
 
-  receipt(id: string): Promise<Receipt | undefined> {
-    return this.#read(this.#key("receipts", `${id}.json`));
+  async receipt(id: string): Promise<Receipt | undefined> {
+    return this.#read(this.#key("receipts", `${await this.nameOf(id)}.json`));
   }
 
   /** Whether it has never been written to. */
@@ -36,23 +44,29 @@ export class Ledger {
   /** Makes it the stack's current receipt. One that has ended joins the history too. */
   async record(receipt: Receipt): Promise<void> {
     if (receipt.outcome !== "started") await this.archive(receipt);
-    await this.store.write(this.#key("receipts", `${receipt.id}.json`), writeDocument(RECEIPT, receipt));
+    await this.store.write(
+      this.#key("receipts", `${await this.nameOf(receipt.id)}.json`),
+      writeDocument(RECEIPT, receipt),
+    );
   }
 
   /** The name holds the time, for order, and the source digest, so that a promotion gate reads only what may count. */
   async archive(receipt: Receipt): Promise<void> {
     const name = `${receipt.started.replace(/[-:.]/g, "")}-${shortDigest(receipt.digests.source)}.json`;
-    await this.store.write(this.#key("history", `${receipt.id}/${name}`), writeDocument(RECEIPT, receipt));
+    await this.store.write(
+      this.#key("history", `${await this.nameOf(receipt.id)}/${name}`),
+      writeDocument(RECEIPT, receipt),
+    );
   }
 
   /** Removes the current receipt. The history stays. */
-  drop(id: string): Promise<void> {
-    return this.store.remove(this.#key("receipts", `${id}.json`));
+  async drop(id: string): Promise<void> {
+    return this.store.remove(this.#key("receipts", `${await this.nameOf(id)}.json`));
   }
 
   /** Past receipts, newest first, each read when it is asked for. */
   async *history(id: string, only: { readonly source?: string } = {}): AsyncGenerator<Receipt> {
-    const prefix = this.#key("history", `${id}/`);
+    const prefix = this.#key("history", `${await this.nameOf(id)}/`);
     const ending = only.source === undefined ? ".json" : `-${shortDigest(only.source)}.json`;
     for (const key of (await this.store.list(prefix)).reverse()) {
       if (!key.endsWith(ending) || key.includes("/", prefix.length)) continue;
@@ -62,17 +76,17 @@ export class Ledger {
   }
 
   /** Takes the stack's lock, or returns who has it. */
-  lock(id: string, holder: LockHolder): Promise<LockHolder | undefined> {
-    return this.store.lock(this.#key("locks", `${id}.json`), holder);
+  async lock(id: string, holder: LockHolder): Promise<LockHolder | undefined> {
+    return this.store.lock(this.#key("locks", `${await this.nameOf(id)}.json`), holder);
   }
 
-  holder(id: string): Promise<LockHolder | undefined> {
-    return this.store.holder(this.#key("locks", `${id}.json`));
+  async holder(id: string): Promise<LockHolder | undefined> {
+    return this.store.holder(this.#key("locks", `${await this.nameOf(id)}.json`));
   }
 
   /** With no `holderId`, whoever holds it. */
-  unlock(id: string, holderId?: string): Promise<void> {
-    return this.store.unlock(this.#key("locks", `${id}.json`), holderId);
+  async unlock(id: string, holderId?: string): Promise<void> {
+    return this.store.unlock(this.#key("locks", `${await this.nameOf(id)}.json`), holderId);
   }
 
   /** Where a copy of state that a tool could not save goes. */
@@ -80,8 +94,13 @@ export class Ledger {
     return this.#key("rescue", `${id}.state`);
   }
 
+  /** What a stack's records are filed under. */
+  protected async nameOf(id: string): Promise<string> {
+    return id;
+  }
+
   #key(folder: Folder, name: string): string {
-    return `${this.project}/_stackctl/${folder}/${name}`;
+    return `${this.prefix}${folder}/${name}`;
   }
 
   async #read(key: string): Promise<Receipt | undefined> {

@@ -9,8 +9,8 @@ const salts = new WeakMap<StateStore, Map<string, Promise<string>>>();
  * The random salt of a project's receipts, made by the first apply that has a secret. Each digest carries its salt, so
  * losing this object only costs time: receipts with the same secrets then no longer share one slow hash.
  */
-export function sharedSalt({ store, project }: Ledger): Promise<string> {
-  const key = `${project}/_stackctl/salt.json`;
+export function sharedSalt({ store, prefix }: Ledger): Promise<string> {
+  const key = `${prefix}salt.json`;
   const read = async (): Promise<string | undefined> =>
     /"salt":"([0-9a-f]{32})"/.exec(String(await store.read(key)))?.[1];
   const make = async (): Promise<string> => {

@@ -47,7 +47,7 @@ export class UnitStack implements StackDefinition {
   readonly at: Position;
   readonly environment: Environment;
   readonly relocated = true;
-  readonly failsAlone = true;
+  readonly isUnit = true;
   readonly stackFile?: string;
   /** Once it has been opened, for positions. */
   #config?: Config;

@@ -16,6 +16,7 @@ import { type Former, formerBackendsOf } from "../records/former-backends.ts";
 import { orphansOf, type RecordedState, recordedState } from "../records/orphans.ts";
 import type { StateFacts } from "./facts.ts";
 import { foldersLeftBehind } from "./left-behind.ts";
+import { underFormerKey, underFormerPath } from "./moved-units.ts";
 import { belongsToOtherBranch } from "./other-branch.ts";
 
 type Orphans = StateFacts["orphans"];
@@ -31,6 +32,9 @@ const FINDERS: readonly Finder[] = [
   besideFormerBackend,
 ];
 
+/** Terragrunt gives each unit its backend, so other backends and a module's own block are no evidence. */
+const UNIT_FINDERS: readonly Finder[] = [lostHere, underFormerKey, underFormerPath];
+
 /** A verdict holds until the state is read again. */
 const verdicts = new WeakMap<object, Promise<Diagnostic | undefined>>();
 const formerOrphans = new WeakMap<Former, Promise<RecordedState[]>>();
@@ -44,11 +48,11 @@ export function pastApply(stack: Stack, orphans: Orphans): Promise<Diagnostic | 
 }
 
 async function judge(stack: Stack, orphans: Orphans): Promise<Diagnostic | undefined> {
-  const { state, context, environment, name } = stack;
+  const { state, context, definition } = stack;
   const [contents, moved] = await Promise.all([state.contents(), atFormerLocation(stack)]);
   if (moved) return moved;
   if (contents.applied) {
-    formerBackendsOf(context).note(await formerBackendsOf(context).present(environment), name, true);
+    await formerBackendsOf(context).noteHere(stack, true);
     return undefined;
   }
   // A module with no resources is rightly applied with no state.
@@ -56,7 +60,7 @@ async function judge(stack: Stack, orphans: Orphans): Promise<Diagnostic | undef
   if (receipt && !isLost(receipt, contents) && (await state.matchesReceipt())) return undefined;
 
   let sign: Diagnostic | undefined;
-  for (const find of FINDERS) {
+  for (const find of definition.isUnit ? UNIT_FINDERS : FINDERS) {
     const found = await find(stack, orphans);
     if (found?.severity === "error") return (await reread(stack).state.isApplied()) ? undefined : found;
     sign ??= found;
@@ -79,8 +83,11 @@ async function atFormerLocation(stack: Stack): Promise<Diagnostic | undefined> {
 async function lostHere(stack: Stack): Promise<Diagnostic | undefined> {
   const { id, name, environment, state, context } = stack;
   const ledger = await state.ledger();
+  // Terragrunt may have destroyed it.
+  if (ledger.sharesState && (await state.contents()).exists) return undefined;
   const current = await state.receipt();
   const last = current ?? (await ledger.history(id).next()).value;
+  if (!last && ledger.sharesState) return undefined;
   if (!last) {
     const site = await formerBackendsOf(context).present(environment);
     return (await formerBackendsOf(context).sawWhatIsGone({ site, ledger }, name, ledger))

@@ -7,7 +7,7 @@ export async function sharedState({ context, stacks: selected }: Facts["project"
   // Default locations differ by id, so a clash needs a stack that names its own.
   // Locating a unit's state may run its commands, so only selected units are compared.
   const ids = new Set(selected.map(({ id }) => id));
-  const all = [...context.project.stacks.values()].filter(({ id, failsAlone }) => !failsAlone || ids.has(id));
+  const all = [...context.project.stacks.values()].filter(({ id, isUnit }) => !isUnit || ids.has(id));
   const suspects = selected.some(({ definition }) => definition.relocated) ? all : all.filter((one) => one.relocated);
   if (suspects.length === 0) return [];
 

@@ -18,7 +18,7 @@ export async function enabledStacks(
 
 /**
  * The given stacks and all that they depend on. No other stack is evaluated. A cycle is an error.
- * A stack that fails alone has no edges if they can't be read.
+ * A Terragrunt unit has no edges if they can't be read.
  */
 export async function graphOf(context: Context, stacks: readonly Stack[]): Promise<Graph> {
   const graph = new Map<string, readonly string[]>();
@@ -31,7 +31,7 @@ export async function graphOf(context: Context, stacks: readonly Stack[]): Promi
       for (const dependency of dependencies) if (!graph.has(dependency)) graph.set(dependency, []);
     } catch (thrown) {
       if (!(thrown instanceof Failure)) throw thrown;
-      if (!context.project.stacks.get(id)?.failsAlone) problems.push(...thrown.diagnostics);
+      if (!context.project.stacks.get(id)?.isUnit) problems.push(...thrown.diagnostics);
     }
   }
   for (const cycle of sortGraph(graph).cycles) problems.push(await describeCycle(context, cycle));

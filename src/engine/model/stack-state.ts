@@ -3,8 +3,11 @@ import { once } from "../../core/once.ts";
 import type { Fulfil } from "../../core/requests.ts";
 import { restoreValue } from "../../core/stored-value.ts";
 import { field, isMap, Unknown, type Value, type ValueMap } from "../../core/values.ts";
+import { sha256 } from "../../host/hashing.ts";
+import { repositoryOf } from "../../host/repository.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { appliedInFull, type Receipt } from "../../state/receipt.ts";
+import { UnitLedger } from "../../state/unit-ledger.ts";
 import type { StackConfig } from "./stack-config.ts";
 import { stateAccess, stateCode } from "./state-access.ts";
 
@@ -17,13 +20,17 @@ export class StackState {
 
   readonly ledger = once(async (): Promise<Ledger> => {
     const { context, definition } = this.config;
-    return new Ledger(await context.backends.store(definition.environment), context.project.name);
+    if (!definition.isUnit)
+      return new Ledger(await context.backends.store(definition.environment), context.project.name);
+    const [{ store, location }, repository] = await Promise.all([this.access(), repositoryOf(context.git)]);
+    const folder = sha256(repository ? `${repository.address} ${repository.folder}` : context.root).slice(0, 16);
+    return new UnitLedger(store, folder, { id: definition.id, uri: location.uri });
   });
 
   readonly access = once(async (): Promise<StateAccess> => {
     const { config } = this;
-    const { id } = config.definition;
-    const { store, project } = await this.ledger();
+    const { id, environment } = config.definition;
+    const [store, project] = [await config.context.backends.store(environment), config.context.project.name];
     const locator = await config.definition.locator();
     const moduleDir = async (): Promise<string> => (await config.folder()).dir;
     const location = await (await config.driver()).state.locate({ project, id, locator, store, moduleDir });

@@ -63,6 +63,11 @@ async function defaultBranch({ git }: Context): Promise<string> {
 async function estateOf(context: Context): Promise<Estate> {
   const { project } = context;
   project.checkSpelling();
+  if (project.hasUnits) {
+    throw failure("usage", "ci generate can't tell how a job logs in for Terragrunt units", {
+      hint: "keep your own workflow, and split it into jobs with `stackctl matrix`",
+    });
+  }
   const stacks = await enabledStacks(context);
   const graph = await graphOf(context, stacks);
   const environments = await gather(

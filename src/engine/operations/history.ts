@@ -37,7 +37,8 @@ export async function history(context: Context, query: Query, most: number): Pro
 async function formerStacks(context: Context, selectors: readonly string[]): Promise<Map<string, Ledger>> {
   const found = new Map<string, Ledger>();
   for (const id of selectors) {
-    if (context.project.environments.has(id) || (await context.project.stacks.get(id)?.enabled())) continue;
+    const isFolder = [...context.project.environments.keys()].some((name) => `${name}/`.startsWith(`${id}/`));
+    if ((isFolder && !context.project.stacks.has(id)) || (await context.project.stacks.get(id)?.enabled())) continue;
     const ledger = await ledgerWithPast(context, id);
     if (ledger) found.set(id, ledger);
   }

@@ -31,7 +31,8 @@ export interface Move {
 
 /** `state move FROM [TO]`: two ids, two bare names for every environment, or one selector. */
 export async function moveStates(context: Context, from: string, to: string | undefined, io: Io): Promise<Move[]> {
-  if (to !== undefined && from.includes("/")) return [await moveState(from, await selectOne(context, to), io)];
+  const byId = to !== undefined && (from.includes("/") || context.project.stacks.get(to)?.isUnit);
+  if (byId) return [await moveState(from, await selectOne(context, to), io)];
   const { stacks } = await select(context, { selectors: [to ?? from] });
   if (to !== undefined && !stacks.every(({ id, name }) => name === to || id === to)) {
     throw failure("usage", `"${to}" is not the name of a stack`, {

@@ -6,6 +6,7 @@ import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { backendOf, inFolder } from "../../state/registry.ts";
 import type { Context } from "../model/context.ts";
+import type { StatelessStack } from "../model/stack.ts";
 import { FormerProjects } from "./former-projects.ts";
 import { LedgerSearch } from "./ledger-search.ts";
 import { Sightings, type Site, samePlace } from "./sightings.ts";
@@ -44,6 +45,11 @@ export class FormerBackends {
     const lasting = this.context.access === "write" || backendOf(site.backend).inCheckout === true;
     if (applied) this.#sightings().add(site, name, { endpoint: this.#endpoint(site) }, lasting);
     else this.#sightings().remove(site, name);
+  }
+
+  /** The same for a stack in its present backend. A unit's backend may depend on the caller, so it is not remembered. */
+  async noteHere({ environment, name, definition }: StatelessStack, applied: boolean): Promise<void> {
+    if (!definition.isUnit) this.note(await this.present(environment), name, applied);
   }
 
   /** Notes that an id's state has left a ledger, or is no longer looked after. */

@@ -1,12 +1,16 @@
+import { join } from "node:path";
 import type { StateAccess } from "../../adapters/contract/index.ts";
-import type { Environment } from "../../config/model.ts";
+import type { Environment, Project } from "../../config/model.ts";
+import { ignoreFailure } from "../../core/diagnostics.ts";
 import { environmentOf, nameOf } from "../../core/ids.ts";
+import { contains } from "../../host/files.ts";
 import { Ledger } from "../../state/ledger.ts";
 import type { Receipt } from "../../state/receipt.ts";
 import { unlessDenied } from "../../state/store.ts";
 import { type Context, targeting } from "../model/context.ts";
 import { stateAccess } from "../model/state-access.ts";
 import { formerBackendsOf } from "./former-backends.ts";
+import { ledgerOf } from "./orphans.ts";
 import { stamp } from "./receipts.ts";
 
 const ID = /^[\w-]+(\/[\w-]+)+$/;
@@ -27,9 +31,10 @@ export async function askLedgers<T>(
   ask: (ledger: Ledger) => Promise<T | undefined>,
 ): Promise<T[]> {
   const { project } = context;
-  if (!ID.test(id)) return [];
-  const own = project.environments.get(environmentOf(id));
-  const environments = own ? [own] : [...project.environments.values()];
+  const ofUnits = project.hasUnits ? await askUnitLedgers(context, id, ask) : [];
+  if (!ID.test(id) || project.stacks.get(id)?.isUnit) return ofUnits;
+  const environments = environmentsFor(project, id);
+  const own = environments.find(({ name }) => name === environmentOf(id));
   const reaching = targeting(context, environments);
   const { backends } = reaching;
   const formerBackends = formerBackendsOf(reaching);
@@ -38,7 +43,7 @@ export async function askLedgers<T>(
   const all = own
     ? [...present, ...(await formerBackends.remembered(own)).map(({ ledger }) => ledger)]
     : [...formerBackends.vanished().map(({ ledger }) => ledger), ...present];
-  const answers: T[] = [];
+  const answers = [...ofUnits];
   for (const ledger of new Map(all.map((one) => [one.uri, one])).values()) {
     // Only its environment's own ledger must be within reach.
     const answer = await (own && ledger.uri === present[0]?.uri ? ask(ledger) : ask(ledger).catch(() => undefined));
@@ -47,15 +52,43 @@ export async function askLedgers<T>(
   return answers;
 }
 
+/** A unit's own ledger. For an id that has left the files, those of the units under the current folder. */
+async function askUnitLedgers<T>(
+  opened: Context,
+  id: string,
+  ask: (ledger: Ledger) => Promise<T | undefined>,
+): Promise<T[]> {
+  const { project, root, cwd } = opened;
+  const own = project.stacks.get(id);
+  const units = (own ? [own] : [...project.stacks.values()]).filter(
+    (one) => one.isUnit && (own || contains(cwd, join(root, one.id))),
+  );
+  const context = targeting(
+    opened,
+    units.map(({ environment }) => environment),
+  );
+  const found = await Promise.all(units.map(({ environment }) => ledgerOf(context, environment).catch(ignoreFailure)));
+  const ledgers = new Map(found.flatMap((ledger) => (ledger ? [[ledger.uri, ledger] as const] : [])));
+  const answers = await Promise.all(
+    [...ledgers.values()].map((ledger) => (own ? ask(ledger) : ask(ledger).catch(ignoreFailure))),
+  );
+  return answers.filter((answer) => answer !== undefined) as T[];
+}
+
+/** The environment of an id or, if that is gone too, all of them. */
+function environmentsFor({ environments }: Project, id: string): Environment[] {
+  const all = [...environments.values()].filter(({ stacks }) => !stacks[0]?.isUnit);
+  const own = all.find(({ name }) => name === environmentOf(id));
+  return own ? [own] : all;
+}
+
 export async function receiptOfFormerStack(context: Context, id: string): Promise<FoundReceipt | undefined> {
   const [known] = await askLedgers(context, id, async (ledger) => {
     const receipt = await ledger.receipt(id);
     return receipt && { ledger, receipt };
   });
   if (known || !ID.test(id)) return known;
-  const { environments } = context.project;
-  const own = environments.get(environmentOf(id));
-  const searched = own ? [own] : [...environments.values()];
+  const searched = environmentsFor(context.project, id);
   const reaching = targeting(context, searched);
   for (const environment of searched) {
     const found = await inFormerBackends(reaching, environment, id);
@@ -70,6 +103,7 @@ export async function inFormerBackends(
   environment: Environment,
   id: string,
 ): Promise<FoundReceipt | undefined> {
+  if (environment.stacks[0]?.isUnit) return undefined;
   const formerBackends = formerBackendsOf(context);
   for (const { site, ledger } of await formerBackends.all(environment)) {
     if (site.environment !== environmentOf(id)) continue;

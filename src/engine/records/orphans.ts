@@ -1,12 +1,13 @@
 import type { StateAccess } from "../../adapters/contract/index.ts";
 import type { Environment } from "../../config/model.ts";
-import { type Diagnostic, gather, warning } from "../../core/diagnostics.ts";
-import { environmentOf } from "../../core/ids.ts";
-import { cached } from "../../core/once.ts";
+import { type Diagnostic, gather, ignoreFailure, warning } from "../../core/diagnostics.ts";
+import { environmentOf, nameOf } from "../../core/ids.ts";
+import { cached, weakCache } from "../../core/once.ts";
 import type { Orphan } from "../../core/results.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { heldState, isLost, type Receipt } from "../../state/receipt.ts";
 import type { Context } from "../model/context.ts";
+import { stackOf } from "../model/stack.ts";
 import { stateAccess } from "../model/state-access.ts";
 import { formerBackendsOf } from "./former-backends.ts";
 
@@ -35,6 +36,8 @@ export async function recordedState(
   // An apply that was cut off may have made things that no state holds.
   if (receipt.untracked !== undefined || receipt.creating?.length) return recorded;
   if (!contents) return receipt.outcome === "destroyed" && receipt.complete ? undefined : recorded;
+  // Terragrunt may have destroyed or moved it.
+  if (!contents.applied && ledger.sharesState) return undefined;
   if (!contents.applied) return isLost(receipt, contents) ? { ...recorded, lost: true } : undefined;
   // An orphan has no key for encrypted state, which then counts as applied. Its receipt tells whether it was empty.
   return contents.version === receipt.state_version && !heldState(receipt) ? undefined : recorded;
@@ -42,9 +45,8 @@ export async function recordedState(
 
 /** The orphans of these environments, and of environments that have left the files. */
 export async function findOrphans(context: Context, environments: readonly Environment[]): Promise<RecordedState[]> {
-  const { project, backends } = context;
-  const stores = await gather(environments.map((environment) => backends.store(environment)));
-  const ledgers = new Map(stores.map((store) => [store.uri(project.name), new Ledger(store, project.name)]));
+  const present = await gather(environments.map((environment) => ledgerOf(context, environment)));
+  const ledgers = new Map(present.map((ledger) => [ledger.uri, ledger]));
   const former = new Map(
     formerBackendsOf(context)
       .vanished()
@@ -58,6 +60,12 @@ export async function findOrphans(context: Context, environments: readonly Envir
     ),
   ]);
   return [...new Map(found.flat().map((recorded) => [recorded.receipt.location.uri, recorded])).values()];
+}
+
+export async function ledgerOf(context: Context, environment: Environment): Promise<Ledger> {
+  const [unit] = environment.stacks;
+  if (unit?.isUnit) return stackOf(context, unit.id).state.ledger();
+  return new Ledger(await context.backends.store(environment), context.project.name);
 }
 
 const ofEnvironments = new WeakMap<Environment, Promise<RecordedState[]>>();
@@ -76,15 +84,36 @@ export async function orphansOf(
   const { project } = context;
   const names = new Set(environments.map(({ name }) => name));
   const found: RecordedState[] = [];
-  for (const id of await ledger.ids()) {
+  for (const id of await idsIn(context, ledger)) {
     const environment = environmentOf(id);
-    if (!names.has(environment) && project.environments.has(environment)) continue;
+    if (!ledger.sharesState && !names.has(environment) && project.environments.has(environment)) continue;
     if (await project.stacks.get(id)?.enabled()) continue;
     const receipt = await ledger.receipt(id);
     const recorded = receipt && (await recordedState(context, ledger, receipt));
-    if (recorded) found.push(recorded);
+    if (recorded && !(await isTakenOver(context, recorded, environments))) found.push(recorded);
   }
   return found;
+}
+
+const listings = weakCache(() => new Map<string, Promise<string[]>>());
+
+/** Many units share a ledger, and each is an environment of its own. */
+function idsIn(context: Context, ledger: Ledger): Promise<string[]> {
+  return cached(listings(context), ledger.uri, () => ledger.ids());
+}
+
+/** Whether a unit has moved and kept its key. Locating a unit may run its commands, so only likely ones are asked. */
+async function isTakenOver(
+  context: Context,
+  { ledger, receipt }: RecordedState,
+  environments: readonly Environment[],
+): Promise<boolean> {
+  if (!ledger.sharesState) return false;
+  const likely = [...context.project.stacks.values()].filter(
+    ({ isUnit, name, environment }) => isUnit && (name === nameOf(receipt.id) || environments.includes(environment)),
+  );
+  const places = await Promise.all(likely.map(({ id }) => stackOf(context, id).state.access().catch(ignoreFailure)));
+  return places.some((access) => access?.location.uri === receipt.location.uri);
 }
 
 export function asOrphan({ receipt: { id, tool, source, location } }: RecordedState): Orphan {

@@ -52,10 +52,9 @@ export async function openReceipt(
 }
 
 /** Makes it the stack's current receipt, and has this checkout remember whether the stack has state there. */
-export async function recordReceipt({ context, environment, name, state }: Stack, receipt: Receipt): Promise<void> {
-  await (await state.ledger()).record(receipt);
-  const former = formerBackendsOf(context);
-  former.note(await former.present(environment), name, heldState(receipt));
+export async function recordReceipt(stack: Stack, receipt: Receipt): Promise<void> {
+  await (await stack.state.ledger()).record(receipt);
+  await formerBackendsOf(stack.context).noteHere(stack, heldState(receipt));
 }
 
 function createsResource({ address, action }: Change): boolean {

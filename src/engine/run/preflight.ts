@@ -42,7 +42,7 @@ export async function preflight(run: Run, permissions: Permissions): Promise<Pre
   for (const orphan of reported.orphans) run.report(orphanWarning(orphan));
   const orphansNear = async ({ environment }: StatelessStack): Promise<RecordedState[]> => {
     const isNear = (name: string): boolean => name === environment.name || !context.project.environments.has(name);
-    return orphans.filter(({ receipt }) => isNear(environmentOf(receipt.id)));
+    return orphans.filter(({ ledger, receipt }) => ledger.sharesState || isNear(environmentOf(receipt.id)));
   };
   return { missing, orphans, reported, orphansNear };
 }

@@ -18,9 +18,9 @@ export function environmentsInScope(context: Context, names: readonly string[]):
   const all = [...context.project.environments.values()];
   // A unit in a folder above is another unit, and not the environment that we are in.
   const here = all.filter(
-    ({ dir, stacks }) => contains(cwd, join(root, dir)) || (!stacks[0]?.failsAlone && contains(join(root, dir), cwd)),
+    ({ dir, stacks }) => contains(cwd, join(root, dir)) || (!stacks[0]?.isUnit && contains(join(root, dir), cwd)),
   );
-  if (here.length === 0 && all.some(({ stacks }) => stacks[0]?.failsAlone)) {
+  if (here.length === 0 && all.some(({ stacks }) => stacks[0]?.isUnit)) {
     throw failure("no-stacks", `there is no stack or unit under ${relative(root, cwd) || "this folder"}`, {
       hint: "go to a unit's folder, or to one above some units",
     });

@@ -102,7 +102,7 @@ export async function select(opened: Context, query: Query): Promise<Selection> 
   const deletedFrom = new Set(warnings.flatMap(({ stack }) => (stack ? environmentOf(stack) : [])));
   const environmentsOf = (some: readonly Stack[]): Environment[] => {
     const used = new Set(some.map(({ environment }) => environment));
-    const counts = (one: Environment): boolean => !one.stacks[0]?.failsAlone && (whole || deletedFrom.has(one.name));
+    const counts = (one: Environment): boolean => !one.stacks[0]?.isUnit && (whole || deletedFrom.has(one.name));
     return [...new Set([...scope.filter((one) => used.has(one) || counts(one)), ...used])];
   };
   const context = targeting(opened, environmentsOf(stacks));
@@ -148,7 +148,7 @@ async function matchWithUnits(
   const selectors = query.selectors.map((text) => parseSelector(text, (word) => units.unitPath(context, word)));
   const matched = await matchSelectors(context, scope, selectors, query.unambiguous ?? false);
   if (selectors.length > 0 && filters.length === 0) return matched;
-  const own = new Set(matched.filter(({ definition }) => !definition.failsAlone));
+  const own = new Set(matched.filter(({ definition }) => !definition.isUnit));
   const ours = async (): Promise<Stack[]> =>
     (await match(context, scope, { selectors: filters })).filter((one) => own.has(one));
   const chosen = own.size > 0 ? await ours().catch(ignoreFailure) : [];

@@ -14,12 +14,12 @@ import { enabledStacks, graphOf } from "../model/stack-graph.ts";
 /** The unit whose folder is the current one. */
 export async function unitHere({ project, root, cwd }: Context): Promise<StackDefinition | undefined> {
   const unit = project.stacks.get(relative(root, cwd) || ".");
-  return unit?.failsAlone && (await unit.enabled()) ? unit : undefined;
+  return unit?.isUnit && (await unit.enabled()) ? unit : undefined;
 }
 
 /** The id of the unit, or the folder of units, that a word names: from the current folder, or else from the root. */
 export function unitPath({ project, root, cwd }: Context, word: string): string | undefined {
-  const units = [...project.stacks.values()].filter(({ failsAlone }) => failsAlone);
+  const units = [...project.stacks.values()].filter(({ isUnit }) => isUnit);
   const paths = word === "" ? [] : [cwd, root].map((from) => relative(root, resolve(from, word)) || ".");
   return paths.find((path) => units.some(({ id }) => `${id}/`.startsWith(`${path}/`)));
 }
@@ -90,7 +90,7 @@ export async function brokenAmong(
   const broken = new Map<string, readonly Diagnostic[]>();
   await Promise.all(
     stacks.map(async ({ id, definition, config, state }) => {
-      if (!definition.failsAlone) return;
+      if (!definition.isUnit) return;
       try {
         await config.outline();
         await config.dependencies();
