@@ -229,6 +229,17 @@ const CATALOGUE = {
     "kms-key-unusable": ["The KMS key is disabled or being deleted, and state that it encrypted can't be read without it.", "Cancel its deletion, and enable it."],
     "lock-table-unusable": ["The DynamoDB table is not active, or its key is not the string `LockID`.", "Wait until it is active, or choose another `state.lock_table`."],
   },
+  "Google Cloud": {
+    "google-api-disabled": ["A request needs an API that is turned off in the project.", "Enable it, as the hint says."],
+    "google-credentials-invalid": ["The Google Cloud credentials are damaged, expired or revoked, or the workload identity provider refuses the job.", "Run `gcloud auth application-default login`, or check the credentials or the provider."],
+    "google-denied": ["A permission is missing, or someone else owns the bucket.", "Grant the permission that the message names."],
+    "google-error": ["Google Cloud answered with an error that has no code of its own here.", "Act on Google's message, which is quoted."],
+    "google-no-credentials": ["No Google Cloud credentials were found.", "Run `gcloud auth application-default login`. In CI, set `google.workload_identity_provider`."],
+    "google-no-project": ["A service account or secret is given by name, and there is no project to find it in.", "Set `google.project`, or give the full name."],
+    "google-unavailable": ["Throttling or server errors outlasted the retries.", "Try again in a moment, perhaps with a lower `--parallelism`."],
+    "google-unreachable": ["A Google Cloud endpoint gave no answer, or its certificate is not trusted.", "Check the network and the endpoint. A private certificate authority goes in `NODE_EXTRA_CA_CERTS`."],
+    "google-wrong-project": ["The credentials don't reach `google.project`, or there is no such project.", "Correct the id, use other credentials, or set `google.service_account`."],
+  },
   "OpenTofu and Terraform": {
     "encrypted-state": ["The state is encrypted, and the stack has no key for it, or the wrong one.", "Give the key that it was written with, in `tofu.encryption`, the module or `TF_ENCRYPTION`."],
     "encryption-conflict": ["Both `tofu.encryption` and the module's own `encryption` block encrypt the state.", "Keep the one that the state was written with, and remove the other."],
