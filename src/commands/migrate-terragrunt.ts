@@ -47,7 +47,7 @@ export class MigrateTerragrunt extends Base<typeof MigrateTerragrunt> {
     return invocation.answer(
       { dry_run: dryRun, files: listed, stacks },
       () => formatMigration({ dryRun, files: listed, stacks }),
-      stacks.every(({ whole }) => whole) ? 0 : 1,
+      diagnostics.some(({ severity }) => severity === "error") ? 1 : 0,
     );
   }
 }

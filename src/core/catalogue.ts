@@ -311,6 +311,7 @@ const CATALOGUE = {
     "files-in-the-way": ["Files in the target folder would be replaced or read as layers, so nothing was written.", "Give the new project a folder of its own, with `--out DIR`."],
     "left-out": ["A file, setting or argument was not carried over, for the reason that the message gives.", "Nothing, unless you rely on it."],
     "no-units": ["The folder holds no Terragrunt unit.", "Name the folder that holds your `terragrunt.hcl` files."],
+    "not-compared": ["A part of a new stack could not be compared with the unit that it came from.", "Check that `stackctl plan` shows no changes for that stack."],
     "todo": ["A value is still the `todo()` that the migration left in its place.", "Replace it with the real value."],
     "undeclared-input": ["An input was left out where the module doesn't declare it.", "Nothing, unless its name is misspelt."],
     "unread-module": ["A module could not be fetched or read, so the inputs were not checked against it.", "Run `stackctl validate` once it can be, and remove the inputs that it doesn't declare."],

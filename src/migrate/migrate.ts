@@ -1,14 +1,16 @@
 import { basename, join, relative, resolve } from "node:path";
 import { type Diagnostic, distinct, failure } from "../core/diagnostics.ts";
+import { cached } from "../core/once.ts";
 import { Numeral } from "../core/values.ts";
 import { Git, repositoryRoot } from "../host/git.ts";
 import type { Env } from "../host/runner.ts";
 import { discoverUnits } from "../terragrunt/discover.ts";
 import type { Host } from "../terragrunt/host.ts";
+import { checkProject } from "./check/check.ts";
 import { type Entry, type EnvironmentPlan, factor } from "./layout/layers.ts";
 import { idOf, link } from "./layout/link.ts";
 import { identifier } from "./layout/names.ts";
-import { placeUnits } from "./layout/placement.ts";
+import { type Placed, placeUnits } from "./layout/placement.ts";
 import { layerText } from "./layout/yaml.ts";
 import { symbolicReading } from "./terragrunt/functions.ts";
 import { MigratedRepository } from "./terragrunt/repository.ts";
@@ -28,8 +30,13 @@ export interface MigrationRequest {
 export interface Migration {
   /** Their text, by their paths in `out`. */
   readonly files: ReadonlyMap<string, string>;
-  /** `whole` is false for a stack that still has a marker. */
-  readonly stacks: readonly { readonly id: string; readonly unit: string; readonly whole: boolean }[];
+  /** `whole` is false for a stack that still has a marker, and `checked` true for one that was found equal to its unit. */
+  readonly stacks: readonly {
+    readonly id: string;
+    readonly unit: string;
+    readonly whole: boolean;
+    readonly checked: boolean;
+  }[];
   readonly diagnostics: readonly Diagnostic[];
 }
 
@@ -37,35 +44,51 @@ export interface Migration {
 export async function planMigration({ dir, out, assumed, env, download }: MigrationRequest): Promise<Migration> {
   const top = repositoryRoot(dir) ?? dir;
   const ignored = await ignoredPaths(top, env);
+  const downloads = new Map<string, Promise<string>>();
+  const unfetched = failure("unread-module", "the address of this module is only known during a run");
+  let mayDownload = true;
   const host: Host = {
     root: out,
     tree: top,
     cwd: dir,
     env: Object.fromEntries(assumed),
     flags: { command: "apply" },
-    download,
+    download: (address) =>
+      cached(downloads, address, () => (mayDownload ? download(address) : Promise.reject(unfetched))),
     decrypt: never,
     awsCaller: never,
     onSecret: () => {},
   };
   const repository = new MigratedRepository(host, ignored);
   const found = await discoverUnits(repository, [dir], symbolicReading(repository));
-  const drafts = await translateUnits(repository, found, download);
+  const drafts = await translateUnits(repository, found, host.download);
   if (drafts.length === 0) {
     throw failure("no-units", `there is no Terragrunt unit in ${dir}`, {
       hint: "name the folder that holds your terragrunt.hcl files",
     });
   }
 
+  // The check would otherwise ask for addresses that it made of samples.
+  mayDownload = false;
   const stacks = placeUnits(drafts, dir);
-  const { environments, problems } = link(stacks);
-  const all = [...stacks.flatMap(({ unit }) => unit.notes), ...[...problems.values()].flat()];
+  const project = identifier(basename(top));
+  let linked = link(stacks);
+  const isWhole = (stack: Placed): boolean => linked.problems.get(idOf(stack))?.length === 0;
+  const whole = stacks.filter(isWhole);
+  const files = projectFiles(project, linked.environments);
+  const check = await checkProject({ repository, files, stacks, whole, assumed });
+  // What the check found needs its markers too.
+  const differs = whole.some(({ unit }) => unit.gaps.length > 0);
+  if (differs) linked = link(stacks);
+  const { environments, problems } = linked;
+  const all = [...stacks.flatMap(({ unit }) => unit.notes), ...[...problems.values()].flat(), ...check.problems];
   return {
-    files: projectFiles(identifier(basename(top)), environments),
+    files: differs ? projectFiles(project, environments) : files,
     stacks: stacks.map((stack) => ({
       id: idOf(stack),
       unit: relative(dir, stack.unit.dir) || ".",
-      whole: problems.get(idOf(stack))?.length === 0,
+      whole: isWhole(stack),
+      checked: check.equal.has(stack),
     })),
     diagnostics: distinct(all),
   };
@@ -77,7 +100,7 @@ function never(): never {
 
 export function projectFiles(project: string, environments: readonly EnvironmentPlan[]): Map<string, string> {
   const layers = factor(environments);
-  const isProjectWide = ({ path }: Entry): boolean => path[0] === "state" || path[0] === "aws";
+  const isProjectWide = ({ path }: Entry): boolean => ["state", "aws", "google", "azure"].includes(path[0] ?? "");
   const shared = layers.get("") ?? [];
   const root: Entry[] = [
     { path: ["version"], value: Numeral.of(1) },

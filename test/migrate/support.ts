@@ -11,6 +11,7 @@ import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
 
 export const ROOT = `remote_state {
   backend = "s3"
+  generate = { path = "backend.tf", if_exists = "overwrite" }
   config = {
     bucket       = "acme-state"
     key          = "\${path_relative_to_include()}/tofu.tfstate"
@@ -42,6 +43,7 @@ export async function migrate(files, options = {}, root = tempDir()) {
   return {
     ...migration,
     text: [...migration.files.values()].join("\n"),
+    unchecked: migration.stacks.filter(({ checked }) => !checked).map(({ id }) => id),
     errors: lines("error"),
     warnings: lines("warning"),
   };

@@ -60,7 +60,7 @@ test.each([
   ],
   ["an ignored error", 'errors {\nignore "x" {\nignorable_errors = [".*"]\n}\n}', "never ignores", 5],
   ["an engine", 'engine { source = "x" }', "`engine` has no equivalent"],
-  ["another backend", 'remote_state {\nbackend = "gcs"\nconfig = {}\n}', 'this backend is "gcs"'],
+  ["another backend", 'remote_state {\nbackend = "consul"\nconfig = {}\n}', 'the backend "consul"'],
   ["bad syntax", "inputs = = 1", "not valid HCL"],
 ])("%s is listed with its line and leaves a marker", async (_name, text, message, line = 4) => {
   const { errors, stacks, root } = await migrate({ ...unit("app", `${text}\n`, variables(["a"])), ...unit("ok") });

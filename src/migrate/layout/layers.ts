@@ -9,7 +9,7 @@ import { identifier, unique } from "./names.ts";
 /** Settings here have been through `print`. */
 export interface EnvironmentPlan {
   readonly name: string;
-  /** Its `state` and `aws`. */
+  /** Its `state`, and its clouds' settings. */
   readonly settings: ValueMap;
   /** Strings that may become its vars, where that lets a value be written once. */
   readonly candidates: ReadonlyMap<string, string>;

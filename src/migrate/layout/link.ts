@@ -98,13 +98,17 @@ function completed(stack: Placed, byDir: ReadonlyMap<string, Placed>): ValueMap 
 }
 
 function homeOf({ home, unit }: Placed, group: readonly Placed[]): ValueMap {
-  const { state = {}, aws = {} } = home ?? {};
+  const { state = {}, aws = {}, ...others } = home ?? {};
   const asks = group.some((stack) => [...residuals([stack.settings, stack.home ?? null])].includes(AWS_ACCOUNT));
-  const ofRole = typeof aws.role === "string" ? /^arn:[\w-]+:iam::(\d{12}):/.exec(aws.role)?.[1] : undefined;
+  const ofRole = accountOfRole(aws.role);
   if (asks && !ofRole)
     unit.note("get_aws_account_id() is now `aws.account`: set AWS_ACCOUNT_ID, or write the account there", undefined);
   const account = asks ? (ofRole ?? cel({ type: "string" })`getenv("AWS_ACCOUNT_ID")`) : undefined;
-  return present({ aws: present({ account, ...aws }), state });
+  return present({ aws: present({ account, ...aws }), ...others, state });
+}
+
+export function accountOfRole(role: Value | undefined): string | undefined {
+  return typeof role === "string" ? /^arn:[\w-]+:iam::(\d{12}):/.exec(role)?.[1] : undefined;
 }
 
 /** The locals that have one value throughout an environment. Paths on this machine are no use as vars. */

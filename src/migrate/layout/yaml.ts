@@ -4,7 +4,7 @@ import type { Formula, Template } from "../symbolic/term.ts";
 import type { Entry } from "./layers.ts";
 import { settingText } from "./print.ts";
 
-const ORDER = ["version", "project", "aws", "state", "vars", "defaults", "templates", "stacks"];
+const ORDER = ["version", "project", "aws", "google", "azure", "state", "vars", "defaults", "templates", "stacks"];
 const SHORT_LINE = /^[ -~]{0,80}$/;
 
 /** Writes a number as its own digits. */

@@ -64,7 +64,7 @@ export class Gap extends Residual {
     readonly at: Position,
     readonly cause: "unsupported" | "error" = "unsupported",
   ) {
-    super(`${at.file}:${at.line}, where ${reason}`);
+    super(`a value that is missing: ${reason}`);
   }
 }
 

@@ -60,12 +60,20 @@ export function symbolicReading(repository: MigratedRepository): ReadingOptions 
   };
 }
 
+export function isTranslated(name: string): boolean {
+  return (
+    Object.hasOwn(LOOK_UPS, name) ||
+    FROM_REPOSITORY.test(name) ||
+    (builtIn(name) !== undefined && !NOT_TO_WRITE_DOWN.test(name))
+  );
+}
+
 function translate(site: Site, args: readonly Value[]): Eventually<Value | Lazy> {
   const name = site.from.name.replace(/^core::/, "");
   const lookUp = field(LOOK_UPS, name);
   if (lookUp) return lookUp(site, ...args.map(needed));
-  if (builtIn(name) && !NOT_TO_WRITE_DOWN.test(name)) return callBuiltIn(args, { ...site.from, name });
-  if (!FROM_REPOSITORY.test(name)) throw new Stuck(`${name}() has no equivalent`);
+  if (!isTranslated(name)) throw new Stuck(`${name}() has no equivalent`);
+  if (builtIn(name)) return callBuiltIn(args, { ...site.from, name });
   return name === "deep_merge" || args.length === 0 ? standard(site, ...args) : withPath(site, ...args);
 }
 

@@ -1,28 +1,51 @@
-import type { Value, ValueMap } from "../../core/values.ts";
-import { expand } from "../symbolic/operators.ts";
-import { fingerprint, Gap, map, needed, orGap, Stuck, text, truth } from "../symbolic/term.ts";
+import { posix } from "node:path";
+import type { Position } from "../../core/diagnostics.ts";
+import { field, type Value, type ValueMap } from "../../core/values.ts";
+import { asBool, expand } from "../symbolic/operators.ts";
+import { concatenate, fingerprint, Gap, map, needed, orGap, Stuck, text, truth } from "../symbolic/term.ts";
 import type { Section, Settings } from "../terragrunt/settings.ts";
 import type { Module } from "./module.ts";
 import { present, type Unit } from "./unit.ts";
 
 export interface Backend {
   readonly key: Value;
-  /** The `state` and `aws` settings that its environment needs. Undefined if the backend wasn't translated. */
-  readonly home?: { readonly state: ValueMap; readonly aws: ValueMap };
-  /** The stack's own `aws`, where it doesn't deploy as the one who reaches its state. */
-  readonly deployAs: ValueMap;
+  /** The blocks that its environment needs: `state`, and a cloud's. Undefined if the backend wasn't translated. */
+  readonly home?: Readonly<Record<string, ValueMap>>;
+  /** The stack's own blocks for clouds, where it doesn't deploy as the one who reaches its state. */
+  readonly deployAs?: Readonly<Record<string, ValueMap>>;
 }
 
-/** These only say how Terragrunt creates a bucket and a table, or which checks to skip. */
+/** Who the unit's tool runs as in AWS. */
+interface AwsCaller {
+  readonly role?: Value;
+  readonly profile?: Value;
+}
+
+/** It is given only the settings that are set. */
+type Translation = (unit: Unit, backend: Section, tool: AwsCaller) => Backend;
+
+const TRANSLATIONS: Readonly<Record<string, Translation>> = {
+  s3: translateS3,
+  gcs: translateGcs,
+  azurerm: translateAzure,
+};
+
+/** These only say how Terragrunt creates a backend, or which checks to skip. */
 const NO_EFFECT_ON_STATE =
-  /^(encrypt|skip_\w+|\w+_tags|accesslogging_\w+|bucket_sse_\w+|enable_lock_table_ssencryption|disable_(bucket_update|aws_client_checksums)|(force|use)_path_style|session_name|max_retries|workspace_key_prefix)$/;
+  /^(encrypt|skip_\w+|\w+_tags|accesslogging_\w+|bucket_sse_\w+|enable_lock_table_ssencryption|disable_(bucket_update|aws_client_checksums)|(force|use)_path_style|session_name|max_retries|workspace_key_prefix|gcs_bucket_labels|enable_bucket_policy_only|snapshot)$/;
 
 /** `profile` is the `AWS_PROFILE` that the unit sets for its tool. */
 export function translateBackend(unit: Unit, settings: Settings, module: Module, profile: Value | undefined): Backend {
   const backend = orGap(unit.at, () => findBackend(settings, module));
-  if (backend instanceof Gap) return { key: backend, deployAs: {} };
-  const translated = orGap(backend.at, () => translateS3(unit, backend, { role: iamRole(settings), profile }));
-  return translated instanceof Gap ? { key: translated, deployAs: {} } : translated;
+  if (backend instanceof Gap) return { key: backend };
+  const { label, value, at } = backend;
+  const translate = field(TRANSLATIONS, label);
+  if (!translate) return { key: new Gap(`stackctl has no setting for the backend "${label}"`, at) };
+  const given = Object.fromEntries(Object.entries(value).filter(([, item]) => item !== null && item !== ""));
+  const translated = orGap(at, () =>
+    translate(unit, { label, value: given, at }, { role: iamRole(settings), profile }),
+  );
+  return translated instanceof Gap ? { key: translated } : translated;
 }
 
 function iamRole(settings: Settings): Value | undefined {
@@ -33,7 +56,9 @@ function findBackend(settings: Settings, { backend }: Module): Section {
   const [remote] = settings.sections("remote_state");
   if (!remote) {
     if (backend) return backend;
-    throw new Stuck("this unit keeps its state in a local file, which two tools can't share: move it to S3 first");
+    throw new Stuck(
+      "this unit keeps its state in a local file, which two tools can't share: move it to a bucket first",
+    );
   }
   if (remote.value.encryption)
     throw new Gap("set `tofu.encryption` to match this state's encryption, and the state's key", remote.at);
@@ -43,10 +68,15 @@ function findBackend(settings: Settings, { backend }: Module): Section {
   return { label, value: { ...below, ...map(expand(needed(remote.value.config ?? {}))) }, at: remote.at };
 }
 
-function translateS3(unit: Unit, { label, value, at }: Section, tool: { role?: Value; profile?: Value }): Backend {
-  if (label !== "s3")
-    throw new Stuck(`stackctl can share only S3 state with Terragrunt, and this backend is "${label}"`);
-  const given = Object.fromEntries(Object.entries(value).filter(([, item]) => item !== null && item !== ""));
+function leaveOut(unit: Unit, settings: ValueMap, at: Position): void {
+  for (const name of Object.keys(settings)) {
+    if (!NO_EFFECT_ON_STATE.test(name)) unit.gaps.push(new Gap(`the backend's "${name}" has no equivalent`, at));
+    else if (name !== "encrypt")
+      unit.note(`the backend's "${name}" is left out: it doesn't locate state`, at, "left-out");
+  }
+}
+
+function translateS3(unit: Unit, { value: given, at }: Section, tool: AwsCaller): Backend {
   const { bucket, key, region, dynamodb_table, lock_table, use_lockfile, kms_key_id, endpoint, endpoints, ...others } =
     given;
   const { profile, role_arn, external_id, assume_role, ...rest } = others;
@@ -54,11 +84,7 @@ function translateS3(unit: Unit, { label, value, at }: Section, tool: { role?: V
   const { s3, ...otherEndpoints } = map(needed(endpoints ?? {}));
   const { role_arn: assumedRole, external_id: assumedId, ...assumeRest } = map(needed(assume_role ?? {}));
 
-  for (const name of Object.keys({ ...rest, ...assumeRest })) {
-    if (!NO_EFFECT_ON_STATE.test(name)) unit.gaps.push(new Gap(`the backend's "${name}" has no equivalent`, at));
-    else if (name !== "encrypt")
-      unit.note(`the backend's "${name}" is left out: it doesn't locate state`, at, "left-out");
-  }
+  leaveOut(unit, { ...rest, ...assumeRest }, at);
   for (const [service, address] of Object.entries(otherEndpoints)) {
     if (address !== s3) unit.gaps.push(new Gap(`the backend's endpoint for ${service} has no equivalent`, at));
   }
@@ -77,5 +103,34 @@ function translateS3(unit: Unit, { label, value, at }: Section, tool: { role?: V
   });
   const differing = (name: "role" | "profile"): Value | undefined =>
     fingerprint(aws[name] ?? null) === fingerprint(tool[name] ?? null) ? undefined : (tool[name] ?? null);
-  return { key, home: { state, aws }, deployAs: present({ profile: differing("profile"), role: differing("role") }) };
+  return {
+    key,
+    home: { state, aws },
+    deployAs: { aws: present({ profile: differing("profile"), role: differing("role") }) },
+  };
+}
+
+function translateGcs(unit: Unit, { value, at }: Section, tool: AwsCaller): Backend {
+  const { bucket, prefix = "", project, location, kms_encryption_key, impersonate_service_account, ...rest } = value;
+  if (bucket === undefined) throw new Stuck("this backend has no bucket");
+  leaveOut(unit, rest, at);
+  // The tool cleans the prefix as a path, and `tofu.state_key` is the object's own name.
+  const path = concatenate([needed(prefix), "/default.tfstate"]);
+  const key = typeof path === "string" ? posix.normalize(path).replace(/^\//, "") : path;
+  const state = present({ backend: "gcs", bucket, project, location, kms_key: kms_encryption_key });
+  const google = present({ service_account: impersonate_service_account });
+  const own = present({ service_account: impersonate_service_account && null });
+  return { key, home: { state, google }, deployAs: { aws: present({ ...tool }), google: own } };
+}
+
+function translateAzure(unit: Unit, { value, at }: Section, tool: AwsCaller): Backend {
+  const { storage_account_name: account, container_name: container, key, resource_group_name, ...others } = value;
+  const { subscription_id: subscription, tenant_id: tenant, use_azuread_auth: byRole, ...rest } = others;
+  if (account === undefined || container === undefined || key === undefined) {
+    throw new Stuck("this backend has no storage account, no container or no key");
+  }
+  leaveOut(unit, rest, at);
+  const place = { account, container, resource_group: resource_group_name, subscription };
+  const state = present({ backend: "azure", ...place, use_azuread_auth: byRole && asBool(byRole) });
+  return { key, home: { state, azure: present({ tenant }) }, deployAs: { aws: present({ ...tool }) } };
 }

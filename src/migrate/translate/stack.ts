@@ -56,7 +56,7 @@ export function translateUnit(
   const written = present<Value>({
     source: folder.source,
     ...translateRunRules(unit, settings),
-    aws: deployAs,
+    ...deployAs,
     tofu: present<Value>({
       binary: settings.attributes.get("terraform_binary")?.value,
       state_key: key,
