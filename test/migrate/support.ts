@@ -54,7 +54,7 @@ export async function reopen(root, world: any = {}) {
   const fulfil = async (request) => {
     if (request.kind === "getenv") return world.env?.[request.name] ?? null;
     if (request.kind === "file") return readFile(join(root, request.path), "utf8");
-    if (request.kind !== "output") return markSecret(fromPlain(world.secrets[request.name]));
+    if (request.kind !== "output") return markSecret(fromPlain(world.secrets[request.args[0]]));
     const all = world.outputs[request.stack];
     return fromPlain(request.key === undefined ? all : all[request.key]);
   };

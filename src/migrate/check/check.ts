@@ -15,6 +15,7 @@ import { Resolution } from "../../terragrunt/resolution.ts";
 import { openUnit } from "../../terragrunt/unit.ts";
 import { accountOfRole, idOf } from "../layout/link.ts";
 import type { Placed } from "../layout/placement.ts";
+import { fromSource } from "../layout/print.ts";
 import { Gap } from "../symbolic/term.ts";
 import type { MigratedRepository } from "../terragrunt/repository.ts";
 import { writeProject } from "../write.ts";
@@ -49,7 +50,7 @@ export async function checkProject(request: CheckRequest): Promise<{ equal: Set<
     await writeProject(root, files);
     const members = { tools: ADAPTERS, clouds: CLOUDS, backends: BACKENDS };
     const project = await loadProject({ root, ...members, fulfil, onSecret: () => {} });
-    const checker = new Checker(request, project, environment, fulfil, (text) => text.replaceAll(scratch, ""));
+    const checker = new Checker(request, project, environment, fulfil, scratch);
     const equal = new Set<Placed>();
     for (const stack of request.whole) if (await checker.check(stack)) equal.add(stack);
     return { equal, problems: [] };
@@ -77,7 +78,7 @@ class Checker {
     private readonly project: Project,
     private readonly environment: SampleEnvironment,
     private readonly fulfil: Fulfil,
-    private readonly moved: Pair["moved"],
+    private readonly scratch: string,
   ) {
     this.#dirs = new Map(request.stacks.map((stack) => [idOf(stack), stack.unit.dir]));
   }
@@ -107,6 +108,7 @@ class Checker {
 
   async #pair(stack: Placed, areKnown: boolean): Promise<Pair> {
     const { repository, stacks } = this.request;
+    const [{ root, tree }, { dir }] = [repository.host, stack.unit];
     const written = this.project.stacks.get(idOf(stack)) as StackDefinition;
     const outputs = new SampleOutputs(areKnown);
     const config = await openUnit(
@@ -118,12 +120,16 @@ class Checker {
       direct: new Resolution(config),
       written,
       repository,
-      moved: this.moved,
+      sameText: (wanted, text) => {
+        const real = text.replaceAll(this.scratch, "");
+        const direct = root === tree ? real : real.replaceAll(`${root}/${relative(root, tree)}`, () => tree);
+        return direct === (repository.mounts.has(dir) ? fromSource(wanted, dir, repository.real(dir)) : wanted);
+      },
       fulfil: async (asked) =>
         asked.kind === "output" ? outputs.recall(this.#dirs.get(asked.stack) ?? "", asked.key) : this.fulfil(asked),
-      stacksIn(dir) {
-        const exact = stacks.filter(({ unit }) => unit.dir === dir);
-        const meant = exact.length > 0 ? exact : stacks.filter(({ unit }) => contains(dir, unit.dir));
+      stacksIn(folder) {
+        const exact = stacks.filter(({ unit }) => unit.dir === folder);
+        const meant = exact.length > 0 ? exact : stacks.filter(({ unit }) => contains(folder, unit.dir));
         return meant.filter(({ settings }) => settings.enabled !== false).map(idOf);
       },
     };

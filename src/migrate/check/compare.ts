@@ -18,8 +18,8 @@ export interface Pair {
   readonly fulfil: Fulfil;
   /** The ids of the enabled stacks that a dependency on a folder means. */
   stacksIn(dir: string): string[];
-  /** A text of the written project, with the folder in which it is checked replaced by its real one. */
-  moved(text: string): string;
+  /** Whether two texts are equal but for the paths that the migration moves on purpose. */
+  sameText(wanted: string, written: string): boolean;
 }
 
 /** It names what differs and gives no value, since a value may come from a file that git ignores. */
@@ -71,7 +71,7 @@ async function dependencies({ direct, written, stacksIn }: Pair): Promise<Differ
   return [...missing, ...extra].map(({ id, at }) => ({ what: `the dependency on ${id}`, at }));
 }
 
-async function inputs({ direct, written, fulfil, moved }: Pair): Promise<Difference[]> {
+async function inputs({ direct, written, fulfil, sameText }: Pair): Promise<Difference[]> {
   const declared = new Set((await direct.declarations()).variables.keys());
   const [variables, environment] = [await direct.variables(), await direct.envVars()];
   const wanted = new Map<string, Value | undefined>();
@@ -84,22 +84,22 @@ async function inputs({ direct, written, fulfil, moved }: Pair): Promise<Differe
     // The tool reads a variable file by itself under both, and a `TF_VAR_*` is text that only the tool can type.
     const inFile = given === undefined && (variables.overrides.get(name)?.at(-1)?.origin ?? "-var") !== "-var";
     const inEnvironment = value === undefined && (!isMap(environment) || `TF_VAR_${name}` in environment);
-    if (inFile || inEnvironment || alike(value, given, moved)) continue;
+    if (inFile || inEnvironment || alike(value, given, sameText)) continue;
     differences.push({ what: `the input "${name}"`, at: (await direct.config.inputs().cell(name))?.at });
   }
   return differences;
 }
 
 /** The tool converts between a string and a number or a bool at the top of a variable, and the types say how below. */
-function alike(wanted: Value | undefined, given: Value | undefined, moved: Pair["moved"], isTop = true): boolean {
+function alike(wanted: Value | undefined, given: Value | undefined, sameText: Pair["sameText"], isTop = true): boolean {
   if (wanted instanceof Unknown || given instanceof Unknown) return true;
   if (wanted === undefined || given === undefined) return wanted === given;
   const [a, b] = isTop ? [reveal(wanted), reveal(given)] : [wanted, given];
   if ((isList(a) && isList(b)) || (isMap(a) && isMap(b))) {
     const [left, right] = [new Map(Object.entries(a)), new Map(Object.entries(b))];
-    return [...left.keys(), ...right.keys()].every((key) => alike(left.get(key), right.get(key), moved, false));
+    return [...left.keys(), ...right.keys()].every((key) => alike(left.get(key), right.get(key), sameText, false));
   }
   const isScalar = (value: Value): boolean => value instanceof Numeral || typeof value !== "object";
   if (!isScalar(a) || !isScalar(b)) return a === b;
-  return (isTop || typeof a === typeof b) && asString(a) === moved(asString(b));
+  return (isTop || typeof a === typeof b) && sameText(asString(a), asString(b));
 }

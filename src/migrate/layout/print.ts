@@ -41,11 +41,7 @@ function withoutOwnPaths(value: string, context: PrintContext): Value {
     const { dir, source } = generated;
     const elsewhere = { ...context, generated: undefined };
     if (source instanceof Gap) return print(source, elsewhere);
-    // A path that climbs out of the folder starts from where the folder would be.
-    const moved = value.replaceAll(new RegExp(`${escapePattern(dir)}(/\\.\\.(?![\\w.-]))*`, "g"), (path) =>
-      path === dir ? source : normalize(path),
-    );
-    return withoutOwnPaths(moved, elsewhere);
+    return withoutOwnPaths(fromSource(value, dir, source), elsewhere);
   }
   const roots = [projectRoot, top]
     .filter((root) => root.length > 1 && value.includes(root))
@@ -57,6 +53,12 @@ function withoutOwnPaths(value: string, context: PrintContext): Value {
     root === projectRoot ? "" : `/${relative(projectRoot, root)}`,
   ];
   return concatenate(pieces.flatMap((piece, index) => (index % 2 ? anchored(piece) : [piece])));
+}
+
+/** Points paths into a generated unit at its source. One that climbs out starts from where the unit would be. */
+export function fromSource(value: string, dir: string, source: string): string {
+  const paths = new RegExp(`${escapePattern(dir)}(/\\.\\.(?![\\w.-]))*`, "g");
+  return value.replaceAll(paths, (path) => (path === dir ? source : normalize(path)));
 }
 
 function escapePattern(text: string): string {
