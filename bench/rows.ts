@@ -155,6 +155,16 @@ export function rowsOn(ground: Ground): Record<string, Row> {
         return { contenders: [floor, ...checkouts.warm()], targets };
       },
     },
+    units: {
+      runs: 5,
+      async setUp() {
+        const { checkouts } = await fifty();
+        const [, theirs] = checkouts.warm() as [Contender, Contender];
+        const cwd = ground.terragrunt(estateOf("fifty", 1, 5, 10));
+        const ours = fixed(OURS, stackctl(cwd, "run-all", "plan", "--detailed-exitcode", "--parallelism", "2"), true);
+        return { contenders: [ours, theirs], targets: [time(DEFAULT, OURS, { atLeast: 1.5 })] };
+      },
+    },
     "aws-fresh": {
       runs: 3,
       async setUp() {
@@ -187,6 +197,15 @@ export function rowsOn(ground: Ground): Record<string, Row> {
         const theirs = fixed(DEFAULT, { cwd: ground.terragrunt(large), argv: ["terragrunt", "dag", "graph"] });
         const targets = [time(DEFAULT, OURS, { atLeast: 3 }), memory(OURS, DEFAULT, 1)];
         return { contenders: [graph(OURS, large), theirs], targets };
+      },
+    },
+    "units-graph": {
+      runs: 5,
+      async setUp() {
+        const cwd = ground.terragrunt(large);
+        const ours = fixed(OURS, stackctl(cwd, "graph", "--format", "dot"));
+        const theirs = fixed(DEFAULT, { cwd, argv: ["terragrunt", "dag", "graph"] });
+        return { contenders: [ours, theirs], targets: [time(DEFAULT, OURS, { atLeast: 1 })] };
       },
     },
     affected: {
