@@ -52,12 +52,24 @@ async function installPackages() {
 }
 
 async function installTools() {
+  await Promise.all([installCondaTools(), installAzurite()]);
+}
+
+async function installCondaTools() {
   // Providers come under Terraform's registry name. OpenTofu looks under its own, and follows no symlink there.
   await installPinned("tools", () =>
     hardLinkTree(`${TOOLS}/plugins/registry.terraform.io`, `${TOOLS}/plugins/registry.opentofu.org`),
   );
   // One conda environment can hold only one version of Node.
   await installPinned("oldest-node");
+}
+
+/** Azurite has a lock file of its own, so that an install of stackctl from git does not download it. */
+async function installAzurite() {
+  const [from, to] = ["lab/azure/azurite", ".lab/azurite"];
+  if (modified(`${to}/node_modules/.package-lock.json`) >= modified(`${from}/package-lock.json`)) return;
+  fs.cpSync(from, to, { recursive: true });
+  await run("npm", ["ci", "--prefix", to, "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]);
 }
 
 /** Installs the conda-forge packages that `lab/NAME.txt` pins into `.lab/NAME`, unless they are in place. */

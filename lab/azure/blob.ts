@@ -20,7 +20,7 @@ export async function startAzurite(env: Environment, certificate: Certificate): 
   const server = await startServer({
     command: process.execPath,
     args: [
-      ...["--require", path.join(REPOSITORY, "lab/azure/azurite/any-account.cjs")],
+      ...["--require", path.join(REPOSITORY, "lab/azure/azurite/preload.cjs")],
       path.join(REPOSITORY, ".lab/azurite/node_modules/azurite/dist/src/blob/main.js"),
       ...["--blobHost", "127.0.0.1", "--blobPort", String(port), "--inMemoryPersistence", "--silent"],
       ...["--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic"],

@@ -91,4 +91,6 @@ export interface KeyService<Id extends Identity = Identity> {
 export interface KeyProvider {
   readonly type: string;
   readonly settings: Readonly<Record<string, string | number | boolean | undefined>>;
+  /** Variables that it needs, to lay over the tool's. */
+  readonly env?: Env;
 }

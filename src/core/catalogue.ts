@@ -240,6 +240,16 @@ const CATALOGUE = {
     "google-unreachable": ["A Google Cloud endpoint gave no answer, or its certificate is not trusted.", "Check the network and the endpoint. A private certificate authority goes in `NODE_EXTRA_CA_CERTS`."],
     "google-wrong-project": ["The credentials don't reach `google.project`, or there is no such project.", "Correct the id, use other credentials, or set `google.service_account`."],
   },
+  "Azure": {
+    "azure-account-elsewhere": ["The storage account exists, but not in the resource group or subscription that the settings name.", "Correct `state.resource_group` or `state.subscription`. If the account is someone else's, choose another `state.account`."],
+    "azure-credentials-invalid": ["Azure refuses the client's secret or OIDC token, an access token, or a storage account's key.", "Act on the reason that is quoted. For OIDC, the client needs a federated credential for the job's subject."],
+    "azure-denied": ["A role is missing, or a firewall keeps this machine out.", "Grant the role that the hint names. A new role can take ten minutes to work."],
+    "azure-error": ["Azure answered with an error that has no code of its own here.", "Act on Azure's message, which is quoted."],
+    "azure-no-credentials": ["No Azure credentials were found, or those that were can't sign in as the client that is needed.", "Run `az login`. In CI, set `azure.client_id` and `azure.tenant` for OIDC, or `ARM_CLIENT_SECRET`."],
+    "azure-unavailable": ["Throttling or server errors outlasted the retries, or something that was created is still not ready.", "Try again in a moment, perhaps with a lower `--parallelism`."],
+    "azure-unreachable": ["An Azure host gave no answer, or its certificate is not trusted.", "Check the network and the name of the account or vault. A private certificate authority goes in `NODE_EXTRA_CA_CERTS`."],
+    "azure-wrong-subscription": ["The credentials don't reach `azure.subscription`, or are not of `azure.tenant`.", "Correct the setting, or sign in as someone with a role in that subscription."],
+  },
   "OpenTofu and Terraform": {
     "encrypted-state": ["The state is encrypted, and the stack has no key for it, or the wrong one.", "Give the key that it was written with, in `tofu.encryption`, the module or `TF_ENCRYPTION`."],
     "encryption-conflict": ["Both `tofu.encryption` and the module's own `encryption` block encrypt the state.", "Keep the one that the state was written with, and remove the other."],

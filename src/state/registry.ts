@@ -1,6 +1,7 @@
 import type { Identities } from "../clouds/cloud.ts";
 import type { BackendConfig } from "../core/backend.ts";
 import type { Env } from "../host/runner.ts";
+import { azure } from "./azure/index.ts";
 import type { Backend } from "./backend.ts";
 import { gcs } from "./gcs/index.ts";
 import { local } from "./local/index.ts";
@@ -8,7 +9,7 @@ import { s3 } from "./s3/index.ts";
 import type { StateStore } from "./store.ts";
 
 /** The last is the default. */
-export const BACKENDS: readonly Backend[] = [s3, gcs, local];
+export const BACKENDS: readonly Backend[] = [s3, gcs, azure, local];
 
 /** A store in any folder, such as the one where every project starts. */
 export { inFolder } from "./local/index.ts";

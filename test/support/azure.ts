@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import tls from "node:tls";
 import { afterAll, afterEach, expect, vi } from "vitest";
@@ -35,7 +36,5 @@ afterAll(async () => {
   await running?.stop();
 });
 
-let count = 0;
-
-/** A name that no other account, resource group or principal of this test file has. */
-export const newName = (start = "state") => `${start}${"abcdefghij"[++count % 10]}${count}x`;
+/** A name for an account, a resource group or a principal, too far from any other to pass for its misspelling. */
+export const newName = (start = "state") => start + randomBytes(6).toString("hex");

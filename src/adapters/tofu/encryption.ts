@@ -65,8 +65,9 @@ export async function withEncryption(
 ): Promise<Program> {
   if (encryption === undefined) return program;
   const { passphrase, kms_key, migrate } = encryption;
-  const { type, settings } =
+  const provider: KeyProvider =
     kms_key === undefined ? { type: "pbkdf2", settings: { passphrase } } : await keyProvider(kms_key, store, env);
+  const { type, settings } = provider;
   const lines = [
     `key_provider "${type}" "stackctl" {`,
     ...Object.entries(settings).flatMap(([name, text]) =>
@@ -80,7 +81,7 @@ export async function withEncryption(
     ...(migrate ? ["fallback { method = method.unencrypted.stackctl }"] : []),
     "}\n",
   ];
-  return { ...program, env: { ...program.env, TF_ENCRYPTION: lines.join("\n") } };
+  return { ...program, env: { ...program.env, ...provider.env, TF_ENCRYPTION: lines.join("\n") } };
 }
 
 function keyProvider(key: string, { config, identities }: StateStore, env: Env): Promise<KeyProvider> {
