@@ -13,6 +13,8 @@ export interface ToolSchema {
   readonly programs?: readonly { readonly name: string }[];
   /** The settings that locate state, and so can't use outputs. */
   readonly locating: readonly string[];
+  /** Those of them that may hold secrets. They are left out of `locator`, so that only reaching state needs them. */
+  readonly locatingWithSecrets?: readonly string[];
 }
 
 /** What config must know of a cloud. See `Cloud`. */

@@ -169,10 +169,11 @@ export class StackLayers {
       context.options.tools[0]) as ToolSchema;
     if (typeof source !== "string") throw this.missingSource();
     this.checkBlocks(tool);
+    const plain = tool.locating.filter((key) => !tool.locatingWithSecrets?.includes(key));
     const located =
       this.definitions(tool.name).length === 0
         ? []
-        : await inTurn(tool.locating, async (key) => [key, await this.toolSetting(evaluator, tool, key)]);
+        : await inTurn(plain, async (key) => [key, await this.toolSetting(evaluator, tool, key)]);
     const outline: Outline = {
       tool: tool.name,
       source: context.fromRoot(source),

@@ -126,10 +126,12 @@ const CATALOGUE = {
   },
   "State and locks, in any backend": {
     "backend-missing": ["The backend, or a part of it such as a lock table or key, doesn't exist.", "Run `stackctl bootstrap`. If it should exist, check its name, region and account."],
+    "backend-unreachable": ["The tool could not read or write a state in the backend that the stack names.", "Check the backend's settings and credentials. The message has the tool's own words."],
     "bad-receipt": ["The receipt of a stack's last apply is damaged.", "Restore its previous version, or delete it and apply the stack again."],
     "bad-rescue-key": ["The key that seals a stack's rescue file is damaged.", "Restore its previous version, or delete it if no sealed rescue file is waiting."],
     "bad-sealed-state": ["A sealed rescue file is damaged, is for another project, or doesn't fit its key.", "Download it again, and check out the commit that the job ran. Restore the key if it was replaced."],
     "bad-state": ["A stack's state is damaged, or is not in its tool's format.", "Restore it from an earlier version or a backup."],
+    "invalid-backend": ["`tofu.backend` uses an output, disagrees with `tofu.state_key`, or leads to a local path that can't be used.", "Build it from vars and secrets only, and set one of the two."],
     "invalid-state-key": ["A state key is not a plain path inside the backend.", "Leave out leading and doubled slashes, `.` and `..`."],
     "lock-contended": ["Other runs kept taking and releasing a lock while this one tried to take it.", "Try again in a moment."],
     "lock-left": ["The run could not release a stack's lock.", "Run `stackctl unlock ID`."],
@@ -256,6 +258,7 @@ const CATALOGUE = {
     "encryption-unsupported": ["`tofu.encryption` is set, but Terraform would write plain state.", "Run the stack with OpenTofu, or remove `tofu.encryption`."],
     "lock-file-changed": ["The provider lock file was edited while a command updated it. The edit was kept.", "Run the command again."],
     "no-lock-file": ["A command updated the provider lock file, and a fetched module has no place to keep it.", "Set `tofu.lock_file` to a path in the project, and run the command again."],
+    "remote-execution": ["The stack's workspace runs its plans on a service, where stackctl can't preview them, check them or apply exactly what was approved.", "Set the workspace's execution mode to local."],
     "unreadable-code": ["stackctl can't parse a file of the module, so it can't plan with inputs that are not known yet.", "Apply the stack's dependencies first, and please report it."],
   },
   "Pulumi": {

@@ -47,6 +47,7 @@ export async function adapterRig(
     sources: once(() => createSources({ cacheDir: join(root, ".stackctl/sources"), env })),
     addSecret: (value) => masker.add(value),
     conceal: (value) => masker.restoreMarks(value),
+    isMasked: (value) => hasSecret(masker.conceal(value)),
     addReplaced: (before, after) => masker.addReplaced(before, after),
   });
   const identities = connectClouds(env)({ aws: { region: "us-east-1" } }, "write");
@@ -80,12 +81,19 @@ export async function adapterRig(
   async function access({ id = "dev/app", source = "module", settings = {} }: StackOptions = {}): Promise<StateAccess> {
     const block = fromPlain(settings) as ValueMap;
     const locator = Object.fromEntries(Object.entries(block).filter(([key]) => adapter.locating.includes(key)));
-    const moduleDir = async () => join(root, source);
+    const module = { dir: join(root, source), tree: root, generated: {} };
+    const stack = {
+      ...{ project: "shop", id, locator, store, moduleDir: async () => module.dir },
+      setting: async (key: string) => field(block, key),
+      code: { module: async () => module, env: async () => ({}), inputs: async () => ({}) },
+      positionOf: () => ({ file: "live/stacks.yaml", line: 1, column: 1 }),
+    };
     return {
       id,
       store,
-      location: await driver.state.locate({ project: "shop", id, locator, store, moduleDir }),
-      setting: async (key) => field(block, key),
+      location: await driver.state.locate(stack),
+      setting: stack.setting,
+      mayLock: true,
       workplace: async () => workplace(`${id.replaceAll("/", ".")}~state`),
     };
   }

@@ -20,6 +20,8 @@ export interface DriverHost {
   addSecret(value: Value): void;
   /** Marks each string that contains a secret of this run. Use it on outputs that lost their mark. */
   conceal(value: Value): Value;
+  /** Whether a value holds anything that is masked: a secret, or a credential from the environment. */
+  isMasked(value: Value): boolean;
   /** Masks the old value of each credential that a change replaces. Call it before a plan is printed. */
   addReplaced(before: Value, after: Value): void;
 }
@@ -32,6 +34,8 @@ export interface Adapter extends ToolSchema {
   readonly programSetting?: string;
   /** The colour that marks its stacks in pictures of the graph. */
   readonly colour: string;
+  /** The setting that puts a stack's state in a backend of its own, and not in its environment's store. */
+  readonly backendSetting?: string;
   /** Whether it can plan with unknown inputs. If not, the engine defers the stack. */
   readonly previewsUnknowns: boolean;
   /** Whether `apply` does exactly what the session's plan said, however old that plan is. */

@@ -37,6 +37,10 @@ export interface StackToLocate {
   readonly store: StateStore;
   /** For a remote source, this downloads the module. */
   moduleDir(): Promise<string>;
+  /** As in `StateAccess`, but every output is unknown. */
+  setting: StateAccess["setting"];
+  readonly code: StateCode;
+  positionOf(path: readonly string[]): Position;
 }
 
 /** Kept in receipts, so that state can be read, moved and unlocked after its stack has left the files. */
@@ -58,11 +62,13 @@ export interface StateAccess extends StoredState {
   setting(key: string): Promise<Value | undefined>;
   /** A separate folder for running the tool on the state alone, as the store's identity. */
   workplace(): Promise<Workplace>;
-  /** Gives the encryption key where the module's code defines it. Undefined for an orphan. */
+  /** For a key or a backend that the module's code defines. Undefined for an orphan. */
   readonly code?: StateCode;
+  /** Whether the command may take the tool's lock. In some backends, that is the only way to learn who holds it. */
+  readonly mayLock: boolean;
 }
 
-/** The parts of a stack that can hold its state's encryption key. Each is evaluated on demand. */
+/** The parts of a stack that can name its state's backend or encryption key. Each is evaluated on demand. */
 export interface StateCode {
   module(): Promise<Module>;
   /** The stack's `env_vars` that are known. */

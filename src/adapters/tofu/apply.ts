@@ -3,6 +3,7 @@ import type { Change } from "../../core/results.ts";
 import { type Job, UnsavedState } from "../contract/index.ts";
 import { addressesIn, atRisk, type Crash, crashOf } from "./killed.ts";
 import { diagnose, loggedOutput } from "./messages.ts";
+import { isOtherBackend } from "./other-backend.ts";
 import type { SavedPlan } from "./plan.ts";
 import { invoke } from "./program.ts";
 import { pushCommand, rescueAfterApply, withReserve } from "./rescue.ts";
@@ -38,7 +39,8 @@ export async function applySaved(
   const said = diagnose(command, result.exitCode, result.tail, origins);
   const problems = said.filter(({ message }) => !OUTDATED_ADVICE.test(message));
   const killed = async (crash: Crash): Promise<Diagnostic | undefined> => {
-    const recorded = addressesIn(await readStateBytes(job.state).catch(() => undefined));
+    const stored = isOtherBackend(job.state.location) ? pull(saved) : readStateBytes(job.state);
+    const recorded = addressesIn(await stored.catch(() => undefined));
     return atRisk(crash, changes, recorded, output);
   };
   if (unsaved !== undefined || problems.length < said.length) {
@@ -53,4 +55,10 @@ export async function applySaved(
   if (risk === undefined) throw new Failure(problems);
   // After a signal, the tool's last lines are only its progress.
   throw new Failure(result.exitCode > 128 ? [risk] : [risk, ...problems]);
+}
+
+async function pull({ prepared: { program, dir, variables } }: SavedPlan): Promise<Buffer> {
+  const args = program.flavour === "tofu" ? variables.args : [];
+  const { stdout } = await invoke(program, ["state pull", ...args], { cwd: dir, capture: true });
+  return Buffer.from(stdout.slice(stdout.search(/^\{/m)));
 }

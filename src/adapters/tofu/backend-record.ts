@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../../host/expected.ts";
 import { readIfThere } from "../../host/files.ts";
@@ -35,6 +35,16 @@ export function markRecordedApart(dir: string, backend: BackendBlock): void {
   write(dir, { backend: { hash: 0, ...backend }, stackctl_for_empty_block: true }, hash);
 }
 
+/** Has the tool use what `init` recorded in a private folder. The record holds the backend's secrets, so it stays there. */
+export function linkRecord(dir: string, from: string): void {
+  mkdirSync(join(dir, DATA_DIR), { recursive: true });
+  rmSync(join(dir, BACKEND_RECORD), { force: true });
+  symlinkSync(join(from, BACKEND_RECORD), join(dir, BACKEND_RECORD));
+  // For a `cloud` block, `init` selects the workspace that the block names.
+  const selected = readIfThere(join(from, DATA_DIR, "environment"));
+  if (selected !== undefined) writeFileSync(join(dir, DATA_DIR, "environment"), selected);
+}
+
 /** A workspace may have been selected through `exec`. */
 export function selectDefaultWorkspace(dir: string): void {
   rmSync(join(dir, DATA_DIR, "environment"), { force: true });
@@ -46,6 +56,8 @@ function read(dir: string): BackendRecord {
 
 function write(dir: string, record: BackendRecord, hash = "0"): void {
   mkdirSync(join(dir, DATA_DIR), { recursive: true });
+  // An earlier run may have left a link here.
+  rmSync(join(dir, BACKEND_RECORD), { force: true });
   const text = JSON.stringify({ version: 3, ...record }).replace('"hash":0', `"hash":${hash}`);
   writeFileSync(join(dir, BACKEND_RECORD), text);
 }

@@ -1,10 +1,9 @@
-import { basename, join, relative } from "node:path";
-import { error, Failure, failure } from "../../core/diagnostics.ts";
+import { join, relative } from "node:path";
+import { error, Failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { cached } from "../../core/once.ts";
 import { textOf } from "../../core/values.ts";
 import { hclParser } from "../../host/hcl.ts";
-import { backendOf } from "../../state/registry.ts";
 import type {
   Driver,
   DriverHost,
@@ -16,7 +15,7 @@ import type {
   StateDriver,
   UnresolvedStack,
 } from "../contract/index.ts";
-import { locationIn } from "../own-state.ts";
+import { BackendFolders } from "./backend-folders.ts";
 import { blocksOf, type Configuration } from "./code/configuration.ts";
 import { Evaluator } from "./code/evaluate.ts";
 import { CodeReader } from "./code/reader.ts";
@@ -24,7 +23,10 @@ import { attribute, isTrue } from "./code/syntax.ts";
 import { inheritedInputs } from "./code/variables.ts";
 import { FileFinder } from "./files.ts";
 import { Initialiser } from "./initialise.ts";
-import { Programs, programPath } from "./program.ts";
+import { locate } from "./locate.ts";
+import { moveThroughTool } from "./move-through-tool.ts";
+import { isOtherBackend } from "./other-backend.ts";
+import { flavourByName, Programs, programPath } from "./program.ts";
 import { mayCallRemote, RemoteModules } from "./remote-modules.ts";
 import { refuseUnsavedState } from "./rescue.ts";
 import { TofuSession } from "./session.ts";
@@ -40,7 +42,8 @@ const TOOL_FILES = /^(\.terraform|\.terraform\.lock\.hcl|\.terraform\.tfstate\.l
 export function createDriver(host: DriverHost): Driver {
   const programs = new Programs(host);
   const reader = new CodeReader();
-  const states = new StateReader(programs, reader, host);
+  const folders = new BackendFolders(programs, { reader, host });
+  const states = new StateReader(programs, reader, host, folders);
   const remote = new RemoteModules(reader, () => host.sources(), join(host.cacheDir, "modules"));
   const shared: RunCaches = { host, reader, initialiser: new Initialiser(host.cacheDir, remote) };
 
@@ -49,8 +52,7 @@ export function createDriver(host: DriverHost): Driver {
   const signs = new OtherStateFinder(host.projectRoot);
 
   async function codeOf(module: Module, stack: UnresolvedStack): Promise<Configuration> {
-    // This goes by the name. Asking the program would cost a process, and `status` must work without it.
-    const flavour = basename(textOf(stack.settings.binary) ?? "").includes("terraform") ? "terraform" : "tofu";
+    const flavour = flavourByName(textOf(stack.settings.binary));
     return reader.read({ ...module, flavour, given: await finder.given(module, stack) });
   }
 
@@ -71,15 +73,10 @@ export function createDriver(host: DriverHost): Driver {
   };
 
   const state: StateDriver = {
-    async locate({ project, id, locator, store }) {
-      const { stateFile, refuseKey } = backendOf(store.config).tofu;
-      const key = textOf(locator.state_key) ?? `${project}/${id}/${stateFile}`;
-      const refusal = refuseKey?.(key);
-      if (refusal) throw failure("invalid-state-key", `${id} can't keep its state at "${key}"`, { hint: refusal });
-      return locationIn(store, key);
-    },
+    locate: (stack) => locate(stack, shared),
     read: (access) => states.read(access),
     async elsewhere(module, stack, place) {
+      if (textOf(stack.settings.backend) === "module") return [];
       const code = await codeOf(module, stack);
       const variables = await reader.variableFiles.valuesFor(module, code.origin.given);
       return signs.find({ module, stack, place, values: new Evaluator(code, code.dir, variables) });
@@ -90,10 +87,16 @@ export function createDriver(host: DriverHost): Driver {
     },
     unpushed: (access, rescued) => states.unpushed(access, rescued),
     pushable: (access, rescued) => states.pushable(access, rescued),
-    lockHolder,
-    unlock,
-    repair,
-    move: moveState,
+    async lockHolder(access) {
+      if (!isOtherBackend(access.location)) return lockHolder(access);
+      return access.mayLock ? (await (await folders.of(access)).lock())?.holder : undefined;
+    },
+    unlock: async (access) => (isOtherBackend(access.location) ? (await folders.of(access)).unlock() : unlock(access)),
+    repair: async (access) => (isOtherBackend(access.location) ? undefined : repair(access)),
+    move: (from, to) =>
+      [from, to].some(({ location }) => isOtherBackend(location))
+        ? moveThroughTool(from, to, folders)
+        : moveState(from, to),
   };
 
   async function prepare(job: Job): Promise<Session> {

@@ -6,20 +6,8 @@ import type { Env } from "../../host/runner.ts";
 import { backendOf } from "../../state/registry.ts";
 import type { StateStore } from "../../state/store.ts";
 import type { ResolvedStack, Workplace } from "../contract/index.ts";
-import { type CodeFile, type Configuration, isJson } from "./code/configuration.ts";
-import {
-  attribute,
-  type Block,
-  descend,
-  type Entry,
-  type Expr,
-  escapeTemplate,
-  lineAt,
-  nestedBlocks,
-  stringOf,
-  valuesAt,
-  valuesOf,
-} from "./code/syntax.ts";
+import type { CodeFile, Configuration } from "./code/configuration.ts";
+import { attribute, type Entry, escapeTemplate, lineAt, nestedBlocks } from "./code/syntax.ts";
 import type { Program } from "./program.ts";
 import type { Settings } from "./spec.ts";
 
@@ -89,49 +77,4 @@ function keyProvider(key: string, { config, identities }: StateStore, env: Env):
   const backend = backendOf(config);
   const server = backend.cloud === cloud ? backend.server?.(config, env) : undefined;
   return cloud.keyService.tofuProvider(key, identities.in(cloud), env, server);
-}
-
-/**
- * Cuts a module down to its `encryption` blocks and what they refer to, so that it needs no provider or backend. The
- * files keep their names, so overrides still apply. `variables` are those that the key depends on.
- */
-export function encryptionCode(code: Configuration): { files: Record<string, string>; variables: Set<string> } {
-  const needed = new Set<string>();
-  const follow = (exprs: readonly Expr[]): void => {
-    for (const expr of descend(exprs)) {
-      if (expr.kind !== "reference") continue;
-      const [kind, name] = expr.steps;
-      const address = `${kind === "var" ? "variable" : kind}.${name}`;
-      const block = kind === "var" || kind === "local" ? code.named.get(address) : undefined;
-      if (block === undefined || needed.has(address)) continue;
-      needed.add(address);
-      follow(valuesOf(block.body));
-    }
-  };
-  follow(encryptionBlocks(code).flatMap(({ body }) => valuesOf(body)));
-
-  const files = code.files.flatMap((file) => {
-    const parts = file.blocks.flatMap((block) => partsToKeep(file, block, needed));
-    if (parts.length === 0) return [];
-    return [[file.name, isJson(file.name) ? `[${parts.map((part) => `{${part}}`).join(",")}]` : parts.join("")]];
-  });
-  const variables = [...needed].flatMap((address) => /^variable\.(.*)/.exec(address)?.[1] ?? []);
-  return { files: Object.fromEntries(files), variables: new Set(variables) };
-}
-
-function partsToKeep({ name, text }: CodeFile, block: Block, needed: ReadonlySet<string>): string[] {
-  const json = isJson(name);
-  const source = ({ start, end }: Expr | Block): string => text.slice(start, end);
-  const within = (type: string, inner: string): string => (json ? `"${type}": {${inner}}` : `${type} {\n${inner}\n}\n`);
-  if (block.type === "variable" && needed.has(`variable.${block.labels[0]}`)) {
-    return [json ? within("variable", source(block)) : `${source(block)}\n`];
-  }
-  if (block.type === "terraform") {
-    const blocks = valuesAt(block.body, "encryption").map(source);
-    return blocks.map((inner) => within("terraform", json ? `"encryption": ${inner}` : inner));
-  }
-  if (block.type !== "locals") return [];
-  // The whole block is kept, because an expression's span may leave out its brackets and later steps.
-  const isNeeded = block.body.some(({ key }) => needed.has(`local.${stringOf(key)}`));
-  return isNeeded ? [`${source(block)}\n`] : [];
 }

@@ -7,6 +7,7 @@ import { isList, mapLeaves, reveal, textOf, Unknown, type Value } from "../../co
 import { contains, isFolder, statOf } from "../../host/files.ts";
 import type { Module, StackFiles, UnresolvedStack } from "../contract/index.ts";
 import { listFiles } from "../source-files.ts";
+import { listAt } from "../value-at.ts";
 import { CODE_FILE, type Configuration, hasComputedSource, modulesOf, type StackValues } from "./code/configuration.ts";
 import { Evaluator } from "./code/evaluate.ts";
 import { firstReleaseSource } from "./code/first-release.ts";
@@ -40,14 +41,15 @@ export class FileFinder {
       [...named.keys()].some((address) => address.startsWith("variable.")),
     );
     const inputs = declares ? await stack.inputs().catch(onFailure({})) : {};
-    return { inputs, varFiles: this.#paths(isList(stack.settings.var_files) ? stack.settings.var_files : []) };
+    const varFiles = this.#paths(listAt(stack.settings.var_files));
+    return { inputs, varFiles, workspace: textOf(stack.settings.workspace) };
   }
 
   async files(module: Module, stack: UnresolvedStack): Promise<StackFiles> {
     const given = await this.given(module, stack);
     const settings = [...given.varFiles, ...this.#paths([stack.settings.lock_file ?? null])];
     const values = mapLeaves(reveal(given.inputs), (leaf) => (leaf instanceof Unknown ? [null] : leaf));
-    const key = stringifyJson([keyOf(module), values, given.varFiles]);
+    const key = stringifyJson([keyOf(module), values, given.varFiles, given.workspace ?? null]);
     const own = await cached(this.#ofStack, key, () => this.#stackFiles(module, given));
     const source = await cached(this.#firstRelease, keyOf(module), async () =>
       inTree(module, await firstReleaseSource(await this.readings(module), this.#list)),
@@ -63,7 +65,7 @@ export class FileFinder {
     const plain = await this.readings(module);
     const readings = plain.some(hasComputedSource) ? await this.#read(module, given) : plain;
     const common = await cached(this.#ofCode, readings, () => this.#codeFiles(module, readings));
-    if (Object.keys(given.inputs).length === 0 && given.varFiles.length === 0) return common;
+    if (Object.keys(given.inputs).length === 0 && given.varFiles.length === 0 && !given.workspace) return common;
 
     const own = await this.#locate(module, readings, given);
     const shown = (paths: Iterable<string>): string[] => inTree(module, paths);

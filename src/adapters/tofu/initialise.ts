@@ -103,10 +103,14 @@ export class Initialiser {
   }
 
   /** Runs `init` in this folder alone. With the backend, it also installs providers that only the state needs. */
-  async run({ program, dir, code, lock, variables, origins }: PreparedModule, args: readonly string[]): Promise<void> {
+  async run(
+    { program, dir, code, lock, variables, origins }: PreparedModule,
+    args: readonly string[],
+    keepRecord = false,
+  ): Promise<void> {
     program.runner.activity("initialising");
     placeLock(dir, lock);
-    await rm(join(dir, BACKEND_RECORD), { force: true });
+    if (!keepRecord) await rm(join(dir, BACKEND_RECORD), { force: true });
     // With no lock file to complete, the tool may take providers from the cache without checksums.
     const env = { ...program.env, ...(lock === undefined && { [MAY_BREAK_LOCK]: "true" }) };
     const given = program.flavour === "tofu" || hasComputedSource(code) ? variables.args : [];

@@ -1,19 +1,21 @@
 import { rmSync } from "node:fs";
 import { join, relative } from "node:path";
-import { failure } from "../../core/diagnostics.ts";
+import { type Failure, failure } from "../../core/diagnostics.ts";
 import { parseJson } from "../../core/json.ts";
 import { once } from "../../core/once.ts";
 import type { PlanDetails } from "../../core/results.ts";
 import { partAt, type Value } from "../../core/values.ts";
 import { statOf } from "../../host/files.ts";
-import type { Deferral, Job, JobState } from "../contract/index.ts";
+import type { Deferral, Job, JobState, ResolvedStack } from "../contract/index.ts";
 import { listAt, textAt } from "../value-at.ts";
-import { backendFor } from "./backend.ts";
+import type { BackendBlock } from "./backend.ts";
+import { isHosted } from "./backend-folder.ts";
 import { modulesOf } from "./code/configuration.ts";
 import { Scope } from "./code/flow.ts";
 import { deferralInCode, deferralInErrors, LOADED_FIRST, PROVIDERS } from "./deferral.ts";
 import { askJson, type PreparedModule } from "./initialise.ts";
 import { loggedOutput, toolErrors } from "./messages.ts";
+import { isOtherBackend } from "./other-backend.ts";
 import { detailsOf } from "./plan-details.ts";
 import { mayHaveOpenSet, type PlanJson, readPlan } from "./plan-json.ts";
 import { rewriteForPreview } from "./preview.ts";
@@ -39,7 +41,8 @@ export interface SavedPlan {
 export async function savePlan(job: Job, folder: WorkFolder, args: readonly string[]): Promise<SavedPlan | Deferral> {
   const { unknown } = folder;
   const rewritten = Object.keys(unknown).length > 0;
-  let layout: Layout = { backend: await backendFor(job.state, job.work) };
+  const backend = await folder.backend();
+  let layout: Layout = { backend };
   let root = new Scope(folder.code);
   if (rewritten) {
     const early = deferralInCode(root, unknown, LOADED_FIRST);
@@ -55,9 +58,10 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
   const file = join(job.work.privateDir, "plan.tfplan");
   rmSync(file, { force: true });
   const unlocked = job.state.access === "read" || rewritten ? ["-lock=false"] : [];
+  const given = isHosted(backend) ? withUnusualParallelism(args) : [...lockTimeout(backend), ...args];
   const { prepared, result } = await folder.attempt(layout, ({ program, dir, variables }) => {
     job.work.runner.activity("planning");
-    const options = [...args, ...unlocked, "-detailed-exitcode", `-out=${file}`, ...variables.args];
+    const options = [...given, ...unlocked, "-detailed-exitcode", `-out=${file}`, ...variables.args];
     return invoke(program, ["plan", ...options], { cwd: dir, capture: true });
   });
   const { program, origins } = prepared;
@@ -65,6 +69,7 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
   const changed = result.exitCode === 2 && statOf(file) !== undefined;
   if (result.exitCode !== 0 && !changed) {
     const errors = toolErrors(loggedOutput(result));
+    if (errors.some(({ summary }) => REMOTE_EXECUTION.test(summary))) throw remoteExecution(job.stack);
     const deferral = deferralInErrors(errors, root, unknown, job.stack.pendingDependencies);
     if (deferral && !job.work.runner.signal.aborted) return deferral;
     throw failed(program, "plan", result, origins);
@@ -80,6 +85,24 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
   }
   const details = detailsOf(prepared, json, fileTypes, () => folder.installedCode(prepared));
   return { kind: "saved", prepared, rewritten, file, printed: result.stdout, native, json, details };
+}
+
+/** Postgres refuses a lock while any other is being taken, as happens when stacks run side by side. */
+export function lockTimeout({ type }: Pick<BackendBlock, "type">): string[] {
+  return type === "pg" ? ["-lock-timeout=10s"] : [];
+}
+
+const REMOTE_EXECUTION = /^(Custom parallelism values are|Saving a generated plan is) currently not supported/;
+
+/** A workspace that runs plans remotely refuses any parallelism but 10, before the tool has uploaded anything. */
+function withUnusualParallelism(args: readonly string[]): string[] {
+  return ["-parallelism=11", ...args.filter((arg) => arg !== "-parallelism=10")];
+}
+
+function remoteExecution({ id, positionOf }: ResolvedStack): Failure {
+  const message = `the workspace of ${id} runs plans remotely, so stackctl can't preview, check or apply them`;
+  const hint = `set the workspace's execution mode to local. Other stacks can read its outputs as it is, and \`stackctl exec ${id} -- …\` can start a remote run`;
+  return failure("remote-execution", message, { at: positionOf(["tofu", "backend"]), hint });
 }
 
 /** A preview depends on our own parsing of the code, so a file that we can't parse rules it out. */
@@ -100,6 +123,7 @@ function requireReadable({ code }: Scope): void {
  */
 async function refusePlanWithoutState(state: JobState, json: PlanJson, native: Value): Promise<void> {
   const { hidesObjects } = state.store.tofu;
+  if (isOtherBackend(state.location)) return;
   if (!state.contents.applied || !hidesObjects || json.resource_drift.length > 0) return;
   if (json.output_changes.some(([, { before }]) => (before ?? null) !== null)) return;
   if (holdsResource(partAt(native, ["prior_state", "values", "root_module"]))) return;

@@ -64,3 +64,8 @@ export function failed(program: Program, subcommand: string, { exitCode, tail }:
   if (program.runner.signal.aborted) return new Cancelled();
   return new Failure(diagnose(`${program.flavour} ${subcommand}`, exitCode, tail, origins));
 }
+
+/** Goes by the program's name. Asking it would cost a process, and `status` must work without it. */
+export function flavourByName(binary: string | undefined): Flavour {
+  return basename(binary ?? "").includes("terraform") ? "terraform" : "tofu";
+}

@@ -19,10 +19,10 @@ import {
 import { replaceText } from "../value-at.ts";
 import { applySaved } from "./apply.ts";
 import { refuseAmbientArguments, sortArguments, type ToolArguments } from "./arguments.ts";
-import { backendFor } from "./backend.ts";
 import { blocksOf } from "./code/configuration.ts";
 import { readablePlan } from "./messages.ts";
-import { type SavedPlan, savePlan } from "./plan.ts";
+import { isOtherBackend } from "./other-backend.ts";
+import { lockTimeout, type SavedPlan, savePlan } from "./plan.ts";
 import { changesOf, driftOf, exposedSecrets, lateReads, type PlanJson, plannedOutputs } from "./plan-json.ts";
 import { failed, invoke } from "./program.ts";
 import { refuseUnsavedState } from "./rescue.ts";
@@ -105,13 +105,14 @@ export class TofuSession implements Session {
     this.#latest = undefined;
     const { saved, args } = latest;
     const applied = { complete: !args.narrowed, notes: [] };
-    const encrypts = this.settings.encryption?.migrate && (await readPlainState(job.state)) !== undefined;
+    const encrypts = this.settings.encryption?.migrate && (await this.#mayBePlain());
     // Even an empty plan may change the state, which records dependencies and refreshed values.
     const idle = plan.mode === "destroy" || !job.state.contents.applied;
     if (saved.json === undefined && idle && !encrypts) return applied;
 
     job.work.runner.activity(plan.mode === "destroy" ? "destroying" : "applying");
-    await applySaved(job, saved, plan.changes, args.apply).finally(() => this.#guardLocalState(false));
+    const options = [...lockTimeout({ type: job.state.location.details.type ?? "" }), ...args.apply];
+    await applySaved(job, saved, plan.changes, options).finally(() => this.#guardLocalState(false));
     if (encrypts) await this.#guardLocalState(true);
     return applied;
   }
@@ -126,7 +127,7 @@ export class TofuSession implements Session {
 
   async exec<T>(use: (place: CommandPlace) => Promise<T>): Promise<T> {
     this.#latest = undefined;
-    const backend = await backendFor(this.job.state, this.job.work);
+    const backend = await this.folder.backend();
     const { dir, program } = await this.folder.stage({ backend, forExec: true });
     const own = isAbsolute(program.path) ? dirname(program.path) + delimiter : "";
     const PATH = own ? own + program.env.PATH : program.env.PATH;
@@ -148,6 +149,12 @@ export class TofuSession implements Session {
     );
     if (unlocked) notes.push(`${lock_file} does not exist: write it with \`stackctl exec ID -- tofu providers lock\``);
     return notes;
+  }
+
+  /** State that only the tool can read always comes out decrypted, so we can't tell how it is stored. */
+  async #mayBePlain(): Promise<boolean> {
+    const { state } = this.job;
+    return isOtherBackend(state.location) ? state.contents.exists : (await readPlainState(state)) !== undefined;
   }
 
   /** The tool leaves local state readable by everyone. On encrypting it, it also leaves a plain backup. */

@@ -19,6 +19,20 @@ const encryption = z
     message: "set exactly one of passphrase and kms_key",
   });
 
+const namedBackend = z.strictObject({
+  type: z
+    .string()
+    .regex(
+      /^(?!cloud$)[a-z][a-z\d_]*$/,
+      "expected a backend's type, such as pg; for a cloud block, set backend: module",
+    )
+    .describe("The label of a backend block, such as pg, http or kubernetes."),
+  config: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("The arguments of that block. They may be secret, and can't use outputs."),
+});
+
 export const settingsSchema = z
   .strictObject({
     binary: z.string().min(1).optional().describe("The program to run: tofu (the default), terraform, or a path."),
@@ -27,6 +41,15 @@ export const settingsSchema = z
       .min(1)
       .optional()
       .describe("The state's whole key in the bucket or local folder. Default: PROJECT/ID/terraform.tfstate."),
+    backend: z
+      .union([z.literal("module"), namedBackend])
+      .optional()
+      .describe("Keeps state in the module's own backend, or in a named one. Default: the environment's state."),
+    workspace: z
+      .string()
+      .regex(/^\w[\w.-]*$/, "a workspace's name has only letters, digits, dots, hyphens and underscores")
+      .optional()
+      .describe("The workspace of the backend. The first apply creates it. Default: default."),
     lock_file: z
       .string()
       .min(1)

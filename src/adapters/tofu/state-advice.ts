@@ -32,16 +32,17 @@ export class StateAdvice {
 
   forFile(file: string, workspace: string | undefined): StateElsewhere {
     const owner = workspace === undefined ? "its module has state" : `its module's workspace "${workspace}" has state`;
+    const copy = `${this.#select(workspace)}copy it with \`${this.#push(file)}\``;
     return {
       finding: `${owner} in ${relative(this.projectRoot, file)}`,
-      remedy: `if that is this stack's, copy it with \`${this.#push(file)}\` and stop using that file${this.#caveat(workspace)}`,
+      remedy: `if that is this stack's, ${this.#keep(workspace)}; or ${copy} and stop using that file`,
     };
   }
 
   forWorkspaceKey(key: string, workspace: string): StateElsewhere {
     return {
       finding: `the workspace "${workspace}" has state beside it, at ${this.search.place.store.uri(key)}`,
-      remedy: `if that is this stack's, set tofu.state_key to "${key}"${this.#caveat(workspace)}`,
+      remedy: `if that is this stack's, set tofu.workspace to "${workspace}"`,
     };
   }
 
@@ -61,27 +62,34 @@ export class StateAdvice {
     const layout = BACKENDS.find(({ tofu }) => tofu.type === type)?.tofu;
     const { state = {}, key } = layout?.locate?.(settings) ?? {};
     if (!key || [key, ...Object.values(state)].some((text) => !text || text.includes(HOLE))) {
-      return { finding, remedy: this.#pullAndPush(workspace), at };
+      return { finding, remedy: this.#keepOrCopy(workspace), at };
     }
     const whole = workspace === undefined ? key : layout?.workspaceKey?.(key, workspace, settings);
     const changes = differences(state, place.store).map(([name, value]) => `state.${name} to "${value}" and `);
-    const keep = `to go on with that state, set ${changes.join("")}tofu.state_key to "${whole}"`;
-    return {
-      finding,
-      remedy: changes.length === 0 ? keep + this.#caveat(workspace) : `${keep}; or ${this.#pullAndPush(workspace)}`,
-      at,
-    };
+    const inStore = `set ${changes.join("")}tofu.state_key to "${whole}"`;
+    // With the workspace's own key, `terraform.workspace` would be "default".
+    if (this.#select(workspace) !== "") return { finding, remedy: this.#keepOrCopy(workspace), at };
+    const remedy = `to go on with that state, ${inStore}, or ${this.#keep(workspace)}`;
+    return { finding, remedy: changes.length === 0 ? remedy : `${remedy}; or ${this.#copy(workspace)}`, at };
   }
 
   forSelection({ name, origin }: Selection): StateElsewhere {
     const where = origin === "TF_WORKSPACE" ? origin : relative(this.projectRoot, origin);
-    return { finding: `${where} selects the workspace "${name}" of its module`, remedy: this.#pullAndPush(name) };
+    return { finding: `${where} selects the workspace "${name}" of its module`, remedy: this.#keepOrCopy(name) };
   }
 
-  #pullAndPush(workspace: string | undefined): string {
+  #keepOrCopy(workspace: string | undefined): string {
+    return `to go on with that state, ${this.#keep(workspace)}; or ${this.#copy(workspace)}`;
+  }
+
+  #keep(workspace: string | undefined): string {
+    return `set \`tofu.backend: module\`${workspace === undefined ? "" : ` and \`tofu.workspace: ${workspace}\``}`;
+  }
+
+  #copy(workspace: string | undefined): string {
     const pull = `${this.#program} -chdir=${shellWord(this.search.module.dir)} state pull`;
-    const copy = `copy its state with \`${pull} | ${this.#push("-")}\``;
-    return `once \`${this.#program} init\` has run in the module, ${copy} and stop using the old backend${this.#caveat(workspace)}`;
+    const copy = `${this.#select(workspace)}copy its state with \`${pull} | ${this.#push("-")}\``;
+    return `once \`${this.#program} init\` has run in the module, ${copy} and stop using the old backend`;
   }
 
   #push(file: string): string {
@@ -89,11 +97,11 @@ export class StateAdvice {
     return `stackctl exec ${id} --allow-new ${id} -- ${this.#program} state push ${shellWord(file)}`;
   }
 
-  /** Names that are built from `terraform.workspace` would change, and their resources would be replaced. */
-  #caveat(workspace: string | undefined): string {
+  /** Under another workspace, names built from `terraform.workspace` would change, and replace their resources. */
+  #select(workspace: string | undefined): string {
     const files = modulesOf(this.search.values.code).flatMap((module) => module.files);
     if (workspace === undefined || !files.some(({ text }) => /\b(terraform|tofu)\.workspace\b/.test(text))) return "";
-    return ', after replacing terraform.workspace by a variable, as it is always "default" here';
+    return `set tofu.workspace to "${workspace}", `;
   }
 }
 

@@ -14,6 +14,7 @@ import { HOLE, patternOf } from "./code/guesses.ts";
 import { backendBlock, completions, type OwnBackend, recordedBackend } from "./code/own-backend.ts";
 import { expand } from "./code/paths.ts";
 import { DATA_DIR } from "./module-records.ts";
+import { isOtherBackend } from "./other-backend.ts";
 import { isEmpty, localFile, parseState } from "./state.ts";
 import { differences, type Search, type Selection, SHOWN, StateAdvice } from "./state-advice.ts";
 
@@ -35,12 +36,14 @@ export class OtherStateFinder {
     const completed = block ? completions(block, module.dir, env, await hclParser()) : [];
     const all = [recorded ?? [], completed, completed.length > 0 ? [] : (block ?? [])].flat();
     // A module may have a settings file for each environment. The one that names our location is ours.
-    const ours = all.filter((backend) => namesOurs(backend, search));
+    // A backend of the type that `tofu.backend` names is taken to be the one that it completes or replaces.
+    const named = isOtherBackend(place.location) ? place.location.details.type : undefined;
+    const ours = all.filter((backend) => (named ? backend.type === named : namesOurs(backend, search)));
     const backends = ours.length > 0 && completed.length > 0 ? ours : all;
 
     const advice = new StateAdvice(search, this.projectRoot);
     const found = localStates(module.dir, backends)
-      .filter(({ file }) => file !== localFile(place))
+      .filter(({ file }) => file !== localFile(place) && named !== "local")
       .map(({ file, workspace }) => ({ workspace, sign: advice.forFile(file, workspace) }));
     for (const { key, workspace } of await this.#workspaces(backends, search)) {
       found.push({ workspace, sign: advice.forWorkspaceKey(key, workspace) });
@@ -67,6 +70,7 @@ export class OtherStateFinder {
     const { store } = place;
     const { type, workspaceKey } = backendOf(store.config).tofu;
     const block = backends.find((backend) => backend.type === type);
+    if (stack.settings.workspace !== undefined || isOtherBackend(place.location)) return [];
     if (!workspaceKey || (block === undefined && stack.settings.state_key === undefined)) return [];
     const anyKey = workspaceKey(keyOf(place), HOLE, block?.settings);
     const [before = "", after = ""] = anyKey.split(HOLE);

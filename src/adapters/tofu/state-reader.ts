@@ -2,13 +2,15 @@ import { failure } from "../../core/diagnostics.ts";
 import { cached } from "../../core/once.ts";
 import { sha256 } from "../../host/hashing.ts";
 import { type DriverHost, NO_STATE, type StateAccess, type StateContents } from "../contract/index.ts";
+import type { BackendFolders } from "./backend-folders.ts";
 import type { CodeReader } from "./code/reader.ts";
 import { decrypt, findKey, settingOf } from "./decrypt.ts";
+import { isOtherBackend } from "./other-backend.ts";
 import type { Programs } from "./program.ts";
 import { pushCommand } from "./rescue.ts";
 import { isEmpty, parseState, readStateBytes, type StateFile } from "./state.ts";
 
-/** Reads state straight from the store. Only encrypted state needs the tool. */
+/** Reads state straight from the store. The tool is needed only for encrypted state, or another backend. */
 export class StateReader {
   readonly #decrypted = new Map<string, Promise<string>>();
 
@@ -16,6 +18,7 @@ export class StateReader {
     private readonly programs: Programs,
     private readonly reader: CodeReader,
     private readonly host: DriverHost,
+    private readonly folders: BackendFolders,
   ) {}
 
   async read(access: StateAccess): Promise<StateContents> {
@@ -66,6 +69,12 @@ export class StateReader {
   }
 
   async #current(access: StateAccess): Promise<StateFile | undefined> {
+    if (isOtherBackend(access.location)) {
+      const text = await (await this.folders.of(access)).pull();
+      const state = text === undefined ? undefined : parseState(text, access.location.uri);
+      // Many backends write an empty state as soon as the tool looks at them.
+      return state && isEmpty(state) && state.serial <= 1 ? undefined : state;
+    }
     const bytes = await readStateBytes(access);
     return bytes && this.#open(access, bytes, access.location.uri);
   }

@@ -150,13 +150,18 @@ export async function moveState(from: StoredState, to: StoredState): Promise<voi
       hint: `nothing was removed: delete the outdated copy at ${to.location.uri}, then move again`,
     });
   }
-  await from.store.tofu.checksums?.remove(keyOf(from));
-  await from.store.remove(keyOf(from));
+  await removeState(from);
   // Where a file system ignores case, two keys can name one file.
   if ((await readStateBytes(to)) === undefined) await to.store.write(keyOf(to), bytes);
 }
 
-/** The state's path, if it is kept in a local folder. */
+export async function removeState(place: StoredState): Promise<void> {
+  await place.store.tofu.checksums?.remove(keyOf(place));
+  await place.store.remove(keyOf(place));
+}
+
+/** The state's path, if it is in a store on this machine's disk. */
 export function localFile(place: StoredState): string | undefined {
-  return place.store.fileOf?.(keyOf(place));
+  const { key } = place.location.details;
+  return key === undefined ? undefined : place.store.fileOf?.(key);
 }

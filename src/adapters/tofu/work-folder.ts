@@ -6,20 +6,29 @@ import { Failure, failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, Secret, type Value, type ValueMap } from "../../core/values.ts";
 import { isFile } from "../../host/files.ts";
-import type { Finished } from "../../host/runner.ts";
+import type { Env, Finished } from "../../host/runner.ts";
 import type { DriverHost, Job, ResolvedStack, WorkCopy } from "../contract/index.ts";
 import { rememberFolder } from "../rescue-files.ts";
-import { type BackendBlock, backendEnv, seenFrom } from "./backend.ts";
-import { isRecordedApart, markRecordedApart, recordBackend, selectDefaultWorkspace } from "./backend-record.ts";
+import { type BackendBlock, backendEnv, backendFor, seenFrom } from "./backend.ts";
+import { BackendFolder } from "./backend-folder.ts";
+import {
+  isRecordedApart,
+  linkRecord,
+  markRecordedApart,
+  recordBackend,
+  selectDefaultWorkspace,
+} from "./backend-record.ts";
 import { type Configuration, isJson } from "./code/configuration.ts";
 import type { CodeReader } from "./code/reader.ts";
 import { typedInputs } from "./code/variables.ts";
 import { dropChecksums, moveDataBack, moveDataOut } from "./data-folder.ts";
 import { refuseTwoKeys, withEncryption } from "./encryption.ts";
+import { excerptOf } from "./excerpt.ts";
 import { BACKEND_RECORD, type Initialiser, NEEDS_INIT, type PreparedModule } from "./initialise.ts";
 import { LockFile } from "./lock-file.ts";
 import { originsOf, toolErrors } from "./messages.ts";
 import { installedModules, recordModule } from "./module-records.ts";
+import { BACKEND_PARTS, maskCredentials, type OtherBackend } from "./other-backend.ts";
 import { backendSettings, JSON_OVERRIDE, jsonOverride, NATIVE_OVERRIDE, nativeOverride, OURS } from "./override.ts";
 import { type OwnFolder, ownFolderOf } from "./own-folder.ts";
 import { PREVIEW_DIR, PREVIEW_MODULE, type Rewrite } from "./preview.ts";
@@ -61,6 +70,7 @@ export class WorkFolder {
   readonly #exposed: boolean;
   readonly #overrideFile: string;
   #installed: ReadonlyMap<string, string> = new Map();
+  #backendFolder?: BackendFolder;
 
   private constructor(
     private readonly shared: RunCaches,
@@ -88,7 +98,7 @@ export class WorkFolder {
     rememberFolder(job.work.workDir, relative(realpathSync.native(job.work.workDir), copy.dir));
     const module = { dir: copy.dir, generated: job.stack.module.generated };
     const varFiles = (settings.var_files ?? []).map((name) => resolve(copy.projectDir, name));
-    const given = { inputs: job.stack.inputs, varFiles };
+    const given = { inputs: job.stack.inputs, varFiles, workspace: settings.workspace };
     const code = await shared.reader.read({ ...module, flavour: program.flavour, given });
     if (code.files.length === 0) {
       // With our override file alone, the tool would plan to delete everything.
@@ -106,6 +116,10 @@ export class WorkFolder {
     const secretOutputs = await SecretOutputs.find(code, secret, job.work.workDir);
     const own = ownFolderOf(code, await shared.reader.variableFiles.valuesFor(module, given));
     return new WorkFolder(shared, job, settings, program, { copy, code, own, secretOutputs });
+  }
+
+  backend(): Promise<BackendBlock> {
+    return backendFor(this.job, this.shared.host.projectRoot);
   }
 
   /** Whether a `fileset` lists a file that a preview changes. The preview would then differ from the apply. */
@@ -147,7 +161,8 @@ export class WorkFolder {
     const backend = layout.backend && seenFrom(dir, projectRoot, layout.backend);
     // If the code reads its folder, the backend's settings go to `init` and not into our file. A stand-in backend is
     // only for previews, so it is not worth that `init`.
-    const apart = this.#exposed && this.job.state.backendReady ? backend : undefined;
+    const other = backend?.other;
+    const apart = this.#exposed && this.job.state.backendReady && !other ? backend : undefined;
     const prepared = await this.#layOut({ ...layout, backend: apart ? { ...apart, config: {} } : backend });
     const outside = join(this.job.work.workDir, "data");
     moveDataBack(dir, outside);
@@ -157,17 +172,30 @@ export class WorkFolder {
     } catch (thrown) {
       if (!layout.forExec || !(thrown instanceof Failure)) throw thrown;
     }
-    if (apart === undefined) recordBackend(dir, backend);
-    if (!this.#exposed) return prepared;
-
+    if (other !== undefined) await this.#linkBackend(prepared, other);
+    else if (apart === undefined) recordBackend(dir, backend);
+    const selected = backend ? this.#inWorkspace(prepared) : prepared;
+    if (!this.#exposed) return selected;
     if (prepared.lock === undefined) dropChecksums(dir);
     moveDataOut(dir, outside);
-    const env = {
-      ...prepared.program.env,
-      TF_DATA_DIR: outside,
-      ...(layout.forExec && variablesInEnvironment(prepared)),
-    };
-    return { ...prepared, program: { ...prepared.program, env } };
+    return withVariables(selected, { TF_DATA_DIR: outside, ...(layout.forExec && variablesInEnvironment(prepared)) });
+  }
+
+  #inWorkspace(prepared: PreparedModule): PreparedModule {
+    return withVariables(prepared, { TF_WORKSPACE: this.job.state.location.details.workspace });
+  }
+
+  async #linkBackend({ program, dir }: PreparedModule, backend: OtherBackend): Promise<void> {
+    const { stack, state, work } = this.job;
+    const { projectDir } = this.parts.copy;
+    if (this.#backendFolder === undefined) {
+      maskCredentials(backend, this.shared.host);
+      const values = { inputs: this.known, varFiles: this.#varFiles().map(({ path }) => path) };
+      const module = { dir, tree: projectDir, generated: stack.module.generated };
+      const excerpt = excerptOf(module, this.code, backend.inModule ? BACKEND_PARTS : [], values);
+      this.#backendFolder = await BackendFolder.open(program, backend, state.location, { ...work, excerpt });
+    }
+    linkRecord(dir, this.#backendFolder.cwd);
   }
 
   /** `apart` is a backend whose settings are not in the override file. */
@@ -178,12 +206,18 @@ export class WorkFolder {
     rmSync(join(dir, PREVIEW_DIR), { recursive: true, force: true });
     await initialiser.ensure(prepared);
     if (rewrite !== undefined) await addPreviewModule(dir, rewrite);
-    if (apart !== undefined && (needsInit || !isRecordedApart(dir, apart))) {
+    // `init` refuses a workspace that doesn't exist yet. The tool creates one when it first takes its lock.
+    const withState = this.job.state.contents.exists ? this.#inWorkspace(prepared) : prepared;
+    if (backend?.other !== undefined && needsInit) {
+      await this.#linkBackend(prepared, backend.other);
+      await initialiser.run(withState, ["-lock=false"], true);
+    } else if (apart !== undefined && (needsInit || !isRecordedApart(dir, apart))) {
       const file = join(this.job.work.privateDir, "settings.tfbackend");
       writeFileSync(file, backendSettings(apart.config), { mode: 0o600 });
-      await initialiser.run(prepared, ["-lock=false", `-backend-config=${file}`]);
+      await initialiser.run(withState, ["-lock=false", `-backend-config=${file}`]);
       markRecordedApart(dir, apart);
-    } else if (needsInit) await initialiser.run(prepared, [backend ? "-lock=false" : "-backend=false"]);
+    } else if (needsInit)
+      await initialiser.run(backend ? withState : prepared, [backend ? "-lock=false" : "-backend=false"]);
     this.#installed = installedModules(dir);
   }
 
@@ -240,7 +274,7 @@ export class WorkFolder {
     const inputs = Object.entries(rewrite === undefined ? { ...this.known, ...this.unknown } : this.known);
     const isPreview = rewrite !== undefined || (backend !== undefined && !this.job.state.backendReady);
     const override = {
-      backend,
+      backend: backend?.other?.inModule ? undefined : backend,
       variables: inputs.flatMap(([name, value]) => (hasSecret(value) ? [name] : [])),
       outputs: [...secretOutputs.names],
       archives: isPreview ? own.archives : [],
@@ -258,6 +292,10 @@ export class WorkFolder {
       });
     });
   }
+}
+
+function withVariables(prepared: PreparedModule, env: Env): PreparedModule {
+  return { ...prepared, program: { ...prepared.program, env: { ...prepared.program.env, ...env } } };
 }
 
 /** `describe` accepts the variables of both tools, so an input may be undeclared for the one that runs. */

@@ -33,7 +33,7 @@ async function locationOf(stack: Stack): Promise<string | undefined> {
 
 async function clash(first: Stack, second: Stack, uri: string): Promise<Diagnostic> {
   const place = async (stack: Stack): Promise<NonNullable<Diagnostic["at"]>> => {
-    const [{ tool }, locator] = await Promise.all([stack.config.outline(), stack.definition.locator()]);
+    const [{ tool }, locator] = await Promise.all([stack.config.outline(), stack.config.locator()]);
     return stack.definition.positionOf([tool, ...Object.keys(locator).slice(0, 1)]);
   };
   return error("shared-state", `${first.id} and ${second.id} have the same state location, ${uri}`, {

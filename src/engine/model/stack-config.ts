@@ -5,7 +5,17 @@ import type { Dependency, Outline, StackDefinition, StackValues } from "../../co
 import { Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { cached, once, weakCache } from "../../core/once.ts";
 import type { Fulfil } from "../../core/requests.ts";
-import { asEnv, isList, isMap, knownEntries, reveal, textOf, Unknown, type ValueMap } from "../../core/values.ts";
+import {
+  asEnv,
+  field,
+  isList,
+  isMap,
+  knownEntries,
+  reveal,
+  textOf,
+  Unknown,
+  type ValueMap,
+} from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
 import { isRemote } from "../../host/sources/index.ts";
 import { type Context, readSecret } from "./context.ts";
@@ -83,6 +93,19 @@ export class StackConfig {
 
   async accepts(input: string): Promise<boolean> {
     return (await this.declared()).inputs?.has(input) ?? true;
+  }
+
+  /** The settings that say where its state is. Offline, the secrets in them are unknown. */
+  async locator(): Promise<ValueMap> {
+    const locator = await this.definition.locator();
+    const keys = this.definition.relocated ? ((await this.adapter()).locatingWithSecrets ?? []) : [];
+    const entries = keys.map(async (key) => {
+      if (Object.hasOwn(locator, key)) return [];
+      const offline = this.context.access === "offline";
+      const value = offline ? field(await this.toolSettings(), key) : await this.withoutOutputs().toolSetting(key);
+      return value === undefined ? [] : [[key, value] as const];
+    });
+    return { ...locator, ...Object.fromEntries((await Promise.all(entries)).flat()) };
   }
 
   /** The block under its tool's name, with every output unknown. */

@@ -31,9 +31,17 @@ export class StackState {
     const { config } = this;
     const { id, environment } = config.definition;
     const [store, project] = [await config.context.backends.store(environment), config.context.project.name];
-    const locator = await config.definition.locator();
-    const moduleDir = async (): Promise<string> => (await config.folder()).dir;
-    const location = await (await config.driver()).state.locate({ project, id, locator, store, moduleDir });
+    const early = config.withoutOutputs();
+    const location = await (await config.driver()).state.locate({
+      project,
+      id,
+      store,
+      locator: await config.locator(),
+      moduleDir: async () => (await config.folder()).dir,
+      setting: (key) => early.toolSetting(key),
+      code: stateCode(config, early),
+      positionOf: (path) => config.definition.positionOf(path),
+    });
     const view = config.view(this.appliedOutputs);
     const access = stateAccess(config.context, { id, location, store }, (key) => view.toolSetting(key));
     return { ...access, code: stateCode(config, view) };

@@ -12,7 +12,7 @@ const workplacesOf = weakCache(() => new Map<string, Promise<Workplace>>());
 
 /** What a driver needs to reach a state, whether or not its stack is still in the files. */
 export function stateAccess(
-  { data, masker, tools, signals, env }: Context,
+  { data, masker, tools, signals, env, access }: Context,
   place: Pick<StateAccess, "id" | "location" | "store">,
   setting: StateAccess["setting"] = async () => undefined,
 ): StateAccess {
@@ -25,7 +25,8 @@ export function stateAccess(
     const runner = await tools.runner(`${id}.state`, { interrupt: signals.kill, onSpawn: share });
     return { workDir, privateDir, env: { ...env, ...identity }, runner };
   };
-  return { ...place, setting, workplace: () => cached(workplacesOf(store), `${id} ${location.uri}`, open) };
+  const workplace = (): Promise<Workplace> => cached(workplacesOf(store), `${id} ${location.uri}`, open);
+  return { ...place, setting, workplace, mayLock: access === "write" };
 }
 
 /** What a driver needs to find a state's encryption key in a stack's code. `view` answers with applied outputs. */

@@ -4,6 +4,7 @@ import { ADAPTERS } from "../../adapters/registry.ts";
 import { failure } from "../../core/diagnostics.ts";
 import type { Masker } from "../../core/masker.ts";
 import { cached } from "../../core/once.ts";
+import { hasSecret } from "../../core/values.ts";
 import type { DataDir } from "../../host/data-dir.ts";
 import type { RunnerOptions } from "../../host/process-runner.ts";
 import type { Env, Runner } from "../../host/runner.ts";
@@ -48,6 +49,7 @@ export class Tools {
         sources,
         addSecret: (secret) => masker.add(secret),
         conceal: (value) => masker.restoreMarks(value),
+        isMasked: (value) => hasSecret(masker.conceal(value)),
         addReplaced: (before, after) => masker.addReplaced(before, after),
       });
       this.#loaded.push(driver);

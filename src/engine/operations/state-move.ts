@@ -78,7 +78,7 @@ async function moveState(oldId: string, stack: Stack, io: Io): Promise<Move> {
   }
   await (await MissingBackends.find(context, [stack.environment])).create([stack.environment], io);
 
-  const from = accessOf(context, old, to.setting);
+  const from = { ...accessOf(context, old, to.setting), code: to.code };
   const samePlace = oldId === stack.id && old.ledger.uri === ledger.uri;
   const driver = await stack.config.driver();
   const lock = { operation: "state move", env: context.env, warn: warnThrough(io) };

@@ -82,4 +82,5 @@ export interface StackValues {
   readonly inputs: ValueMap;
   /** Absolute, later over earlier. One that doesn't exist is passed over. */
   readonly varFiles: readonly string[];
+  readonly workspace?: string;
 }

@@ -37,6 +37,9 @@ import {
 /** The values of a module's variables. `fallback` gives those of the variable's default. */
 export type Variables = (name: string, fallback: () => Guesses) => Guesses;
 
+/** The name under which `Variables` gives the workspace. No variable's name has a dot. */
+export const WORKSPACE = "terraform.workspace";
+
 /** The meaning of a name that a loop or a block introduces. */
 type Binding =
   | { readonly is: "key" | "value" | "iterator"; readonly of: Expr }
@@ -76,6 +79,7 @@ export class Evaluator {
   /** The variables of the module that a block calls. */
   argumentsOf(call: Block): Variables {
     return (name, fallback) => {
+      if (name === WORKSPACE) return this.variables(name, fallback);
       const given = attribute(call.body, name);
       return given
         ? this.guesses(given).flatMap((guess) => (guess === null ? [null, ...fallback()] : [guess]))
@@ -160,7 +164,7 @@ export class Evaluator {
         return [ANCHOR + ((name === "module" && relative(this.rootDir, this.code.dir)) || ".")];
       case "terraform":
       case "tofu":
-        return name === "workspace" ? ["default"] : ANYTHING;
+        return name === "workspace" ? this.variables(WORKSPACE, () => []) : ANYTHING;
       case "local":
         return this.#step(this.guesses(valuesOf(this.body(first, name))[0]), rest);
       case "var":

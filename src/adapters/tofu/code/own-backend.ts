@@ -1,11 +1,13 @@
 import { readFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import * as z from "zod";
+import { Unknown, type Value, type ValueMap } from "../../../core/values.ts";
 import { attempt } from "../../../host/expected.ts";
 import { isFile } from "../../../host/files.ts";
 import type { Env } from "../../../host/runner.ts";
+import type { Configuration } from "./configuration.ts";
 import type { Evaluator } from "./evaluate.ts";
-import { HOLE, withoutAnchors } from "./guesses.ts";
+import { ANCHOR, exactly, type Guesses, HOLE, isCollection, isIndex, withoutAnchors } from "./guesses.ts";
 import { type Parse, readAssignments } from "./native-syntax.ts";
 import { expand } from "./paths.ts";
 import { type Entry, type Expr, lineAt, stringOf } from "./syntax.ts";
@@ -28,16 +30,37 @@ const RECORD = z.object({
 
 /** The `backend` or `cloud` block in force: an override file's replaces any other. */
 export function backendBlock(module: Evaluator): OwnBackend | undefined {
-  let found: OwnBackend | undefined;
-  for (const { name, text, blocks } of module.code.files) {
+  const block = backendIn(module.code);
+  return block && { ...block, settings: settingsOf(block.body, module) };
+}
+
+/** The same block as it is written. */
+export function backendIn(
+  code: Configuration,
+): (Omit<OwnBackend, "settings"> & { body: readonly Entry[] }) | undefined {
+  let found: ReturnType<typeof backendIn>;
+  for (const { name, text, blocks } of code.files) {
     for (const { key, value } of blocks.flatMap(({ type, body }) => (type === "terraform" ? body : []))) {
       const cloud = stringOf(key) === "cloud" ? objectsIn(value).map((it) => ["cloud", it] as const) : [];
       for (const [type, { entries }] of stringOf(key) === "backend" ? labelled(value) : cloud) {
-        found = { type, settings: settingsOf(entries, module), origin: name, line: lineAt(text, key.start) };
+        found = { type, body: entries, origin: name, line: lineAt(text, key.start) };
       }
     }
   }
   return found;
+}
+
+/** A block's arguments. One that can't be worked out is unknown. */
+export function argumentsOf(body: readonly Entry[], module: Evaluator): ValueMap {
+  const asValue = (guesses: Guesses): Value => {
+    const [only = HOLE, ...others] = guesses;
+    if (others.length > 0 || only === null || !isCollection(only)) {
+      return only === null && others.length === 0 ? null : (exactly(guesses)?.replaceAll(ANCHOR, "") ?? new Unknown());
+    }
+    const entries = only.entries.map(([key, value]) => [key, asValue(value())] as const);
+    return entries.every(([key]) => isIndex(key)) ? entries.map(([, value]) => value) : Object.fromEntries(entries);
+  };
+  return Object.fromEntries(body.map(({ key, value }) => [stringOf(key), asValue(module.guesses(value))]));
 }
 
 /** Adds what `-backend-config` would: from `TF_CLI_ARGS`, or else from each settings file in the module. */

@@ -20,7 +20,7 @@ import { hclParser } from "../../../host/hcl.ts";
 import type { Env } from "../../../host/runner.ts";
 import type { Module } from "../../contract/index.ts";
 import type { Configuration, StackValues } from "./configuration.ts";
-import type { Variables } from "./evaluate.ts";
+import { type Variables, WORKSPACE } from "./evaluate.ts";
 import { type Guesses, guessOf, HOLE } from "./guesses.ts";
 import { type Parse, readAssignments, readExpression } from "./native-syntax.ts";
 import { attribute, type Block, constantOf, type Expr, stringOf } from "./syntax.ts";
@@ -78,6 +78,7 @@ export class VariableFiles {
     const parse = await hclParser();
     const layers = once(() => [...this.#layers(module, given?.varFiles ?? [], parse), given?.inputs ?? {}]);
     return (name, fallback): Guesses => {
+      if (name === WORKSPACE) return [given?.workspace ?? "default"];
       const value = layers()
         .map((layer) => field(layer, name))
         .findLast((found) => found !== undefined);
