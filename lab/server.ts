@@ -12,6 +12,8 @@ export interface ServerOptions {
   args: string[];
   env: Environment;
   cwd?: string;
+  uid?: number;
+  gid?: number;
   /** Polled until it gives true. Throwing means "not yet". */
   ready: () => Promise<boolean>;
 }
@@ -41,9 +43,9 @@ export function listening(port: number): Promise<boolean> {
 }
 
 /** Starts a server and waits until it is ready. It never outlives this process, however that ends. */
-export async function startServer({ command, args, env, cwd, ready }: ServerOptions): Promise<Server> {
+export async function startServer({ command, args, ready, ...options }: ServerOptions): Promise<Server> {
   // In a process group of its own, so that Ctrl-C at a terminal leaves it up while its clients finish.
-  const child = spawn(command, args, { env, cwd, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(command, args, { ...options, detached: true, stdio: ["ignore", "pipe", "pipe"] });
   let log = "";
   for (const stream of [child.stdout, child.stderr]) {
     stream.on("data", (chunk) => {

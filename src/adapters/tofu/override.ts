@@ -1,4 +1,3 @@
-import type { BackendBlock } from "./backend.ts";
 import type { Flavour } from "./code/configuration.ts";
 import { escapeTemplate } from "./code/syntax.ts";
 
@@ -11,7 +10,7 @@ export const NATIVE_OVERRIDE = `${OURS}_override.tf`;
 const UNKNOWN = "${jsondecode(timestamp())}";
 
 interface Override {
-  readonly backend?: BackendBlock;
+  readonly backend?: { readonly type: string; readonly config: object };
   /** The variables and outputs to mark as sensitive. */
   readonly variables: readonly string[];
   readonly outputs: readonly string[];
@@ -52,7 +51,7 @@ export function nativeOverride({ backend, variables, outputs, archives }: Overri
 }
 
 /** As lines of HCL, for a block or a `-backend-config` file. */
-export function backendSettings(config: BackendBlock["config"]): string {
+export function backendSettings(config: object): string {
   const set = Object.entries(config).filter(([, value]) => value !== undefined);
   return set.map(([name, value]) => `${name} = ${escapeTemplate(JSON.stringify(value))}\n`).join("");
 }
