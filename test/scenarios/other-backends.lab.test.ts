@@ -80,7 +80,9 @@ test("pg: a preview is approved and applied, each stack in its workspace, and th
   await cli.ok("plan --detailed-exitcode");
 
   const wrong = await cli.json("plan dev/net", { env: { DATABASE: postgres.url.replace(PASSWORD, `${PASSWORD}0`) } });
-  expect(wrong.diagnostics).toMatchObject([{ code: "backend-unreachable", message: expect.stringContaining("authentication failed") }]);
+  expect(wrong.diagnostics).toMatchObject([
+    { code: "backend-unreachable", message: expect.stringContaining("authentication failed") },
+  ]);
 
   cli.edit("live/stacks.yaml", "workspace: db", "workspace: net");
   expect((await cli.json("apply dev/db --yes")).codes).toContain("shared-state");

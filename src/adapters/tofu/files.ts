@@ -3,7 +3,7 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import { onFailure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { cached } from "../../core/once.ts";
-import { isList, mapLeaves, reveal, textOf, Unknown, type Value } from "../../core/values.ts";
+import { mapLeaves, reveal, textOf, Unknown, type Value } from "../../core/values.ts";
 import { contains, isFolder, statOf } from "../../host/files.ts";
 import type { Module, StackFiles, UnresolvedStack } from "../contract/index.ts";
 import { listFiles } from "../source-files.ts";

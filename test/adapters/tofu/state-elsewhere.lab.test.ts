@@ -122,10 +122,10 @@ it("in a bucket, tells our own key and its workspaces from others", async () => 
     await remedies({ ...block('backend "s3" {}'), "a.tfbackend": 'key = "a"', "b.tfbackend": 'key = "b"' }, "b"),
   ).toEqual([]);
   expect(await remedies(s3(bucket, "net/state"), "net/state")).toEqual([
-    `if that is this stack's, set tofu.state_key to "env:/dev/net/state"`,
+    `if that is this stack's, set tofu.workspace to "dev"`,
   ]);
   expect(await remedies({ ...s3(bucket, "net/state"), ".terraform/environment": "dev" })).toContain(
-    'to go on with that state, set tofu.state_key to "env:/dev/net/state"',
+    'to go on with that state, set tofu.state_key to "env:/dev/net/state", or set `tofu.backend: module` and `tofu.workspace: dev`',
   );
 });
 
