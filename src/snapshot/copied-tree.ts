@@ -1,4 +1,13 @@
-import { type BigIntStats, linkSync, mkdirSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  type BigIntStats,
+  linkSync,
+  mkdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join, relative } from "node:path";
 import { ifWritable } from "../host/expected.ts";
 import { contains } from "../host/files.ts";
@@ -6,6 +15,8 @@ import { copyWithTimes, type FileVersion, lstatOf } from "./file-store.ts";
 import { BYTECODE, NEVER_COPIED } from "./footprint.ts";
 import type { CopyEntry, CopyLayout, Folder } from "./layout.ts";
 import { type EntryKind, listNow } from "./snapshot.ts";
+
+const LARGEST_COMPARED = 65_536;
 
 /** Something that a tool made, changed or removed in a copy. */
 export interface CopyChange {
@@ -125,8 +136,8 @@ export class CopiedTree {
 
   #placeFile(path: string, found: EntryKind | undefined, { version, shared }: CopyEntry & { kind: "file" }): void {
     const stored = version.stored();
-    let stats = shared && found === "file" ? lstatOf(path) : undefined;
-    if (stats === undefined || stats.ino !== lstatOf(stored)?.ino) {
+    let stats = found === "file" ? lstatOf(path) : undefined;
+    if (stats === undefined || !(shared ? stats.ino === lstatOf(stored)?.ino : isCopyOf(stored, path, stats))) {
       if (found) rmSync(path, { recursive: true, force: true });
       // Some file systems have no hard links, and all limit their number.
       if (!shared || !ifWritable(() => linkSync(stored, path))) copyWithTimes(stored, path);
@@ -134,6 +145,13 @@ export class CopiedTree {
     }
     this.#placed.set(path, fingerprint(stats));
   }
+}
+
+/** Comparing a small file that an earlier run has left costs less than replacing it. */
+function isCopyOf(stored: string, path: string, { size, mode, mtimeMs, nlink }: BigIntStats): boolean {
+  const wanted = lstatOf(stored);
+  const alike = size === wanted?.size && mode === wanted.mode && mtimeMs === wanted.mtimeMs && nlink === 1n;
+  return alike && size <= LARGEST_COMPARED && readFileSync(path).equals(readFileSync(stored));
 }
 
 /** It leaves out ctime, which changes when another stack hard-links the same file. */
