@@ -1,7 +1,7 @@
 import type { Purpose } from "../clouds/ci.ts";
 import { failure } from "../core/diagnostics.ts";
-import { cloudsByEnvironment, cloudsInUse, type Estate } from "./estate.ts";
 import { loginFields, type MatrixJob, matrixOf } from "./matrix.ts";
+import { cloudsByEnvironment, cloudsInUse, type PipelineProject } from "./project.ts";
 import type { Settings } from "./settings.ts";
 import { installers, installStackctl } from "./tools.ts";
 import { chunks } from "./waves.ts";
@@ -49,9 +49,13 @@ const APPLY = `STACKCTL_SEAL_RESCUE=1 stackctl apply $STACKCTL_STACKS --yes --re
 const text = (value: string): string => value.split("$").join("$$");
 
 /** It sets no global key and uses the default stages, so that another pipeline can include it. */
-export function gitlabPipeline(estate: Estate, settings: Settings, path: string): object {
-  const { project } = estate;
-  const [base, worker, check, select] = [`.${project}`, `.${project} tools`, `${project} check`, `${project} select`];
+export function gitlabPipeline(project: PipelineProject, settings: Settings, path: string): object {
+  const [base, worker, check, select] = [
+    `.${project.name}`,
+    `.${project.name} tools`,
+    `${project.name} check`,
+    `${project.name} select`,
+  ];
   const jobs = new Map<string, object>();
   function add(name: string, job: object): string {
     if (name.length > LONGEST_NAME) {
@@ -72,9 +76,9 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   }
 
   const groupBy = settings["group-by"] ?? "env";
-  const clouds = cloudsByEnvironment(estate);
-  const all = matrixOf(estate.graph, clouds, { groupBy }).flat();
-  const used = cloudsInUse(estate, settings);
+  const clouds = cloudsByEnvironment(project);
+  const all = matrixOf(project.graph, clouds, { groupBy }).flat();
+  const used = cloudsInUse(project, settings);
   const login = (purpose: Purpose): string[] => used.flatMap(({ ci }) => ci.gitlab.script(purpose) || []);
   const idTokens = (): object =>
     Object.assign({}, ...used.map(({ ci, environments }) => ci.gitlab.idTokens(environments)));
@@ -84,7 +88,7 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
     return Object.fromEntries(entries.map(([name, value]) => [name, text(value)]));
   }
   function addEach(verb: string, like: object, first: string, own: (job: MatrixJob) => object): void {
-    const nameOf = (job: string): string => `${project} ${verb} ${job}`;
+    const nameOf = (job: string): string => `${project.name} ${verb} ${job}`;
     for (const job of all) {
       // A whole environment goes by its name, so that a new stack in it changes nothing here.
       const whole = groupBy === "env" && all.filter(({ environment }) => environment === job.environment).length === 1;
@@ -102,10 +106,10 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   const start = [installStackctl(settings), 'cd "$CI_PROJECT_DIR/$STACKCTL_DIR"'];
   add(base, {
     image: settings.image ?? "node:24-trixie",
-    variables: { GIT_DEPTH: "0", STACKCTL_DIR: text(estate.dir), STACKCTL_PIPELINE: text(path) },
+    variables: { GIT_DEPTH: "0", STACKCTL_DIR: text(project.dir), STACKCTL_PIPELINE: text(path) },
     before_script: start,
   });
-  const tools = ['bin=$(mktemp -d)\nexport PATH="$bin:$PATH"', ...installers(estate).map(({ script }) => script)];
+  const tools = ['bin=$(mktemp -d)\nexport PATH="$bin:$PATH"', ...installers(project).map(({ script }) => script)];
   add(worker, {
     extends: base,
     id_tokens: idTokens(),
@@ -127,7 +131,7 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   const script = [...login("read-all"), SELECT];
   add(select, { extends: base, ...planning, needs: [check], id_tokens: idTokens(), variables, script });
   addEach("plan", planning, select, () => ({ script: [...login("plan"), PLAN] }));
-  add(`${project} report`, {
+  add(`${project.name} report`, {
     extends: base,
     stage: "deploy",
     rules: ON_MERGE_REQUEST.map((rule) => ({ ...rule, when: "always" })),
@@ -136,7 +140,7 @@ export function gitlabPipeline(estate: Estate, settings: Settings, path: string)
   });
   addEach("apply", { stage: "deploy", rules: ON_MERGE }, check, (job) => ({
     environment: { name: job.environment },
-    resource_group: `${project}/${job.name}`.replace(/[^\w/-]+/g, "-"),
+    resource_group: `${project.name}/${job.name}`.replace(/[^\w/-]+/g, "-"),
     // The project's timeout, an hour by default, would end both the token and the apply, and keep no artefact.
     timeout: "24h",
     script: [...login("apply"), APPLY],

@@ -2,7 +2,7 @@ import satisfies from "semver/functions/satisfies.js";
 import minVersion from "semver/ranges/min-version.js";
 import { ADAPTERS } from "../adapters/registry.ts";
 import { type CiRecipe, CONFTEST, SOPS } from "../host/programs.ts";
-import type { Estate } from "./estate.ts";
+import type { PipelineProject } from "./project.ts";
 import type { Settings } from "./settings.ts";
 
 interface Installer {
@@ -18,14 +18,14 @@ const RECIPES = new Map<string, CiRecipe | undefined>([
 ]);
 
 /** What the stacks need, and no generated step installs. */
-export function notInstalled({ programs }: Pick<Estate, "programs">): string[] {
+export function notInstalled({ programs }: Pick<PipelineProject, "programs">): string[] {
   return [...programs.keys()].flatMap((program) =>
     RECIPES.get(program) ? (RECIPES.get(program)?.leavesOut ?? []) : program,
   );
 }
 
 /** Versions are exact, so that a plan and its apply run the same one. */
-export function installers({ programs }: Pick<Estate, "programs">): Installer[] {
+export function installers({ programs }: Pick<PipelineProject, "programs">): Installer[] {
   return [...RECIPES].flatMap(([program, recipe]) => {
     if (recipe === undefined || !programs.has(program)) return [];
     const range = programs.get(program) ?? "*";

@@ -4,12 +4,12 @@ import { execa } from "execa";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { project } from "../support/cli.ts";
-import { estate } from "./support.ts";
+import { shopFiles } from "./support.ts";
 
 const path = (kind: string) => `.github/workflows/stackctl-${kind}.yml`;
 
 test("matrix prints waves of jobs with their roles, and writes GitHub's outputs", async () => {
-  const shop = project(estate("state"));
+  const shop = project(shopFiles("state"));
   const output = join(shop.root, "output");
   const { version, waves } = await shop.ok("matrix --github-output --max-waves 4", { env: { GITHUB_OUTPUT: output } });
   expect(version).toBe(1);
@@ -33,7 +33,7 @@ test("matrix prints waves of jobs with their roles, and writes GitHub's outputs"
 
 test("the workflows install what the project uses, pass actionlint, and paste no value into a script", async () => {
   const shop = project({
-    ...estate("state"),
+    ...shopFiles("state"),
     "live/no/env.yaml": `promotion: {from: dev}
 stacks:
   old: {source: modules/dns, tofu: {binary: terraform}, policy: policy, inputs: {domain: '\${sops("a.sops.yaml").b}'}}
@@ -73,7 +73,7 @@ stacks:
 });
 
 test("the files remember their flags, --check tells when they are out of date, and others' files are left alone", async () => {
-  const shop = project(estate("state"));
+  const shop = project(shopFiles("state"));
   const statuses = async (args: string) => (await shop.ok(args)).files.map(({ status }: any) => status).join(" ");
   expect((await shop.json("ci generate github --check")).codes).toEqual(["ci-out-of-date"]);
   expect(shop.exists(".github")).toBe(false);
@@ -100,7 +100,7 @@ test("report merges records, and counts a job that left none as a failure", asyn
     return JSON.stringify({ version: 1, command: "plan", exit_code: 0, stacks });
   };
   const shop = project({
-    ...estate("state"),
+    ...shopFiles("state"),
     "jobs/a/dns.json": record("shared/dns", "zone.old"),
     "jobs/b/app.json": record("dev/app", 'x["##[error]"]'),
   });

@@ -6,7 +6,7 @@ import { project } from "../support/cli.ts";
 import { tempDir } from "../support/lab.ts";
 import { moto } from "../support/moto.ts";
 import { GithubRunner, type JobRun } from "./github-runner.ts";
-import { ACCOUNTS, estate, withStackctl } from "./support.ts";
+import { ACCOUNTS, shopFiles, withStackctl } from "./support.ts";
 
 const DIR = "my infra";
 const READER = "arn:aws:iam::999999999999:role/ci-reader";
@@ -34,7 +34,7 @@ test("the workflows plan, apply, promote and apply in prod, and end where one ru
   // A pull request brings the whole project. Its branch's name is a command, were it ever pasted into a script.
   const branch = "x$(exit${IFS}9);false";
   repo.git("switch", "-q", "-c", branch);
-  repo.write(estate(s3Root().bucket, `${DIR}/`));
+  repo.write(shopFiles(s3Root().bucket, `${DIR}/`));
   await repo.ok("ci generate github", here);
   repo.commit();
   repo.git("push", "-q", "origin", branch);
@@ -94,7 +94,7 @@ test("the workflows plan, apply, promote and apply in prod, and end where one ru
   repo.git("push", "-q", "origin", "HEAD:main");
   expectJobs(await github.run(workflow("apply"), { branch: "main" }), ["matrix", "plan prod", "apply prod"]);
 
-  const single = project(estate(s3Root().bucket), env);
+  const single = project(shopFiles(s3Root().bucket), env);
   single.write({ "live/prod/env.yaml": repo.read(`${DIR}/live/prod/env.yaml`) });
   await single.ok("run-all apply --yes --skip-gate reference");
   const outputs = JSON.parse((await repo.run("output --json", here)).stdout);
@@ -125,7 +125,7 @@ test("the workflows plan, apply, promote and apply in prod, and end where one ru
 
 test("a graph that outgrows the committed workflows fails the pull request, and the comment says why", async () => {
   const { env } = await moto();
-  const repo = project(estate("unused"), env);
+  const repo = project(shopFiles("unused"), env);
   await repo.ok("ci generate github");
   repo.commit();
   repo.git("switch", "-q", "-c", "deeper");

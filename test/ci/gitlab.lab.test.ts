@@ -9,12 +9,12 @@ import { s3Root } from "../support/chain.ts";
 import { project } from "../support/cli.ts";
 import { tempDir } from "../support/lab.ts";
 import { moto } from "../support/moto.ts";
-import { estate, withStackctl } from "./support.ts";
+import { shopFiles, withStackctl } from "./support.ts";
 
 test("the jobs follow the graph, and their own scripts plan what is affected and apply it", async () => {
   const { env } = await moto();
   const dir = "$my infra";
-  const repo = project({ ...estate(s3Root().bucket, `${dir}/`), ".gitlab-ci.yml": "include: ci/shop.yml\n" }, env);
+  const repo = project({ ...shopFiles(s3Root().bucket, `${dir}/`), ".gitlab-ci.yml": "include: ci/shop.yml\n" }, env);
   const base = repo.commit();
   expect((await repo.json("ci generate gitlab", { cwd: dir })).codes).toEqual(["not-generated"]);
   await repo.ok("ci generate gitlab --out ci/shop.yml", { cwd: dir });
@@ -67,7 +67,7 @@ test("no job needs more than 50 others, and each still comes after all its depen
   const leaves = Array.from({ length: 120 }, (_, index) => `dev/s${index}`);
   const graph = new Map<string, string[]>([...leaves.map((id): [string, string[]] => [id, []]), ["dev/top", leaves]]);
   const wide = {
-    project: "shop",
+    name: "shop",
     dir: ".",
     environments: [],
     graph,

@@ -146,8 +146,8 @@ test("each job logs in in its own region, and the one that reads all in a region
   const environments = Object.entries({ bahrain: "me-south-1", dev: "eu-west-1" }).map(([name, region]) => {
     return { name, clouds: { aws: { region } }, backend: {}, promoted: false };
   });
-  const estate = { project: "shop", dir: ".", environments, graph: new Map(), programs: new Map(), variables: [] };
-  const { jobs } = githubWorkflows(estate, {}).get(".github/workflows/stackctl-apply.yml") as any;
+  const shop = { name: "shop", dir: ".", environments, graph: new Map(), programs: new Map(), variables: [] };
+  const { jobs } = githubWorkflows(shop, {}).get(".github/workflows/stackctl-apply.yml") as any;
   const regionOf = (job: any) => job.steps.find(({ name }: any) => name === "Log in to AWS").with["aws-region"];
   expect([jobs.matrix, jobs.apply_1].map(regionOf)).toEqual([
     "${{ vars.AWS_REGION || 'eu-west-1' }}",

@@ -13,7 +13,7 @@ export const ACCOUNTS = { shared: "111111111111", dev: "222222222222", prod: "33
 const aws = (name: keyof typeof ACCOUNTS) => `aws: {account: "${ACCOUNTS[name]}", role: deploy, plan_role: read-only}`;
 
 /** `shared/dns`, and an `app` that reads it in dev and in gated prod, each environment in an account of its own. */
-export function estate(bucket: string, dir = ""): Record<string, string> {
+export function shopFiles(bucket: string, dir = ""): Record<string, string> {
   const files = {
     "stackctl.yaml": `version: 1
 project: shop

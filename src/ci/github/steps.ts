@@ -1,28 +1,30 @@
 import { expression, type Purpose } from "../../clouds/ci.ts";
 import { failure } from "../../core/diagnostics.ts";
-import { type CloudInUse, cloudsInUse, type Estate } from "../estate.ts";
+import { type CloudInUse, cloudsInUse, type PipelineProject } from "../project.ts";
 import type { Settings } from "../settings.ts";
 import { installers, installStackctl } from "../tools.ts";
 
-export type Step = Readonly<Record<string, unknown>>;
+export type WorkflowStep = Readonly<Record<string, unknown>>;
 
 /** Outside the checkout, so that it leaves the commit clean. */
 export const SHELL_TEMP = "$RUNNER_TEMP/stackctl";
 const TEMP = `${expression("runner.temp")}/stackctl`;
 
 /** The steps that the workflows are made of. */
-export class Steps {
+export class WorkflowSteps {
   constructor(
-    private readonly estate: Estate,
+    private readonly project: PipelineProject,
     private readonly settings: Settings,
   ) {
-    if (estate.dir.includes("${{")) {
-      throw failure("bad-folder", `GitHub would read the folder ${estate.dir} as an expression`, { hint: "rename it" });
+    if (project.dir.includes("${{")) {
+      throw failure("bad-folder", `GitHub would read the folder ${project.dir} as an expression`, {
+        hint: "rename it",
+      });
     }
   }
 
   /** The whole history, and stackctl. */
-  start(checkout: Step = { "persist-credentials": false }): Step[] {
+  start(checkout: WorkflowStep = { "persist-credentials": false }): WorkflowStep[] {
     return [
       { uses: "actions/checkout@v6", with: { "fetch-depth": 0, ...checkout } },
       { uses: "actions/setup-node@v6", with: { "node-version": 24, "package-manager-cache": false } },
@@ -30,8 +32,8 @@ export class Steps {
     ];
   }
 
-  tools(): Step[] {
-    const install = installers(this.estate).map(({ program, action, script }) => ({
+  tools(): WorkflowStep[] {
+    const install = installers(this.project).map(({ program, action, script }) => ({
       name: `Install ${program}`,
       ...(action ?? { run: `bin="${SHELL_TEMP}-bin"\nmkdir -p "$bin"\n${script}\necho "$bin" >> "$GITHUB_PATH"` }),
     }));
@@ -39,15 +41,15 @@ export class Steps {
   }
 
   #logins(): CloudInUse[] {
-    return cloudsInUse(this.estate, this.settings).filter(({ logsIn }) => logsIn);
+    return cloudsInUse(this.project, this.settings).filter(({ logsIn }) => logsIn);
   }
 
-  login(purpose: Purpose): Step[] {
+  login(purpose: Purpose): WorkflowStep[] {
     return this.#logins().flatMap(({ ci, environments }) => ci.github.steps(purpose, environments));
   }
 
   /** A script that reads the project, with these expressions as its variables. */
-  run(name: string, script: string, variables: Readonly<Record<string, string>> = {}): Step {
+  run(name: string, script: string, variables: Readonly<Record<string, string>> = {}): WorkflowStep {
     const names = this.settings["pass-env"] ?? [];
     const passed = names.map((key) => [key, `secrets.${key} || vars.${key}`] as const);
     const env = [...passed, ...Object.entries(variables)].map(([key, value]) => [key, expression(value)]);
@@ -57,7 +59,7 @@ export class Steps {
   }
 
   /** Running an old run again would apply its commit over whatever has been merged since. */
-  refuseOutdated(branch: string): Step {
+  refuseOutdated(branch: string): WorkflowStep {
     const script = `const { data } = await github.rest.repos.getBranch({ ...context.repo, branch: process.env.BRANCH });
 if (data.commit.sha !== context.sha) {
   throw new Error("This run is of an older commit than " + process.env.BRANCH + ". Start the workflow by hand instead.");
@@ -75,7 +77,12 @@ if (data.commit.sha !== context.sha) {
    * Runs a command on a matrix job's stacks, with a login that stackctl renews. With `exec`, a cancelled job's signal
    * reaches stackctl.
    */
-  onStacks(name: string, command: string, flags: string, variables: Readonly<Record<string, string>> = {}): Step {
+  onStacks(
+    name: string,
+    command: string,
+    flags: string,
+    variables: Readonly<Record<string, string>> = {},
+  ): WorkflowStep {
     const script = `read -ra stacks <<< "\${STACKCTL_STACKS:?}"
 mkdir -p "${SHELL_TEMP}/in"
 exec stackctl ${command} "\${stacks[@]}" ${flags}`;
@@ -88,7 +95,7 @@ exec stackctl ${command} "\${stacks[@]}" ${flags}`;
   }
 
   /** Keeps, encrypted, the state that a failed or cancelled apply could not save. Each attempt has its own artefact. */
-  keepRescue(): Step[] {
+  keepRescue(): WorkflowStep[] {
     const when = expression("always() && (steps.apply.outcome == 'failure' || steps.apply.outcome == 'cancelled')");
     const name = `stackctl-rescue-${expression("matrix.key")}-attempt-${expression("github.run_attempt")}`;
     return [
@@ -103,13 +110,13 @@ exec stackctl ${command} "\${stacks[@]}" ${flags}`;
   }
 
   /** Keeps the folder `out`, also of a job that failed. */
-  upload(name: string): Step {
+  upload(name: string): WorkflowStep {
     const inputs = { name: `stackctl-${name}`, path: `${TEMP}/out`, overwrite: true };
     return { if: expression("!cancelled()"), uses: "actions/upload-artifact@v7", with: inputs };
   }
 
   /** Merges what the jobs of these names kept into the folder `in`. */
-  download(names: string): Step {
+  download(names: string): WorkflowStep {
     const inputs = { pattern: `stackctl-${names}`, path: `${TEMP}/in`, "merge-multiple": true };
     return { uses: "actions/download-artifact@v8", with: inputs };
   }

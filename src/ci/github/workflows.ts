@@ -1,8 +1,8 @@
 import { expression, literal, type Purpose } from "../../clouds/ci.ts";
-import type { Estate } from "../estate.ts";
+import type { PipelineProject } from "../project.ts";
 import type { Settings } from "../settings.ts";
 import { wavesOf } from "../waves.ts";
-import { SHELL_TEMP, type Step, Steps } from "./steps.ts";
+import { SHELL_TEMP, type WorkflowStep, WorkflowSteps } from "./steps.ts";
 
 const KINDS = ["plan", "apply", "promote", "drift"] as const;
 type Kind = (typeof KINDS)[number];
@@ -17,33 +17,33 @@ const WITH_LOGIN = { contents: "read", "id-token": "write" };
 const SPARE_WAVES = 1;
 
 /** A repository has one project at its top, and any number below it. */
-function pathOf({ project, dir }: Estate, kind: Kind): string {
-  return `.github/workflows/stackctl-${dir === "." ? "" : `${project}-`}${kind}.yml`;
+function pathOf({ name, dir }: PipelineProject, kind: Kind): string {
+  return `.github/workflows/stackctl-${dir === "." ? "" : `${name}-`}${kind}.yml`;
 }
 
-export function githubPaths(estate: Estate): string[] {
-  return KINDS.map((kind) => pathOf(estate, kind));
+export function githubPaths(project: PipelineProject): string[] {
+  return KINDS.map((kind) => pathOf(project, kind));
 }
 
-export function githubWorkflows(estate: Estate, settings: Settings): Map<string, object> {
-  const workflows = new Workflows(estate, settings);
-  const wanted = KINDS.filter((kind) => kind !== "promote" || estate.environments.some(({ promoted }) => promoted));
-  return new Map(wanted.map((kind) => [pathOf(estate, kind), workflows[kind]()]));
+export function githubWorkflows(project: PipelineProject, settings: Settings): Map<string, object> {
+  const workflows = new Workflows(project, settings);
+  const wanted = KINDS.filter((kind) => kind !== "promote" || project.environments.some(({ promoted }) => promoted));
+  return new Map(wanted.map((kind) => [pathOf(project, kind), workflows[kind]()]));
 }
 
 class Workflows {
-  readonly #steps: Steps;
+  readonly #steps: WorkflowSteps;
   readonly #branch: string;
   /** Their numbers, from 1. */
   readonly #waves: readonly number[];
 
   constructor(
-    private readonly estate: Estate,
+    private readonly project: PipelineProject,
     private readonly settings: Settings,
   ) {
-    this.#steps = new Steps(estate, settings);
+    this.#steps = new WorkflowSteps(project, settings);
     this.#branch = settings.branch ?? "main";
-    const length = wavesOf(estate.graph, { groupBy: "env" }).length + SPARE_WAVES;
+    const length = wavesOf(project.graph, { groupBy: "env" }).length + SPARE_WAVES;
     this.#waves = Array.from({ length }, (_, index) => index + 1);
   }
 
@@ -61,7 +61,7 @@ class Workflows {
     const login = steps.login("read-all").map((step) => ({ ...step, "continue-on-error": true }));
     const listing = [...steps.start(), ...login, { run: `mkdir -p "${OUT}"` }, list, steps.upload("matrix")];
     const concurrency = {
-      group: `stackctl-${this.estate.project}-plan-${expression("github.event.number")}`,
+      group: `stackctl-${this.project.name}-plan-${expression("github.event.number")}`,
       "cancel-in-progress": true,
     };
     return this.#workflow("plan", { pull_request: {} }, concurrency, {
@@ -85,7 +85,7 @@ class Workflows {
       ...variables,
       STACKCTL_SEAL_RESCUE: "1",
     });
-    const group = `stackctl-${this.estate.project}-apply`;
+    const group = `stackctl-${this.project.name}-apply`;
     const environment = expression("matrix.environment");
     const jobs = this.#waves.flatMap((wave) => [
       [
@@ -130,7 +130,7 @@ class Workflows {
 
   promote(): object {
     const steps = this.#steps;
-    const options = this.estate.environments.filter(({ promoted }) => promoted).map(({ name }) => name);
+    const options = this.project.environments.filter(({ promoted }) => promoted).map(({ name }) => name);
     const target = { description: "The environment to promote to", type: "choice", required: true, options };
     const token = expression("secrets.STACKCTL_PR_TOKEN || github.token");
     const promote = {
@@ -171,21 +171,21 @@ class Workflows {
   }
 
   #workflow(kind: Kind, on: object, concurrency: object | undefined, jobs: Readonly<Record<string, Job>>): object {
-    const { project, dir } = this.estate;
+    const { name, dir } = this.project;
     const defaults = { run: { shell: "bash", "working-directory": dir } };
-    return { name: `${project}: ${kind}`, on, permissions: { contents: "read" }, concurrency, defaults, jobs };
+    return { name: `${name}: ${kind}`, on, permissions: { contents: "read" }, concurrency, defaults, jobs };
   }
 
-  #ready(purpose: Purpose): Step[] {
+  #ready(purpose: Purpose): WorkflowStep[] {
     return [...this.#steps.start(), ...this.#steps.tools(), ...this.#steps.login(purpose)];
   }
 
-  #list(selection: string): Step {
+  #list(selection: string): WorkflowStep {
     const script = `stackctl matrix --github-output --max-waves ${this.#waves.length} ${selection}`;
     return { id: "matrix", ...this.#steps.run("List the jobs", script) };
   }
 
-  #matrix(steps: readonly Step[]): Job {
+  #matrix(steps: readonly WorkflowStep[]): Job {
     const outputs = this.#waves.map((wave) => [`wave_${wave}`, expression(`steps.matrix.outputs.wave_${wave}`)]);
     return { "runs-on": this.#runner, outputs: Object.fromEntries(outputs), steps };
   }
@@ -206,7 +206,7 @@ class Workflows {
   /** The one job that ends every pull request's run, and so the one to require. */
   #report(needs: readonly string[]): Job {
     const steps = this.#steps;
-    const marker = `<!-- stackctl-project: ${this.estate.project} -->`;
+    const marker = `<!-- stackctl-project: ${this.project.name} -->`;
     const report = `stackctl report "${IN}" --matrix "${IN}/matrix.json" --footer "$FOOTER" --out "${SHELL_TEMP}/comment.md"
 cat "${SHELL_TEMP}/comment.md" >> "$GITHUB_STEP_SUMMARY"`;
     const run = ["server_url", "repository"].map((key) => expression(`github.${key}`)).join("/");

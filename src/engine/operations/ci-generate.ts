@@ -2,10 +2,10 @@ import { readFile } from "node:fs/promises";
 import { isAbsolute, normalize, relative } from "node:path";
 import { glob } from "tinyglobby";
 import { advice, type Provider } from "../../ci/advice.ts";
-import type { Estate } from "../../ci/estate.ts";
 import { type FileChange, GeneratedFiles } from "../../ci/files.ts";
 import { githubPaths, githubWorkflows } from "../../ci/github/workflows.ts";
 import { GITLAB_FILE, gitlabPipeline } from "../../ci/gitlab.ts";
+import type { PipelineProject } from "../../ci/project.ts";
 import { settingsOf } from "../../ci/settings.ts";
 import { type Diagnostic, failure, gather } from "../../core/diagnostics.ts";
 import { textOf } from "../../core/values.ts";
@@ -32,19 +32,19 @@ export async function generateCi(
   if (isAbsolute(path) || path.startsWith("../")) {
     throw failure("usage", `--out ${out} is outside the repository`, { hint: "give a path from its top" });
   }
-  const estate = await estateOf(context);
+  const project = await describeProject(context);
   const github = provider === "github";
-  const files = await GeneratedFiles.read(context.tree(), estate.dir, github ? githubPaths(estate) : [path]);
+  const files = await GeneratedFiles.read(context.tree(), project.dir, github ? githubPaths(project) : [path]);
   const given = { ...files.remembered(), ...flags };
   const settings = settingsOf(github ? { ...given, branch: given.branch || (await defaultBranch(context)) } : given);
   const documents = github
-    ? githubWorkflows(estate, settings)
-    : new Map([[path, gitlabPipeline(estate, settings, path)]]);
+    ? githubWorkflows(project, settings)
+    : new Map([[path, gitlabPipeline(project, settings, path)]]);
   const hint = github ? "rename that file" : "pass --out FILE, and include that file in your pipeline";
   const changes = files.changes(documents, settings, hint);
   if (!check) {
     await files.write(changes);
-    return { files: changes, warnings: advice(provider, estate, settings) };
+    return { files: changes, warnings: advice(provider, project, settings) };
   }
   const stale = changes.filter(({ status }) => status !== "current").map((change) => change.path);
   if (stale.length === 0) return { files: changes, warnings: [] };
@@ -60,7 +60,7 @@ async function defaultBranch({ git }: Context): Promise<string> {
 }
 
 /** The whole project, wherever in it the command runs. */
-async function estateOf(context: Context): Promise<Estate> {
+async function describeProject(context: Context): Promise<PipelineProject> {
   const { project } = context;
   project.checkSpelling();
   if (project.hasUnits) {
@@ -91,7 +91,7 @@ async function estateOf(context: Context): Promise<Estate> {
   const variables = calls.flatMap(([, name, argument]) => (name === "getenv" && argument) || []);
 
   return {
-    project: project.name,
+    name: project.name,
     dir: relative(context.tree(), project.root) || ".",
     environments,
     graph: await gatedOrder({ stacks, graph }, {}),
