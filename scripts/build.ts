@@ -1,13 +1,9 @@
-import { copyFile, mkdir, rm, writeFile } from "node:fs/promises";
-import { createRequire } from "node:module";
-import { basename } from "node:path";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 import { jsonSchemas } from "../src/config/json-schema.ts";
 import { MEMBERS } from "../src/engine/model/members.ts";
 import { toCommonJs } from "./commonjs.ts";
 import { licenceNotices } from "./notices.ts";
-
-const resolve = createRequire(import.meta.url).resolve;
 
 await rm("dist/lib", { recursive: true, force: true });
 const { metafile } = await build({
@@ -28,12 +24,6 @@ const { metafile } = await build({
 });
 await toCommonJs("dist/lib");
 
-const wasm = ["web-tree-sitter/web-tree-sitter.wasm", "@tree-sitter-grammars/tree-sitter-hcl/tree-sitter-hcl.wasm"].map(
-  (file) => resolve(file),
-);
-await mkdir("dist/wasm", { recursive: true });
-for (const file of wasm) await copyFile(file, `dist/wasm/${basename(file)}`);
-
 await mkdir("dist/schemas", { recursive: true });
 for (const [kind, schema] of Object.entries(jsonSchemas(MEMBERS))) {
   // On one line: they are committed to users' projects, where nobody reads them.
@@ -41,4 +31,4 @@ for (const [kind, schema] of Object.entries(jsonSchemas(MEMBERS))) {
 }
 
 const bundled = Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs));
-await writeFile("dist/NOTICES.txt", licenceNotices([...bundled, ...wasm]));
+await writeFile("dist/NOTICES.txt", licenceNotices(bundled));

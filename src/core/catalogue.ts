@@ -161,7 +161,7 @@ const CATALOGUE = {
     "missing-file": ["A file that the tool's settings name doesn't exist.", "Give its path from the project's root."],
     "missing-input": ["The stack's code needs an input that has no value.", "Set it under the stack's `inputs`."],
     "missing-tool": ["A program was not found.", "Install it, put it on `PATH`, or correct its name."],
-    "module-syntax": ["A file of the module, or a generated file, has a syntax error.", "Correct it at or after the line that is named."],
+    "module-syntax": ["A file of the module, or a generated file, has a syntax error.", "Correct it at the line that is named."],
     "old-tool": ["A tool is older than the lowest version that stackctl supports.", "Upgrade the tool."],
     "secret-argument": ["A setting that is shown on the tool's command line holds a secret.", "Use a plain value, or `reveal()` if it may be shown."],
     "tool-failed": ["The tool ended with an error.", "Act on its message, which is quoted. The stack's log has all of its output."],

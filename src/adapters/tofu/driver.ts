@@ -3,7 +3,6 @@ import { error, Failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
 import { cached } from "../../core/once.ts";
 import { textOf } from "../../core/values.ts";
-import { hclParser } from "../../host/hcl.ts";
 import type {
   Driver,
   DriverHost,
@@ -78,7 +77,7 @@ export function createDriver(host: DriverHost): Driver {
     async elsewhere(module, stack, place) {
       if (textOf(stack.settings.backend) === "module") return [];
       const code = await codeOf(module, stack);
-      const variables = await reader.variableFiles.valuesFor(module, code.origin.given);
+      const variables = reader.variableFiles.valuesFor(module, code.origin.given);
       return signs.find({ module, stack, place, values: new Evaluator(code, code.dir, variables) });
     },
     async declaresMostOf(module, stack, access) {
@@ -124,20 +123,19 @@ async function describe(
     const problems = [...broken].map(([name, { line, column }]) => {
       const file = relative(projectRoot, join(module.dir, name));
       if (Object.hasOwn(module.generated, name)) {
-        return error("module-syntax", `the generated file ${name} has a syntax error at or after its line ${line}`);
+        return error("module-syntax", `the generated file ${name} has a syntax error on its line ${line}`);
       }
       const at = { file, line, column };
-      return error("module-syntax", `${file} has a syntax error at or after line ${line}`, { at });
+      return error("module-syntax", `${file} has a syntax error on line ${line}`, { at });
     });
     throw new Failure(problems);
   }
   const variables = new Map(readings.flatMap((code) => [...blocksOf(code, "variable")]));
-  const parse = await hclParser();
   return {
     inputs: new Map(
       [...variables].map(([name, { body }]) => [name, { sensitive: isTrue(attribute(body, "sensitive")) }]),
     ),
     outputs: new Set(readings.flatMap((code) => [...blocksOf(code, "output").keys()])),
-    inherited: (env) => inheritedInputs(variables, env, parse),
+    inherited: (env) => inheritedInputs(variables, env),
   };
 }

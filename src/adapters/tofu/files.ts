@@ -107,7 +107,7 @@ export class FileFinder {
   async #locate(module: Module, readings: readonly Configuration[], given: StackValues | undefined): Promise<Paths> {
     const [dir, top] = [realpathSync.native(module.dir), realpathSync.native(module.tree)];
     const trees = [module.tree, top, this.projectRoot];
-    const variables = await this.reader.variableFiles.valuesFor({ dir, generated: module.generated }, given);
+    const variables = this.reader.variableFiles.valuesFor({ dir, generated: module.generated }, given);
     const uses = readings.flatMap((code) => usesOf(new Evaluator(code, dir, variables), top));
     return locate(uses, { dir, trees, list: this.#list });
   }

@@ -4,7 +4,6 @@ import { cached } from "../../core/once.ts";
 import { field } from "../../core/values.ts";
 import { attempt } from "../../host/expected.ts";
 import { isFile } from "../../host/files.ts";
-import { hclParser } from "../../host/hcl.ts";
 import type { Env } from "../../host/runner.ts";
 import { backendOf } from "../../state/registry.ts";
 import { type StateStore, unlessDenied } from "../../state/store.ts";
@@ -33,7 +32,7 @@ export class OtherStateFinder {
     const env = await stack.env();
     const block = withCloudVariables(backendBlock(values), env);
     const recorded = recordedBackend(module.dir, env.TF_DATA_DIR || DATA_DIR);
-    const completed = block ? completions(block, module.dir, env, await hclParser()) : [];
+    const completed = block ? completions(block, module.dir, env) : [];
     const all = [recorded ?? [], completed, completed.length > 0 ? [] : (block ?? [])].flat();
     // A module may have a settings file for each environment. The one that names our location is ours.
     // A backend of the type that `tofu.backend` names is taken to be the one that it completes or replaces.

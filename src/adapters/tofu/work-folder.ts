@@ -114,7 +114,7 @@ export class WorkFolder {
     if (settings.encryption !== undefined) refuseTwoKeys(code, job.stack, projectRoot);
     const secret = declaredInputs(job.stack, code).flatMap(([name, value]) => (hasSecret(value) ? [name] : []));
     const secretOutputs = await SecretOutputs.find(code, secret, job.work.workDir);
-    const own = ownFolderOf(code, await shared.reader.variableFiles.valuesFor(module, given));
+    const own = ownFolderOf(code, shared.reader.variableFiles.valuesFor(module, given));
     return new WorkFolder(shared, job, settings, program, { copy, code, own, secretOutputs });
   }
 

@@ -128,23 +128,14 @@ export class Evaluator {
   }
 
   #other(form: Form, parts: readonly Expr[]): Guesses {
-    if (form.is === "step") return ANYTHING;
+    if (form.is === "steps") return this.#step(this.guesses(parts[0]), form.keys);
     if (form.is === "directive") return form.branches.flatMap((branch) => this.texts(branch));
     if (form.is === "for") {
       const keys = form.key ? this.texts(form.key) : [HOLE];
       const value = (): Guesses => this.guesses(form.value);
       return [{ entries: keys.map((key) => [key, value]) }];
     }
-    const operands: { readonly start: Expr; readonly keys: (string | Expr)[] }[] = [];
-    for (const part of parts) {
-      if (part.kind === "other" && part.form?.is === "step") operands.at(-1)?.keys.push(...part.form.keys);
-      else operands.push({ start: part, keys: [] });
-    }
-    // A reference has already taken the fixed steps that follow it.
-    const [left = ANYTHING, right = ANYTHING] = operands.map(({ start, keys }) =>
-      this.#step(this.guesses(start), keys.slice(start.kind === "reference" ? start.steps.length - 1 : 0)),
-    );
-    if (form.operator === undefined) return operands.length === 1 ? left : ANYTHING;
+    const [left = ANYTHING, right = ANYTHING] = parts.map((part) => this.guesses(part));
     const result = operate(form.operator, left, right);
     return result === undefined ? ANYTHING : [String(result)];
   }

@@ -8,7 +8,7 @@ import type { Env } from "../../../host/runner.ts";
 import type { Configuration } from "./configuration.ts";
 import type { Evaluator } from "./evaluate.ts";
 import { ANCHOR, exactly, type Guesses, HOLE, isCollection, isIndex, withoutAnchors } from "./guesses.ts";
-import { type Parse, readAssignments } from "./native-syntax.ts";
+import { readAssignments } from "./native-syntax.ts";
 import { expand } from "./paths.ts";
 import { type Entry, type Expr, lineAt, stringOf } from "./syntax.ts";
 
@@ -64,10 +64,10 @@ export function argumentsOf(body: readonly Entry[], module: Evaluator): ValueMap
 }
 
 /** Adds what `-backend-config` would: from `TF_CLI_ARGS`, or else from each settings file in the module. */
-export function completions(block: OwnBackend, dir: string, env: Env, parse: Parse): OwnBackend[] {
+export function completions(block: OwnBackend, dir: string, env: Env): OwnBackend[] {
   const inFile = (path: string): [string, string][] => {
     const text = isFile(path) ? readFileSync(path, "utf8") : "";
-    return readAssignments(text, parse).map(({ key, value }) => [stringOf(key) ?? "", stringOf(value) ?? ""]);
+    return readAssignments(text).map(({ key, value }) => [stringOf(key) ?? "", stringOf(value) ?? ""]);
   };
   const completed = (origin: string, more: readonly [string, string][]): OwnBackend => ({
     type: block.type,

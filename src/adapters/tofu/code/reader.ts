@@ -3,7 +3,6 @@ import { basename, dirname, join, resolve } from "node:path";
 import { cached } from "../../../core/once.ts";
 import { textOf } from "../../../core/values.ts";
 import { isFile, isFolder, statOf } from "../../../host/files.ts";
-import { hclParser } from "../../../host/hcl.ts";
 import {
   blocksOf,
   CODE_FILE,
@@ -16,6 +15,7 @@ import {
 } from "./configuration.ts";
 import { Evaluator, type Variables } from "./evaluate.ts";
 import { exactly, HOLE, withoutAnchors } from "./guesses.ts";
+import { readJson } from "./json-syntax.ts";
 import { readNative } from "./native-syntax.ts";
 import { expand } from "./paths.ts";
 import { attribute, type Block, type Syntax, stringOf } from "./syntax.ts";
@@ -24,17 +24,17 @@ import { VariableFiles } from "./variables.ts";
 /** Reads modules. Each text is parsed once, however many stacks and folders have it. */
 export class CodeReader {
   readonly variableFiles = new VariableFiles();
-  readonly #parsed = new Map<string, Promise<Syntax>>();
+  readonly #parsed = new Map<string, Syntax>();
 
   async read(origin: Source): Promise<Configuration> {
     const { generated, flavour, given, installed, download, callsOnly } = origin;
     const root = realpathSync.native(origin.dir);
     const overlay = new Map(Object.entries(generated).map(([name, text]) => [join(root, name), textOf(text) ?? ""]));
-    const folders = new Map<string, Promise<CodeFile[]>>();
+    const folders = new Map<string, CodeFile[]>();
 
     const load = async (folder: string, place: CallPath, variables: Variables): Promise<Configuration> => {
       const wanted = callsOnly && place.downloaded ? MAY_CALL : undefined;
-      const files = await cached(folders, folder, () => this.#folder(folder, overlay, flavour, wanted));
+      const files = cached(folders, folder, () => this.#folder(folder, overlay, flavour, wanted));
       const [children, candidates, calls] = [new Map(), new Map(), new Map()];
       const code: Configuration = { dir: folder, files, named: merge(files), children, candidates, calls, origin };
       const values = new Evaluator(code, root, variables);
@@ -68,16 +68,11 @@ export class CodeReader {
       }
       return code;
     };
-    const variables = await this.variableFiles.valuesFor({ dir: root, generated }, given);
+    const variables = this.variableFiles.valuesFor({ dir: root, generated }, given);
     return load(root, { prefix: "", callers: [], downloaded: false }, variables);
   }
 
-  async #folder(
-    dir: string,
-    overlay: ReadonlyMap<string, string>,
-    flavour: Flavour,
-    wanted: RegExp | undefined,
-  ): Promise<CodeFile[]> {
+  #folder(dir: string, overlay: ReadonlyMap<string, string>, flavour: Flavour, wanted: RegExp | undefined): CodeFile[] {
     const names = new Set([...overlay.keys()].filter((path) => dirname(path) === dir).map((path) => basename(path)));
     for (const entry of isFolder(dir) ? readdirSync(dir, { withFileTypes: true }) : []) {
       if (!CODE_FILE.test(entry.name)) continue;
@@ -91,20 +86,15 @@ export class CodeReader {
       .filter((name) => CODE_FILE.test(name) && loaded(name))
       .sort()
       .sort((a, b) => Number(OVERRIDE_FILE.test(a)) - Number(OVERRIDE_FILE.test(b)));
-    return Promise.all(
-      ordered.map(async (name) => {
-        const text = overlay.get(join(dir, name)) ?? new TextDecoder().decode(readFileSync(join(dir, name)));
-        if (wanted?.test(text) === false) return { name, text, blocks: [] };
-        return { name, text, ...(await this.#parse(text, isJson(name))) };
-      }),
-    );
+    return ordered.map((name) => {
+      const text = overlay.get(join(dir, name)) ?? new TextDecoder().decode(readFileSync(join(dir, name)));
+      if (wanted?.test(text) === false) return { name, text, blocks: [] };
+      return { name, text, ...this.#parse(text, isJson(name)) };
+    });
   }
 
-  #parse(text: string, json: boolean): Promise<Syntax> {
-    return cached(this.#parsed, `${json}${text}`, async () => {
-      const read = json ? (await import("./json-syntax.ts")).readJson : readNative;
-      return read(text, await hclParser());
-    });
+  #parse(text: string, json: boolean): Syntax {
+    return cached(this.#parsed, `${json}${text}`, () => (json ? readJson(text) : readNative(text)));
   }
 }
 

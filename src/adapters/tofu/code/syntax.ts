@@ -22,10 +22,10 @@ export type Expr = Span &
 
 /** What the parts of an `other` expression mean, where that is known. */
 export type Form =
-  /** The parts are the operands, each followed by its steps. With no operator there is only one. */
-  | { readonly is: "operation"; readonly operator?: string }
-  /** `.name`, `[key]` or `[*]`, after the part before it. `*` stands for every element. */
-  | { readonly is: "step"; readonly keys: readonly (string | Expr)[] }
+  /** The parts are the operands. */
+  | { readonly is: "operation"; readonly operator: string }
+  /** Each `.name`, `[key]` or `[*]` that follows the first part. `*` stands for every element. */
+  | { readonly is: "steps"; readonly keys: readonly (string | Expr)[] }
   /** `%{ if }` or `%{ for }` in a template, with the text of each branch. */
   | { readonly is: "directive"; readonly branches: readonly Expr[]; readonly loop?: Loop }
   /** `for NAMES in collection : key => value`. A list has no `key`. */
@@ -50,7 +50,7 @@ export interface Block extends Span {
 
 export interface Syntax {
   readonly blocks: readonly Block[];
-  /** Where the first syntax error is. The blocks are then only those that could be made out. */
+  /** Where the first syntax error is. There are no blocks then. */
   readonly error?: { readonly line: number; readonly column: number };
 }
 

@@ -16,13 +16,12 @@ import {
 } from "../../../core/values.ts";
 import { attempt } from "../../../host/expected.ts";
 import { isFile } from "../../../host/files.ts";
-import { hclParser } from "../../../host/hcl.ts";
 import type { Env } from "../../../host/runner.ts";
 import type { Module } from "../../contract/index.ts";
 import type { Configuration, StackValues } from "./configuration.ts";
 import { type Variables, WORKSPACE } from "./evaluate.ts";
 import { type Guesses, guessOf, HOLE } from "./guesses.ts";
-import { type Parse, readAssignments, readExpression } from "./native-syntax.ts";
+import { readAssignments, readExpression } from "./native-syntax.ts";
 import { attribute, type Block, constantOf, type Expr, stringOf } from "./syntax.ts";
 
 /** Reveals inputs, and turns each number into its text wherever the variable's type is a string. */
@@ -53,13 +52,13 @@ function keywordOf(type: Expr | undefined): string | undefined {
  * Reads `TF_VAR_*` as the tool does: as text if the variable's type is primitive or missing, and otherwise as an
  * expression. An expression that is not a constant is left to the tool.
  */
-export function inheritedInputs(variables: ReadonlyMap<string, Block>, env: Env, parse: Parse): ValueMap {
+export function inheritedInputs(variables: ReadonlyMap<string, Block>, env: Env): ValueMap {
   const entries = [...variables].flatMap(([name, variable]): [string, Value][] => {
     const text = field(env, `TF_VAR_${name}`);
     if (text === undefined) return [];
     const type = attribute(variable.body, "type");
     if (type === undefined || ["string", "number", "bool"].includes(keywordOf(type) ?? "")) return [[name, text]];
-    const expr = readExpression(text.trim(), parse);
+    const expr = readExpression(text.trim());
     const value = expr && constantOf(expr);
     return value === undefined ? [] : [[name, value]];
   });
@@ -74,9 +73,8 @@ export class VariableFiles {
   readonly #parsed = new Map<string, ValueMap>();
 
   /** The root module's variables. With no stack's values, each one may also be anything else. */
-  async valuesFor(module: Pick<Module, "dir" | "generated">, given: StackValues | undefined): Promise<Variables> {
-    const parse = await hclParser();
-    const layers = once(() => [...this.#layers(module, given?.varFiles ?? [], parse), given?.inputs ?? {}]);
+  valuesFor(module: Pick<Module, "dir" | "generated">, given: StackValues | undefined): Variables {
+    const layers = once(() => [...this.#layers(module, given?.varFiles ?? []), given?.inputs ?? {}]);
     return (name, fallback): Guesses => {
       if (name === WORKSPACE) return [given?.workspace ?? "default"];
       const value = layers()
@@ -87,18 +85,14 @@ export class VariableFiles {
     };
   }
 
-  #layers(
-    { dir, generated }: Pick<Module, "dir" | "generated">,
-    varFiles: readonly string[],
-    parse: Parse,
-  ): ValueMap[] {
+  #layers({ dir, generated }: Pick<Module, "dir" | "generated">, varFiles: readonly string[]): ValueMap[] {
     const automatic = [...new Set([...readdirSync(dir), ...Object.keys(generated)])]
       .filter((name) => AUTO_VARIABLES.test(name) && !name.includes("/"))
       .sort()
       .sort((a, b) => Number(a.includes(".auto.")) - Number(b.includes(".auto.")));
     const read = (path: string, text = isFile(path) ? readFileSync(path, "utf8") : ""): ValueMap => {
       const json = path.endsWith(".json");
-      return cached(this.#parsed, `${json}${text}`, () => (json ? jsonValues(text) : nativeValues(text, parse)));
+      return cached(this.#parsed, `${json}${text}`, () => (json ? jsonValues(text) : nativeValues(text)));
     };
     return [
       ...automatic.map((name) => read(join(dir, name), textOf(field(generated, name)))),
@@ -107,8 +101,8 @@ export class VariableFiles {
   }
 }
 
-function nativeValues(text: string, parse: Parse): ValueMap {
-  const entries = readAssignments(text.replace(/^\uFEFF/, ""), parse).map(({ key, value }) => {
+function nativeValues(text: string): ValueMap {
+  const entries = readAssignments(text).map(({ key, value }) => {
     const constant = constantOf(value);
     return [stringOf(key), constant === undefined ? new Unknown() : constant];
   });
