@@ -2,15 +2,21 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { globSync } from "tinyglobby";
-import { type Environment, PROVIDERS, writeCliConfig } from "./environment.ts";
+import { type Environment, PROVIDERS, REPOSITORY, writeCliConfig } from "./environment.ts";
 
 /**
  * Prepares what makes programs cheaper to start, in `dir`, and gives the settings to lay over the lab's environment.
  * The tests and the demo use them. The benchmark doesn't, because it measures each program as it is installed.
  */
 export function prepareSpeedUps(dir: string): Environment {
-  mkdirSync(dir, { recursive: true });
+  const pythonCache = path.join(dir, "python-cache");
+  mkdirSync(pythonCache, { recursive: true });
   return {
+    // Most of the tools are Go programs, which spend a fifth of a short run collecting garbage.
+    GOGC: "400",
+    GOMEMLIMIT: "1GiB",
+    PYTHONPATH: path.join(REPOSITORY, "lab/python"),
+    LAB_PYTHON_CACHE: pythonCache,
     NODE_COMPILE_CACHE: path.join(dir, "compile-cache"),
     NODE_OPTIONS: `--snapshot-blob=${JSON.stringify(nodeSnapshot(dir))}`,
     TF_CLI_CONFIG_FILE: writeCliConfig(dir, launcherMirror(path.join(dir, "providers"))),

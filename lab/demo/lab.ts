@@ -8,8 +8,6 @@ import { prepareSpeedUps } from "../speed-ups.ts";
 import { type Sshd, startSshd } from "../sshd.ts";
 
 const EXAMPLE = ["stackctl.yaml", "live", "modules", "policy"];
-/** The tools are Go programs, and the AWS provider spends much of its start collecting garbage. */
-const FEWER_COLLECTIONS = { GOGC: "400", GOMEMLIMIT: "1GiB" };
 
 export interface ExampleLab {
   /** The copy of the example: a git repository with one commit. */
@@ -43,7 +41,6 @@ export async function startExampleLab(dir: string): Promise<ExampleLab> {
   });
   const env = {
     ...base,
-    ...FEWER_COLLECTIONS,
     ...awsAt(moto.endpoint),
     KUBECONFIG: cluster.kubeconfig,
     ...everyHostAt(sshd, home),

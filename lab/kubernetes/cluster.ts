@@ -49,12 +49,10 @@ export async function startCluster({ dir, env, contexts }: ClusterOptions): Prom
   };
   const start = async (command: string, flags: object, ready: () => Promise<boolean>): Promise<void> => {
     const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
-    const server: Server = await startServer({ command, args, env: { GOGC: "300", ...env }, cwd: dir, ready }).catch(
-      async (thrown) => {
-        await stop();
-        throw thrown;
-      },
-    );
+    const server: Server = await startServer({ command, args, env, cwd: dir, ready }).catch(async (thrown) => {
+      await stop();
+      throw thrown;
+    });
     stops.push(server.stop);
   };
 

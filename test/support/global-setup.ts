@@ -22,11 +22,12 @@ declare module "vitest" {
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {
   buildIfStale();
   const tempRoot = mkdtempSync(path.join(realpathSync(tmpdir()), "stackctl-"));
+  const speedUps = prepareSpeedUps(path.join(tempRoot, "speed-ups"));
 
   // Test files run in other processes. They ask here for the shared moto, so a run that never asks starts none.
   let moto: Promise<Moto> | undefined;
   const broker = createServer((_request, response) => {
-    moto ??= startMoto(labEnvironment(path.join(tempRoot, "moto")));
+    moto ??= startMoto({ ...labEnvironment(path.join(tempRoot, "moto")), ...speedUps });
     moto.then(
       ({ endpoint }) => response.end(endpoint),
       (error) => response.writeHead(500).end(String(error)),
@@ -35,7 +36,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   await once(broker.listen(0, "127.0.0.1"), "listening");
 
   project.provide("tempRoot", tempRoot);
-  project.provide("speedUps", prepareSpeedUps(path.join(tempRoot, "speed-ups")));
+  project.provide("speedUps", speedUps);
   project.provide("motoBroker", `http://127.0.0.1:${(broker.address() as AddressInfo).port}`);
   return async () => {
     broker.close();
