@@ -70,7 +70,7 @@ function readOptions(words: readonly Value[], at: Position): Option[] {
     if (name === undefined) {
       throw failure("unsupported-unit", "extra_arguments has an argument that is no option, such as a plan file", {
         at,
-        hint: "take it out, and use --out-dir and --approval to apply what was planned",
+        hint: "take it out, and use --out-dir and --plans to apply what was planned",
       });
     }
     const given = inline !== undefined && hasSecret(word) ? markSecret(inline) : inline;
