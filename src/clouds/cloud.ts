@@ -52,7 +52,11 @@ export interface Identity {
    * so a failed sign-in is returned as `problem`, with an environment that holds none of this cloud's credentials.
    */
   sopsEnv?(encryptedFile: string, env: Env): Promise<{ readonly env: Env; readonly problem?: Failure } | undefined>;
+  /** For configuration that is computed from who runs it. */
+  callerFact?(fact: CallerFact): Promise<string>;
 }
+
+export type CallerFact = "account" | "alias" | "arn" | "userId";
 
 /** Where a backend's requests go. */
 export interface StateServer {

@@ -34,7 +34,16 @@ const SOPS_REASONS: Readonly<Record<number, string>> = {
   128: "none of its keys is available",
 };
 
-async function decrypt(path: string, { root, env, identities }: SecretContext): Promise<Value> {
+async function decrypt(path: string, context: SecretContext): Promise<Value> {
+  return STRUCTURED.test(path) ? parseJson(await decryptText(path, context, "json")) : decryptText(path, context);
+}
+
+/** By default, in the file's own format. */
+export async function decryptText(
+  path: string,
+  { root, env, identities }: SecretContext,
+  format?: "json",
+): Promise<string> {
   const file = resolve(root, path);
   const encrypted = await readFile(file, "utf8").catch(onError(["ENOENT", "EISDIR"], undefined));
   if (encrypted === undefined) {
@@ -43,9 +52,8 @@ async function decrypt(path: string, { root, env, identities }: SecretContext): 
   let signedIn: { env: Env; problem?: Failure } = { env };
   for (const cloud of CLOUDS)
     signedIn = { ...signedIn, ...(await identities.in(cloud).sopsEnv?.(encrypted, signedIn.env)) };
-  const structured = STRUCTURED.test(file);
   const { execa } = await import("execa");
-  const result = await execa("sops", ["--decrypt", ...(structured ? ["--output-type", "json"] : []), file], {
+  const result = await execa("sops", ["--decrypt", ...(format ? ["--output-type", format] : []), file], {
     cwd: root,
     env: signedIn.env,
     extendEnv: false,
@@ -54,7 +62,7 @@ async function decrypt(path: string, { root, env, identities }: SecretContext): 
     stripFinalNewline: false,
     timeout: SOPS_TIMEOUT_MS,
   });
-  if (!result.failed) return structured ? parseJson(result.stdout) : result.stdout;
+  if (!result.failed) return result.stdout;
   if (result.code !== undefined) throw cannotStart(SOPS.name, [SOPS], result.code);
   if (signedIn.problem) throw signedIn.problem;
   const reason = result.timedOut ? "it did not finish" : SOPS_REASONS[result.exitCode ?? 0];

@@ -1,4 +1,5 @@
 import { basename, dirname, join, relative, resolve } from "node:path";
+import type { CallerFact } from "../clouds/cloud.ts";
 import { credentialRead } from "../core/credentials.ts";
 import { cached } from "../core/once.ts";
 import { field, mapEntries, Secret, type Value } from "../core/values.ts";
@@ -14,7 +15,6 @@ import {
   Lazy,
   secretDocument,
 } from "../hcl/index.ts";
-import type { CallerFact } from "./host.ts";
 import { mergeDeeply } from "./merge.ts";
 import type { Reading } from "./reading.ts";
 import { VALUES_FILE } from "./repository.ts";

@@ -1,3 +1,4 @@
+import type { CallerFact } from "../clouds/cloud.ts";
 import type { Value } from "../core/values.ts";
 import type { Env } from "../host/runner.ts";
 
@@ -14,8 +15,6 @@ export interface Flags {
   readonly iamRole?: string;
   readonly downloadDir?: string;
 }
-
-export type CallerFact = "account" | "alias" | "arn" | "userId";
 
 /** All that reading units needs from outside, besides their files. Paths are absolute. */
 export interface Host {

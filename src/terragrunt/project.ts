@@ -5,29 +5,27 @@ import type { Host } from "./host.ts";
 import { withVariables } from "./invocation.ts";
 import { Repository } from "./repository.ts";
 import { services } from "./services.ts";
-import { UnitStack } from "./stack.ts";
+import { type StackOptions, UnitStack } from "./stack.ts";
 import { UnitIndex } from "./unit-index.ts";
 
 export type { Flags } from "./host.ts";
 
-export interface UnitsOptions extends Omit<Host, "download" | "decrypt" | "awsCaller"> {
+export interface UnitsOptions extends StackOptions, Omit<Host, "download" | "decrypt" | "awsCaller"> {
   /** Absolute. By default, the root. */
   readonly folders?: readonly string[];
-  /** Whether the command needs no credentials. */
-  readonly offline: boolean;
   sources(): Sources;
 }
 
 /** The units under some folders, as a project. Only stack files are read now, and no unit can make this fail. */
 export async function loadUnits(options: UnitsOptions): Promise<Project> {
-  const { root, folders = [root], offline } = options;
+  const { root, folders = [root] } = options;
   const repository = new Repository({
     ...options,
     flags: withVariables(options.flags, options.env),
     ...services(options),
   });
   const index = new UnitIndex(repository, await discoverUnits(repository, folders));
-  const stacks = index.units.map((unit) => new UnitStack(index, unit, offline));
+  const stacks = index.units.map((unit) => new UnitStack(index, unit, options));
   return {
     root,
     name: "terragrunt",

@@ -5,6 +5,7 @@ import type {
   Environment,
   ExplainOptions,
   Explanation,
+  Members,
   Outline,
   PortableSetting,
   StackDefinition,
@@ -40,6 +41,12 @@ import { sourceOf } from "./work-folder.ts";
 const WITHOUT_SECRETS: ReadingOptions["functions"] = (name) =>
   name === "sops_decrypt_file" ? () => new Unknown([], true) : undefined;
 
+export interface StackOptions extends Pick<Members, "backends"> {
+  readonly root: string;
+  /** Whether the command has no credentials, so that a secret is unknown unless state can't be found without it. */
+  readonly offline: boolean;
+}
+
 /** A unit as the engine knows a stack. It is an environment of its own too, because each unit has its own backend. */
 export class UnitStack implements StackDefinition {
   readonly id: string;
@@ -61,8 +68,7 @@ export class UnitStack implements StackDefinition {
   constructor(
     private readonly index: UnitIndex,
     private readonly unit: FoundUnit,
-    /** Whether the command has no credentials, so that a secret is unknown unless state can't be found without it. */
-    private readonly offline: boolean,
+    private readonly options: StackOptions,
   ) {
     const { repository } = index;
     this.id = repository.label(unit.dir);
@@ -126,12 +132,12 @@ export class UnitStack implements StackDefinition {
   }
 
   view(outputs: Fulfil): StackValues {
-    const functions = this.offline ? WITHOUT_SECRETS : undefined;
+    const functions = this.options.offline ? WITHOUT_SECRETS : undefined;
     const unit = {
       open: (answer: ReadingOptions["outputs"]) => this.#open({ outputs: answer, functions }),
       idOf: (request: OutputRequest) => this.index.idOf(request),
-      locator: async () => (this.offline ? {} : this.locator()),
-      runEarlyHooks: async () => (this.offline ? undefined : this.#earlyHooks()),
+      locator: async () => (this.options.offline ? {} : this.locator()),
+      runEarlyHooks: async () => (this.options.offline ? undefined : this.#earlyHooks()),
     };
     return new UnitView(unit, outputs);
   }
@@ -192,7 +198,7 @@ export class UnitStack implements StackDefinition {
       this.#fixed(async (resolution) => {
         const env = await resolution.envVars();
         const caller = { role: await roleOf(resolution.config), env: isMap(env) ? env : {} };
-        return storeOf(await resolution.backend(), caller, this.index.repository.host.root);
+        return storeOf(await resolution.backend(), caller, this.options);
       }),
   );
 

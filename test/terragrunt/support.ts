@@ -1,6 +1,7 @@
 import { diagnosticsOf, failure } from "../../src/core/diagnostics.ts";
 import { fromPlain, toPlain } from "../../src/core/json.ts";
 import { redact } from "../../src/core/values.ts";
+import { BACKENDS } from "../../src/state/registry.ts";
 import { loadUnits } from "../../src/terragrunt/project.ts";
 import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
 
@@ -29,6 +30,7 @@ export async function units(files, { env = {}, outputs = {}, downloads = {}, roo
     cwd: root,
     env: labEnv(env),
     offline: false,
+    backends: BACKENDS,
     flags: { command: "plan", ...flags },
     sources: () => ({ fetch }) as any,
     onSecret: (secret) => secrets.push(secret),

@@ -105,6 +105,13 @@ export function connect(env: Env): (settings: CloudSettings, access: Access) => 
         const [deployAs, stateAs] = await Promise.all([toolPrincipal(choice), toolPrincipal(stateChoice)]);
         return { ...common, ...(await toolEnv(deployAs, stateAs, privateDir, env)) };
       },
+      async callerFact(fact) {
+        const { sts, credentials } = await confirmed(choice);
+        if (fact === "alias") return accountAlias(credentials, choice.region ?? (await callerOf(choice)).region, env);
+        const action = { permission: "sts:GetCallerIdentity", resource: "the caller" };
+        const { Account, Arn, UserId } = await sts.call(action, (client) => client.getCallerIdentity({}));
+        return String({ account: Account, arn: Arn, userId: UserId }[fact]);
+      },
       sopsEnv: (file, given) => sopsEnv(identity, file, given),
     };
     choices.set(identity, choice);
@@ -130,6 +137,17 @@ function principal(
   const action = { permission: "sts:GetCallerIdentity", resource: "the caller" };
   const arn = once(async () => String((await sts.call(action, (client) => client.getCallerIdentity({}))).Arn));
   return { credentials, sts, arn };
+}
+
+/** Empty for an account that has none. */
+async function accountAlias(
+  credentials: Principal["credentials"],
+  region: string | undefined,
+  env: Env,
+): Promise<string> {
+  const iam = service("IAM", { clientConfig: async () => ({ region: region ?? "us-east-1", credentials }) }, env);
+  const action = { permission: "iam:ListAccountAliases", resource: "the account" };
+  return (await iam.call(action, (client) => client.listAccountAliases({}))).AccountAliases?.[0] ?? "";
 }
 
 /** Shares one set of credentials between all clients, until it is about to expire. */

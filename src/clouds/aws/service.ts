@@ -11,6 +11,7 @@ import type { AwsIdentity } from "./identity.ts";
 const CLIENTS = {
   S3: async () => (await import("@aws-sdk/client-s3")).S3,
   DYNAMODB: async () => (await import("@aws-sdk/client-dynamodb")).DynamoDB,
+  IAM: async () => (await import("@aws-sdk/client-iam")).IAM,
   KMS: async () => (await import("@aws-sdk/client-kms")).KMS,
   SECRETS_MANAGER: async () => (await import("@aws-sdk/client-secrets-manager")).SecretsManager,
   SSM: async () => (await import("@aws-sdk/client-ssm")).SSM,

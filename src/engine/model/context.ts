@@ -86,6 +86,7 @@ export async function openContext(options: ContextOptions, top?: string): Promis
     const place = { root, tree: top ?? tree(), cwd, folders };
     return loadUnits({
       ...place,
+      backends: MEMBERS.backends,
       env,
       flags,
       signal: signals.interrupt,
