@@ -95,8 +95,8 @@ describe("an approval", () => {
 });
 
 describe("explain", () => {
-  const rows = ({ steps }) =>
-    steps.map(({ at, role, text, won }) => `${at.file}:${at.line} ${role} ${text}${won ? "" : " lost"}`);
+  const rows = ({ layers }) =>
+    layers.map(({ at, role, text, won }) => `${at.file}:${at.line} ${role} ${text}${won ? "" : " lost"}`);
 
   test("gives the files that set an input, and the locals and outputs that it reads", async () => {
     const repo = await units({ ...FILES, "common.tfvars": 'size = "huge"' }, { outputs: { net: { id: "n-1" } } });
@@ -117,7 +117,7 @@ describe("explain", () => {
     expect(rows(await unit.explain("terraform.source"))).toEqual(['app/terragrunt.hcl:4 unit "../module"']);
     expect(await problem(unit.explain("locals.wached"))).toMatch(/^unknown-path/);
     const hidden = await unit.explain("inputs.name", { sensitive: async () => true });
-    expect(new Set([hidden, ...hidden.sources].flatMap(({ steps }) => steps.map(({ text }) => text)))).toEqual(
+    expect(new Set([hidden, ...hidden.sources].flatMap(({ layers }) => layers.map(({ text }) => text)))).toEqual(
       new Set(["(secret)"]),
     );
   });
