@@ -38,24 +38,33 @@ export class Config {
   private constructor(
     readonly reading: Reading,
     path: string,
-    /** Every configuration that the reading has opened, by its path. The unit's own comes first. */
+    /** Every configuration that the reading has opened. The unit's own comes first. */
     readonly opened: Map<string, Config>,
+    /** The folder of the unit or the stack file on whose behalf it is read. */
+    readonly origin: string,
   ) {
     this.dir = dirname(path);
     this.own = this.#layer(path, field(SHAPES, basename(path)) ?? UNIT);
     this.merged = new Merged(this.own, []);
   }
 
-  static async open(reading: Reading, path: string, opened = new Map<string, Config>()): Promise<Config> {
-    const known = opened.get(path);
+  static async open(
+    reading: Reading,
+    path: string,
+    reader?: { readonly origin: string; readonly opened?: Map<string, Config> },
+  ): Promise<Config> {
+    const opened = reader?.opened ?? new Map<string, Config>();
+    const origin = reader && basename(path) !== STACK_FILE ? reader.origin : dirname(path);
+    const key = `${origin}\0${path}`;
+    const known = opened.get(key);
     if (known) return known;
     await reading.repository.ready(path);
-    const config = new Config(reading, path, opened);
-    opened.set(path, config);
+    const config = new Config(reading, path, opened, origin);
+    opened.set(key, config);
     try {
       config.includes = await inTurn(config.own.top.blocks("include"), (block) => config.#include(block));
     } catch (thrown) {
-      opened.delete(path);
+      opened.delete(key);
       throw thrown;
     }
     const below = config.includes.filter(({ strategy }) => strategy !== "no_merge");
@@ -107,7 +116,7 @@ export class Config {
     const { iamRole } = repository.host.flags;
     if (iamRole || this.#findingRole || !this.layers.some(({ top }) => top.fields.has("iam_role"))) return iamRole;
     // The role's ARN may be built from the caller's account, so it is found in a reading that assumes no role.
-    const fresh = await Config.open(new Reading(repository, dir, options), this.own.file.path);
+    const fresh = await Config.open(new Reading(repository, dir, options), this.own.file.path, { origin: this.origin });
     fresh.#findingRole = true;
     const included = fresh.includes.find(({ layer }) => layer.file.path === path);
     const merged = included ? new Merged(included.layer, []) : fresh.merged;
@@ -145,6 +154,7 @@ export class Config {
     const site: Site = {
       reading,
       dir: this.dir,
+      origin: this.origin,
       includePath: async (label) => (isIncluded ? path : this.#includePath(label)),
       readConfig: (target) => this.#read(target),
       iamRole: () => this.#iamRole(path),
@@ -232,7 +242,7 @@ export class Config {
     const { repository } = this.reading;
     const mount = repository.mounts.get(dir);
     if (mount) {
-      const { own } = await Config.open(this.reading, mount.stackFile, this.opened);
+      const { own } = await Config.open(this.reading, mount.stackFile, this);
       const values = await fieldOf(
         own.top.blocks(mount.type).find(({ label }) => label === mount.label),
         "values",
@@ -241,12 +251,12 @@ export class Config {
     }
     const path = join(dir, VALUES_FILE);
     if (repository.keptKind(path) !== "file") return undefined;
-    return lazyCells((await Config.open(this.reading, path, this.opened)).own.top.fields, "values");
+    return lazyCells((await Config.open(this.reading, path, this)).own.top.fields, "values");
   }
 
   async #read(path: string): Promise<Value | Lazy> {
     if (basename(path) === VALUES_FILE) return (await this.#values(dirname(path))) ?? {};
-    const config = await Config.open(this.reading, path, this.opened);
+    const config = await Config.open(this.reading, path, this);
     if (basename(path) !== STACK_FILE) return config.exposed();
     const { own } = config;
     const components = (type: string) => async (): Promise<Value> => {

@@ -10,6 +10,7 @@ import { Config } from "./config.ts";
 import { knownField, type Section } from "./layer.ts";
 import { Reading, type ReadingOptions } from "./reading.ts";
 import { JSON_UNIT_FILE, type Repository, STACK_FILE, UNIT_FILE } from "./repository.ts";
+import { ignoredIn } from "./schema.ts";
 import { readSource, redirect } from "./source.ts";
 
 export const GENERATED_FOLDER = ".terragrunt-stack";
@@ -116,6 +117,10 @@ class Discovery {
       throw failure("invalid-unit", `two blocks generate ${repository.label(dir)}`, { at });
 
     await this.#orBroken(dir, at, async () => {
+      const ignored = block.body ? ignoredIn(block.body) : [];
+      const experiment = ignored.find(({ name }) => name === "autoinclude");
+      if (experiment)
+        throw failure("unsupported-unit", "autoinclude needs an experiment of Terragrunt's", { at: experiment.at });
       if (await knownField(block, "update_source_with_cas")) {
         throw failure("unsupported-unit", "update_source_with_cas needs an experiment of Terragrunt's");
       }
@@ -130,7 +135,7 @@ class Discovery {
       const fetch = once(async () =>
         source.kind === "local" ? repository.real(source.dir) : repository.download(source.address, at),
       );
-      repository.mount(dir, { stackFile, type, label, fetch });
+      repository.mount(dir, { stackFile, type, label, fetch, ignored });
       // Only reading a unit needs its download.
       if (type === "unit" && source.kind === "remote") this.units.set(dir, { dir, at, stackFile });
       else await this.#takeIn(dir, await fetch(), { type, block, stackFile, depth });

@@ -1,5 +1,5 @@
 import { basename, resolve } from "node:path";
-import type { Position } from "../core/diagnostics.ts";
+import { failure, type Position } from "../core/diagnostics.ts";
 import { cached } from "../core/once.ts";
 import { isList, textOf, type Value } from "../core/values.ts";
 import {
@@ -70,6 +70,7 @@ export async function edgesOf(unit: Config): Promise<Edge[]> {
     const skipped = origin === "replaced" || (await knownField(block, "skip_outputs")) === true;
     const path = textOf(await knownField(block, "config_path"));
     if (path === undefined || (skipped && origin === "read")) return;
+    if (path === "" && origin === "own") throw failure("invalid-unit", "config_path is empty", { at: block.at });
     const outputs = skipped ? [] : origin === "read" ? ["*"] : outputsNamed(config.layers, block.label);
     add({ dir: unitFolder(config.dir, path), outputs, at: block.fields.get("config_path")?.at ?? block.at, origin });
   };

@@ -28,6 +28,8 @@ export interface Site {
   readonly reading: Reading;
   /** The folder of the configuration. In an included file, that is the folder of the file that includes it. */
   readonly dir: string;
+  /** The folder of the unit, or of the stack file, for which the configuration is read. */
+  readonly origin: string;
   /** The path of the `include` that a call means. Undefined where there is none. */
   includePath(label: string | undefined): Promise<string | undefined>;
   readConfig(path: string): Promise<Value | Lazy>;
@@ -80,7 +82,7 @@ const FUNCTIONS: Readonly<Record<string, Maker>> = {
   path_relative_from_include: withInclude((includeDir, dir) => relative(dir, includeDir)),
   get_parent_terragrunt_dir: withInclude((includeDir) => includeDir),
   get_terragrunt_dir: fixed(({ dir }) => dir),
-  get_original_terragrunt_dir: fixed(({ reading }) => reading.dir),
+  get_original_terragrunt_dir: fixed(({ origin }) => origin),
   get_working_dir: fixed((site) => site.workingDir()),
   get_repo_root: fixed(({ reading, dir }) => reading.repository.gitRoot(dir)),
   get_path_from_repo_root: fixed(({ reading, dir }) => relative(reading.repository.gitRoot(dir), dir) || "."),

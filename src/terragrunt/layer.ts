@@ -26,6 +26,8 @@ export interface Section {
   readonly label: string;
   readonly at: Position;
   readonly fields: ReadonlyMap<string, Cell>;
+  /** As it is written. Undefined where an attribute gives the block. */
+  readonly body?: Body;
   blocks(type: string): readonly Section[];
 }
 
@@ -129,6 +131,7 @@ export class Layer {
     const within = (step: string): string => (name ? `${name}.${step}` : step);
     const fields = new Map<string, Cell>();
     for (const [key, attribute] of body.attributes) {
+      if (kindOf(shape, key) === undefined) continue;
       const required = Object.hasOwn(shape.required ?? {}, key);
       fields.set(key, this.cell(within(key), attribute.at, attribute.expression, kindOf(shape, key), required));
     }
@@ -139,7 +142,7 @@ export class Layer {
         at: block.at,
       });
     const made = new Map<string, readonly Section[]>();
-    return { label, at, fields, blocks: (type) => cached(made, type, () => blocksOf(body, type).map(inner)) };
+    return { label, at, fields, body, blocks: (type) => cached(made, type, () => blocksOf(body, type).map(inner)) };
   }
 }
 

@@ -25,6 +25,8 @@ export interface Mount {
   readonly stackFile: string;
   readonly type: string;
   readonly label: string;
+  /** What its block has that Terragrunt passes over. */
+  readonly ignored: readonly { readonly name: string; readonly at: Position }[];
   /** Gives the folder that would be copied. It may cost a download. */
   fetch(): Promise<string>;
 }
@@ -58,7 +60,7 @@ export class Repository {
 
   /** Fetches the source of the mount that holds a path. Until then, the other methods see only what is on disk. */
   ready(path: string): Eventually<void> {
-    const dir = this.#mountsAround(path).find((around) => !this.#sources.has(around));
+    const dir = this.mountsAround(path).find((around) => !this.#sources.has(around));
     if (dir === undefined) return;
     return (this.mounts.get(dir) as Mount).fetch().then((source) => {
       this.#sources.set(dir, source);
@@ -150,15 +152,15 @@ export class Repository {
 
   /** A generated file goes over one that is on disk, as it would when it is copied. */
   #places(path: string): string[] {
-    const copied = this.#mountsAround(path).flatMap((dir) => {
+    const copied = this.mountsAround(path).flatMap((dir) => {
       const source = this.#sources.get(dir);
       return source === undefined || contains(dir, source) ? [] : join(source, relative(dir, path));
     });
     return [...copied, path];
   }
 
-  /** The innermost comes first. */
-  #mountsAround(path: string): string[] {
+  /** The generated folders that hold a path, the innermost first. */
+  mountsAround(path: string): string[] {
     const found: string[] = [];
     for (let dir = path; this.mounts.size > 0 && dirname(dir) !== dir; dir = dirname(dir)) {
       if (this.mounts.has(dir)) found.push(dir);

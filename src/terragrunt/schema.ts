@@ -13,6 +13,8 @@ export interface Shape {
   readonly label?: "required" | "optional";
   /** It takes attributes of any name. */
   readonly open?: boolean;
+  /** Terragrunt passes over names that it doesn't know here. See `ignoredIn`. */
+  readonly lenient?: boolean;
 }
 
 const HOOK = { commands: "strings", execute: "strings" } as const;
@@ -118,6 +120,7 @@ export const UNIT: Shape = {
 };
 
 const component: Shape = {
+  lenient: true,
   label: "required",
   required: { source: "string", path: "string" },
   optional: {
@@ -134,13 +137,12 @@ export const STACK: Shape = { blocks: { locals: { open: true }, unit: component,
 /** `terragrunt.values.hcl`, and a file of variables. */
 export const ATTRIBUTES: Shape = { open: true };
 
-/** Names that Terragrunt once had, or has only behind an experiment. */
+/** Names that Terragrunt once had. */
 const ADVICE: Readonly<Record<string, string>> = {
   skip: 'Terragrunt 1.0 removed it: write exclude { if = true, actions = ["all"] }',
   retryable_errors: "Terragrunt 1.0 removed it: write a retry block inside errors",
   retry_max_attempts: "Terragrunt 1.0 removed it: write a retry block inside errors",
   retry_sleep_interval_sec: "Terragrunt 1.0 removed it: write a retry block inside errors",
-  autoinclude: "it is an experiment of Terragrunt's, which stackctl doesn't have",
 };
 
 export function kindOf(shape: Shape, name: string): Kind | undefined {
@@ -174,9 +176,19 @@ function problemsIn(body: Body, shape: Shape, owner: string, at: Position): Diag
     const mayRepeat = labels.length > 0 && !["generate", "unit", "stack"].includes(type);
     if (seen.has(name) && !mayRepeat) problem(`${owner} has a second ${name} block`);
     seen.add(name);
-    problems.push(...problemsIn(block, inner, name, block.at));
+    problems.push(...problemsIn(inner.lenient ? knownPart(block, inner) : block, inner, name, block.at));
   }
   return problems;
+}
+
+function knownPart({ attributes }: Body, shape: Shape): Body {
+  return { attributes: new Map([...attributes].filter(([name]) => kindOf(shape, name))), blocks: [] };
+}
+
+/** The names in a `unit` or `stack` block that mean nothing to Terragrunt. */
+export function ignoredIn({ attributes, blocks }: Body): { readonly name: string; readonly at: Position }[] {
+  const unknown = [...attributes.values()].filter(({ name }) => !kindOf(component, name));
+  return [...unknown, ...blocks.map(({ type, at }) => ({ name: type, at }))];
 }
 
 export function nameProblems(

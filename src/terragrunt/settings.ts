@@ -162,6 +162,12 @@ async function differences(resolution: Resolution): Promise<Diagnostic[]> {
   );
   await warn("iam_assume_role_session_name", () => "stackctl names the role's session after the caller");
   await warn("iam_assume_role_duration", () => "stackctl asks for sessions of the default length, and renews them");
+  const { repository } = reading;
+  for (const { name, at } of repository
+    .mountsAround(dir)
+    .flatMap((around) => repository.mounts.get(around)?.ignored ?? [])) {
+    found.push(warning("unit-differs", `"${name}" has no effect here, as under Terragrunt`, { at }));
+  }
   const engine = merged.last("engine");
   if (engine) found.push(warning("unit-differs", "stackctl runs the tool itself, and no engine", { at: engine.at }));
   const upgrade = (await resolution.initOptions()).find(({ name }) => name === "upgrade");

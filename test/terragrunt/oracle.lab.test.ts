@@ -171,7 +171,7 @@ inputs = { work = get_working_dir() }
 unit "db" {
   source = "../catalog/service"
   path   = "db"
-  values = { name = "db", size = local.size }
+  values = { name = "db", size = local.size, dirs = [get_original_terragrunt_dir(), read_terragrunt_config("../dev/env.hcl").locals.dirs] }
 }
 unit "beside" {
   source                  = "\${get_repo_root()}/catalog//service"
@@ -192,7 +192,7 @@ stack "pair" {
 }
 `,
   "catalog/service/terragrunt.hcl": `${ROOT}dependencies { paths = try(values.after, []) }
-inputs = { name = values.name, size = try(values.size, "small"), note = file("note.txt") }
+inputs = { name = values.name, size = try(values.size, "small"), note = file("note.txt"), dirs = try(values.dirs, []) }
 `,
   "catalog/service/note.txt": "copied with the unit",
 };

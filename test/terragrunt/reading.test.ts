@@ -196,6 +196,12 @@ describe("discovery", () => {
     expect(await repo.inputs("live/.terragrunt-stack/app")).toEqual({ name: "new new" });
   });
 
+  test("a name that Terragrunt passes over in a unit's block is a warning", async () => {
+    const stack = 'unit "a" {\n  source = "../net"\n  path = "a"\n  depends_on = [unit.b]\n}';
+    const repo = await units({ ...NET, "live/terragrunt.stack.hcl": stack });
+    expect((await repo.settings("live/.terragrunt-stack/a")).warnings).toMatchObject([{ at: { line: 4 } }]);
+  });
+
   test("a remote unit is fetched when it is read, and is its own module", async () => {
     const address = "git::https://host/catalog.git//app?ref=v1";
     const downloads = { [address]: writeFiles(tempDir(), { "terragrunt.hcl": "inputs = values", "main.tf": "" }) };
@@ -212,7 +218,7 @@ describe("discovery", () => {
     [block("unit", "a", "../none"), "the source none is not a folder"],
     [block("stack", "a", "../net"), "has no terragrunt.stack.hcl"],
     [block("stack", "a", "${get_repo_root()}/live"), "contain each other"],
-    ['unit "a" {\n  source = "../net"\n  path = "a"\n  autoinclude {}\n}', 'takes no block "autoinclude"'],
+    ['unit "a" {\n  source = "../net"\n  path = "a"\n  autoinclude {}\n}', "autoinclude needs an experiment"],
   ])("a stack file with %j stands as a unit that fails", async ([text, message]) => {
     const repo = await units({ ...NET, "live/terragrunt.stack.hcl": text });
     const [broken, ...others] = await enabled(repo);

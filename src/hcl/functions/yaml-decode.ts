@@ -7,7 +7,8 @@ import { parseNumber } from "../numbers.ts";
 import { asString } from "../types.ts";
 import { readTime, writeTime } from "./time.ts";
 
-const library = onFirstUse(() => import("yaml"));
+// The library is CommonJS, so in the bundle it has only a default export.
+const library = onFirstUse(async () => (await import("yaml")).default);
 
 const MOST_REPAIRS = 200;
 const TAG = "tag:yaml.org,2002:";
