@@ -28,6 +28,8 @@ export interface UnitBackend {
   readonly config: ValueMap;
   /** The settings of `remote_state` that say how to create the backend. */
   readonly forBootstrap?: ValueMap;
+  /** Undefined for the default one. */
+  readonly workspace?: string;
   readonly at: Position;
 }
 
@@ -88,12 +90,7 @@ export async function fromCode(
   { locals, defaults }: Declarations,
   variable: (name: string) => Promise<Value | undefined>,
 ): Promise<UnitBackend> {
-  if (block.type === "cloud") {
-    throw failure("unsupported-unit", "stackctl can't run a module with a cloud block", {
-      at,
-      hint: "leave this unit out with --filter",
-    });
-  }
+  if (block.type === "cloud") return { type: "cloud", config: {}, at };
   const byName = (get: (name: string) => Promise<Value | undefined>): Lazy => new Lazy(get, () => new Unknown());
   const asked = new Set<string>();
   const names: Readonly<Record<string, Lazy>> = {
@@ -155,5 +152,6 @@ export function withAbsolutePath(
       },
     );
   }
-  return { ...backend, config: { ...backend.config, path: resolve(workingDir, name) } };
+  const workspace_dir = resolve(workingDir, textOf(backend.config.workspace_dir) || "terraform.tfstate.d");
+  return { ...backend, config: { path: resolve(workingDir, name), ...(backend.workspace && { workspace_dir }) } };
 }

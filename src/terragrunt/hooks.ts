@@ -78,10 +78,10 @@ function checkWords(words: readonly string[], { label, at }: Section): void {
   if (/\bworkspace\s+(select|new)\b/.test(words.join(" "))) {
     throw failure(
       "unsupported-unit",
-      `the hook "${label}" selects a workspace, and stackctl works only on the default one`,
+      `the hook "${label}" selects a workspace, and stackctl must know the state before any hook runs`,
       {
         at,
-        hint: "take the hook out, and put that workspace's state in the backend's key",
+        hint: "take the hook out, and set TF_WORKSPACE in the env_vars of extra_arguments",
       },
     );
   }

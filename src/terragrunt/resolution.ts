@@ -1,7 +1,9 @@
+import { readdirSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
 import { failure, type Position } from "../core/diagnostics.ts";
 import { once } from "../core/once.ts";
 import { field, mapEntries, textOf, Unknown, type Value, type ValueMap } from "../core/values.ts";
+import { readIfThere } from "../host/files.ts";
 import { checkInitOptions, type Option, optionsFor, variablesFor } from "./arguments.ts";
 import {
   backendFile,
@@ -16,7 +18,7 @@ import type { Config } from "./config.ts";
 import { type Declarations, declarationsOf } from "./module.ts";
 import { readVariableFile } from "./variable-file.ts";
 import { Variables } from "./variables.ts";
-import { WorkFolder } from "./work-folder.ts";
+import { CODE_FILE, isOurs, WorkFolder, WRITE_EARLY } from "./work-folder.ts";
 
 /** Gives the work on one reading of a unit its turns, because cells must be evaluated one at a time. */
 export function inTurns<Subject>(
@@ -95,16 +97,35 @@ export class Resolution {
 
   readonly backend = once(async (): Promise<UnitBackend> => {
     const { config } = this;
-    await this.#refuseOtherStates();
+    await this.#refuseAmbientBackend();
     const declared = await this.#declaredBackend();
     const given = await fromOptions(await this.initOptions(), (name, at) => this.#backendSettings(name, at));
-    const backend = { ...declared, config: { ...declared.config, ...given } };
+    const named = textOf((await this.environment()).TF_WORKSPACE);
+    const workspace = named && named !== "default" ? named : undefined;
+    const backend = { ...declared, config: { ...declared.config, ...given }, workspace };
     if (backend.type !== "local") return backend;
     const { repository } = config.reading;
     const folder = await this.folder();
     const isCopied = (name: string): boolean => folder.has(name) || repository.kind(join(config.dir, name)) === "file";
     return withAbsolutePath(backend, textOf(await config.workingDir()) as string, isCopied);
   });
+
+  /** Fails where hooks have written something in `dir`, the module's copy, that had to be known before. */
+  async checkAfterHooks(dir: string, at: Position): Promise<void> {
+    await (await this.variables()).checkUnchanged(dir, at);
+    const folder = await this.folder();
+    for (const name of readdirSync(dir).filter((file) => CODE_FILE.test(file) && !isOurs(file))) {
+      const backend = (text = ""): string | undefined =>
+        /^\s*(backend\s+"|cloud\s*\{|"backend"\s*:)[^}]*/m.exec(text)?.[0];
+      const written = backend(readIfThere(join(dir, name))?.toString());
+      if (written === undefined || written === backend(folder.has(name) ? textOf(folder.read(name).text) : ""))
+        continue;
+      throw failure("unsupported-unit", `a hook wrote a backend into ${name} after the unit's state was found`, {
+        at,
+        hint: WRITE_EARLY,
+      });
+    }
+  }
 
   async #declaredBackend(): Promise<UnitBackend> {
     const section = await this.config.merged.remoteState();
@@ -147,17 +168,10 @@ export class Resolution {
     return mapEntries(await readVariableFile(text, file.at.file), ({ value }) => value);
   }
 
-  /** The tool gets none of these from stackctl, and so would work on another state than under Terragrunt. */
-  async #refuseOtherStates(): Promise<void> {
+  /** The tool gets neither of these from stackctl, and so would work on another state than under Terragrunt. */
+  async #refuseAmbientBackend(): Promise<void> {
     const env = await this.environment();
     const at = this.config.merged.terraform()?.at ?? this.config.own.file.at;
-    const workspace = env.TF_WORKSPACE ?? null;
-    if (workspace !== null && !["", "default"].includes(textOf(workspace) as string)) {
-      throw failure("unsupported-unit", "TF_WORKSPACE is set, and stackctl works only on the default workspace", {
-        at,
-        hint: "unset it, and put that workspace's state in the backend's key",
-      });
-    }
     for (const name of ["TF_CLI_ARGS", "TF_CLI_ARGS_init"]) {
       if (!/-backend-config/.test(textOf(env[name]) ?? "")) continue;
       throw failure(

@@ -109,12 +109,11 @@ export async function stackSettings(
     };
   }
   const { args, warnings } = passedOn(options);
-  const variables = await resolution.variables();
   const moduleHooks: ModuleHooks = {
     hooks,
     printed,
     env: hooks.length > 0 ? await hookEnvironment(resolution) : {},
-    check: (dir, at) => variables.checkUnchanged(dir, at),
+    check: (dir, at) => resolution.checkAfterHooks(dir, at),
   };
   return {
     envVars,

@@ -93,7 +93,9 @@ export function storeOf(
   caller: Caller,
   { root, backends }: { root: string; backends: readonly BackendSchema[] },
 ): UnitStore {
-  const { type, config, forBootstrap = {} } = backend;
+  const { type, config, forBootstrap = {}, workspace } = backend;
+  // Only the module's own code can give the tool a `cloud` block.
+  const locator = { backend: type === "cloud" ? "module" : { type, config }, ...(workspace && { workspace }) };
   const text: Text = (...path) => textOf(partAt({ ...forBootstrap, ...config }, path)) || undefined;
   const ownWay = [
     ...Object.keys(config).filter((name) => text(name) !== "false" && config[name] !== ""),
@@ -104,12 +106,17 @@ export function storeOf(
   const written = Object.fromEntries(Object.entries(reach?.state ?? {}).filter(([, value]) => value !== undefined));
   const complete =
     member?.settings.safeParse(written).success && Object.keys(member.required).every((key) => key in written);
-  if (member && reach?.key !== undefined && complete) {
+  if (member && reach?.key !== undefined && isPlainKey(reach.key) && complete) {
     const { clouds } = reach;
     const state = { backend: member.configure(written, { root, clouds }), mustExist: false };
-    return { state, clouds, locator: { state_key: reach.key, backend: { type, config } } };
+    return { state, clouds, locator: { ...locator, state_key: reach.key } };
   }
   const local = backends.at(-1) as BackendSchema;
   const state = { backend: local.configure({}, { root, clouds: {} }), mustExist: false };
-  return { state, clouds: { aws: { role: caller.role } }, locator: { backend: { type, config } } };
+  return { state, clouds: { aws: { role: caller.role } }, locator };
+}
+
+/** The tool's client tidies a key such as `./a` or `a//b` in its own way. */
+function isPlainKey(key: string): boolean {
+  return key.split("/").every((step) => !/^\.{0,2}$/.test(step));
 }

@@ -25,10 +25,7 @@ import type { Option } from "./arguments.ts";
 import type { Config } from "./config.ts";
 import type { Declarations } from "./module.ts";
 import { constant, readVariableFile } from "./variable-file.ts";
-import type { FileText, WorkFolder } from "./work-folder.ts";
-
-const WRITE_EARLY =
-  'a hook that writes a variable file must be an after_hook with commands = ["terragrunt-read-config"]';
+import { type FileText, isOurs, type WorkFolder, WRITE_EARLY } from "./work-folder.ts";
 
 /** Something that sets a variable over the unit's `inputs`. */
 export interface Override {
@@ -105,7 +102,7 @@ export class Variables {
     const given = await this.names(undefined);
     for (const name of new Set([...this.read.keys(), ...automatic])) {
       const text = readIfThere(resolve(dir, name))?.toString();
-      if (text === undefined || text === this.read.get(name) || name.includes("_stackctl_")) continue;
+      if (text === undefined || text === this.read.get(name) || isOurs(name)) continue;
       const sets = Object.keys(await readVariableFile(text, name));
       if (automatic.includes(name) && !sets.some((key) => given.includes(key) || this.#inEnvironment(key))) continue;
       throw failure("unsupported-unit", `a hook wrote ${name} after the unit's variables were read`, {

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { toPlain } from "../../src/core/json.ts";
 import { Unknown } from "../../src/core/values.ts";
+import { tempDir, writeFiles } from "../support/lab.ts";
 import { problem, SOURCE, units, variables } from "./support.ts";
 
 const terraform = (body) => `terraform {\n  source = "../module"\n${body}\n}\n`;
@@ -188,11 +189,30 @@ describe("the backend", () => {
   test("that stackctl can't reach as the tool does is read through the tool", async () => {
     for (const text of [
       remoteState(`${S3}, access_key = "AK"`),
+      remoteState('bucket = "acme", key = "./app.tfstate"'),
       remoteState('address = "http://127.0.0.1/"', undefined, "http"),
     ]) {
       const found = await place(await app(SOURCE + text));
       expect([found.state_key, found.store.kind]).toEqual([undefined, "local"]);
     }
+  });
+
+  test("keeps its workspace, and may be a cloud block", async () => {
+    const own = terraform(extra("plan", 'env_vars = { TF_WORKSPACE = "own" }')) + remoteState(S3);
+    const env = { TF_WORKSPACE: "callers" };
+    expect((await place(await app(own, {}, { env }))).workspace).toBe("own");
+    const cloud = await app(SOURCE, { "module/main.tf": "terraform {\n  cloud {}\n}" }, { env });
+    expect(await place(cloud)).toMatchObject({ backend: "module", workspace: "callers" });
+  });
+
+  test("can't come from a hook that runs once state has been found", async () => {
+    const repo = await app(SOURCE, { "module/main.tf": block('bucket = "acme"\nkey = "a"') });
+    const check = async (files) => {
+      const copy = writeFiles(tempDir(), { "main.tf": block('bucket = "acme"\nkey = "a"'), ...files });
+      return problem((await repo.settings("app")).moduleHooks.check(copy, repo.unit("app").at));
+    };
+    expect(await check({ "more.tf": "locals {}" })).toBe("no problem");
+    expect(await check({ "main.tf": block('bucket = "acme"\nkey = "b"') })).toContain("wrote a backend into main.tf");
   });
 
   test("is a file in Terragrunt's working folder where the unit has none", async () => {
@@ -205,10 +225,7 @@ describe("the backend", () => {
 
   test.for([
     [SOURCE + remoteState(S3, ""), {}, {}, "invalid-unit app/terragrunt.hcl:4 remote_state has no effect"],
-    [SOURCE, { "module/main.tf": "terraform {\n  cloud {}\n}" }, {}, "unsupported-unit module/main.tf:2"],
     [SOURCE, { "app/terraform.tfstate": "{}" }, {}, "Terragrunt copies terraform.tfstate"],
-    [SOURCE + remoteState(S3), {}, { TF_WORKSPACE: "prod" }, "TF_WORKSPACE is set"],
-    [terraform(extra("plan", 'env_vars = { TF_WORKSPACE = "prod" }')), {}, {}, "TF_WORKSPACE is set"],
     [SOURCE + remoteState(S3), {}, { TF_CLI_ARGS_init: "-backend-config=key=b" }, "TF_CLI_ARGS_init holds"],
     [
       terraform(extra("init", 'arguments = ["-migrate-state"]')),
