@@ -1,8 +1,9 @@
 // `npm run demo`: plays the example's story on a scratch copy, or with `--shell` hands the lab to the user.
 import { constants } from "node:os";
+import { parseArgs } from "node:util";
 import { execa, parseCommandString } from "execa";
 import colors from "picocolors";
-import { type ExampleLab, withExampleLab } from "./demo/lab.ts";
+import { type ExampleLab, STATE_CLOUDS, withExampleLab } from "./demo/lab.ts";
 import { applyEverything, planAgain, planFromNothing, promoteRelease, type Stage } from "./demo/story.ts";
 
 const TERMINAL_SETTINGS = /^(TERM|TERMINFO|COLORTERM|COLUMNS|NO_COLOR|FORCE_COLOR)$/;
@@ -59,11 +60,13 @@ async function openShell(lab: ExampleLab): Promise<void> {
   await attach(lab, ["bash", "--noprofile", "--norc"], "SIGHUP");
 }
 
-const args = process.argv.slice(2);
 try {
-  if (args.some((arg) => arg !== "--shell")) throw new Error("Usage: npm run demo [-- --shell]");
+  const { values } = parseArgs({ options: { shell: { type: "boolean" }, state: { type: "string", default: "aws" } } });
+  const state = STATE_CLOUDS.find((name) => name === values.state);
+  if (!state) throw new Error(`Usage: npm run demo [-- --shell] [--state ${STATE_CLOUDS.join("|")}]`);
   say("Starting the lab on loopback: moto for AWS, a Kubernetes control plane and an SSH server.");
-  await withExampleLab(args.length > 0 ? openShell : play);
+  if (state !== "aws") say(`The state goes to the lab's stand-in for ${state}.`);
+  await withExampleLab(values.shell ? openShell : play, state);
 } catch (thrown) {
   console.error(interrupt ? "Interrupted. The lab is stopped." : (thrown as Error).message);
   process.exitCode = interrupt ? 128 + constants.signals[interrupt] : 1;

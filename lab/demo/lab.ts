@@ -1,13 +1,36 @@
-import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { execa } from "execa";
+import { SUBSCRIPTION, startAzure } from "../azure/index.ts";
 import { type Environment, labEnvironment, REPOSITORY } from "../environment.ts";
+import { startGoogle } from "../google/index.ts";
 import { type LabCluster, startCluster } from "../kubernetes/cluster.ts";
 import { startMoto } from "../moto.ts";
 import { prepareSpeedUps } from "../speed-ups.ts";
 import { type Sshd, startSshd } from "../sshd.ts";
 
 const EXAMPLE = ["stackctl.yaml", "live", "modules", "policy"];
+
+export const STATE_CLOUDS = ["aws", "google", "azure"] as const;
+export type StateCloud = (typeof STATE_CLOUDS)[number];
+
+interface OtherState {
+  /** They replace the example's `state`. */
+  readonly settings: string;
+  start(env: Environment): Promise<{ env: Environment; stop(): Promise<void> }>;
+}
+
+const OTHER_STATE: Partial<Record<StateCloud, OtherState>> = {
+  google: {
+    settings: 'google: {project: shop, region: europe-west1}\nstate: {backend: gcs, bucket: "${vars.name}-state"}',
+    start: startGoogle,
+  },
+  azure: {
+    settings: `azure: {subscription: ${SUBSCRIPTION}, location: westeurope}
+state: {backend: azure, resource_group: state, account: "shopstate\${env.slug}", container: state}`,
+    start: startAzure,
+  },
+};
 
 export interface ExampleLab {
   /** The copy of the example: a git repository with one commit. */
@@ -21,27 +44,30 @@ export interface ExampleLab {
 }
 
 /** Copies the example into an empty folder, and starts what stands in for its account, clusters and hosts. */
-export async function startExampleLab(dir: string): Promise<ExampleLab> {
+export async function startExampleLab(dir: string, state: StateCloud = "aws"): Promise<ExampleLab> {
   const [root, home, hostHome] = [path.join(dir, "shop"), path.join(dir, "home"), path.join(dir, "host")];
   const base = { ...labEnvironment(home), ...prepareSpeedUps(path.join(dir, "speed-ups")) };
   symlinkSync(path.join(REPOSITORY, "bin/run.js"), path.join(home, "bin/stackctl"));
-  await copyExample(root, base);
+  await copyExample(root, base, state);
 
   const starting = [
     startMoto(base),
     startCluster({ dir: path.join(dir, "cluster"), env: base, contexts: ["dev", "prod"] }),
     startSshd(hostHome, base),
+    OTHER_STATE[state]?.start(base),
   ] as const;
   const stop = async (): Promise<void> => {
-    await Promise.allSettled(starting.map(async (server) => (await server).stop()));
+    await Promise.allSettled(starting.map(async (server) => (await server)?.stop()));
   };
-  const [moto, cluster, sshd] = await Promise.all(starting).catch(async (thrown) => {
+  const [moto, cluster, sshd, other] = await Promise.all(starting).catch(async (thrown) => {
     await stop();
     throw thrown;
   });
   const env = {
     ...base,
     ...awsAt(moto.endpoint),
+    // On AWS the key in state.kms_key encrypts Pulumi's secrets.
+    ...(other && { ...other.env, PULUMI_CONFIG_PASSPHRASE: "lab" }),
     KUBECONFIG: cluster.kubeconfig,
     ...everyHostAt(sshd, home),
   };
@@ -49,22 +75,28 @@ export async function startExampleLab(dir: string): Promise<ExampleLab> {
 }
 
 /** Does some work in a lab under `.lab/`, and leaves nothing behind. */
-export async function withExampleLab(work: (lab: ExampleLab) => Promise<void>): Promise<void> {
+export async function withExampleLab(work: (lab: ExampleLab) => Promise<void>, state?: StateCloud): Promise<void> {
   const dir = mkdtempSync(path.join(REPOSITORY, ".lab/demo-"));
   try {
-    const lab = await startExampleLab(dir);
+    const lab = await startExampleLab(dir, state);
     await work(lab).finally(lab.stop);
   } finally {
     rmSync(dir, { recursive: true, force: true });
   }
 }
 
-async function copyExample(root: string, env: Environment): Promise<void> {
+async function copyExample(root: string, env: Environment, state: StateCloud): Promise<void> {
   mkdirSync(root);
   const filter = (from: string): boolean => path.basename(from) !== "node_modules";
   for (const name of [...EXAMPLE, ".gitignore"]) {
     cpSync(path.join(REPOSITORY, name), path.join(root, name), { recursive: true, filter });
   }
+  const [file, settings] = [path.join(root, "stackctl.yaml"), OTHER_STATE[state]?.settings];
+  if (settings)
+    writeFileSync(
+      file,
+      readFileSync(file, "utf8").replace(/^# The first apply.*?\n\n/ms, () => `${settings}\n\n`),
+    );
   // In place of `npm install` in the Pulumi program's folder.
   symlinkSync(path.join(REPOSITORY, "node_modules"), path.join(root, "modules/api-key/node_modules"));
   const git = execa({ cwd: root, env, extendEnv: false });

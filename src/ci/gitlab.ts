@@ -1,5 +1,6 @@
 import type { Purpose } from "../clouds/ci.ts";
 import { failure } from "../core/diagnostics.ts";
+import { mapEntries } from "../core/values.ts";
 import { loginFields, type MatrixJob, matrixOf } from "./matrix.ts";
 import { cloudsByEnvironment, cloudsInUse, type PipelineProject } from "./project.ts";
 import type { Settings } from "./settings.ts";
@@ -79,13 +80,25 @@ export function gitlabPipeline(project: PipelineProject, settings: Settings, pat
   const clouds = cloudsByEnvironment(project);
   const all = matrixOf(project.graph, clouds, { groupBy }).flat();
   const used = cloudsInUse(project, settings);
-  const login = (purpose: Purpose): string[] => used.flatMap(({ ci }) => ci.gitlab.script(purpose) || []);
   const idTokens = (): object =>
     Object.assign({}, ...used.map(({ ci, environments }) => ci.gitlab.idTokens(environments)));
-  function loginVariables(purpose: Purpose, served: readonly MatrixJob[]): object {
-    const fields = served.map(({ environment = "" }) => loginFields(clouds.get(environment)));
-    const entries = used.flatMap(({ ci }) => Object.entries(ci.gitlab.variables(purpose, fields)));
-    return Object.fromEntries(entries.map(([name, value]) => [name, text(value)]));
+  /** How the job of one environment logs in, or with none the job that reads them all. */
+  function login(purpose: Purpose, environment = ""): { script: string[]; variables: object } {
+    const logins = used
+      .filter(({ strangers }) => !strangers.includes(environment))
+      .map(({ ci, environments, readers }) => {
+        const own = readers.includes(environment) ? "read-all" : purpose;
+        const served = own === "read-all" ? environments.map(({ name }) => name) : [environment];
+        const variables = ci.gitlab.variables(
+          own,
+          served.map((name) => loginFields(clouds.get(name))),
+        );
+        return { script: ci.gitlab.script(own), variables: mapEntries(variables, text) };
+      });
+    return {
+      script: logins.flatMap(({ script }) => script || []),
+      variables: Object.assign({}, ...logins.map(({ variables }) => variables)),
+    };
   }
   function addEach(verb: string, like: object, first: string, own: (job: MatrixJob) => object): void {
     const nameOf = (job: string): string => `${project.name} ${verb} ${job}`;
@@ -95,7 +108,7 @@ export function gitlabPipeline(project: PipelineProject, settings: Settings, pat
       const variables = {
         STACKCTL_JOB: `job-${job.key}`,
         STACKCTL_STACKS: whole ? `${job.environment}/*` : job.stacks.join(" "),
-        ...loginVariables(verb === "apply" ? "apply" : "plan", [job]),
+        ...login(verb === "apply" ? "apply" : "plan", job.environment).variables,
       };
       const after = verb === "drift" ? [] : job.needs.map(nameOf);
       const needs = fewNeeds(nameOf(job.name), [first, ...after], like);
@@ -127,10 +140,10 @@ export function gitlabPipeline(project: PipelineProject, settings: Settings, pat
   });
   const planning = { stage: "test", rules: ON_MERGE_REQUEST, artifacts: { paths: [KEPT], when: "always" } };
   // Receipts tell whether a tag or branch has moved.
-  const variables = loginVariables("read-all", all);
-  const script = [...login("read-all"), SELECT];
+  const { variables, script: logIn } = login("read-all");
+  const script = [...logIn, SELECT];
   add(select, { extends: base, ...planning, needs: [check], id_tokens: idTokens(), variables, script });
-  addEach("plan", planning, select, () => ({ script: [...login("plan"), PLAN] }));
+  addEach("plan", planning, select, (job) => ({ script: [...login("plan", job.environment).script, PLAN] }));
   add(`${project.name} report`, {
     extends: base,
     stage: "deploy",
@@ -143,11 +156,11 @@ export function gitlabPipeline(project: PipelineProject, settings: Settings, pat
     resource_group: `${project.name}/${job.name}`.replace(/[^\w/-]+/g, "-"),
     // The project's timeout, an hour by default, would end both the token and the apply, and keep no artefact.
     timeout: "24h",
-    script: [...login("apply"), APPLY],
+    script: [...login("apply", job.environment).script, APPLY],
     artifacts: { name: "stackctl-rescue", paths: [RESCUE], when: "on_failure", expire_in: "90 days" },
   }));
-  addEach("drift", { stage: "test", rules: ON_SCHEDULE }, check, () => ({
-    script: [...login("plan"), "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],
+  addEach("drift", { stage: "test", rules: ON_SCHEDULE }, check, (job) => ({
+    script: [...login("plan", job.environment).script, "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],
   }));
   return Object.fromEntries(jobs);
 }

@@ -1,6 +1,7 @@
 import type { CiEnvironment, CloudCi } from "../clouds/ci.ts";
 import { CLOUDS } from "../clouds/registry.ts";
 import type { SettingsByCloud } from "../core/backend.ts";
+import { environmentOf } from "../core/ids.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { Backend } from "../state/backend.ts";
 import type { Settings } from "./settings.ts";
@@ -22,6 +23,8 @@ export interface PipelineProject {
 export interface PipelineEnvironment {
   readonly name: string;
   readonly clouds: SettingsByCloud;
+  /** The clouds for which one of its stacks has settings. */
+  readonly stackClouds: readonly string[];
   readonly backend: Pick<Backend, "cloud" | "inCheckout">;
   readonly promoted: boolean;
 }
@@ -33,20 +36,37 @@ export function cloudsByEnvironment({ environments }: PipelineProject): Map<stri
 export interface CloudInUse {
   readonly ci: CloudCi;
   readonly environments: readonly CiEnvironment[];
+  /** The other environments that depend on one of those. Their jobs log in only to read. */
+  readonly readers: readonly string[];
+  /** The rest, whose jobs don't log in. */
+  readonly strangers: readonly string[];
   /** False where the jobs get the cloud's keys as secrets. */
   readonly logsIn: boolean;
 }
 
 /** The clouds that the environments name. An environment that names none counts as being in the first of them. */
 export function cloudsInUse(project: PipelineProject, settings: Settings): CloudInUse[] {
-  const uses = ({ clouds, backend }: PipelineEnvironment, name: string): boolean =>
-    backend.cloud?.name === name || Object.keys(clouds[name] ?? {}).length > 0;
+  const uses = ({ clouds, stackClouds, backend }: PipelineEnvironment, name: string): boolean =>
+    backend.cloud?.name === name || stackClouds.includes(name) || Object.keys(clouds[name] ?? {}).length > 0;
   const named = CLOUDS.filter(({ name }) => project.environments.some((environment) => uses(environment, name)));
-  return (named.length > 0 ? named : [CLOUDS[0]]).map(({ name, ci }, index) => ({
-    ci,
-    environments: project.environments
-      .filter((one) => uses(one, name) || (index === 0 && !named.some((cloud) => uses(one, cloud.name))))
-      .map((one) => ({ name: one.name, settings: one.clouds[name] ?? {} })),
-    logsIn: !ci.keyVariables.some((variable) => settings["pass-env"]?.includes(variable)),
-  }));
+  return (named.length > 0 ? named : [CLOUDS[0]]).map(({ name, ci }, index) => {
+    const own = project.environments.filter(
+      (one) => uses(one, name) || (index === 0 && !named.some((cloud) => uses(one, cloud.name))),
+    );
+    const others = project.environments.flatMap((one) => (own.includes(one) ? [] : one.name));
+    // A set's loop also visits what is added during it, so this follows dependencies to any depth.
+    const reaching = new Set(others.length > 0 ? own.map((one) => one.name) : []);
+    for (const reached of reaching) {
+      for (const [id, needs] of project.graph) {
+        if (needs.some((need) => environmentOf(need) === reached)) reaching.add(environmentOf(id));
+      }
+    }
+    return {
+      ci,
+      environments: own.map((one) => ({ name: one.name, settings: one.clouds[name] ?? {} })),
+      readers: others.filter((other) => reaching.has(other)),
+      strangers: others.filter((other) => !reaching.has(other)),
+      logsIn: !ci.keyVariables.some((variable) => settings["pass-env"]?.includes(variable)),
+    };
+  });
 }

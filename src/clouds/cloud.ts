@@ -7,6 +7,9 @@ import type { CloudCi } from "./ci.ts";
 /** Commands that write nothing have `read`, and act as the plan role where there is one. */
 export type Access = "read" | "write";
 
+/** Asks the person at the terminal for one line. Undefined if they give none. */
+export type Ask = (question: string) => Promise<string | undefined>;
+
 /** A cloud, as the registry holds it. Every command loads this, so its SDK must load on first use. */
 export interface Cloud<Id extends Identity = Identity> {
   /** The key of its block in a layer or a stack. Expressions read the block under the same name. */
@@ -27,7 +30,7 @@ export interface Cloud<Id extends Identity = Identity> {
   /** With one of these in `env_vars`, a tool would run as someone whose account was never confirmed. */
   readonly overriding: { readonly variables: readonly string[]; readonly hint: string };
   /** Called once for a run. Equal settings must give the same identity, so that each role is assumed once. */
-  connect(env: Env): (settings: CloudSettings, access: Access) => Id;
+  connect(env: Env, ask?: Ask): (settings: CloudSettings, access: Access) => Id;
   /** The expression functions that read its secret stores, by name. */
   readonly secrets: Readonly<Record<string, SecretFunction<Id>>>;
   readonly keyService: KeyService<Id>;

@@ -1,12 +1,12 @@
 import type { CloudSettings, SettingsByCloud } from "../core/backend.ts";
 import { cached } from "../core/once.ts";
 import type { Env } from "../host/runner.ts";
-import type { Access, Cloud, Identities, Identity } from "./cloud.ts";
+import type { Access, Ask, Cloud, Identities, Identity } from "./cloud.ts";
 import { CLOUDS } from "./registry.ts";
 
 /** Called once for a run. Settings that come to the same identity in every cloud give the same object. */
-export function connectClouds(env: Env): (settings: SettingsByCloud, access: Access) => Identities {
-  const connections = CLOUDS.map((cloud) => ({ name: cloud.name, identityOf: cloud.connect(env) }));
+export function connectClouds(env: Env, ask?: Ask): (settings: SettingsByCloud, access: Access) => Identities {
+  const connections = CLOUDS.map((cloud) => ({ name: cloud.name, identityOf: cloud.connect(env, ask) }));
   const numbers = new Map<Identity, number>();
   const known = new Map<string, Identities>();
   return (settings, access) => {

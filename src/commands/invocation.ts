@@ -38,7 +38,9 @@ export class Invocation {
   /** Set by `open`. */
   context?: engine.Context;
   /** Set once the command line is parsed. */
-  flags: UnitFlags = {};
+  flags: UnitFlags & { readonly "non-interactive"?: boolean } = {};
+  /** Set while a run is shown, so that a question waits for its turn on the screen. */
+  inTurn = <T>(work: () => Promise<T>): Promise<T> => work();
   #leastExitCode = 0;
   readonly #diagnostics: Diagnostic[] = [];
 
@@ -66,7 +68,9 @@ export class Invocation {
     const env = access === "offline" ? process.env : await this.#loggedIn();
     const { command } = this.options;
     const flags = flagsForUnits(command, this.flags, this.toolArgs);
-    const context = await engine.open({ root, cwd, env, signals: this.interrupts.signals, access, flags });
+    const attended = this.screen.stdin.isTTY && this.screen.stderr.isTTY && !this.flags["non-interactive"];
+    const ask = attended ? (question: string) => this.#ask(question) : undefined;
+    const context = await engine.open({ root, cwd, env, signals: this.interrupts.signals, access, flags, ask });
     process.once("exit", () => {
       context.data.close();
       context.checkout.repository.close();
@@ -82,6 +86,11 @@ export class Invocation {
     await this.warn([...selection.broken.values()].flat());
     if (selection.broken.size > 0) this.#leastExitCode = 1;
     return selection;
+  }
+
+  async #ask(question: string): Promise<string | undefined> {
+    const { askLine } = await import("../report/prompt.ts");
+    return this.inTurn(() => askLine(question, this.screen, this.interrupts.signals.interrupt));
   }
 
   readonly #loggedIn = once(

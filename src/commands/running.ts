@@ -41,6 +41,7 @@ export async function showRun(
   for (const file of flags.report ?? []) files?.reportFormatOf(file);
 
   const reporter = await (await import("../report/open.ts")).openReporter(screen, { json });
+  invocation.inTurn = reporter.inTurn;
   const io: Io = {
     confirm: flags["non-interactive"] ? undefined : reporter.confirm,
     emit(event) {

@@ -13,7 +13,7 @@ import type { BackendSchema, StackDefinition, StateSettings } from "./model.ts";
 import { childOf, closest, effectiveNodes, inTurn, type MapNode, type Node } from "./nodes.ts";
 import { OutputUsers } from "./output-users.ts";
 import type { ProjectContext } from "./project-context.ts";
-import { promotionSchema } from "./schema.ts";
+import { promotionSchema, SHARED_STATE_KEYS } from "./schema.ts";
 import { MergedStack } from "./stack.ts";
 import { cloudSettings, type StackEnvironment } from "./stack-layers.ts";
 
@@ -123,13 +123,17 @@ export class MergedEnvironment implements StackEnvironment {
 
   readonly state = once(async (): Promise<StateSettings> => {
     const { root, backends } = this.context.options;
-    const written = toPlain((await this.staticValue("state", this.context.schemas.state)) ?? {}) as Record<
-      string,
-      unknown
-    >;
+    const { state: anyBackend } = this.context.schemas;
+    const written = toPlain((await this.staticValue("state", anyBackend)) ?? {}) as Record<string, unknown>;
     const { backend: named, must_exist, read_role, ...own } = written;
     const chosen = backends.find(({ name, impliedBy = "" }) => (named ? name === named : own[impliedBy] !== undefined));
     const backend = chosen ?? (backends.at(-1) as BackendSchema);
+    const clouds = await this.clouds();
+    if (chosen && !named) this.refuseAmbiguous(chosen, clouds);
+    // A backend with no settings ignores the others', so that one environment can opt out of a shared bucket.
+    if (Object.keys(backend.settings.shape).length > 0) {
+      await this.staticValue("state", anyBackend.pick(SHARED_STATE_KEYS).extend(backend.settings.shape));
+    }
     for (const [key, example] of Object.entries(backend.required)) {
       if (own[key] !== undefined) continue;
       throw failure("missing-key", `${this.name} keeps its state in ${backend.title}, but has no state.${key}`, {
@@ -137,9 +141,21 @@ export class MergedEnvironment implements StackEnvironment {
         hint: `set one, such as: ${key}: ${example}`,
       });
     }
-    const config = defined(backend.configure(own, { root, clouds: await this.clouds() }));
+    const config = defined(backend.configure(own, { root, clouds }));
     return defined({ mustExist: must_exist === true, readRole: read_role as string | undefined, backend: config });
   });
+
+  /** A key that two backends have must not choose one in a cloud that the environment doesn't name. */
+  private refuseAmbiguous(implied: BackendSchema, clouds: SettingsByCloud): void {
+    const key = implied.impliedBy ?? "";
+    const isNamed = ({ cloud }: BackendSchema): boolean => Object.keys(clouds[cloud?.name ?? ""] ?? {}).length > 0;
+    const other = this.context.options.backends.find((backend) => key in backend.settings.shape && isNamed(backend));
+    if (other === undefined || isNamed(implied)) return;
+    throw failure("missing-key", `${this.name} sets state.${key}, but not which backend it is in`, {
+      at: this.positionOf("state", key),
+      hint: `add "backend: ${other.name}" for ${other.title}, or "backend: ${implied.name}" for ${implied.title}`,
+    });
+  }
 
   private readonly upstream = once(async () => {
     const value = await this.staticValue("promotion", promotionSchema);

@@ -30,6 +30,7 @@ export interface BackendSchema {
   readonly name: string;
   readonly title: string;
   readonly settings: ZodObject;
+  readonly cloud?: { readonly name: string };
   readonly required: Readonly<Record<string, string>>;
   readonly impliedBy?: string;
   configure(

@@ -49,16 +49,30 @@ function section<T extends z.ZodRawShape>(shape: T) {
   return z.strictObject(shape).partial();
 }
 
+export const SHARED_STATE_KEYS = { backend: true, must_exist: true, read_role: true } as const;
+
 /** The keys of all backends, because a layer's `state` is checked before the backend is known. */
 function stateSchema(backends: readonly BackendSchema[]): z.ZodObject {
   const implied = backends.flatMap(({ name, impliedBy }) => (impliedBy ? `${name} where ${impliedBy} is set, ` : []));
+  const own = new Map<string, z.ZodType>();
+  for (const [key, schema] of backends.flatMap(({ settings }) =>
+    Object.entries<z.ZodOptional<z.ZodType>>(settings.shape),
+  )) {
+    // A key that several backends have is any text until the backend is known.
+    const descriptions = backends.flatMap(({ name, settings }) =>
+      key in settings.shape ? `${name}: ${settings.shape[key].unwrap().description}` : [],
+    );
+    own.set(key, descriptions.length > 1 ? text.describe(descriptions.join(" ")) : schema);
+  }
   return section({
     backend: z
       .enum(backends.map(({ name }) => name))
       .describe(`Default: ${implied.join("")}else ${backends.at(-1)?.title}.`),
-    ...Object.assign({}, ...backends.toReversed().map(({ settings }) => settings.shape)),
+    ...Object.fromEntries(own),
     must_exist: z.boolean().describe("A missing bucket or state is an error without --allow-new."),
-    read_role: text.describe("The role through which other environments read this one's state."),
+    read_role: text.describe(
+      "The role, service account or client through which other environments read this one's state.",
+    ),
   });
 }
 

@@ -17,6 +17,8 @@ const INTERRUPTED_LIMIT = 1 << 16;
 
 /** Turns a run's events into what a person sees. */
 export interface Reporter extends Io {
+  /** Runs work that uses the terminal, with the display paused. */
+  inTurn<T>(work: () => Promise<T>): Promise<T>;
   /** Resolves once all that was emitted has been written and the terminal is as it was found. */
   close(): Promise<void>;
 }
@@ -54,7 +56,7 @@ class RunReporter implements Reporter {
     live: Progress | undefined,
   ) {
     this.progress = live ?? plainProgress(screen, (text) => this.printProgress(text));
-    if (canAsk(screen)) this.confirm = (question, signal) => this.enqueue(() => this.ask(question, signal));
+    if (canAsk(screen)) this.confirm = (question, signal) => this.inTurn(() => this.ask(question, signal));
   }
 
   emit(event: RunEvent): void {
@@ -67,11 +69,11 @@ class RunReporter implements Reporter {
       const title = colorsFor(screen, stream).yellow(`${BACKEND_MISSING}:`);
       this.print(stream, [title, ...event.parts.map((part) => `  + ${oneLine(partName(part))}`), ""].join("\n"));
     } else if (event.type === "backend-created") {
-      this.enqueue(() => this.write(stream, `Created ${oneLine(partName(event.part))}\n`));
+      this.inTurn(() => this.write(stream, `Created ${oneLine(partName(event.part))}\n`));
     } else if (event.type === "stack-ended") {
       const { phase } = this;
       const wanted = results ? hasDetails(event.result) : event.result.status === "failed";
-      if (wanted) this.enqueue(() => this.showStack(event.result, phase, stream));
+      if (wanted) this.inTurn(() => this.showStack(event.result, phase, stream));
     } else if (event.type === "phase-ended" && results) {
       this.print(results, formatSummary(event.results, event.phase, screen, results));
     } else if (event.type === "diagnostic") {
@@ -88,7 +90,7 @@ class RunReporter implements Reporter {
     await this.queue;
   }
 
-  private enqueue<T>(work: () => Promise<T>): Promise<T> {
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
     this.batch = undefined;
     const done = this.queue.then(() => {
       this.progress.pause();
@@ -112,7 +114,7 @@ class RunReporter implements Reporter {
   }
 
   private print(stream: Output, text: string): void {
-    this.enqueue(async () => {
+    this.inTurn(async () => {
       await this.separate(stream);
       await this.write(stream, text);
     });
@@ -122,7 +124,7 @@ class RunReporter implements Reporter {
     if (this.backlog > BACKLOG_LIMIT) return;
     if (!this.batch) {
       const batch: string[] = [];
-      this.enqueue(async () => {
+      this.inTurn(async () => {
         if (this.batch === batch) this.batch = undefined;
         const text = batch.join("");
         await this.write(this.screen.stderr, text);
@@ -174,5 +176,10 @@ export async function openReporter(screen: Screen, options: { readonly json: boo
   const aside = canAsk(screen) ? screen.stderr : undefined;
   const reporter = new RunReporter(screen, options.json ? aside : screen.stdout, live);
   // Plain functions, so that callers can spread the reporter or pass `emit` on.
-  return { emit: (event) => reporter.emit(event), close: () => reporter.close(), confirm: reporter.confirm };
+  return {
+    emit: (event) => reporter.emit(event),
+    close: () => reporter.close(),
+    confirm: reporter.confirm,
+    inTurn: (work) => reporter.inTurn(work),
+  };
 }

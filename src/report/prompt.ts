@@ -25,3 +25,10 @@ export async function askYes(question: string, screen: Screen, signal: AbortSign
   if (answer === undefined) await write(screen.stderr, "\n");
   return /^y(es)?$/i.test(answer?.trim() ?? "");
 }
+
+export async function askLine(question: string, screen: Screen, signal: AbortSignal): Promise<string | undefined> {
+  await write(screen.stderr, `${colorsFor(screen, screen.stderr).bold(plain(question))} `);
+  const answer = await readLine(screen, signal);
+  if (answer === undefined) await write(screen.stderr, "\n");
+  return answer?.trim();
+}

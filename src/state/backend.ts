@@ -15,10 +15,12 @@ export interface Backend<Config extends BackendConfig = BackendConfig> {
   readonly inCheckout?: boolean;
   /** Its own keys under `state:`, all optional. Backends may share a key. */
   readonly settings: ZodObject;
-  /** The keys that must be set, each with an example of a value. */
+  /** The keys that must be set, each with an example of a value. The first names the store. */
   readonly required: Readonly<Record<string, string>>;
   /** Setting this key chooses the backend where `state.backend` is not set. */
   readonly impliedBy?: string;
+  /** For `init --cloud`: the cloud's block and `state:`, as YAML. `unique` is six random hex digits, for global names. */
+  starter?(project: string, unique: string): string;
   /** Fills in the defaults. `written` has passed `settings` and `required`. */
   configure(written: Readonly<Record<string, unknown>>, project: { root: string; clouds: SettingsByCloud }): Config;
   /** The settings in effect, under the keys that users write. They must be the same in every checkout. */

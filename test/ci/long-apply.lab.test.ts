@@ -144,7 +144,7 @@ test("a GitLab apply that can't save its first state keeps it sealed, and still 
 
 test("each job logs in in its own region, and the one that reads all in a region that no account must opt in to", () => {
   const environments = Object.entries({ bahrain: "me-south-1", dev: "eu-west-1" }).map(([name, region]) => {
-    return { name, clouds: { aws: { region } }, backend: {}, promoted: false };
+    return { name, clouds: { aws: { region } }, stackClouds: [], backend: {}, promoted: false };
   });
   const shop = { name: "shop", dir: ".", environments, graph: new Map(), programs: new Map(), variables: [] };
   const { jobs } = githubWorkflows(shop, {}).get(".github/workflows/stackctl-apply.yml") as any;

@@ -2,8 +2,10 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { connectClouds } from "../../src/clouds/identities.ts";
 import type { SettingsByCloud } from "../../src/core/backend.ts";
+import { Failure } from "../../src/core/diagnostics.ts";
 import type { Env } from "../../src/host/runner.ts";
 import { backendOf } from "../../src/state/registry.ts";
+import type { StateStore } from "../../src/state/store.ts";
 import { problemOf } from "../support/backend.ts";
 import { tempDir } from "../support/lab.ts";
 
@@ -17,22 +19,69 @@ export interface Subject {
   readonly state: { readonly backend: string } & Readonly<Record<string, unknown>>;
   readonly clouds?: SettingsByCloud;
   readonly env: Env;
+  /** Puts a function between the store and its server, for the tests of `faults`. */
+  intercept?(between: Between): void;
 }
 
+/** Decides the fate of one request. `answer` passes it on, and `cut` closes the connection. */
+export type Between = <Reply>(answer: () => Promise<Reply>) => Promise<Reply | "cut" | { status: number }>;
+
+const FAULTS: Record<string, { readonly lasts?: boolean; readonly strike: Between }> = {
+  "the answer is lost": { strike: (answer) => answer().then(() => "cut" as const) },
+  "the server is busy": { strike: async () => ({ status: 503 }) },
+  "all is denied from then on": { lasts: true, strike: async () => ({ status: 403 }) },
+};
+
+/** Each works on keys of its own under `at`, and returns what must come out true. */
+const OPERATIONS: Record<string, (store: StateStore, at: string) => Promise<() => Promise<boolean>>> = {
+  async "a first write"(store, at) {
+    return async () =>
+      (await store.write(`${at}/a`, "mine", { ifAbsent: true })) && String(await store.read(`${at}/a`)) === "mine";
+  },
+  async "a second write"(store, at) {
+    await store.write(`${at}/a`, "same", { ifAbsent: true });
+    return async () => !(await store.write(`${at}/a`, "same", { ifAbsent: true }));
+  },
+  async "a listing and a removal"(store, at) {
+    await store.write(`${at}/a`, "x");
+    return async () => {
+      const before = await store.list(`${at}/`);
+      await store.remove(`${at}/a`);
+      return before.length === 1 && (await store.read(`${at}/a`)) === undefined;
+    };
+  },
+  async "a free lock"(store, at) {
+    const me = holder();
+    return async () => {
+      if (await store.lock(`${at}/lock`, me)) return false;
+      await store.unlock(`${at}/lock`, me.id);
+      return (await store.holder(`${at}/lock`)) === undefined;
+    };
+  },
+  async "a held lock"(store, at) {
+    const first = holder();
+    await store.lock(`${at}/lock`, first);
+    return async () =>
+      (await store.lock(`${at}/lock`, holder()))?.id === first.id &&
+      (await store.holder(`${at}/lock`))?.id === first.id;
+  },
+};
+
 /** What every backend must do. Each calls this from `test/state/NAME/`. */
-export function storeContract(title: string, make: () => Promise<Subject>): void {
+export function storeContract(title: string, make: () => Promise<Subject>, { faults = false } = {}): void {
   async function fresh() {
     const {
       state: { backend: kind, ...written },
       clouds = {},
       env,
+      intercept,
     } = await make();
     const [backend, root] = [backendOf({ kind }), tempDir()];
     const config = backend.configure(backend.settings.parse(written), { root, clouds });
     const identities = connectClouds(env)(clouds, "write");
     // A checkout remembers former stores as JSON.
     const open = () => backend.open(JSON.parse(JSON.stringify(config)), identities, env);
-    return { backend, config, identities, root, env, open, store: open() };
+    return { backend, config, identities, root, env, open, intercept, store: open() };
   }
 
   async function created() {
@@ -99,6 +148,27 @@ export function storeContract(title: string, make: () => Promise<Subject>): void
       expect(await store.holder("p/lock")).toBeUndefined();
       expect(await store.list("p/")).toEqual([]);
     });
+
+    test.each(faults ? Object.entries(FAULTS) : [])(
+      "gives no wrong answer if at any one request %s",
+      async (_, { lasts, strike }) => {
+        const { store, intercept } = await fresh();
+        await store.provisioner?.create(() => {});
+        let left = Number.POSITIVE_INFINITY;
+        intercept!((answer) => (--left === 0 || (lasts && left < 0) ? strike(answer) : answer()));
+        for (const [name, prepare] of Object.entries(OPERATIONS)) {
+          for (let request = 1, struck = true; struck; request++) {
+            const operation = await prepare(store, randomUUID());
+            left = request;
+            // A passing fault must be overcome. A lasting one may also end in an error that says what happened.
+            const outcome = await operation().catch((thrown) => (lasts && thrown instanceof Failure) || thrown);
+            struck = left <= 0;
+            left = Number.POSITIVE_INFINITY;
+            expect([outcome, struck || request > 1], `${name}, at request ${request}`).toEqual([true, true]);
+          }
+        }
+      },
+    );
 
     test("is described alike in every checkout, and is found again from the URL that Pulumi gets", async () => {
       const { store, backend, config, identities, root, env } = await fresh();

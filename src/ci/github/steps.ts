@@ -1,4 +1,4 @@
-import { expression, type Purpose } from "../../clouds/ci.ts";
+import { expression, literal, type Purpose } from "../../clouds/ci.ts";
 import { failure } from "../../core/diagnostics.ts";
 import { type CloudInUse, cloudsInUse, type PipelineProject } from "../project.ts";
 import type { Settings } from "../settings.ts";
@@ -9,6 +9,16 @@ export type WorkflowStep = Readonly<Record<string, unknown>>;
 /** Outside the checkout, so that it leaves the commit clean. */
 export const SHELL_TEMP = "$RUNNER_TEMP/stackctl";
 const TEMP = `${expression("runner.temp")}/stackctl`;
+
+/** How a matrix job logs in to a cloud. Where not every environment is in that cloud, each way has a condition. */
+function casesOf({ readers, strangers }: CloudInUse, purpose: Purpose): { purpose: Purpose; when?: string }[] {
+  const outside = [...readers, ...strangers];
+  if (purpose === "read-all" || outside.length === 0) return [{ purpose }];
+  const isIn = (names: readonly string[]): string =>
+    `contains(fromJSON(${literal(JSON.stringify(names))}), matrix.environment)`;
+  const own = { purpose, when: `!${isIn(outside)}` };
+  return readers.length > 0 ? [own, { purpose: "read-all", when: isIn(readers) }] : [own];
+}
 
 /** The steps that the workflows are made of. */
 export class WorkflowSteps {
@@ -45,7 +55,11 @@ export class WorkflowSteps {
   }
 
   login(purpose: Purpose): WorkflowStep[] {
-    return this.#logins().flatMap(({ ci, environments }) => ci.github.steps(purpose, environments));
+    return this.#logins().flatMap((cloud) =>
+      casesOf(cloud, purpose).flatMap(({ purpose: own, when }) =>
+        cloud.ci.github.steps(own, cloud.environments).map((step) => (when ? { ...step, if: expression(when) } : step)),
+      ),
+    );
   }
 
   /** A script that reads the project, with these expressions as its variables. */
@@ -87,10 +101,14 @@ if (data.commit.sha !== context.sha) {
 mkdir -p "${SHELL_TEMP}/in"
 exec stackctl ${command} "\${stacks[@]}" ${flags}`;
     const purpose = command === "apply" ? "apply" : "plan";
-    const login = Object.assign(
-      {},
-      ...this.#logins().map(({ ci, environments }) => ci.github.variables(purpose, environments)),
-    );
+    const login: Record<string, string> = {};
+    for (const cloud of this.#logins()) {
+      for (const { purpose: own, when } of casesOf(cloud, purpose)) {
+        for (const [key, value] of Object.entries(cloud.ci.github.variables(own, cloud.environments))) {
+          login[key] = when ? `${when} && (${value}) || ${login[key] ?? "''"}` : value;
+        }
+      }
+    }
     return this.run(name, script, { STACKCTL_STACKS: "join(matrix.stacks, ' ')", ...login, ...variables });
   }
 

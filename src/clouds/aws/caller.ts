@@ -1,16 +1,18 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { type Failure, failure, suggest } from "../../core/diagnostics.ts";
+import { Failure, failure, suggest } from "../../core/diagnostics.ts";
 import { field } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
+import { shellWord } from "../../host/shell.ts";
+import type { Ask } from "../cloud.ts";
 import { awsFailure, troubleOf } from "./errors.ts";
 import type { AwsCredentials } from "./identity.ts";
 import { endpointOf, transport } from "./service.ts";
 
 /** Where the caller's credentials come from. stackctl and the tools both go by this, so they are the same caller. */
 export type CredentialSource =
-  | { readonly kind: "keys"; readonly keys: AwsCredentials }
-  | { readonly kind: "profile"; readonly name: string }
+  | { readonly kind: "keys"; readonly keys: AwsCredentials; readonly variable?: string }
+  | { readonly kind: "profile"; readonly name: string; readonly mfa: boolean }
   | { readonly kind: "web-identity"; readonly roleArn: string; readonly tokenFile: string; readonly session?: string }
   | { readonly kind: "container" | "instance" };
 
@@ -37,8 +39,11 @@ export async function findCaller(chosenProfile: string | undefined, env: Env): P
   }
   const hasCredentials = Object.keys(profile ?? {}).some((setting) => CREDENTIAL_SETTINGS.test(setting));
   const container = env.AWS_CONTAINER_CREDENTIALS_RELATIVE_URI || env.AWS_CONTAINER_CREDENTIALS_FULL_URI;
+  const chain = new Set([profile]);
+  for (const link of chain) if (link?.role_arn && link.source_profile) chain.add(field(profiles, link.source_profile));
+  const mfa = [...chain].some((link) => link?.role_arn && link.mfa_serial);
   const stored: CredentialSource = hasCredentials
-    ? { kind: "profile", name }
+    ? { kind: "profile", name, mfa }
     : { kind: container ? "container" : "instance" };
   return {
     source: (chosenProfile === undefined && sourceIn(env)) || stored,
@@ -70,7 +75,12 @@ export function sharedFiles(env: Env): { filepath: string; configFilepath: strin
 }
 
 /** Fresh credentials of the caller. `region` is where STS is asked, if the source needs it. */
-export async function callerCredentials(source: CredentialSource, region: string, env: Env): Promise<AwsCredentials> {
+export async function callerCredentials(
+  source: CredentialSource,
+  region: string,
+  env: Env,
+  ask?: Ask,
+): Promise<AwsCredentials> {
   if (source.kind === "keys") return { ...source.keys };
   const sdk = await import("@aws-sdk/credential-providers");
   const endpoint = endpointOf("STS", env);
@@ -88,7 +98,8 @@ export async function callerCredentials(source: CredentialSource, region: string
     switch (source.kind) {
       case "profile": {
         const options = { ...sharedFiles(env), ...(await roleAssumers()), clientConfig };
-        return await sdk.fromIni({ ...options, profile: source.name, ignoreCache: true })();
+        const mfaCodeProvider = (serial: string): Promise<string> => mfaCode(source.name, serial, ask);
+        return await sdk.fromIni({ ...options, mfaCodeProvider, profile: source.name, ignoreCache: true })();
       }
       case "web-identity": {
         const role = { roleArn: source.roleArn, roleSessionName: source.session };
@@ -106,9 +117,25 @@ export async function callerCredentials(source: CredentialSource, region: string
         return await sdk.fromInstanceMetadata()();
     }
   } catch (thrown) {
+    if (thrown instanceof Failure) throw thrown;
     if (source.kind === "instance" || source.kind === "container" || !troubleOf(thrown)) throw unusable(source, thrown);
     throw awsFailure(thrown, { permission: "sts:AssumeRole", resource: describe(source) }, { region, endpoint });
   }
+}
+
+async function mfaCode(profile: string, serial: string, ask: Ask | undefined): Promise<string> {
+  const code = (await ask?.(`MFA code for ${serial}:`))?.replaceAll(" ", "");
+  if (code !== undefined && /^\d{6}$/.test(code)) return code;
+  const session = `eval "$(aws configure export-credentials --profile ${shellWord(profile)} --format env)"`;
+  throw failure(
+    "aws-no-credentials",
+    `the AWS profile "${profile}" needs an MFA code${ask ? " of six digits" : ", and there is nobody to ask"}`,
+    {
+      hint: ask
+        ? "run the command again"
+        : `run it at a terminal, or leave the profile unset and export a session: ${session}`,
+    },
+  );
 }
 
 function describe(source: CredentialSource): string {

@@ -1,12 +1,13 @@
+import pLimit from "p-limit";
 import type { CloudSettings } from "../../core/backend.ts";
 import { failure } from "../../core/diagnostics.ts";
 import { cached, once } from "../../core/once.ts";
 import type { Env } from "../../host/runner.ts";
-import type { Access } from "../cloud.ts";
-import { type Caller, callerCredentials, findCaller } from "./caller.ts";
+import type { Access, Ask } from "../cloud.ts";
+import { type Caller, type CredentialSource, callerCredentials, findCaller } from "./caller.ts";
 import type { AwsCredentials, AwsIdentity } from "./identity.ts";
 import { type Service, service } from "./service.ts";
-import { type Role, STATE_PROFILE, sopsEnv, type ToolPrincipal, toolEnv } from "./tool-config.ts";
+import { configText, type Role, STATE_PROFILE, sopsEnv, type ToolPrincipal, toolEnv } from "./tool-config.ts";
 
 /** The settings that apply to one kind of access. */
 interface Choice {
@@ -28,25 +29,39 @@ interface Principal {
 
 const RENEW_BEFORE_MS = 5 * 60_000;
 
-export function connect(env: Env): (settings: CloudSettings, access: Access) => AwsIdentity {
+export function connect(env: Env, ask?: Ask): (settings: CloudSettings, access: Access) => AwsIdentity {
   const identities = new Map<string, AwsIdentity>();
   const choices = new Map<AwsIdentity, Choice>();
   const callers = new Map<string | undefined, Promise<Caller>>();
   const callerKeys = new Map<string, () => Promise<AwsCredentials>>();
   const principals = new Map<string, Principal>();
 
+  const terminal = pLimit(1);
+  const oneAtATime = <T>(signIn: () => Promise<T>, source: CredentialSource): Promise<T> =>
+    takesCode(source) ? terminal(signIn) : signIn();
   const callerOf = ({ profile }: Choice): Promise<Caller> => cached(callers, profile, () => findCaller(profile, env));
+
+  /**
+   * STS is called in each identity's own region, because one account need not have another's turned on. Other
+   * credentials serve all regions. So does a session that took an MFA code, because a code works only once.
+   */
+  function keysOf(
+    { source, profile }: Caller,
+    name: string | undefined,
+    region: string,
+  ): () => Promise<AwsCredentials> {
+    const fromSts = source.kind === "web-identity" || profile.role_arn !== undefined;
+    const key = JSON.stringify(takesCode(source) ? [source.name] : [name, fromSts && region]);
+    return cached(callerKeys, key, () =>
+      renewing(() => oneAtATime(() => callerCredentials(source, region, env, ask), source)),
+    );
+  }
 
   async function principalOf(choice: Choice, fallbackRegion?: string): Promise<Principal> {
     const caller = await callerOf(choice);
     const region = choice.region ?? caller.region ?? fallbackRegion ?? "us-east-1";
     const place = { region, profile: choice.profile };
-    // STS is called in each identity's own region, because one account need not have another's turned on. Credentials
-    // that don't come from STS are fetched once for all regions.
-    const fromSts = caller.source.kind === "web-identity" || caller.profile.role_arn !== undefined;
-    const credentials = cached(callerKeys, JSON.stringify([choice.profile, fromSts && region]), () =>
-      renewing(() => callerCredentials(caller.source, region, env)),
-    );
+    const credentials = keysOf(caller, choice.profile, region);
     const own = cached(principals, JSON.stringify([choice.profile, region]), () => principal(credentials, place, env));
     if (choice.role === undefined) return own;
     const callerArn = await own.arn();
@@ -96,13 +111,21 @@ export function connect(env: Env): (settings: CloudSettings, access: Access) => 
         await (await identity.clientConfig(state.region)).credentials();
         return "found, for a custom endpoint";
       },
-      async toolEnv(state = identity, privateDir) {
+      async toolEnv(holdsState, privateDir) {
+        const state = holdsState ?? identity;
         await Promise.all([identity.confirmAccount(), state.confirmAccount()]);
         const stateChoice = choices.get(state) ?? {};
         const regional = choice.region && { AWS_REGION: choice.region, AWS_DEFAULT_REGION: choice.region };
         const common = { ...regional, [STATE_PROFILE]: undefined };
-        if (![choice, stateChoice].some(({ profile, role }) => profile ?? role)) return common;
-        const [deployAs, stateAs] = await Promise.all([toolPrincipal(choice), toolPrincipal(stateChoice)]);
+        const inUse = holdsState !== undefined || Object.values(choice).some(Boolean);
+        if (!(await needsConfig(choice, inUse)) && !(await needsConfig(stateChoice, inUse))) return common;
+        const [deployAs, stateAs] = await Promise.all([
+          toolPrincipal(choice, "STACKCTL_AWS_CREDENTIALS"),
+          toolPrincipal(
+            stateChoice,
+            choice.profile === stateChoice.profile ? "STACKCTL_AWS_CREDENTIALS" : "STACKCTL_AWS_STATE_CREDENTIALS",
+          ),
+        ]);
         return { ...common, ...(await toolEnv(deployAs, stateAs, privateDir, env)) };
       },
       async callerFact(fact) {
@@ -118,14 +141,28 @@ export function connect(env: Env): (settings: CloudSettings, access: Access) => 
     return identity;
   }
 
-  async function toolPrincipal(choice: Choice): Promise<ToolPrincipal> {
-    return { caller: await callerOf(choice), role: (await confirmed(choice)).role };
+  /** A tool can't be asked for an MFA code, so it starts from the session that stackctl has. */
+  async function toolPrincipal(choice: Choice, variable: string): Promise<ToolPrincipal> {
+    const [caller, { role }] = await Promise.all([callerOf(choice), confirmed(choice)]);
+    if (!takesCode(caller.source)) return { caller, role };
+    const keys = await keysOf(caller, choice.profile, choice.region ?? caller.region ?? "us-east-1")();
+    return { caller: { ...caller, source: { kind: "keys", keys, variable } }, role };
+  }
+
+  /** Whether the caller's own variables would not make a tool this identity. */
+  async function needsConfig(choice: Choice, inUse: boolean): Promise<boolean> {
+    if (choice.profile ?? choice.role) return true;
+    return inUse && /\bmfa_serial\b/.test(configText(env)) && takesCode((await callerOf(choice)).source);
   }
 
   return ({ region, profile, account, role, plan_role, external_id: externalId }, access) => {
     const choice = { region, profile, account, role: (access === "read" && plan_role) || role, externalId };
     return cached(identities, JSON.stringify(choice), () => identityOf(choice));
   };
+}
+
+function takesCode(source: CredentialSource): source is CredentialSource & { kind: "profile"; mfa: true } {
+  return source.kind === "profile" && source.mfa;
 }
 
 function principal(

@@ -8,7 +8,7 @@ import { packageFile } from "../../host/package.ts";
 import type { Env } from "../../host/runner.ts";
 import { shellWord } from "../../host/shell.ts";
 import { type Caller, keysIn, sharedFiles } from "./caller.ts";
-import type { AwsIdentity } from "./identity.ts";
+import type { AwsCredentials, AwsIdentity } from "./identity.ts";
 import { endpointOf, regionOf } from "./service.ts";
 
 export interface Role {
@@ -48,20 +48,23 @@ const CARRIED =
 const KEYS_VARIABLE = "STACKCTL_AWS_CALLER";
 const KEYS_PROFILE = "stackctl-keys";
 const FROM_ENVIRONMENT = /^credential_source\s*=\s*Environment\b/gm;
-const FROM_KEYS: Settings = { credential_process: `printenv ${KEYS_VARIABLE}` };
+const fromKeys = (variable = KEYS_VARIABLE): Settings => ({ credential_process: `printenv ${variable}` });
 
 /** In a tool's environment: the profile through which it reaches state, where that is not the one it deploys as. */
 export const STATE_PROFILE = "STACKCTL_AWS_STATE_PROFILE";
 
 /** The caller's AWS config, with profiles added through which a tool assumes and renews its roles by itself. */
 export async function toolEnv(deploy: ToolPrincipal, state: ToolPrincipal, privateDir: string, env: Env): Promise<Env> {
-  const profiles: Profiles = { [KEYS_PROFILE]: FROM_KEYS };
+  const profiles: Profiles = { [KEYS_PROFILE]: fromKeys() };
   const deployProfile = addProfile(profiles, "stackctl-deploy", deploy);
   const stateProfile = isDeepStrictEqual(deploy, state) ? undefined : addProfile(profiles, "stackctl-state", state);
 
   const rerouted = configText(env).replace(FROM_ENVIRONMENT, `source_profile = ${KEYS_PROFILE}`);
   const file = await writeConfig(join(privateDir, "aws-config"), rerouted, profiles);
   const keys = keysIn(env);
+  const sessions = [deploy, state].flatMap(({ caller: { source } }) =>
+    source.kind === "keys" && source.variable ? [[source.variable, processOutput(source.keys)]] : [],
+  );
   return {
     [STATE_PROFILE]: stateProfile,
     ...Object.fromEntries(OVERRIDING.map((name) => [name, undefined])),
@@ -72,15 +75,19 @@ export async function toolEnv(deploy: ToolPrincipal, state: ToolPrincipal, priva
     AWS_ENDPOINT_URL_SSO: endpointOf("SSO", env),
     // Version 1 of the Go SDK ignores the config file without it.
     AWS_SDK_LOAD_CONFIG: "1",
-    [KEYS_VARIABLE]:
-      keys &&
-      JSON.stringify({
-        Version: 1,
-        AccessKeyId: keys.accessKeyId,
-        SecretAccessKey: keys.secretAccessKey,
-        SessionToken: keys.sessionToken,
-      }),
+    [KEYS_VARIABLE]: keys && processOutput(keys),
+    ...Object.fromEntries(sessions),
   };
+}
+
+/** Keys as a `credential_process` prints them. */
+function processOutput({ accessKeyId, secretAccessKey, sessionToken }: AwsCredentials): string {
+  return JSON.stringify({
+    Version: 1,
+    AccessKeyId: accessKeyId,
+    SecretAccessKey: secretAccessKey,
+    SessionToken: sessionToken,
+  });
 }
 
 /**
@@ -152,7 +159,7 @@ function addProfile(profiles: Profiles, name: string, { caller, role }: ToolPrin
 
 /** A profile with no credentials falls through to the container's or the instance's. */
 function callerSettings({ source }: Caller): Settings {
-  if (source.kind === "keys") return FROM_KEYS;
+  if (source.kind === "keys") return fromKeys(source.variable);
   if (source.kind !== "web-identity") return { output: "json" };
   return {
     role_arn: source.roleArn,

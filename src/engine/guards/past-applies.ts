@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import type { Environment } from "../../config/model.ts";
 import { type Code, type Diagnostic, diagnosticsOf, error, ignoreFailure, warning } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { cached } from "../../core/once.ts";
@@ -8,11 +9,12 @@ import { isRemote } from "../../host/sources/index.ts";
 import { STATE_FOLDER } from "../../host/state-folder.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { isLost, type Receipt } from "../../state/receipt.ts";
-import { inFolder } from "../../state/registry.ts";
+import { backendOf, inFolder } from "../../state/registry.ts";
 import { unlessDenied } from "../../state/store.ts";
 import { reread, type Stack } from "../model/stack.ts";
 import { recordedSource, sourceMatches } from "../records/digests.ts";
-import { type Former, formerBackendsOf } from "../records/former-backends.ts";
+import { formerBackendsOf } from "../records/former-backends.ts";
+import type { Former } from "../records/ledger-search.ts";
 import { orphansOf, type RecordedState, recordedState } from "../records/orphans.ts";
 import type { StateFacts } from "./facts.ts";
 import { foldersLeftBehind } from "./left-behind.ts";
@@ -131,7 +133,7 @@ async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
     const recorded = await recordedState(context, ledger, last);
     if (!recorded) continue;
     if (recorded.lost) return lost(stack, last);
-    const fix = `if state.bucket or project is misspelt, correct it; if the change is meant, run ${move(id)}`;
+    const fix = `if state.${await namingKey(environment)} or project is misspelt, correct it; if the change is meant, run ${move(id)}`;
     return evidence(stack, "state-moved", await movedMessage(stack, last), fix);
   }
   return undefined;
@@ -206,7 +208,7 @@ async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined
       const receipt = await ledger.receipt(id).catch(ignoreFailure);
       if (!receipt || !(await recordedState(context, ledger, receipt))) continue;
       const message = `${present.uri} holds nothing of ${environment.name}, whose state is in ${ledger.uri}`;
-      const fix = `if state.bucket or project is misspelt, correct it; if the change is meant, run ${move(environment.name)}`;
+      const fix = `if state.${await namingKey(environment)} or project is misspelt, correct it; if the change is meant, run ${move(environment.name)}`;
       return evidence(stack, "backend-changed", message, fix);
     }
   }
@@ -267,7 +269,7 @@ function evidence({ id, definition }: Stack, code: Code, message: string, fix: s
 
 function lost(stack: Stack, { location, caller, started }: Receipt): Diagnostic {
   const message = `the state of ${stack.id} at ${location.uri} is missing or empty, though no destroy is on record since ${caller} left state there at ${started}`;
-  const copies = location.uri.startsWith("s3://") ? "the bucket's earlier versions or a backup" : "a backup";
+  const copies = location.uri.includes("://") ? "the bucket's earlier versions or a backup" : "a backup";
   return evidence(stack, "state-missing", message, `restore it from ${copies}`);
 }
 
@@ -288,4 +290,9 @@ async function movedMessage({ id, state }: Stack, { location }: Receipt): Promis
 
 function move(words: string): string {
   return `\`stackctl state move ${words}\``;
+}
+
+/** The setting that names an environment's store. */
+async function namingKey(environment: Environment): Promise<string> {
+  return Object.keys(backendOf((await environment.state()).backend).required)[0] ?? "bucket";
 }

@@ -1,4 +1,4 @@
-import type { Access, Identities } from "../../clouds/cloud.ts";
+import type { Access, Ask, Identities } from "../../clouds/cloud.ts";
 import { connectClouds } from "../../clouds/identities.ts";
 import { CLOUDS } from "../../clouds/registry.ts";
 import type { Environment, StateSettings } from "../../config/model.ts";
@@ -21,13 +21,13 @@ export class Backends {
     private readonly targets: ReadonlySet<Environment>,
   ) {}
 
-  static forEnv(env: Env, access: Access): Backends {
+  static forEnv(env: Env, access: Access, ask?: Ask): Backends {
     const opened = new Map<Identities, Map<string, StateStore>>();
     const open = (backend: BackendConfig, identities: Identities): StateStore => {
       const stores = cached(opened, identities, () => new Map<string, StateStore>());
       return cached(stores, JSON.stringify(backend), () => openStore(backend, identities, env));
     };
-    return new Backends(connectClouds(env), access, open, new Set());
+    return new Backends(connectClouds(env, ask), access, open, new Set());
   }
 
   /** The same backends, with these environments as further targets. */

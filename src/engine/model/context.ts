@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import type { Ask } from "../../clouds/cloud.ts";
 import { PROJECT_FILE } from "../../config/document.ts";
 import { findRoot, loadProject } from "../../config/load.ts";
 import type { Environment, Project } from "../../config/model.ts";
@@ -30,6 +31,8 @@ export interface ContextOptions {
   readonly signals: Signals;
   /** `read` acts as `plan_role`. `offline` needs no credentials: a secret from a store is unknown. */
   readonly access: "offline" | "read" | "write";
+  /** Absent where nobody is at a terminal. */
+  readonly ask?: Ask;
 }
 
 /** A loaded project, and the services that one command shares between its stacks. Each starts on first use. */
@@ -100,7 +103,7 @@ export async function openContext(options: ContextOptions, top?: string): Promis
   const context: Context = {
     ...{ root, cwd, env, signals, access, flags, tree, masker, data, git, checkout, sources, filesRead },
     project: await (isYaml ? loadProject({ root, ...MEMBERS, fulfil, onSecret, units }) : units()),
-    backends: Backends.forEnv(env, access === "write" ? "write" : "read"),
+    backends: Backends.forEnv(env, access === "write" ? "write" : "read", options.ask),
     tools: new Tools({ root, env, signals, masker, data, sources }),
     secrets: new Map(),
     head: once(() => git.head()),

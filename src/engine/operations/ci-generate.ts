@@ -13,6 +13,7 @@ import { CONFTEST, SOPS } from "../../host/programs.ts";
 import { backendOf } from "../../state/registry.ts";
 import { gatedOrder } from "../guards/gate.ts";
 import type { Context } from "../model/context.ts";
+import type { Stack } from "../model/stack.ts";
 import { enabledStacks, graphOf } from "../model/stack-graph.ts";
 
 export interface GenerateOptions {
@@ -74,6 +75,7 @@ async function describeProject(context: Context): Promise<PipelineProject> {
     [...new Set(stacks.map(({ environment }) => environment))].map(async (environment) => ({
       name: environment.name,
       clouds: await environment.clouds(),
+      stackClouds: await cloudsOf(stacks.filter((stack) => stack.environment === environment)),
       backend: backendOf((await environment.state()).backend),
       promoted: (await environment.promotion()) !== undefined,
     })),
@@ -98,6 +100,13 @@ async function describeProject(context: Context): Promise<PipelineProject> {
     programs,
     variables: [...new Set(variables)].sort(),
   };
+}
+
+async function cloudsOf(stacks: readonly Stack[]): Promise<string[]> {
+  const blocks = (await gather(stacks.map(({ config }) => config.outline()))).flatMap(({ clouds }) =>
+    Object.entries(clouds),
+  );
+  return [...new Set(blocks.flatMap(([name, block]) => (Object.keys(block).length > 0 ? name : [])))];
 }
 
 /** Found in the text, because evaluating would need the very variables and secrets, and would miss the other branches. */

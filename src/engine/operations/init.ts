@@ -1,10 +1,12 @@
+import { randomBytes } from "node:crypto";
 import { lstatSync } from "node:fs";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { glob } from "tinyglobby";
 import { findRoot } from "../../config/load.ts";
-import { failure } from "../../core/diagnostics.ts";
+import { failure, suggest } from "../../core/diagnostics.ts";
 import { packageFile } from "../../host/package.ts";
+import { BACKENDS } from "../../state/registry.ts";
 
 /** Where a project keeps the JSON Schemas that its files point editors at. */
 export const SCHEMA_FOLDER = "stackctl.schemas";
@@ -18,7 +20,12 @@ export interface NewProject {
 }
 
 /** Writes the starter project into a folder, which need not exist. If anything is in its way it writes nothing. */
-export async function init(dir: string): Promise<NewProject> {
+export async function init(dir: string, cloud?: string): Promise<NewProject> {
+  const backend = BACKENDS.find((one) => one.starter && one.cloud?.name === cloud);
+  if (cloud !== undefined && !backend) {
+    const names = BACKENDS.flatMap((one) => (one.starter && one.cloud?.name) || []);
+    throw failure("usage", `--cloud: there is no cloud "${cloud}"`, { hint: suggest(cloud, names) });
+  }
   const root = await findRoot(dir).catch(() => undefined);
   if (root !== undefined) {
     throw failure("project-exists", `there is already a project in ${root}`, {
@@ -37,9 +44,11 @@ export async function init(dir: string): Promise<NewProject> {
   }
 
   const project = projectName(basename(dir));
+  const state = backend?.starter?.(project, randomBytes(3).toString("hex"));
   for (const file of files) await mkdir(dirname(join(dir, file)), { recursive: true });
   for (const file of files) {
-    const text = await readFile(join(starter, file), "utf8");
+    const plain = await readFile(join(starter, file), "utf8");
+    const text = state ? plain.replace(/^# State is kept.*/ms, () => state) : plain;
     // Quoted, since a folder may be called "2025" or "null".
     await writeFile(join(dir, file), text.replace("PROJECT_NAME", `"${project}"`), { flag: "wx" });
   }

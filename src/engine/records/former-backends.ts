@@ -8,14 +8,8 @@ import { backendOf, inFolder } from "../../state/registry.ts";
 import type { Context } from "../model/context.ts";
 import type { StatelessStack } from "../model/stack.ts";
 import { FormerProjects } from "./former-projects.ts";
-import { LedgerSearch } from "./ledger-search.ts";
+import { type Former, LedgerSearch } from "./ledger-search.ts";
 import { Sightings, type Site, samePlace } from "./sightings.ts";
-
-/** A place where an environment had state. */
-export interface Former {
-  readonly site: Site;
-  readonly ledger: Ledger;
-}
 
 const known = new WeakMap<Context["backends"], FormerBackends>();
 
@@ -88,12 +82,7 @@ export class FormerBackends {
   /** Both of those, and what a search finds. That costs processes and requests, so it is for stacks with no state. */
   all(environment: Environment): Promise<Former[]> {
     return cached(this.#searches, environment, async () => {
-      const { backends } = this.context;
-      const [present, identities] = await Promise.all([this.present(environment), backends.identities(environment)]);
-      const found = (await this.#search().find(environment, present)).map((site) => ({
-        site,
-        ledger: new Ledger(backends.open(site.backend, identities), site.project),
-      }));
+      const found = await this.#search().find(environment, await this.present(environment));
       return distinctSites([...(await this.remembered(environment)), ...this.vanished(), ...found]);
     });
   }

@@ -24,7 +24,14 @@ const REQUESTS_AT_ONCE = 16;
 /** Matches the lines that can change where state is kept. */
 const LOCATING_LINE = "project|bucket|backend|account";
 
-type Place = Pick<Site, "project" | "backend">;
+/** `clouds` is set for a place in another cloud, which the present settings may no longer reach. */
+type Place = Pick<Site, "project" | "backend"> & Partial<Pick<Site, "clouds">>;
+
+/** A place where an environment had state. */
+export interface Former {
+  readonly site: Site;
+  readonly ledger: Ledger;
+}
 
 /**
  * Looks for ledgers that hold an environment's receipts, though the files don't name them and this checkout has never
@@ -43,20 +50,27 @@ export class LedgerSearch {
   ) {}
 
   /** A site for each environment of those ledgers that is this one, or has left the files. */
-  async find(environment: Environment, present: Site): Promise<Site[]> {
-    const identities = await this.context.backends.identities(environment);
+  async find(environment: Environment, present: Site): Promise<Former[]> {
+    const { backends } = this.context;
+    const identities = await backends.identities(environment);
     const [former, guessed] = await Promise.all([this.#inHistory(present), this.#inAccount(present, identities)]);
     const certain = [...this.#inLocalFolder(), ...former];
     const places = [...certain, ...guessed].filter(
       (place, index, all) => !samePlace(place, present) && all.findIndex((one) => samePlace(one, place)) === index,
     );
-    const sitesIn = async (place: Place): Promise<Site[]> => {
-      const ledger = this.#ledger(place, identities);
+    const sitesIn = async (place: Place): Promise<Former[]> => {
+      const ledger = this.#ledger(
+        place,
+        place.clouds ? backends.identitiesOf(place.clouds, backends.access) : identities,
+      );
       const ids = (await this.#idsIn(ledger)).filter((id) => this.#concerns(present, environmentOf(id)));
       if (ids.length === 0) return [];
       if (!certain.includes(place) && !(await this.#isOurs(ledger, ids, present, identities))) return [];
       if (await this.#isSiblings(place)) return [];
-      return [...new Set(ids.map(environmentOf))].map((name) => ({ ...present, ...place, environment: name }));
+      return [...new Set(ids.map(environmentOf))].map((name) => ({
+        site: { ...present, ...place, environment: name },
+        ledger,
+      }));
     };
     const found = await this.#limit.map(places, (place) => sitesIn(place).catch(unlessDenied([])));
     return found.flat();
@@ -75,7 +89,11 @@ export class LedgerSearch {
   readonly #versions = once(() => this.past.versions(LOCATING_LINE));
 
   async #inHistory(present: Site): Promise<Place[]> {
-    return this.#placesOf(await this.#versions(), (name) => this.#concerns(present, name));
+    const places = await this.#placesOf(await this.#versions(), (name) => this.#concerns(present, name));
+    const { cloud } = backendOf(present.backend);
+    return places.map(({ clouds, ...place }) =>
+      backendOf(place.backend).cloud === cloud ? place : { ...place, clouds },
+    );
   }
 
   /** The buckets that these projects name. */
@@ -84,7 +102,8 @@ export class LedgerSearch {
     for (const { name: project, environments } of projects) {
       for (const environment of environments.values()) {
         const backend = wanted(environment.name) && (await environment.state().catch(ignoreFailure))?.backend;
-        if (backend && !backendOf(backend).inCheckout) places.push({ project, backend });
+        if (!backend || backendOf(backend).inCheckout) continue;
+        places.push({ project, backend, clouds: await environment.clouds() });
       }
     }
     return places;

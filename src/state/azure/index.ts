@@ -38,6 +38,19 @@ export const azure: Backend<AzureConfig> = {
   settings,
   required: { account: "mystate${env.slug}", container: "state" },
   impliedBy: "account",
+  starter: (project, unique) => `azure:
+  # Put your subscription's id here. Nothing runs unless your credentials reach it.
+  subscription: \${getenv("ARM_SUBSCRIPTION_ID")}
+  location: westeurope
+
+# The first apply creates the resource group, and each environment's account.
+state:
+  backend: azure
+  resource_group: ${project.slice(0, 30)}-state
+  # An account's name has at most 24 lower-case letters and digits.
+  account: ${project.replace(/[_-]/g, "").slice(0, 8)}${unique}\${env.slug}
+  container: state
+`,
   configure(written, { clouds }) {
     const {
       account = "",

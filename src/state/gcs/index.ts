@@ -34,6 +34,16 @@ export const gcs: Backend<GcsConfig> = {
   cloud: google,
   settings,
   required: { bucket: "${project.name}-state-${env.slug}" },
+  starter: (project, unique) => `google:
+  # Put your project's id here. Nothing runs unless your credentials reach it.
+  project: \${getenv("GOOGLE_CLOUD_PROJECT")}
+  region: europe-west1
+
+# The first apply creates each environment's bucket.
+state:
+  backend: gcs
+  bucket: ${project.slice(0, 30)}-state-${unique}-\${env.slug}
+`,
   configure(written, { clouds }) {
     const { project: home, region } = clouds.google ?? {};
     const { bucket = "", project = home, location = region, kms_key: kmsKey } = settings.parse(written);

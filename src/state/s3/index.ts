@@ -32,6 +32,15 @@ export const s3: Backend<S3Config> = {
   settings,
   required: { bucket: "${project.name}-state-${env.slug}" },
   impliedBy: "bucket",
+  starter: (project, unique) => `aws:
+  region: eu-west-1
+  # With this, nothing runs against any other account.
+  # account: "123456789012"
+
+# The first apply creates each environment's bucket and lock table.
+state:
+  bucket: ${project.slice(0, 30).replaceAll("_", "-")}-state-${unique}-\${env.slug}
+`,
   configure(written, { clouds }) {
     const { bucket = "", region = clouds.aws?.region, lock = "dynamodb", ...rest } = settings.parse(written);
     const { lock_table: lockTable = `${bucket}-locks`, kms_key: kmsKey, endpoint } = rest;

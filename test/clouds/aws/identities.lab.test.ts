@@ -266,6 +266,35 @@ describe("a tool's identity", () => {
     }
   });
 
+  test("starts from the session of an MFA code that is asked for once, in whatever region", async () => {
+    const lab = await aws();
+    const serial = `arn:aws:iam::${ACCOUNT}:mfa/phone`;
+    const admin = `[profile admin]\nrole_arn = ${role("admin")}\nsource_profile = work\nmfa_serial = ${serial}\n`;
+    const hop = `[profile hop]\nrole_arn = ${role("hop")}\nsource_profile = admin\n`;
+    writeFiles(lab.home, { ...STATIC, ".aws/config": admin + hop });
+    const env = lab.env({ ...NO_KEYS, AWS_PROFILE: "hop" });
+    const ask = vi.fn(async () => "123 456");
+    const identities = connect(env, ask);
+    expect(await identities({}, "write").toolEnv(undefined, tempDir())).toEqual({});
+    expect(ask).not.toHaveBeenCalled();
+
+    const state = identities({ region: "eu-west-1" }, "write");
+    const deploy = identities({ region: "us-west-2", profile: "hop", role: role("deploy") }, "write");
+    const [own, other] = await Promise.all([state, deploy].map((one) => one.toolEnv(state, tempDir())));
+    for (const [tool, by] of [
+      [own, "hop"],
+      [other, "deploy"],
+    ]) {
+      await run("tofu", ["init"], await rootModule(lab.url, undefined), { ...env, ...tool });
+      expect(lab.seen.at(-1)).toMatchObject({ request: expect.stringContaining("/state-"), by });
+    }
+    expect(ask.mock.calls).toEqual([[`MFA code for ${serial}:`]]);
+    expect(lab.seen.flatMap(({ form }) => form.TokenCode ?? [])).toEqual(["123456"]);
+
+    expect((await problemOf(connect(env)({}, "read").describe())).hint).toContain("export-credentials --profile hop");
+    expect((await problemOf(connect(env, async () => "yes")({}, "read").describe())).message).toContain("six digits");
+  });
+
   test("lets tofu renew its role in the middle of an apply, with no key on disk", async () => {
     const lab = await aws({ lifetime: 2 });
     const env = lab.env({ AWS_SECRET_ACCESS_KEY: "the-secret-key" });

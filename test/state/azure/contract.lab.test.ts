@@ -13,7 +13,18 @@ const lab = await azureLab();
 const clouds = { azure: { subscription: SUBSCRIPTION, location: "westeurope" } };
 const newState = (more = {}) => ({ resource_group: newName("group"), account: newName(), container: "state", ...more });
 
-storeContract("Azure", async () => ({ state: { backend: "azure", ...newState() }, clouds, env: lab.labEnv() }));
+storeContract(
+  "Azure",
+  async () => ({
+    state: { backend: "azure", ...newState() },
+    clouds,
+    env: lab.labEnv(),
+    intercept(between) {
+      lab.intercept = (_, answer) => between(answer);
+    },
+  }),
+  { faults: true },
+);
 
 function open(state: object, as = lab.deployer, variables = {}) {
   const env = lab.labEnv({ ARM_CLIENT_ID: as.clientId, ...variables });

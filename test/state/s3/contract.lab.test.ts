@@ -13,17 +13,25 @@ storeContract("MinIO", async () => {
 });
 
 for (const lock of ["dynamodb", "both"]) {
-  storeContract(`moto with the lock ${lock}`, async () => {
-    const { endpoint } = await moto();
-    // moto checks a condition and writes in two steps, so its races are put in a row, as S3 and DynamoDB do.
-    let last = Promise.resolve({});
-    const proxy = await serve((call) => {
-      last = last.then(() => forward(call, endpoint));
-      return last;
-    });
-    return {
-      state: { backend: "s3", bucket: newBackend().bucket, lock },
-      env: labEnv({ AWS_ENDPOINT_URL: proxy.url }),
-    };
-  });
+  storeContract(
+    `moto with the lock ${lock}`,
+    async () => {
+      const { endpoint } = await moto();
+      // moto checks a condition and writes in two steps, so its races are put in a row, as S3 and DynamoDB do.
+      let last = Promise.resolve({});
+      let between = (answer) => answer();
+      const proxy = await serve((call) => {
+        last = last.then(() => between(() => forward(call, endpoint)));
+        return last;
+      });
+      return {
+        state: { backend: "s3", bucket: newBackend().bucket, lock },
+        env: labEnv({ AWS_ENDPOINT_URL: proxy.url }),
+        intercept: (given) => {
+          between = given;
+        },
+      };
+    },
+    { faults: lock === "both" },
+  );
 }
