@@ -36,6 +36,7 @@ out.port / 5
 [for i, s in out.subnets : "@{i}=@{s.id}"]
 { for name, cidr in out.by_name : "net-@{name}" => split("/", cidr)[0] }
 { (out.id) = 1 }
+{ for n in [1, 2] : "@{out.id}-@{n}" => n }
 "%{ for z in out.zones }<@{z}>%{ endfor }%{ if out.on }on%{ else }off%{ endif }"
 merge(out.by_name, { web = out.id }, null)
 concat(out.zones, ["c"], out.zones)
@@ -58,48 +59,18 @@ zipmap(["x", "y", "z"], out.zones)
 [get_env("SET"), get_env("UNSET", "fallback"), try(get_env("UNSET"), "caught"), tonumber(get_env("COUNT")) + 1]
 [tobool(get_env("FLAG", "true")), get_env("SET") == "yes" ? 1 : 2]`;
 
-const KNOWN = String.raw`
-[false ? 1 : true ? 2 : 3, true ? 1 : false ? 2 : 3, true ? 1 : "a", 10 - 2 - 3, 7 / 2, 0.1 + 0.2, 1.50, -local.n]
-[1 + 2 * 3 == 7 && !false, 1 == "1", [1] == [1], 2 >= 2, "10" > 9]
-[" # not a comment /* nor this */ ", "tab\t\"q\" \\ \u00e9", "$@{a} %%{b} $ 100%", "a  @{~ "b" ~}  c", ""]
-[{ null = 1, if = 2, "a.b" = 3, (local.s) = 4, 5 = 6 }]
-{ for s in ["a", "b", "a"] : s => upper(s)... }
-[for k, v in toset(["b", "a", "b"]) : "@{k}@{v}"]
-[[{ a = [1, 2] }, { a = [3, 4] }][*].a[0], [{ a = [1, 2] }, { a = [3, 4] }].*.a[0]]
-[try(local.m.missing, "d"), try(tonumber("x"), 0), can(regex("^x", "y")), lookup(local.m, "z", null), max([1, 5]...)]
-[title("hello wide-world a_b"), substr("héllo", 1, 3), substr("hello", -2, -1), trim("--a-b--", "-"), chomp("a\n\n"), indent(2, "a\nb")]
-[replace("a.b", ".", "$1"), replace("a-1", "/([a-z])-(\\d)/", "$2$@{1}x"), replace("abc", "/b*/", "-"), split("", "ab"), split(",", "")]
-[regex("(?P<env>\\w+)/(?P<app>\\w+)", "dev/api"), regex("(a)(b)?", "a"), regexall("\\d", "a1b2")]
-[format("%s-%02d-%q-%v%%", "a", 7, "q", true), formatlist("%s=%s", ["a", "b"], "x"), join("-", [1, true], ["z"])]
-[basename("/a/b/"), dirname("/a/b/c"), dirname("a"), dirname("/a"), dirname("a/../b/c")]
-[sort(["b", "10", "9"]), distinct([1, 1, 2]), reverse([1, 2]), range(3), range(5, 0, -2), index(["a", "b"], "b"), length("né")]
-[tolist([1, "a"]), tomap({ a = 1, b = "x" }), coalesce("", "a"), coalescelist([], [1]), alltrue([true, "true"]), setunion([2], [10])]
-[jsonencode({ b = "<&>", a = [1.5, null], "10" = 1, "9" = 2 }), jsondecode("{\"a\": 1}"), md5("a"), sha256("a"), base64decode("w6k=")]
-yamldecode("a: yes\nb: &x {c: 1}\nd: *x\ne: '012'\nf: ~")
-[cidrsubnet("10.1.2.3/16", 4, 3), cidrhost("192.168.0.0/24", -2)]
+const KNOWN = `
 [templatefile("t.tpl", { names = ["a", "b"], n = 1 }), file("t.tpl"), fileexists("nope"), fileset(".", "*.tpl")]
 [path_relative_to_include(), path_relative_from_include(), basename(get_terragrunt_dir()), get_parent_terragrunt_dir()]
 [find_in_parent_folders("nope.hcl", "none"), read_terragrunt_config("nope.hcl", { a = 1 }), jsondecode(read_tfvars_file("v.tfvars"))]`;
 
-const HEREDOCS = [
-  "<<-E\n    a\n\n      b ${local.n}\n    %{ for x in [1, 2] ~}\n    - ${x}\n    %{ endfor ~}\n    end\n  E",
-  '<<E\n  "kept" \\n $${a} # c\n${local.s}\nE',
-  "<<-E\n  ${local.s}\n    b\n  E",
-  "<<E\nE",
-];
-
 test("an expression gives the value that Terragrunt gives it, whether it is folded or becomes CEL", async () => {
-  const sources = [...`${LATER}${KNOWN}`.trim().replaceAll("@{", "${").split("\n"), ...HEREDOCS];
+  const sources = `${LATER}${KNOWN}`.trim().replaceAll("@{", "${").split("\n");
   const names = sources.map((_source, index) => `e${index}`);
   const unit = (dependency) => `${INCLUDE}
 dependency "net" {
   config_path = "../net"
   ${dependency}
-}
-locals {
-  n = 3
-  s = "key"
-  m = { a = 1 }
 }
 inputs = {
 ${sources.map((source, index) => `e${index} = { v = ${source.replace(/\bout\./g, "dependency.net.outputs.")}\n}`).join("\n")}

@@ -20,7 +20,7 @@ import { Gap } from "../symbolic/term.ts";
 import type { MigratedRepository } from "../terragrunt/repository.ts";
 import { writeProject } from "../write.ts";
 import { COMPARISONS, type Difference, type Pair } from "./compare.ts";
-import { SampleEnvironment, SampleOutputs, sampleReading } from "./samples.ts";
+import { type SampleEnvironment, SampleOutputs, sampleEnvironment, sampleReading } from "./samples.ts";
 
 export interface CheckRequest {
   readonly repository: MigratedRepository;
@@ -41,9 +41,12 @@ export async function checkProject(request: CheckRequest): Promise<{ equal: Set<
   const scratch = await realpath(await mkdtemp(join(tmpdir(), "stackctl-check-")));
   // The copy lies as deep as the project will, so that a path which climbs out of it means the same.
   const root = join(scratch, relative("/", out));
-  const environment = new SampleEnvironment(assumed);
+  const environment = sampleEnvironment(
+    request.stacks.map(({ settings, home = null }) => [settings, home]),
+    assumed,
+  );
   const fulfil: Fulfil = async (asked) => {
-    if (asked.kind === "getenv") return environment.get(asked.name, false);
+    if (asked.kind === "getenv") return environment.get(asked.name) ?? null;
     return asked.kind === "file" ? repository.text(resolve(out, asked.path)) : new Unknown([], asked.kind === "secret");
   };
   try {
@@ -99,7 +102,7 @@ class Checker {
         );
       } else {
         for (const { what, at = unit.at } of outcome)
-          unit.gaps.push(new Gap(`${what} came out differently than this unit has it`, at));
+          unit.gaps.push(new Gap(`the new stack differs from this unit in ${what}`, at));
       }
       isEqual &&= !(outcome instanceof Failure) && outcome.length === 0;
     }
@@ -119,6 +122,7 @@ class Checker {
     return {
       direct: new Resolution(config),
       written,
+      declared: stack.declared,
       repository,
       sameText: (wanted, text) => {
         const real = text.replaceAll(this.scratch, "");
@@ -137,7 +141,7 @@ class Checker {
 }
 
 function accountOf({ home }: Placed, environment: SampleEnvironment): string {
-  return accountOfRole(home?.aws?.role) ?? (environment.get("AWS_ACCOUNT_ID", true) as string);
+  return accountOfRole(home?.aws?.role) ?? (environment.get("AWS_ACCOUNT_ID") as string);
 }
 
 function outcomeOf(comparison: Promise<Difference[]>): Promise<Difference[] | Failure> {

@@ -14,6 +14,8 @@ import type { MigratedRepository } from "../terragrunt/repository.ts";
 export interface Pair {
   readonly direct: Resolution;
   readonly written: StackDefinition;
+  /** The variables of its module, if they are all known. */
+  readonly declared: ReadonlySet<string> | undefined;
   readonly repository: MigratedRepository;
   readonly fulfil: Fulfil;
   /** The ids of the enabled stacks that a dependency on a folder means. */
@@ -61,11 +63,11 @@ async function backend({ direct, written }: Pair): Promise<Difference[]> {
 }
 
 /** A block in a file that the unit only reads is an edge only where its outputs are used. */
-async function dependencies({ direct, written, stacksIn }: Pair): Promise<Difference[]> {
+async function dependencies({ direct, written, declared, stacksIn }: Pair): Promise<Difference[]> {
   const edges = (await edgesOf(direct.config)).flatMap(({ dir, origin, at }) =>
     stacksIn(dir).flatMap((id) => (id === written.id ? [] : [{ id, origin, at }])),
   );
-  const actual = (await written.dependencies(async () => true)).map(({ id }) => id);
+  const actual = (await written.dependencies(async (input) => declared?.has(input) ?? true)).map(({ id }) => id);
   const missing = edges.filter(({ id, origin }) => origin !== "read" && !actual.includes(id));
   const extra = actual.filter((id) => !edges.some((edge) => edge.id === id)).map((id) => ({ id, at: undefined }));
   return [...missing, ...extra].map(({ id, at }) => ({ what: `the dependency on ${id}`, at }));

@@ -3,22 +3,24 @@ import { cached } from "../../core/once.ts";
 import { field, isMap, Unknown, type Value } from "../../core/values.ts";
 import { builtIn, define, invalid } from "../../hcl/index.ts";
 import type { OutputRequest, ReadingOptions } from "../../terragrunt/reading.ts";
+import { callArguments, residuals } from "../symbolic/term.ts";
 import { isTranslated } from "../terragrunt/functions.ts";
 
 const SAMPLE_ACCOUNT = "000000000000";
 
-/** Values of environment variables for both readings. The real ones are not looked at, so no message can show one. */
-export class SampleEnvironment {
-  readonly #values: Map<string, string | null>;
+export type SampleEnvironment = ReadonlyMap<string, string>;
 
-  constructor(assumed: ReadonlyMap<string, string>) {
-    this.#values = new Map([["AWS_ACCOUNT_ID", SAMPLE_ACCOUNT], ...assumed]);
-  }
-
-  /** A variable is unset if its first reader has a default, so that the default is checked. */
-  get(name: string, isNeeded: boolean): string | null {
-    return cached(this.#values, name, () => (isNeeded ? `sample-${name.toLowerCase().replaceAll("_", "-")}` : null));
-  }
+/**
+ * Environment variables for both readings of some settings. Those that have a default stay unset, so that the default is
+ * checked. The real ones are not looked at, so no message can show one.
+ */
+export function sampleEnvironment(settings: Value, assumed: ReadonlyMap<string, string>): SampleEnvironment {
+  const needed = [...residuals(settings)].flatMap((item) => {
+    const [name, fallback] = callArguments(item, "getenv") ?? [];
+    if (typeof name !== "string" || fallback !== undefined) return [];
+    return [[name, `sample-${name.toLowerCase().replaceAll("_", "-")}`] as const];
+  });
+  return new Map([...needed, ["AWS_ACCOUNT_ID", SAMPLE_ACCOUNT], ...assumed]);
 }
 
 /** Outputs for both readings of one unit: its mocks, or else a text that names the output. */
@@ -45,7 +47,7 @@ export class SampleOutputs {
 /** Reads a unit as a run does, but with samples in place of all that lies outside the repository. */
 export function sampleReading(environment: SampleEnvironment, outputs: SampleOutputs, account: string): ReadingOptions {
   const getEnv = define(["string", "string?"], ([name, fallback]) => {
-    const value = environment.get(name, fallback === undefined) ?? fallback;
+    const value = environment.get(name) ?? fallback;
     if (value === undefined) throw invalid(`the environment variable ${name} is not set`);
     return value;
   });
