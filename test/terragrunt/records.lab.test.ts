@@ -60,6 +60,10 @@ test("two repositories share a bucket, and a moved folder or an edited key is no
   expect(await shop.keys()).toContain("_stackctl/receipts/shop/live/db/tofu.tfstate.json");
   expect(shop.git("status", "--porcelain")).toBe("");
 
+  shop.write({ "live/cache/terragrunt.hcl": shop.read("live/db/terragrunt.hcl") });
+  expect((await shop.run("doctor")).stdout.match(/^Unit .*/gm)).toEqual(["Unit live/cache, and each of 1 more"]);
+  shop.git("clean", "-fdq", "live");
+
   const blog = await estate("blog", {}, shop.bucket);
   expect((await blog.ok("run-all plan")).statuses).toEqual({ "live/db": "planned" });
 

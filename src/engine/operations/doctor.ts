@@ -6,6 +6,7 @@ import type { Environment } from "../../config/model.ts";
 import type { SettingsByCloud } from "../../core/backend.ts";
 import { type Check, check, type Finding, judged, skipped } from "../../core/checks.ts";
 import { type Diagnostic, diagnosticsOf, error, gather } from "../../core/diagnostics.ts";
+import { groupBy } from "../../core/group-by.ts";
 import { cached } from "../../core/once.ts";
 import { isRunning } from "../../host/machine.ts";
 import type { Env } from "../../host/runner.ts";
@@ -69,9 +70,22 @@ export async function doctor(options: DoctorOptions): Promise<Check[]> {
     judged("project", "files", { detail: `${context.project.name}, in ${context.project.root}` }),
     reached.length > 0 ? await check("project", "orphans", orphans) : skipped("project", "orphans", NO_BACKEND),
     ...(await checkTools(context, stacks, options.version)),
-    ...exams.flatMap((exam) => exam.checks),
+    ...withUnitsTogether(environments, exams),
   ];
   return checks.map((one) => ({ ...one, problems: one.problems.map((found) => context.masker.diagnostic(found)) }));
+}
+
+/** Each Terragrunt unit is an environment of its own, so those with the same findings share a section. */
+function withUnitsTogether(environments: readonly Environment[], exams: readonly Exam[]): Check[] {
+  const all = exams.map(({ checks }, index) => ({ checks, environment: environments[index] as Environment }));
+  const groups = groupBy(all, ({ checks, environment }) =>
+    environment.stacks[0]?.isUnit ? JSON.stringify(checks.map(({ section, ...found }) => found)) : environment.name,
+  );
+  return [...groups.values()].flatMap(([first, ...others]) => {
+    if (!first?.environment.stacks[0]?.isUnit) return first?.checks ?? [];
+    const section = `unit ${first.environment.name}${others.length > 0 ? `, and each of ${others.length} more` : ""}`;
+    return first.checks.map((one) => ({ ...one, section }));
+  });
 }
 
 const NO_BACKEND = "needs a backend that can be read";
