@@ -7,7 +7,8 @@ export type { ApplyOptions } from "./operations/apply.ts";
 export type { Move } from "./operations/state-move.ts";
 export type { Unlocked } from "./operations/unlock.ts";
 export type { RunOptions } from "./run/run.ts";
-export type { Query, Selection } from "./select/select.ts";
+export type { Query } from "./select/query.ts";
+export type { Selection } from "./select/select.ts";
 
 function lazy<A extends unknown[], R>(load: () => Promise<(...args: A) => Promise<R>>): (...args: A) => Promise<R> {
   return async (...args) => (await load())(...args);

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { storeValue } from "../../src/core/stored-value.ts";
-import { type Query, select } from "../../src/engine/select/select.ts";
+import type { Query } from "../../src/engine/select/query.ts";
+import { select } from "../../src/engine/select/select.ts";
 import { type Approval, saveApproval } from "../../src/state/approval.ts";
 import { CHAIN } from "../support/chain.ts";
 import { openProject } from "../support/context.ts";

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { findProject } from "../../src/engine/model/context.ts";
-import { type Query, select } from "../../src/engine/select/select.ts";
+import type { Query } from "../../src/engine/select/query.ts";
+import { select } from "../../src/engine/select/select.ts";
 import { openProject } from "../support/context.ts";
 import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
 
@@ -102,6 +103,21 @@ test("a run leaves out an excluded unit, unless it is the only one named", async
   expect(stacks.map(({ id }) => id)).toEqual(["dev/app", "dev/app/worker"]);
   expect(warnings.map(({ code }) => code)).toEqual(["excluded", "excluded"]);
   expect(await idsOf("dev/db", { runs: true }, top)).toEqual(["dev/db"]);
+});
+
+test("in a YAML project a filter for units leaves the other stacks as they are, and a reference may start at the folder", async () => {
+  const top = repository({
+    "stackctl.yaml": "version: 1\nproject: shop\nterragrunt: [dev]\n",
+    "live/web/env.yaml":
+      "stacks: {site: {source: modules/app, depends_on: [app/worker]}, dns: {source: modules/net}}\n",
+  });
+  expect(await idsOf("", { filters: ["!{dev/app/**}", "!./dev/app", "!dns"] }, top)).toEqual([
+    "dev/db",
+    "dev/vpc",
+    "web/site",
+  ]);
+  expect(await idsOf("", { filters: ["./dev/v*", "dns"] }, top)).toEqual(["dev/vpc", "web/dns"]);
+  expect((await chosen("", { all: true }, top)).graph.get("web/site")).toEqual(["dev/app/worker"]);
 });
 
 test.each(["a | | b", "colour=red", "[main...other]", "{a"])("the filter %j is refused", async (filter) => {

@@ -7,7 +7,8 @@ import type { Context } from "../model/context.ts";
 import { releaseOf } from "../records/applied-release.ts";
 import { ledgerWithPast } from "../records/former-stacks.ts";
 import { READS_AT_ONCE } from "../records/pending.ts";
-import { type Query, select } from "../select/select.ts";
+import type { Query } from "../select/query.ts";
+import { select } from "../select/select.ts";
 
 export type HistoryEntry = Omit<Receipt, "release" | "outputs_used" | "null_outputs" | "location"> & {
   readonly release: ValueMap;

@@ -45,7 +45,7 @@ export async function matchSelectors(
   context: Context,
   scope: readonly Environment[],
   selectors: readonly Selector[],
-  unambiguous: boolean,
+  unambiguous = false,
 ): Promise<Stack[]> {
   if (selectors.length === 0) return enabledStacks(context, scope);
   const definitions = scope.flatMap((environment) => environment.stacks);

@@ -1,5 +1,5 @@
 import type { Environment } from "../../config/model.ts";
-import { type Diagnostic, Failure, failure, ignoreFailure } from "../../core/diagnostics.ts";
+import { type Diagnostic, Failure, failure } from "../../core/diagnostics.ts";
 import { environmentOf } from "../../core/ids.ts";
 import { type Graph, reachable, restricted, reversed } from "../../graph/graph.ts";
 import { parseSelector } from "../../graph/selectors.ts";
@@ -10,25 +10,8 @@ import { misspeltDefaults } from "../model/misspelt-defaults.ts";
 import { type Stack, stackOf, targetStack } from "../model/stack.ts";
 import { graphOf } from "../model/stack-graph.ts";
 import { environmentsInScope, matchSelectors } from "./match.ts";
-
-export interface Query {
-  readonly selectors: readonly string[];
-  readonly filters?: readonly string[];
-  readonly environments?: readonly string[];
-  /** All that is under the current folder, even if that folder is a unit's. */
-  readonly all?: boolean;
-  /** For commands that run the tools, which leave out the units that ask for that. */
-  readonly runs?: boolean;
-  /** Differs from the merge base with `ref`, or with the default branch. */
-  readonly affected?: { readonly ref?: string };
-  readonly pending?: boolean;
-  /** A folder of saved plans. They choose the stacks, and the rest of the query narrows that choice. */
-  readonly plansDir?: string;
-  /** For a destroy: the stacks must be named, or be the unit of the current folder. */
-  readonly mustName?: boolean;
-  /** For commands that change things: a bare name may match in one environment only. */
-  readonly unambiguous?: boolean;
-}
+import { type Query, selectorsOf } from "./query.ts";
+import { approvedOnly, savedPlans } from "./saved-plans.ts";
 
 export interface Selection {
   /** It has the selected environments as its targets. */
@@ -53,15 +36,20 @@ export async function select(opened: Context, query: Query): Promise<Selection> 
   const approvals = query.plansDir === undefined ? undefined : await savedPlans(opened, query.plansDir, query);
   opened.project.checkSpelling();
   const units = await unitRules(opened);
-  if (query.mustName && !query.all && !approvals && selectorsOf(query).every((text) => text.startsWith("!"))) {
-    if (selectorsOf(query).length > 0 || !(await units?.unitHere(opened))) {
-      throw failure("usage", "destroy needs to be told which stacks", {
-        hint: "name them, or pass --all for every stack under the current folder",
-      });
-    }
+  const names = selectorsOf(query);
+  if (query.mustName && !query.all && !approvals && names.every((text) => text.startsWith("!"))) {
+    const hint = "name them, or pass --all for every stack under the current folder";
+    const isUnitsFolder = names.length === 0 && (await units?.unitHere(opened));
+    if (!isUnitsFolder) throw failure("usage", "destroy needs to be told which stacks", { hint });
   }
   const scope = environmentsInScope(opened, query.environments ?? []);
-  const matched = await (units ? matchWithUnits(opened, scope, query, units) : match(opened, scope, query));
+  const matched = await (units?.matchWithUnits(opened, scope, query) ??
+    matchSelectors(
+      opened,
+      scope,
+      names.map((text) => parseSelector(text)),
+      query.unambiguous,
+    ));
   let stacks = approvals ? approvedOnly(matched, approvals, query) : matched;
   const graph = await graphOf(opened, stacks);
   const warnings: Diagnostic[] = [];
@@ -97,7 +85,7 @@ export async function select(opened: Context, query: Query): Promise<Selection> 
     warnings.push(...(affected.warnings ?? []));
   }
 
-  const whole = selectorsOf(query).length === 0 && !query.affected && !approvals;
+  const whole = names.length === 0 && !query.affected && !approvals;
   // The environment of a deleted stack counts too, so that its orphan is reported.
   const deletedFrom = new Set(warnings.flatMap(({ stack }) => (stack ? environmentOf(stack) : [])));
   const environmentsOf = (some: readonly Stack[]): Environment[] => {
@@ -119,77 +107,12 @@ export async function select(opened: Context, query: Query): Promise<Selection> 
   return { context, stacks: ordered, graph: selected, environments, reasons, warnings, approvals, broken };
 }
 
-type UnitRules = typeof import("./units.ts");
-
-async function unitRules({ project }: Context): Promise<UnitRules | undefined> {
+function unitRules({ project }: Context): Promise<typeof import("./units.ts")> | undefined {
   return project.hasUnits ? import("./units.ts") : undefined;
-}
-
-function selectorsOf({ selectors, filters = [] }: Query): string[] {
-  return [...selectors, ...filters];
-}
-
-function match(context: Context, scope: readonly Environment[], query: Query): Promise<Stack[]> {
-  const selectors = selectorsOf(query).map((text) => parseSelector(text));
-  return matchSelectors(context, scope, selectors, query.unambiguous ?? false);
-}
-
-/** In a unit's folder a command means that unit. `--filter` has Terragrunt's grammar for units, and ours for the rest. */
-async function matchWithUnits(
-  context: Context,
-  scope: readonly Environment[],
-  query: Query,
-  units: UnitRules,
-): Promise<Stack[]> {
-  const { filters = [], all, affected, plansDir, environments } = query;
-  const wide = all || affected || plansDir || environments || selectorsOf(query).length > 0;
-  const here = wide ? undefined : await units.unitHere(context);
-  if (here) return [stackOf(context, here.id)];
-  const selectors = query.selectors.map((text) => parseSelector(text, (word) => units.unitPath(context, word)));
-  const matched = await matchSelectors(context, scope, selectors, query.unambiguous ?? false);
-  if (selectors.length > 0 && filters.length === 0) return matched;
-  const own = new Set(matched.filter(({ definition }) => !definition.isUnit));
-  const ours = async (): Promise<Stack[]> =>
-    (await match(context, scope, { selectors: filters })).filter((one) => own.has(one));
-  const chosen = own.size > 0 ? await ours().catch(ignoreFailure) : [];
-  return [
-    ...(chosen ?? []),
-    ...(await units.filterUnits(
-      context,
-      matched.filter((one) => !own.has(one)),
-      filters,
-    )),
-  ];
 }
 
 function cannotTell(broken: ReadonlyMap<string, unknown> = new Map()): [string, string][] {
   return [...broken.keys()].map((id) => [id, "it can't be read"]);
-}
-
-async function savedPlans({ project }: Context, dir: string, query: Query): Promise<Map<string, Approval>> {
-  const selectors = selectorsOf(query);
-  const approvals = await (await import("../../state/approval.ts")).loadApprovals(dir, project.name);
-  if (approvals.size === 0) {
-    throw failure("no-approval", `${dir} holds no saved plan`, { hint: "name the folder that plan --out-dir wrote" });
-  }
-  for (const id of approvals.keys()) {
-    if (selectors.length > 0 || (await project.stacks.get(id)?.enabled())) continue;
-    throw failure("beyond-approval", `${dir} approves ${id}, which is not an enabled stack here`, {
-      hint: "check out the commit that was planned, or plan again into an empty folder",
-    });
-  }
-  return approvals;
-}
-
-/** Selectors narrow an approval. A stack that is named outright, or a query that leaves nothing, must be covered. */
-function approvedOnly(stacks: readonly Stack[], approved: ReadonlyMap<string, Approval>, query: Query): Stack[] {
-  const selectors = selectorsOf(query);
-  const covered = stacks.filter(({ id }) => approved.has(id));
-  const named = stacks.find(({ id }) => !approved.has(id) && selectors.includes(id));
-  if (!named && (covered.length > 0 || selectors.length === 0)) return covered;
-  throw failure("no-approval", `the saved plans don't cover ${named?.id ?? selectors.join(" ")}`, {
-    hint: "plan it with --out-dir",
-  });
 }
 
 /** For a command that takes one stack: an id, or a name that only one stack under the current folder has. */

@@ -1,15 +1,55 @@
 import { join, relative, resolve } from "node:path";
-import type { StackDefinition } from "../../config/model.ts";
+import type { Environment, StackDefinition } from "../../config/model.ts";
 import { type Diagnostic, diagnosticsOf, ignoreFailure, warning } from "../../core/diagnostics.ts";
 import { type Graph, reachable } from "../../graph/graph.ts";
+import { parseSelector } from "../../graph/selectors.ts";
 import { contains } from "../../host/files.ts";
 import { applyFilters } from "../../terragrunt/filter.ts";
 import { filtersInFiles } from "../../terragrunt/invocation.ts";
 import type { Context } from "../model/context.ts";
 import { type Stack, stackOf } from "../model/stack.ts";
 import { enabledStacks, graphOf } from "../model/stack-graph.ts";
+import { matchSelectors } from "./match.ts";
+import { type Query, selectorsOf } from "./query.ts";
 
 // Terragrunt's units are chosen by Terragrunt's rules: by the current folder, by its filters, and by `exclude`.
+
+/** In a unit's folder a command means that unit. `--filter` has Terragrunt's grammar for units, and ours for the rest. */
+export async function matchWithUnits(context: Context, scope: readonly Environment[], query: Query): Promise<Stack[]> {
+  const { filters = [], all, affected, plansDir, environments } = query;
+  const wide = all || affected || plansDir || environments || selectorsOf(query).length > 0;
+  const here = wide ? undefined : await unitHere(context);
+  if (here) return [stackOf(context, here.id)];
+  const selectors = query.selectors.map((text) => parseSelector(text, (word) => unitPath(context, word)));
+  const matched = await matchSelectors(context, scope, selectors, query.unambiguous);
+  if (selectors.length > 0 && filters.length === 0) return matched;
+  const units = matched.filter(({ definition }) => definition.isUnit);
+  const others = matched.filter(({ definition }) => !definition.isUnit);
+  return [...(await filterOthers(context, scope, others, filters)), ...(await filterUnits(context, units, filters))];
+}
+
+/** A filter that is no selector of ours, or that names no stack, is about units: it takes none of these, and leaves none out. */
+async function filterOthers(
+  context: Context,
+  scope: readonly Environment[],
+  stacks: readonly Stack[],
+  filters: readonly string[],
+): Promise<Stack[]> {
+  if (stacks.length === 0) return [];
+  const match = async (text: string): Promise<Stack[]> => matchSelectors(context, scope, [parseSelector(text)]);
+  const answers = await Promise.all(
+    filters.map(async (text) => {
+      const found = await match(text).catch(ignoreFailure);
+      return { adds: !text.startsWith("!"), found: found && new Set(found) };
+    }),
+  );
+  const adding = answers.filter(({ adds }) => adds);
+  return stacks.filter(
+    (stack) =>
+      (adding.length === 0 || adding.some(({ found }) => found?.has(stack))) &&
+      answers.every(({ adds, found }) => adds || (found?.has(stack) ?? true)),
+  );
+}
 
 /** The unit whose folder is the current one. */
 export async function unitHere({ project, root, cwd }: Context): Promise<StackDefinition | undefined> {
@@ -25,11 +65,7 @@ export function unitPath({ project, root, cwd }: Context, word: string): string 
 }
 
 /** Those of these units that the filters choose, with any that a graph expression adds from elsewhere. */
-export async function filterUnits(
-  context: Context,
-  units: readonly Stack[],
-  given: readonly string[],
-): Promise<Stack[]> {
+async function filterUnits(context: Context, units: readonly Stack[], given: readonly string[]): Promise<Stack[]> {
   const { root, cwd, env } = context;
   const stacksOf = (ids: readonly string[]): Stack[] => ids.map((id) => stackOf(context, id));
   const chosen = await applyFilters(
