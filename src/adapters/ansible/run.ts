@@ -73,14 +73,15 @@ export async function runPlaybook(folder: WorkFolder, request: RunRequest): Prom
   const reportFile = join(job.work.privateDir, "report.json");
   await rm(reportFile, { force: true });
   const selection = folder.selection(settings, request.playbook === "playbook" ? ["limit", "tags"] : ["limit"]);
+  const env = { ...(await folder.environment(settings)), ...(await folder.reporting(inputs, reportFile)) };
   const args = [
     await folder.playbook(request.playbook),
     `--extra-vars=@${await folder.inputsFile(inputs)}`,
     ...(request.check ? ["--check"] : []),
     ...selection,
+    ...folder.inventoryArgument(settings, env),
     ...job.args,
   ];
-  const env = { ...(await folder.environment(settings)), ...(await folder.reporting(inputs, reportFile)) };
   const finished = await job.work.runner.run(ANSIBLE_PLAYBOOK.name, args, { cwd, env, live: !request.check });
   const text = readIfThere(reportFile)?.toString();
   if (text === undefined) {

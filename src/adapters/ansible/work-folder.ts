@@ -95,6 +95,15 @@ export class WorkFolder {
     });
   }
 
+  /**
+   * Ansible can't parse an INI inventory that `ANSIBLE_INVENTORY` names, if its absolute path has a comma. Named by an
+   * argument, it can. An inventory on the user's command line replaces the stack's, as it does the variable.
+   */
+  inventoryArgument({ inventory }: ValueMap, { ANSIBLE_INVENTORY: path = "" }: Env): string[] {
+    const replaced = this.job.args.some((arg) => /^(-[a-zA-Z]*i|--inv)/.test(arg));
+    return inventory === undefined || replaced || !resolve(this.cwd, path).includes(",") ? [] : [`--inventory=${path}`];
+  }
+
   inputsFile(inputs: ValueMap): Promise<string> {
     return this.#writePrivate("inputs.json", variablesFile(inputs, ["inputs"], this.job.stack.positionOf));
   }

@@ -28,9 +28,10 @@ test("a playbook that check mode can't finish is approved and run, also from a p
     { name: "Edit", lineinfile: { path: "{{ file }}", line: "b" } },
     { set_stats: { data: { done: true } } },
   ];
+  const hosts = "web ansible_connection=local ansible_python_interpreter=python3\n";
   const shop = estate(
-    { inputs: { file }, ansible: { inventory: inventoryOf("web") } },
-    { "modules/web/site.yml": playbook(tasks) },
+    { inputs: { file }, ansible: { inventory: "hosts" } },
+    { "modules/web/site.yml": playbook(tasks), "modules/web/hosts": hosts },
     join(tempDir(), "a,b:c"),
   );
   const plans = tempDir();
