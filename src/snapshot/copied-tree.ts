@@ -1,5 +1,6 @@
 import {
   type BigIntStats,
+  chmodSync,
   linkSync,
   mkdirSync,
   readFileSync,
@@ -11,7 +12,7 @@ import {
 import { join, relative } from "node:path";
 import { ifWritable } from "../host/expected.ts";
 import { contains } from "../host/files.ts";
-import { copyWithTimes, type FileVersion, lstatOf } from "./file-store.ts";
+import { copyWithTimes, type FileVersion, lstatOf, setTimes } from "./file-store.ts";
 import { BYTECODE, NEVER_COPIED } from "./footprint.ts";
 import type { CopyEntry, CopyLayout, Folder } from "./layout.ts";
 import { type EntryKind, listNow } from "./snapshot.ts";
@@ -73,6 +74,7 @@ export class CopiedTree {
         for (const name of new Set([...before.keys(), ...to.entries.keys()])) {
           visit(join(path, name), before.get(name), to.entries.get(name));
         }
+        setAttributes(path, to);
       } else {
         rmSync(path, { recursive: true, force: true });
         if (to) this.#reset(path, undefined, to);
@@ -109,6 +111,11 @@ export class CopiedTree {
 
   /** Makes a path match an entry. It follows no link, so nothing outside the copy is touched. */
   #reset(path: string, found: EntryKind | undefined, item: CopyEntry): void {
+    this.#place(path, found, item);
+    setAttributes(path, item);
+  }
+
+  #place(path: string, found: EntryKind | undefined, item: CopyEntry): void {
     if (item.kind === "folder" && found === "folder") {
       const present = listNow(path);
       for (const [name, kind] of present) if (!item.entries.has(name)) this.#clear(join(path, name), name, kind);
@@ -145,6 +152,15 @@ export class CopiedTree {
     }
     this.#placed.set(path, fingerprint(stats));
   }
+}
+
+/** Archives record the modes and times of folders and links too. Without them, each run would give another hash. */
+function setAttributes(path: string, item: CopyEntry): void {
+  const attributes = item.kind === "folder" || item.kind === "link" ? item.attributes : undefined;
+  if (attributes === undefined) return;
+  // The next run must be able to change what the folder holds.
+  if (item.kind === "folder") chmodSync(path, Number(attributes.mode & 0o7777n) | 0o700);
+  setTimes(path, attributes);
 }
 
 /** Comparing a small file that an earlier run has left costs less than replacing it. */

@@ -4,12 +4,12 @@ import {
   constants,
   copyFileSync,
   lstatSync,
+  lutimesSync,
   mkdirSync,
   readdirSync,
   readFileSync,
   renameSync,
   rmSync,
-  utimesSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { failure } from "../core/diagnostics.ts";
@@ -27,6 +27,9 @@ export interface FileVersion {
   stored(): string;
   hash(): Promise<string | undefined>;
 }
+
+/** What an archive records of a folder or a symlink. */
+export type Attributes = Pick<BigIntStats, "mode" | "atimeNs" | "mtimeNs">;
 
 /** What is at a path itself, with no link followed. */
 export function lstatOf(path: string): BigIntStats | undefined {
@@ -67,14 +70,19 @@ function hashSmallFile(path: string): string | undefined {
 export function copyWithTimes(from: string, to: string): void {
   copyFileSync(from, to, constants.COPYFILE_FICLONE);
   const { atimeNs, mtimeNs } = lstatSync(from, { bigint: true });
+  setTimes(to, { atimeNs, mtimeNs });
+  // The most used Lambda module sets its zip's time to 100 ns, and rebuilds it unless that exact time is kept.
+  const stamped = mtimeNs % 1000n !== 0n && mtimeNs % 100n === 0n && [from, to].some((path) => path.endsWith(".zip"));
+  if (stamped) spawnSync("touch", ["-r", from, to]);
+}
+
+/** It follows no link. */
+export function setTimes(path: string, { atimeNs, mtimeNs }: Pick<Attributes, "atimeNs" | "mtimeNs">): void {
   // Node takes seconds as a float. A whole second is exact. Any other time gets half a microsecond more, so that a
   // rounding error can't give the microsecond before.
   const seconds = (nanoseconds: bigint): number =>
     (Number(nanoseconds / 1000n) + (nanoseconds % 1_000_000_000n === 0n ? 0 : 0.5)) / 1e6;
-  utimesSync(to, seconds(atimeNs), seconds(mtimeNs));
-  // The most used Lambda module sets its zip's time to 100 ns, and rebuilds it unless that exact time is kept.
-  const stamped = mtimeNs % 1000n !== 0n && mtimeNs % 100n === 0n && [from, to].some((path) => path.endsWith(".zip"));
-  if (stamped) spawnSync("touch", ["-r", from, to]);
+  lutimesSync(path, seconds(atimeNs), seconds(mtimeNs));
 }
 
 const ATTEMPTS = 3;

@@ -28,6 +28,7 @@ export class Footprint {
 
   /** Adds a file or a whole folder, and has the snapshot read it. The path need not exist. */
   add(given: string, { packages }: { readonly packages: boolean }): void {
+    if (this.files.has(given)) return;
     const path = this.addWayTo(given);
     if (!contains(this.top, path)) return;
     if (this.snapshot.kindOf(path) === "folder") this.#addFolder(path, packages);
@@ -67,6 +68,7 @@ export class Footprint {
     if (added === true || added === packages) return;
     this.whole.set(folder, packages);
     this.folders.add(folder);
+    this.snapshot.attributes(folder);
     for (const [name, kind] of this.snapshot.list(folder)) {
       if (name === ".git" || NEVER_COPIED.test(name)) continue;
       if (!packages && (name === BYTECODE || INSTALLED_PACKAGES.test(name))) continue;

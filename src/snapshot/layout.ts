@@ -1,7 +1,7 @@
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { groupBy } from "../core/group-by.ts";
 import { contains } from "../host/files.ts";
-import type { FileVersion } from "./file-store.ts";
+import type { Attributes, FileVersion } from "./file-store.ts";
 import { BYTECODE, type Footprint, LOCAL_STATE, NEVER_COPIED } from "./footprint.ts";
 import type { Snapshot } from "./snapshot.ts";
 
@@ -13,12 +13,18 @@ export type CopyEntry =
   /**
    * The role is `own` for the user's symlink, `repository` for a path that is not copied, and `secret` for our file.
    */
-  | { readonly kind: "link"; readonly to: string; readonly role: "own" | "repository" | "secret" }
+  | {
+      readonly kind: "link";
+      readonly to: string;
+      readonly role: "own" | "repository" | "secret";
+      readonly attributes?: Attributes;
+    }
   | { readonly kind: "text"; readonly text: string | Uint8Array; readonly executable?: boolean };
 
 export interface Folder {
   readonly kind: "folder";
   readonly entries: ReadonlyMap<string, CopyEntry>;
+  readonly attributes?: Attributes;
 }
 
 export interface CopyLayout {
@@ -59,8 +65,13 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, options: Layout
   const linkAt = (path: string): CopyEntry => {
     const text = snapshot.target(path);
     const target = resolve(dirname(path), text);
-    if (!contains(top, target)) return { kind: "link", to: target, role: "own" };
-    return { kind: "link", to: isAbsolute(text) ? relative(dirname(path), target) || "." : text, role: "own" };
+    const within = isAbsolute(text) ? relative(dirname(path), target) || "." : text;
+    return {
+      kind: "link",
+      to: contains(top, target) ? within : target,
+      role: "own",
+      attributes: snapshot.attributes(path),
+    };
   };
 
   const folderAt = (folder: string, writable: boolean, inHidden: boolean): Folder => {
@@ -86,7 +97,9 @@ export function layOut(snapshot: Snapshot, footprint: Footprint, options: Layout
       if (hide && inner.entries.size === 0) set(basename(path), undefined);
       else if (inner.entries.size > 0 || snapshot.kindOf(path) === "folder") set(basename(path), inner);
     }
-    return { kind: "folder", entries };
+    // The module's own folder keeps its default mode, because Ansible ignores `ansible.cfg` in one that anybody may write to.
+    const mayBeArchived = footprint.whole.has(folder) && folder !== dir;
+    return { kind: "folder", entries, attributes: mayBeArchived ? snapshot.attributes(folder) : undefined };
   };
   return { top, root: folderAt(top, false, false) };
 }

@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, parse, resolve } from "node:path";
 import { cached } from "../core/once.ts";
 import { contains } from "../host/files.ts";
 import type { FileVersion } from "./file-store.ts";
-import type { Snapshot } from "./snapshot.ts";
+import { INSTALLED_PACKAGES } from "./footprint.ts";
+import type { EntryKind, Snapshot } from "./snapshot.ts";
 
 const PROSE_OR_DATA = /\.(md|markdown|rst|adoc|txt|html?|css|svg|map|lock|sum|csv)$|lock\.(json|yaml)$/i;
 const LARGEST_FILE_READ = 256 * 1024;
@@ -23,6 +24,12 @@ const ASSIGNED = /^\W*(?:(?:export|readonly|local|const|let|var) +)?(\w+)["']? *
 /** Programs that take a folder whole and don't follow the links in it. */
 const TAKES_FOLDER =
   /\b(tar|zip|find|rsync|cp|s3 +sync|(?:docker|podman|buildah) +(?:image +|buildx +)?build)\s[^;&|]*$/;
+
+/** A path from a computed or the current folder, as in `$DIR/lib`, `$(dirname "$0")/lib` or `./lib`, or an import. */
+const FROM_OWN_FOLDER =
+  /(?:\$\w+|[)}]|(?<![\w.])\.)["']?\/([\p{L}\p{N}_@+][\p{L}\p{N}_@+./-]*)|^[ \t]*(?:from|import) +\.?(\w+)/gmu;
+/** Files that run, by their extensions. A shell script often has none. */
+const SCRIPT = /^(\.(sh|bash|zsh|py|rb|pl|php|ps1|[cm]?[jt]s))?$/;
 
 const texts = new WeakMap<FileVersion, string>();
 
@@ -74,6 +81,22 @@ export class Mentions {
       }
     }
     return [...found, ...[...entered].flatMap((base) => this.#entries(base, [text]))];
+  }
+
+  /** What a script loads from its own folder, such as a library that it sources or imports. */
+  beside(script: string, text: string): string[] {
+    const { dir: folder, ext } = parse(script);
+    if (!SCRIPT.test(ext)) return [];
+    const paths = [...text.matchAll(FROM_OWN_FOLDER)].flatMap(([, path, imported]) => {
+      const name = path ?? imported ?? "";
+      return INSTALLED_PACKAGES.test(name.split("/")[0] ?? "")
+        ? []
+        : [name, name + ext].map((one) => resolve(folder, one));
+    });
+    // Any word may be a file's name. A folder may be large, so a word alone is not enough to copy it.
+    const words = new Set(text.match(RELATIVE_PATH)?.map((word) => resolve(folder, word)));
+    const files = [...words].filter((path) => this.#kindOf(path) === "file");
+    return [...paths.filter((path) => this.#exists(path) && !contains(path, this.module)), ...files];
   }
 
   /** What all the texts so far name through a variable, which one file may set and another use. */
@@ -129,7 +152,11 @@ export class Mentions {
   }
 
   #exists(path: string): boolean {
-    return this.snapshot.kindOf(this.snapshot.real(path).path) !== undefined;
+    return this.#kindOf(path) !== undefined;
+  }
+
+  #kindOf(path: string): EntryKind | undefined {
+    return this.snapshot.kindOf(this.snapshot.real(path).path);
   }
 }
 

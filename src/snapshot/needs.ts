@@ -69,7 +69,9 @@ export function footprintsOf({ snapshot, root, mayBeSecret }: Repository, needs:
   // A set's iterator also visits what is added on the way, so a script that a script starts is searched too.
   let done = 0;
   for (const file of searched) {
-    addMentioned(mentions.in(codeOf(file, snapshot.file(file)), [dirname(file), dir]));
+    const code = codeOf(file, snapshot.file(file));
+    addMentioned(mentions.in(code, [dirname(file), dir]));
+    if (!module.whole.has(dirname(file))) addMentioned(mentions.beside(file, code));
     if (++done === searched.size) addMentioned(mentions.throughVariables());
   }
   return { dir, module, project, mentions };

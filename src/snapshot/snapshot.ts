@@ -2,7 +2,7 @@ import { type Dirent, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { cached } from "../core/once.ts";
 import { orOnError } from "../host/expected.ts";
-import { type FileVersion, lstatOf, signatureOf } from "./file-store.ts";
+import { type Attributes, type FileVersion, lstatOf, signatureOf } from "./file-store.ts";
 
 export type EntryKind = "file" | "folder" | "link";
 
@@ -24,6 +24,7 @@ export class Snapshot {
   readonly #kinds = new Map<string, EntryKind | undefined>();
   readonly #targets = new Map<string, string>();
   readonly #files = new Map<string, FileVersion | undefined>();
+  readonly #attributes = new Map<string, Attributes | undefined>();
   readonly #realFolders = new Map<string, RealPath>();
 
   constructor(private readonly keep: (path: string) => FileVersion | undefined) {}
@@ -40,6 +41,10 @@ export class Snapshot {
   /** A link's own text. */
   target(link: string): string {
     return cached(this.#targets, link, () => readlinkSync(link));
+  }
+
+  attributes(path: string): Attributes | undefined {
+    return cached(this.#attributes, path, () => lstatOf(path));
   }
 
   file(path: string): FileVersion | undefined {
@@ -95,6 +100,8 @@ export class Snapshot {
     const held = this.holds(path);
     this.#files.delete(path);
     this.#targets.delete(path);
+    this.#attributes.delete(path);
+    if (before !== kind) this.#attributes.delete(parent);
     if (before === "link" || kind === "link") this.#realFolders.clear();
     if (before === "folder" && kind !== "folder") {
       for (const name of this.list(path).keys()) this.update(join(path, name));

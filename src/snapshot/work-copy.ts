@@ -130,5 +130,5 @@ function insert(
     throw failure("bad-generate", `can't generate "${name}": the module has a file where that needs a folder`);
   }
   entries.set(step, rest.length === 0 ? item : insert(entries.get(step), join(path, step), rest, item, name));
-  return { kind: "folder", entries };
+  return { kind: "folder", entries, attributes: parent?.kind === "folder" ? parent.attributes : undefined };
 }

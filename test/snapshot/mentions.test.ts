@@ -29,6 +29,28 @@ it.each<[string, string[], string?]>([
   expect(FOLDERS.filter((name) => !isLink(projectDir, name))).toEqual(real);
 });
 
+it.each<[string, string, string[]]>([
+  ["run.sh", '. "$(dirname "$0")/lib.sh"', ["lib.sh", "more.sh"]],
+  ["run", 'cd "$(dirname "$0")"\nsource more.sh', ["more.sh"]],
+  ["run.sh", 'find "$DIR"/data "$DIR/node_modules"', ["data"]],
+  ["run.py", "import os\nimport helper\nfrom data import x", ["data", "helper.py"]],
+  ["run.js", 'require("./util")', ["util.js"]],
+  ["run.sh", "echo no data > /data", []],
+  ["values.yaml", "script: ./lib.sh", []],
+])("%s outside the module, with %j, has %j as the run began", async (name, code, real) => {
+  const beside = ["data", "helper.py", "lib.sh", "more.sh", "node_modules", "util.js"];
+  const repo = tree({
+    "modules/app/main.tf": `command = "../../scripts/${name}"`,
+    [`scripts/${name}`]: code,
+    "scripts/lib.sh": ". ${BASH_SOURCE%/*}/more.sh",
+    ...Object.fromEntries(
+      ["data/x", "helper.py", "more.sh", "node_modules/x", "util.js"].map((one) => [`scripts/${one}`, ""]),
+    ),
+  });
+  const { projectDir } = await repo.copy();
+  expect(beside.filter((one) => !isLink(projectDir, "scripts", one))).toEqual(real);
+});
+
 it("keeps a write in a large folder from the stack that runs beside it", async () => {
   const repo = tree({
     "modules/app/run.sh": "cd ../../site && echo $1 > assets/config.js",

@@ -1,5 +1,7 @@
 import {
+  chmodSync,
   lstatSync,
+  lutimesSync,
   readdirSync,
   readlinkSync,
   rmSync,
@@ -121,4 +123,21 @@ it("lays our files over the module and takes them off again, and never writes th
   expect([read(dir, "main.tf"), read(dir, "override.tf")]).toEqual(["mine", undefined]);
   expect(await copy.deliver()).toEqual({ created: [], withheld: [] });
   expect(() => copy.add({ "../escape": "" })).toThrow("not inside the module's folder");
+});
+
+it("gives folders and symlinks their own modes and times in every run, since archives record those", async () => {
+  const repo = tree({ "modules/app/lambda/lib/a.py": "", "site/private/key": "" });
+  symlinkSync("private/key", join(repo.root, "site/link"));
+  chmodSync(join(repo.root, "site/private"), 0o750);
+  const paths = ["modules/app/lambda", "modules/app/lambda/lib", "site", "site/private", "site/link"];
+  for (const [index, path] of paths.entries()) lutimesSync(join(repo.root, path), 1000, 1000 + index);
+  const attributesIn = (root: string) =>
+    paths.map((path) => lstatSync(join(root, path))).map(({ mode, mtimeMs }) => [mode, mtimeMs]);
+
+  for (const _run of ["first", "second"]) {
+    const copy = await repo.copy({ named: ["site"], generated: { "lambda/lib/version": "1" } });
+    copy.add({ "lambda/settings": "" });
+    expect(attributesIn(copy.projectDir)).toEqual(attributesIn(repo.root));
+    writeFileSync(join(copy.projectDir, "site/private/left by a plan"), "");
+  }
 });
