@@ -46,7 +46,7 @@ export interface Facts {
 
 export interface StateFacts {
   readonly stack: Stack;
-  /** The orphans that it may once have been. They are asked for only where it has no state. */
+  /** The orphans that could be its former name. They are looked for only if it has no state. */
   orphans(): Promise<readonly RecordedState[]>;
   readonly permissions: Permissions;
   readonly mode?: Mode;

@@ -14,7 +14,7 @@ import { unlessDenied } from "../../state/store.ts";
 import { reread, type Stack } from "../model/stack.ts";
 import { recordedSource, sourceMatches } from "../records/digests.ts";
 import { formerBackendsOf } from "../records/former-backends.ts";
-import type { Former } from "../records/ledger-search.ts";
+import type { FormerBackend } from "../records/ledger-search.ts";
 import { orphansOf, type RecordedState, recordedState } from "../records/orphans.ts";
 import type { StateFacts } from "./facts.ts";
 import { foldersLeftBehind } from "./left-behind.ts";
@@ -39,7 +39,7 @@ const UNIT_FINDERS: readonly Finder[] = [lostHere, underFormerKey, underFormerPa
 
 /** A verdict holds until the state is read again. */
 const verdicts = new WeakMap<object, Promise<Diagnostic | undefined>>();
-const formerOrphans = new WeakMap<Former, Promise<RecordedState[]>>();
+const formerOrphans = new WeakMap<FormerBackend, Promise<RecordedState[]>>();
 
 /**
  * The rule that keeps a stack from being made twice: where it has no state, any evidence of an apply that no destroy
@@ -165,7 +165,7 @@ async function underFormerId(stack: Stack, orphans: Orphans): Promise<Diagnostic
   let sign: Diagnostic | undefined;
   for (const orphan of (await Promise.all([orphans(), ...elsewhere])).flat()) {
     const { receipt } = orphan;
-    if (!(await isTwin(stack, orphan)) || !(await isSinceSettled(stack, receipt))) continue;
+    if (!(await ranSameModule(stack, orphan)) || !(await isSinceSettled(stack, receipt))) continue;
     const old = receipt.id;
     if (!(await belongsToOtherBranch(context, receipt))) {
       const message = `${id} is new, and has the source of the orphan ${old}: it would make everything a second time`;
@@ -215,8 +215,11 @@ async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined
   return undefined;
 }
 
-/** Whether an orphan of the stack's environment, or its namesake in one that is gone, ran the same module. */
-async function isTwin(stack: Stack, orphan: RecordedState): Promise<boolean> {
+/**
+ * Whether an orphan ran the same module. It must be of the stack's environment, or have the stack's name in a deleted
+ * one.
+ */
+async function ranSameModule(stack: Stack, orphan: RecordedState): Promise<boolean> {
   const { receipt } = orphan;
   const environment = environmentOf(receipt.id);
   const renamedWithEnvironment =
@@ -228,7 +231,9 @@ async function isTwin(stack: Stack, orphan: RecordedState): Promise<boolean> {
   return (await succeedsModuleOf(stack, orphan).catch(ignoreFailure)) ?? false;
 }
 
-/** Whether the orphan's module is gone, and the stack's declares what it made: it was both moved and edited. */
+/**
+ * Whether the module was both moved and edited: the orphan's is gone, and the stack's declares the orphan's resources.
+ */
 async function succeedsModuleOf(stack: Stack, { receipt: { tool, source }, access }: RecordedState): Promise<boolean> {
   if (tool !== (await stack.config.outline()).tool || isRemote(source)) return false;
   if (existsSync(resolve(stack.context.project.root, source))) return false;
@@ -278,7 +283,7 @@ function wiped(stack: Stack, uri: string): Diagnostic {
   return evidence(stack, "state-missing", message, "restore it from a backup, or from the work tree that applied it");
 }
 
-function unreadable(stack: Stack, { ledger }: Former, thrown: unknown): Diagnostic {
+function unreadable(stack: Stack, { ledger }: FormerBackend, thrown: unknown): Diagnostic {
   const message = `${stack.id} has no state, and ${ledger.uri}, where it had some before, can't be read`;
   const cause = diagnosticsOf(thrown)[0]?.message;
   return evidence(stack, "former-backend-unreadable", `${message}\n${cause}`, "try again with access to it");

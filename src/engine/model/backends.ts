@@ -47,7 +47,7 @@ export class Backends {
   }
 }
 
-/** An environment's settings with its `read_role`, if it has one, as the role in the cloud that holds its state. */
+/** An environment's settings for reading its state. Its `read_role`, if it has one, replaces its usual role. */
 export function asReader(clouds: SettingsByCloud, { backend, readRole }: StateSettings): SettingsByCloud {
   const { name, keys } = backendOf(backend).cloud ?? CLOUDS[0];
   return readRole

@@ -116,7 +116,7 @@ export function openCopy(options: ContextOptions, root: string, top?: string): P
   return openContext({ ...options, root, cwd: root, access: "offline" }, top);
 }
 
-/** A context in which these environments are reached as themselves, and not through their `read_role`. */
+/** A context that reaches these environments with their own roles, and not with their `read_role`. */
 export function targeting(context: Context, environments: Iterable<Environment>): Context {
   const backends = context.backends.targeting(environments);
   return backends === context.backends ? context : { ...context, backends };

@@ -8,7 +8,7 @@ import { isRemote } from "../../host/sources/index.ts";
 import type { Context } from "./context.ts";
 import { type Stack, stackOf } from "./stack.ts";
 
-/** The first stack for each module, one at a time, so that a search that ends early evaluates no more. */
+/** Yields one stack for each module. It is lazy, so a search that ends early evaluates no further stacks. */
 async function* onePerModule(stacks: Iterable<Stack>): AsyncGenerator<{ stack: Stack; source: string }> {
   const seen = new Set<string>();
   for (const stack of stacks) {

@@ -22,7 +22,7 @@ import { type Context, readSecret } from "./context.ts";
 import { answerFrom } from "./outputs.ts";
 
 const edges = new WeakMap<StackDefinition, Promise<readonly Dependency[]>>();
-/** Keyed by the backends, because those decide as whom a stack's secrets are read. */
+/** There is one cache for each `Backends`, because that decides which identity reads a stack's secrets. */
 const configsFor = weakCache(() => new Map<string, StackConfig>());
 
 /** The configuration of a stack, whether it is enabled or not. */
@@ -119,7 +119,7 @@ export class StackConfig {
     return { id: this.definition.id, settings: await this.toolSettings(), ...this.#early };
   }
 
-  /** The commits and versions that the moving references in its code stand for in this run. */
+  /** The commit or version that each branch or version range in its code resolves to in this run. */
   revisions(): Promise<Readonly<Record<string, string>>> {
     this.#revisions ??= this.driver().then(
       async (driver) => (await driver.source.revisions?.(await this.module(), await this.unresolved())) ?? {},
@@ -133,7 +133,7 @@ export class StackConfig {
     return isList(globs) ? globs.flatMap((glob) => textOf(glob) ?? []) : [];
   }
 
-  /** Its settings as commits and environments are compared by them: with no output, secret or download needed. */
+  /** The settings that are used to compare commits or environments. They need no output, secret or download. */
   async comparableSettings(): Promise<ValueMap> {
     const remote = isRemote((await this.outline()).source);
     return this.definition.symbolic(async (input) => remote || this.accepts(input));

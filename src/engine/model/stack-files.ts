@@ -14,7 +14,7 @@ import type { ReadingStack } from "../../snapshot/visibility.ts";
 import { configOf, type StackConfig } from "./stack-config.ts";
 
 /** The files of a stack: those of its tool, those under `reads`, and those that its hooks name. All are absolute. */
-export interface Listed extends StackFiles {
+export interface ListedFiles extends StackFiles {
   readonly reads: readonly string[];
   /** The files of its policy. */
   readonly policy: readonly string[];
@@ -42,7 +42,7 @@ const settingsOf = weakCache(
 );
 
 /** The files that count as a stack's source, and those that its settings name. */
-export async function stackFiles(config: StackConfig, module?: Module): Promise<Listed> {
+export async function stackFiles(config: StackConfig, module?: Module): Promise<ListedFiles> {
   const { root } = config.context;
   const files = await (await config.driver()).source.files(
     module ?? (await config.module()),
@@ -71,7 +71,7 @@ export async function stackFiles(config: StackConfig, module?: Module): Promise<
     .flatMap((program) => (program.includes("/") ? resolve(root, program) : []));
   const isScript = (path: string): boolean => {
     const stats = statOf(path);
-    // An earlier hook may build it, and the run must see that happen to know that it is no file of the user's.
+    // An earlier hook may build the script. Listing it now lets the run see that a hook made it, and not the user.
     if (stats === undefined) return SCRIPT.test(path) || programs.includes(path);
     return stats.isFile() && (SCRIPT.test(path) || (stats.mode & 0o100) !== 0);
   };
@@ -89,8 +89,8 @@ export async function stackFiles(config: StackConfig, module?: Module): Promise<
 
 /** One stack's files, as the command's checkout has them. */
 export class StackSource {
-  #listed?: { readonly generation: number; readonly files: Promise<Listed> };
-  #view?: Promise<{ readonly listed: Listed; readonly view: StackView }>;
+  #listed?: { readonly generation: number; readonly files: Promise<ListedFiles> };
+  #view?: Promise<{ readonly listed: ListedFiles; readonly view: StackView }>;
   #gitStatus?: Promise<StatusOf>;
 
   constructor(private readonly config: StackConfig) {}
@@ -100,7 +100,7 @@ export class StackSource {
   }
 
   /** The list grows with what the run writes, and never shrinks: a checkout may have taken files away since. */
-  #list(): Promise<Listed> {
+  #list(): Promise<ListedFiles> {
     const { context } = this.config;
     const { generation } = context.checkout;
     const before = this.#listed;
@@ -113,13 +113,13 @@ export class StackSource {
   }
 
   /** Stays the same until `invalidate`. */
-  current(): Promise<{ readonly listed: Listed; readonly view: StackView }> {
+  current(): Promise<{ readonly listed: ListedFiles; readonly view: StackView }> {
     this.#view ??= this.#open();
     return this.#view;
   }
 
   /** The list, with the files that settings which waited for an output turn out to name. */
-  async listedWith(settings: ValueMap): Promise<Listed> {
+  async listedWith(settings: ValueMap): Promise<ListedFiles> {
     const { config } = this;
     const { listed } = await this.current();
     if (!hasUnknown(await config.toolSettings())) return listed;
@@ -130,7 +130,7 @@ export class StackSource {
     return { ...listed, settings: files.settings, firstRelease: files.firstRelease };
   }
 
-  /** Has `current` take in what the run has written since. */
+  /** Makes the next call of `current` include what the run has written since. */
   invalidate(): void {
     this.#view = undefined;
   }
@@ -166,7 +166,7 @@ export class StackSource {
     return { id, source: (await this.config.outline()).source.replace(/^\.\/|\/$|\?.*|[^/]*@/g, ""), dependencies };
   });
 
-  async #open(): Promise<{ listed: Listed; view: StackView }> {
+  async #open(): Promise<{ listed: ListedFiles; view: StackView }> {
     const { checkout } = this.config.context;
     const reader = await this.reader();
     for (let scans = 1; ; scans++) {
@@ -177,7 +177,7 @@ export class StackSource {
     }
   }
 
-  async #needs(listed?: Listed): Promise<Needs> {
+  async #needs(listed?: ListedFiles): Promise<Needs> {
     const { context } = this.config;
     const [{ dir, tree }, files, settings] = await Promise.all([
       this.config.folder(),
@@ -207,7 +207,10 @@ export function textsOf(value: Value): string[] {
   return leaves(reveal(value)).filter((leaf) => typeof leaf === "string");
 }
 
-function union([before, now]: readonly [PromiseSettledResult<Listed>, PromiseSettledResult<Listed>]): Listed {
+function union([before, now]: readonly [
+  PromiseSettledResult<ListedFiles>,
+  PromiseSettledResult<ListedFiles>,
+]): ListedFiles {
   if (before.status === "rejected" || now.status === "rejected") {
     const listed = before.status === "fulfilled" ? before : now;
     if (listed.status === "fulfilled") return listed.value;

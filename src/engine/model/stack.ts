@@ -17,7 +17,7 @@ export function stackOf(context: Context, id: string): Stack {
   return cached(stacksIn(context), id, () => new Stack(context, configOf(context, id)));
 }
 
-/** A stack that the command works on, so that its environment is reached as itself. */
+/** A stack that the command works on. Its environment is reached with its own role, and not with its `read_role`. */
 export function targetStack(context: Context, id: string): Stack {
   return stackOf(targeting(context, [stackOf(context, id).environment]), id);
 }

@@ -64,7 +64,7 @@ export class Tools {
     return new ProcessRunner({ logFile: data.logFile(log), masker, programs: PROGRAMS, ...signals, ...options });
   }
 
-  /** Has the drivers read modules again, if the snapshot has changed since they did. */
+  /** Clears the drivers' caches of modules, if the snapshot has changed since they were filled. */
   catchUpWith(generation: number): void {
     if (this.#generation === generation) return;
     this.#generation = generation;

@@ -17,7 +17,7 @@ import type { Stack } from "../model/stack.ts";
 import { enabledStacks, graphOf } from "../model/stack-graph.ts";
 
 export interface GenerateOptions {
-  /** Those that were given. They go over what the files remember. */
+  /** The flags on the command line. They override those that the generated files record. */
   readonly flags: Readonly<Record<string, unknown>>;
   readonly check?: boolean;
   /** GitLab's file, from the top of the repository. */

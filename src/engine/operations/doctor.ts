@@ -57,7 +57,7 @@ export async function doctor(options: DoctorOptions): Promise<Check[]> {
 
   const environments = chosen(opened, options.environments);
   const context = targeting(opened, environments);
-  const examination = new Examination(context);
+  const examination = new EnvironmentChecker(context);
   const exams = await Promise.all(environments.map((environment) => examination.of(environment)));
   const stacks = exams.flatMap((exam) => exam.stacks);
   const reached = environments.filter((_, index) => exams[index]?.reached);
@@ -76,7 +76,7 @@ export async function doctor(options: DoctorOptions): Promise<Check[]> {
 }
 
 /** Each Terragrunt unit is an environment of its own, so those with the same findings share a section. */
-function withUnitsTogether(environments: readonly Environment[], exams: readonly Exam[]): Check[] {
+function withUnitsTogether(environments: readonly Environment[], exams: readonly EnvironmentChecks[]): Check[] {
   const all = exams.map(({ checks }, index) => ({ checks, environment: environments[index] as Environment }));
   const groups = groupBy(all, ({ checks, environment }) =>
     environment.stacks[0]?.isUnit ? JSON.stringify(checks.map(({ section, ...found }) => found)) : environment.name,
@@ -99,7 +99,7 @@ function chosen(context: Context, names: readonly string[]): Environment[] {
   return names.length === 0 ? all : [...new Set(named)];
 }
 
-interface Exam {
+interface EnvironmentChecks {
   readonly checks: readonly Check[];
   readonly stacks: readonly Stack[];
   /** Whether its backend answered. */
@@ -107,13 +107,13 @@ interface Exam {
 }
 
 /** Checks environments, and what they share only once. */
-class Examination {
+class EnvironmentChecker {
   readonly #inspections = new Map<StateStore, Promise<Diagnostic[]>>();
   readonly #slot = pLimit(STACKS_AT_ONCE);
 
   constructor(private readonly context: Context) {}
 
-  async of(environment: Environment): Promise<Exam> {
+  async of(environment: Environment): Promise<EnvironmentChecks> {
     const { context } = this;
     const section = `environment ${environment.name}`;
     let stacks: Stack[] = [];

@@ -93,7 +93,7 @@ async function keysInFiles(stack: Stack): Promise<string[]> {
   return Object.keys(view.used().release);
 }
 
-/** The one value that all its users run, or else what speaks against there being one. */
+/** The value of a release key that all the stacks that use it have applied, or else why there is no such value. */
 function settledValue(
   key: string,
   users: readonly AppliedRelease[],

@@ -144,7 +144,8 @@ async function carry(old: FoundReceipt, from: StateAccess, stack: Stack, samePla
   const before = await driver.state.read(from);
   await driver.state.move(from, to);
   const { state } = reread(stack);
-  // With nothing left to bring, a receipt of the new place is that of an earlier try, or of an apply since.
+  // The old place is empty and the receipt names the new one, so an earlier move or a later apply wrote it. It must
+  // stay.
   if (!before.exists && (await state.receipt())?.location.uri === to.location.uri) return;
   if (!samePlace) for await (const past of old.ledger.history(from.id)) await ledger.archive({ ...past, id });
   const untouched = before.version === old.receipt.state_version;

@@ -71,7 +71,7 @@ async function keptItsState(stack: Stack): Promise<boolean> {
   return problems.some(({ code }) => code === "state-not-saved");
 }
 
-async function find(context: Context, selector: string): Promise<{ id: string; stack?: Stack } & Traces> {
+async function find(context: Context, selector: string): Promise<{ id: string; stack?: Stack } & FoundLocks> {
   if (!(await context.project.stacks.get(selector)?.enabled())) {
     const former = await tracesOf(context, selector);
     const traced = former.own.length + former.states.length > 0;
@@ -85,12 +85,12 @@ async function find(context: Context, selector: string): Promise<{ id: string; s
   return { id: stack.id, stack, own, states: [{ driver: await stack.config.driver(), access, found }, ...elsewhere] };
 }
 
-interface Traces {
+interface FoundLocks {
   readonly own: readonly OwnLock[];
   readonly states: readonly ToolState[];
 }
 
-async function tracesOf(context: Context, id: string): Promise<Traces> {
+async function tracesOf(context: Context, id: string): Promise<FoundLocks> {
   const [own, states] = await Promise.all([
     askLedgers(context, id, (ledger) =>
       ledger.holder(id).then(

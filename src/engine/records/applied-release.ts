@@ -19,7 +19,7 @@ export interface AppliedRelease {
 }
 
 export async function appliedReleases(context: Context, environment: Environment): Promise<AppliedRelease[]> {
-  // This tells which credentials are in it. Receipts of release 0.1 hold them in clear.
+  // Evaluating the release shows the masker its credentials, which receipts of release 0.1 hold in clear.
   await environment.release();
   const limit = pLimit(READS_AT_ONCE);
   async function read(stack: Stack): Promise<AppliedRelease> {

@@ -118,7 +118,7 @@ async function receivedTheSame(stack: Stack, { digests, commit, dirty }: Receipt
   if (files === undefined || (files === "" && digests.received === undefined)) return true;
   if (digests.received !== undefined && (await digestMatches(new Secret(files), digests.received))) return true;
   if (await source.standsAs(digests)) return true;
-  // A fresh clone has none of them yet. What they were built from is known to be the same only at the same commit.
+  // A fresh clone has none of the built files yet. Only the same commit, with no edits, is sure to build the same ones.
   const head = files === "" ? await stack.context.head() : undefined;
   return head !== undefined && head.commit === commit && !head.dirty && !dirty;
 }
@@ -160,7 +160,7 @@ async function allInputs(
   });
 }
 
-/** Without what rightly differs between two jobs: the checkout's path, and the credentials in their environment. */
+/** Leaves out what may differ between two CI jobs: the checkout's path, and the credentials in their environment. */
 function portable({ context }: Stack, commands: Value): Value {
   const { root, env } = context;
   const credentials = new Masker(env);

@@ -14,13 +14,13 @@ import { APPLY_HOOKS } from "../model/stack-files.ts";
 // The digests in a receipt of release 0.1 miss some files, and all hooks. For those, the receipt's commit tells what was
 // applied. Where it can't, because it is not in this clone or the apply had uncommitted edits, the receipt stands.
 
-interface Past {
+interface AppliedCommit {
   /** The files that differ between the commit and the work tree, by their paths from the project's root. */
   readonly changed: ReadonlySet<string>;
   project?: Promise<Project | undefined>;
 }
 
-const pastsIn = weakCache(() => new Map<string, Promise<Past>>());
+const pastsIn = weakCache(() => new Map<string, Promise<AppliedCommit>>());
 
 /** Whether a file that counts now, and did not count then, has changed since the apply. */
 export async function sourceChangedSince(stack: Stack, receipt: Receipt): Promise<boolean> {
@@ -59,7 +59,7 @@ async function anyChanged(
   return added.some((path) => past?.changed.has(relative(context.root, path)));
 }
 
-function pastOf(context: Context, { commit, dirty }: Receipt): Promise<Past> | undefined {
+function pastOf(context: Context, { commit, dirty }: Receipt): Promise<AppliedCommit> | undefined {
   if (commit === undefined || dirty || !/^[0-9a-f]+$/.test(commit)) return undefined;
   return cached(pastsIn(context.git), commit, async () => {
     const names = await context.git.ask("diff", "--name-only", "--no-renames", "--no-relative", "-z", commit, "--");

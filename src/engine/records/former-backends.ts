@@ -8,7 +8,7 @@ import { backendOf, inFolder } from "../../state/registry.ts";
 import type { Context } from "../model/context.ts";
 import type { StatelessStack } from "../model/stack.ts";
 import { FormerProjects } from "./former-projects.ts";
-import { type Former, LedgerSearch } from "./ledger-search.ts";
+import { type FormerBackend, LedgerSearch } from "./ledger-search.ts";
 import { Sightings, type Site, samePlace } from "./sightings.ts";
 
 const known = new WeakMap<Context["backends"], FormerBackends>();
@@ -19,7 +19,7 @@ export function formerBackendsOf(context: Context): FormerBackends {
 
 /** The places that the files no longer name: those that this checkout remembers, and those that a search finds. */
 export class FormerBackends {
-  readonly #searches = new Map<Environment, Promise<Former[]>>();
+  readonly #searches = new Map<Environment, Promise<FormerBackend[]>>();
 
   constructor(private readonly context: Context) {}
 
@@ -51,13 +51,16 @@ export class FormerBackends {
     this.note({ environment: environmentOf(id), project, backend, clouds: {} }, nameOf(id), false);
   }
 
-  /** Whether this checkout has seen state of that stack there, or under release 0.1 that of any stack. */
+  /**
+   * Whether this checkout has seen the stack's state at a site. Release 0.1 noted only the site, so its note counts for
+   * every stack.
+   */
   mayHaveSeen(site: Site, name: string): boolean {
     return this.#sightings().of(site, name) !== undefined || this.#sightings().seenByFirstRelease(site);
   }
 
   /** Whether this checkout has seen state of a stack that the ledger knows nothing of. */
-  async sawWhatIsGone({ site, ledger }: Former, name: string, present: Ledger): Promise<boolean> {
+  async sawWhatIsGone({ site, ledger }: FormerBackend, name: string, present: Ledger): Promise<boolean> {
     const sighting = this.#sightings().of(site, name);
     if (sighting) return sighting.endpoint === this.#endpoint(site);
     if (!this.#sightings().seenByFirstRelease(site) || !(await ledger.isEmpty())) return false;
@@ -66,7 +69,7 @@ export class FormerBackends {
   }
 
   /** The other places that this checkout remembers of an environment, and the local folder, where all projects start. */
-  async remembered(environment: Environment): Promise<Former[]> {
+  async remembered(environment: Environment): Promise<FormerBackend[]> {
     const present = await this.present(environment);
     const sites = [...this.#sites(), { ...present, backend: this.#local() }];
     const others = sites.filter((site) => site.environment === environment.name && !samePlace(site, present));
@@ -74,13 +77,16 @@ export class FormerBackends {
   }
 
   /** The places that this checkout remembers of environments that have left the files. */
-  vanished(): Former[] {
+  vanished(): FormerBackend[] {
     const { environments } = this.context.project;
     return this.#sites().flatMap((site) => (environments.has(site.environment) ? [] : this.#open(site)));
   }
 
-  /** Both of those, and what a search finds. That costs processes and requests, so it is for stacks with no state. */
-  all(environment: Environment): Promise<Former[]> {
+  /**
+   * The places that this checkout remembers, and those that a search finds. A search is costly, so this is only for
+   * stacks with no state.
+   */
+  all(environment: Environment): Promise<FormerBackend[]> {
     return cached(this.#searches, environment, async () => {
       const found = await this.#search().find(environment, await this.present(environment));
       return distinctSites([...(await this.remembered(environment)), ...this.vanished(), ...found]);
@@ -95,7 +101,7 @@ export class FormerBackends {
     return inFolder(join(this.context.root, STATE_FOLDER));
   }
 
-  #open(site: Site): Former {
+  #open(site: Site): FormerBackend {
     const { backends } = this.context;
     // The checkout may have moved since its own folder was noted.
     const backend = site.backend.kind === this.#local().kind ? this.#local() : site.backend;
@@ -104,7 +110,7 @@ export class FormerBackends {
   }
 }
 
-function distinctSites(all: readonly Former[]): Former[] {
+function distinctSites(all: readonly FormerBackend[]): FormerBackend[] {
   const same = (a: Site, b: Site): boolean => a.environment === b.environment && samePlace(a, b);
   return all.filter(({ site }, index) => all.findIndex((one) => same(one.site, site)) === index);
 }

@@ -42,7 +42,8 @@ export async function untrackedResources({ id, state }: Stack): Promise<Diagnost
 export function afterBothKilled(receipt: Receipt, driver: Driver, data: DataDir): Receipt | undefined {
   const { outcome, operation, creating } = receipt;
   if (outcome !== "started" || operation !== "apply" || creating?.length === 0) return undefined;
-  // Only a tool that holds state in memory can be left with some unsaved. The others record each task first.
+  // Only a tool that holds state in memory can lose some when it is killed. The others record each step before they
+  // take it.
   if (!driver.state.unpushed || readIfThere(endingFile(data, receipt))?.toString() === receipt.started)
     return undefined;
   const untracked = creating
@@ -51,7 +52,10 @@ export function afterBothKilled(receipt: Receipt, driver: Driver, data: DataDir)
   return { ...receipt, outcome: "failed", creating: undefined, untracked };
 }
 
-/** For a backend that refuses the receipt, and with it perhaps the release of the tool's lock. */
+/**
+ * Notes on disk that the tool ended by itself. If the backend refused both the receipt and the unlock, it would
+ * otherwise look killed.
+ */
 export function noteToolEnded(data: DataDir, receipt: Receipt): void {
   const file = endingFile(data, receipt);
   ifWritable(() => {

@@ -28,7 +28,7 @@ const LOCATING_LINE = "project|bucket|backend|account";
 type Place = Pick<Site, "project" | "backend"> & Partial<Pick<Site, "clouds">>;
 
 /** A place where an environment had state. */
-export interface Former {
+export interface FormerBackend {
   readonly site: Site;
   readonly ledger: Ledger;
 }
@@ -49,8 +49,8 @@ export class LedgerSearch {
     private readonly local: BackendConfig & { readonly dir: string },
   ) {}
 
-  /** A site for each environment of those ledgers that is this one, or has left the files. */
-  async find(environment: Environment, present: Site): Promise<Former[]> {
+  /** Returns a site for each ledger that has receipts of this environment, or of one that has left the files. */
+  async find(environment: Environment, present: Site): Promise<FormerBackend[]> {
     const { backends } = this.context;
     const identities = await backends.identities(environment);
     const [former, guessed] = await Promise.all([this.#inHistory(present), this.#inAccount(present, identities)]);
@@ -58,7 +58,7 @@ export class LedgerSearch {
     const places = [...certain, ...guessed].filter(
       (place, index, all) => !samePlace(place, present) && all.findIndex((one) => samePlace(one, place)) === index,
     );
-    const sitesIn = async (place: Place): Promise<Former[]> => {
+    const sitesIn = async (place: Place): Promise<FormerBackend[]> => {
       const ledger = this.#ledger(
         place,
         place.clouds ? backends.identitiesOf(place.clouds, backends.access) : identities,
@@ -215,7 +215,10 @@ function isUntraceable({ repository, commit }: Receipt): boolean {
   return repository === undefined && commit !== undefined;
 }
 
-/** Where the repository can't be traced, the module's path has to do, as its code may have been edited since. */
+/**
+ * If a receipt can't be traced to a repository, the module's path is enough for a match, since its code may have been
+ * edited.
+ */
 async function ranModuleOf(stack: Stack, receipt: Receipt): Promise<boolean> {
   if (isUntraceable(receipt) && receipt.source === (await recordedSource(stack))) return true;
   return sourceMatches(stack, receipt.digests);

@@ -82,7 +82,7 @@ async function closed({ state, context }: Stack, opened: Receipt, ending: Ending
   const { outcome, complete, plan } = ending;
   const killed = killedIn(ending.thrown);
   const contents = await state.contents();
-  // No apply deletes its state, so one that is gone by now must still count as lost.
+  // An apply never deletes its state. If the state is gone now, the receipt must go on saying that there was some.
   const vanished = opened.operation === "apply" && opened.state_applied === true && !contents.exists;
   const changes: Record<string, number> = {};
   for (const { action } of ending.changes) changes[action] = (changes[action] ?? 0) + 1;
@@ -103,7 +103,7 @@ async function closed({ state, context }: Stack, opened: Receipt, ending: Ending
 }
 
 /** For a stack with no state: whether its receipt tells of work that never ended, or of resources that may be left. */
-export function isOpen(receipt: Receipt | undefined): receipt is Receipt {
+export function mayHaveLeftResources(receipt: Receipt | undefined): receipt is Receipt {
   if (!receipt) return false;
   const { outcome, operation, complete, untracked } = receipt;
   return (
@@ -112,10 +112,10 @@ export function isOpen(receipt: Receipt | undefined): receipt is Receipt {
 }
 
 /** Records that a destroy found nothing left, where the last receipt leaves that open. */
-export async function settleEmpty(stack: LockedStack): Promise<void> {
+export async function recordEmptyDestroy(stack: LockedStack): Promise<void> {
   const { state, context } = stack;
   const previous = await state.receipt();
-  if (!isOpen(previous)) return;
+  if (!mayHaveLeftResources(previous)) return;
   await (await state.ledger()).archive(previous);
   await recordReceipt(stack, {
     ...previous,

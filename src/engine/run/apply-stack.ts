@@ -15,7 +15,7 @@ import { ApprovalCheck } from "../records/approval/check.ts";
 import { answerFirstFrom, approvedOutputs, variedNotes } from "../records/approval/varied-outputs.ts";
 import { digestsOf, type ReceiptDigests, receiptMatches } from "../records/digests.ts";
 import { type LockedStack, withStackLock } from "../records/locks.ts";
-import { closeReceipt, isOpen, openReceipt, settleEmpty } from "../records/receipts.ts";
+import { closeReceipt, mayHaveLeftResources, openReceipt, recordEmptyDestroy } from "../records/receipts.ts";
 import { discard, reportUnsaved, rescuesOf } from "../records/rescue.ts";
 import { fetchSealingKey } from "../records/sealing-key.ts";
 import { guardState } from "./guard-state.ts";
@@ -26,7 +26,7 @@ import { supervise } from "./supervise.ts";
 import type { Task } from "./task.ts";
 import { planWithTool } from "./tool-plan.ts";
 
-/** The tools' clocks count in seconds. */
+/** The tools' timestamps count in seconds, so two plans must be this far apart for a timestamp to differ. */
 const BETWEEN_PLANS_MS = 1000;
 
 /** What one stack's apply or destroy is given. */
@@ -95,14 +95,16 @@ async function applyLocked(start: Start, stack: LockedStack, accepted?: MadePlan
   return recordEnd(done);
 }
 
-/** State that looks empty may belong to a run that is filling it, or to one that emptied it and never said so. */
+/**
+ * Empty state alone is no proof: another run may be applying, or a destroy may have died before it wrote its receipt.
+ */
 async function nothingToDestroy(start: Start, stack: Stack): Promise<boolean> {
   if (await stack.state.isApplied()) return false;
-  if (!isOpen(await stack.state.receipt())) return guard(start, stack).then(() => true);
+  if (!mayHaveLeftResources(await stack.state.receipt())) return guard(start, stack).then(() => true);
   return underLock(start, async (locked) => {
     await guard(start, locked);
     if (await locked.state.isApplied()) return false;
-    await settleEmpty(locked);
+    await recordEmptyDestroy(locked);
     return true;
   });
 }
@@ -233,7 +235,7 @@ async function recordEnd({ task, approval, resolved, made, varied, receipt, appl
   const { plan, digests } = made;
   const { operation, id } = receipt;
   const { changes = plan.changes, complete, notes } = applied;
-  // A plan that was approved was shown then, and one that only estimated the work would mislead now.
+  // An approved plan has been shown already. If the tool reported what it really did, its plan was only an estimate.
   task.show({ changes, display: approval || applied.changes ? [] : plan.display, notes });
   if (!complete) task.note("only part of it was covered, so it stays pending");
   const status = operation === "destroy" ? "destroyed" : changes.length > 0 ? "applied" : "unchanged";

@@ -6,12 +6,12 @@ import { asWarning, diagnosticsOf, Failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { TOOL_KILLED } from "../records/killed-tool.ts";
 
-/** Another try would plan against state that lacks what this one made. */
+/** A retry would plan against state that lacks the resources that the failed attempt created. */
 const NEVER_RETRIED = ["state-not-saved", TOOL_KILLED];
 /** The rules under `errors` are about what programs print. They lift no guard, and no approval. */
 const FROM_PROGRAMS = ["tool-failed", "hook-failed"];
 
-/** An error that a rule has its stack get past. The stack is not done, so it ends as deferred. */
+/** An error that an `ignore` rule matches. The stack's work is not done, so it ends as deferred. */
 export class IgnoredError extends Failure {
   constructor(
     cause: Failure,

@@ -24,7 +24,10 @@ export async function runHook(task: Task, settings: StackSettings, name: HookNam
   await copy?.update();
 }
 
-/** A hook runs in the repository and not in the snapshot, so what it would use there must still be what the run began with. */
+/**
+ * A hook runs in the repository, not in the snapshot. So the files that it uses must not have changed since the run
+ * began.
+ */
 async function checkUnchanged({ id, files, context, definition }: StatelessStack, name: HookName): Promise<void> {
   const { listed } = await files.current();
   const { repository } = context.checkout;

@@ -72,7 +72,7 @@ export class JobCopy {
     const { snapshot } = this.stack.context.checkout.repository;
     for (const path of this.#made?.view.needs.mayBeSecret ?? []) {
       const copy = this.pathOf(snapshot.real(path).path);
-      // A link on the way would lead to the user's own file.
+      // If the path passes through a link, removing it would delete the user's own file.
       if (copy && existsSync(copy) && realpathSync.native(copy) === copy) rmSync(copy, { force: true });
     }
   }
@@ -117,7 +117,10 @@ export class JobCopy {
     };
   }
 
-  /** By an absolute path the tool reads the repository itself, so a checkout there makes the receipt's digests untrue. */
+  /**
+   * An absolute path bypasses the snapshot. A `git checkout` that changes such a file would make the receipt's digests
+   * wrong.
+   */
   async #checkReadInPlace(source: readonly string[], absolute: readonly string[]): Promise<void> {
     if (absolute.length === 0) return;
     const { id, context } = this.stack;
@@ -150,7 +153,7 @@ export class JobCopy {
       apart: this.files.apart,
     });
     if (byHand && delivered.created.length > 0) {
-      // Code that a person had the tool write, such as a generated resource, is source for every stack.
+      // Code that `exec` wrote, such as a generated resource, counts as source for every stack of the module.
       files.invalidate();
       const loaded = new Set((await files.current()).listed.named);
       const code = delivered.created.filter((path) => loaded.has(path));
@@ -174,7 +177,7 @@ export class JobCopy {
     }
   }
 
-  /** Looks also in the folders that runs which overlapped have used. */
+  /** Saves the files that a killed run or release 0.1 left in any of the stack's work folders. */
   async #keepLeftovers(toolFiles: RegExp | undefined): Promise<void> {
     const { id, context, files } = this.stack;
     for (const folder of workFolders(this.place.workDir.replace(/~\d+$/, "")).filter(hasLeftovers)) {

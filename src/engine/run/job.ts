@@ -72,7 +72,10 @@ export async function prepareJob(
   return { session: await sessionWithHooks(task, settings.moduleHooks, around), copy };
 }
 
-/** Inputs that are secret only where their variable is sensitive. The masker hides the others, as it does credentials. */
+/**
+ * Keeps the secret mark only on inputs whose variable is sensitive. Other secrets go to the tool plain, and the masker
+ * hides them.
+ */
 async function withDeclaredMarks({ config, context }: Stack, inputs: ValueMap): Promise<ValueMap> {
   const declared = (await config.declared()).inputs;
   return mapEntries(inputs, (value, name) => {

@@ -15,7 +15,7 @@ interface Place {
 }
 
 /** Gives some work the folder and the environment that hooks run in. */
-type Enter = <T>(work: (place: Place) => Promise<T>) => Promise<T>;
+type WithHookPlace = <T>(work: (place: Place) => Promise<T>) => Promise<T>;
 
 export interface HookedJob {
   readonly copy: JobCopy;
@@ -27,18 +27,19 @@ export interface HookedJob {
   delivering(session: Session): Session;
 }
 
-/** A session around whose subcommands hooks run in the module's copy, in Terragrunt's order. */
+/** A session that runs hooks before and after each subcommand. They run in the module's copy, in Terragrunt's order. */
 export async function sessionWithHooks(task: Task, settings: ModuleHooks, job: HookedJob): Promise<Session> {
   if (settings.printed !== "") (await task.runner()).write(settings.printed, { live: true });
   if (settings.hooks.length === 0) return job.delivering(await job.prepare());
   task.stack.context.masker.add(settings.env);
   const { dir } = await job.copy.make();
-  const beforeInit: Enter = (work) => work({ cwd: dir, env: job.env });
+  const beforeInit: WithHookPlace = (work) => work({ cwd: dir, env: job.env });
   const hooks = new Hooks(task, settings, job.copy, dir);
 
   let tool: Session | undefined;
-  // Only the tool's `exec` gives a place in which its own commands work. A job with no backend can do without.
-  const afterInit: Enter = (work) =>
+  // A hook may call the tool, which works only in the environment that `exec` sets up. An offline job has no backend,
+  // and skips that.
+  const afterInit: WithHookPlace = (work) =>
     tool && task.stack.context.access !== "offline" ? tool.exec(work) : beforeInit(work);
   await hooks.around("init", afterInit, async () => {
     tool = await job.prepare();
@@ -73,10 +74,13 @@ class Hooks {
     private readonly dir: string,
   ) {}
 
-  /** Work that is only the first or the last part of a command has the hooks of that end alone, unless it fails. */
+  /**
+   * Runs work between a command's hooks. Without `begins` it skips the before hooks, and without `ends` the after
+   * hooks, unless the work fails.
+   */
   async around<T>(
     command: string,
-    enter: Enter,
+    enter: WithHookPlace,
     work: () => Promise<T>,
     { begins = true, ends = true } = {},
   ): Promise<T> {
@@ -101,7 +105,7 @@ class Hooks {
   }
 
   /** A hook that fails joins `errors`, and the later ones run only if they are meant to run after an error. */
-  async #run(when: ModuleHook["when"], command: string, enter: Enter, errors: unknown[]): Promise<void> {
+  async #run(when: ModuleHook["when"], command: string, enter: WithHookPlace, errors: unknown[]): Promise<void> {
     const { id, context, files } = this.task.stack;
     const message = errors.map(asPrinted).join("\n");
     const isDue = (hook: ModuleHook): boolean => hook.matches?.(message) ?? (errors.length === 0 || hook.runOnError);

@@ -28,7 +28,7 @@ import { planWithTool, type ToolPlan } from "./tool-plan.ts";
 export interface PlanTerms {
   readonly request: ChangeRequest;
   readonly permissions: Permissions;
-  /** Plans that are made to `ask` for an apply fail on what that apply would refuse. Others warn of it. */
+  /** With `ask`, a plan fails on anything that the apply would refuse. Otherwise it only warns. */
   readonly purpose: "show" | "save" | "ask";
   /** Leaves out each stack whose receipt matches once its dependencies are done. */
   readonly resume?: boolean;

@@ -17,7 +17,7 @@ export interface Preflight {
   readonly orphans: readonly RecordedState[];
   /** The same, as the run's result has them. */
   readonly reported: Pick<RunResult, "orphans" | "missingBackend">;
-  /** The orphans that a stack may once have been: those of its environment, and of environments that are gone. */
+  /** The orphans that could be a stack's former name: those of its environment, and of deleted environments. */
   orphansNear(stack: StatelessStack): Promise<RecordedState[]>;
 }
 

@@ -30,7 +30,7 @@ export interface PhaseWork {
   visit(task: Task, stack: Stack): Promise<Outcome>;
   /** In place of the selection's own graph. */
   readonly order?: Graph;
-  /** Work for an idle slot, on a stack whose dependencies are not done yet. */
+  /** Work that can start early, when a worker is idle and the stack's dependencies are not done yet. */
   readonly ahead?: (stack: Stack) => Promise<void>;
 }
 
@@ -57,7 +57,7 @@ export class Run {
     // `--affected` and `--pending` may have read modules a while ago.
     if (reasons.size > 0) context.checkout.generation++;
     this.#snapshotTaken = takeSnapshot(context, stacks);
-    // It is awaited before the first stack starts, and the run may fail sooner.
+    // The run may fail before it awaits the snapshot, which would leave this rejection unhandled.
     this.#snapshotTaken.catch(() => {});
     for (const warning of warnings) this.report(warning);
   }

@@ -11,7 +11,7 @@ import type { Context } from "../model/context.ts";
 import { openCopy } from "../model/context.ts";
 import { differences } from "../model/settings-diff.ts";
 import { type Stack, stackOf } from "../model/stack.ts";
-import { type Listed, stackFiles } from "../model/stack-files.ts";
+import { type ListedFiles, stackFiles } from "../model/stack-files.ts";
 import { enabledStacks } from "../model/stack-graph.ts";
 import { movedStacks } from "./moved-refs.ts";
 
@@ -109,7 +109,7 @@ async function howItDiffers(
   }
 }
 
-/** The change that a file is under, if any. */
+/** The changed path that is this file or a folder above it, if there is one. */
 type ChangeFinder = (path: string) => string | undefined;
 
 /** `top` is where the repository's files lie: the work tree, or the copy of the merge base. */
@@ -123,13 +123,13 @@ function changeFinder(since: Divergence, top: string): ChangeFinder {
 }
 
 /** The changed files among those of a stack, by their path in the repository. */
-function changedFiles({ source, settings, hookScripts }: Listed, changedAt: ChangeFinder, top: string): string[] {
+function changedFiles({ source, settings, hookScripts }: ListedFiles, changedAt: ChangeFinder, top: string): string[] {
   const files = [...source, ...settings, ...Object.values(hookScripts).flat()];
   return [...new Set(files.flatMap((path) => changedAt(path) ?? []))].map((path) => relative(top, path));
 }
 
 /** Without a remote module's code, the list has only the project's files that the stack's settings name. */
-async function filesOf(stack: Stack, mayDownload: boolean): Promise<Listed> {
+async function filesOf(stack: Stack, mayDownload: boolean): Promise<ListedFiles> {
   if (!isRemote((await stack.config.outline()).source)) return stackFiles(stack.config);
   const listed = mayDownload ? await stackFiles(stack.config).catch(ignoreFailure) : undefined;
   if (listed) return listed;

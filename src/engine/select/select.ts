@@ -60,7 +60,7 @@ export async function select(opened: Context, query: Query): Promise<Selection> 
     warnings.push(...left.warnings);
   }
   if (query.affected || query.pending) {
-    // A misspelt default changes no stack, so narrowing would leave none whose plan could refuse it.
+    // A misspelt default changes no stack. Narrowing would then select none, and no plan would report the mistake.
     const problems = await misspeltDefaults({ context: opened, stacks }, { download: false });
     if (problems.length > 0) throw new Failure(problems);
   }

@@ -30,18 +30,21 @@ import { digestTogether } from "./secrets.ts";
 export type Outputs = Readonly<Record<string, ValueMap>>;
 
 /** What a stack's settings and inputs are made from, besides its files. */
-export interface Circumstances {
+export interface ApplyConditions {
   readonly mode: Mode;
   readonly outputs: Outputs;
   /** From `--input`. */
   readonly given?: ValueMap;
 }
 
-/** What an approval keeps of all that steers an apply besides its changes. A stack with no plan has no `planned`. */
+/**
+ * What an approval records besides the planned changes: all else that affects the apply. A stack with no plan has no
+ * `planned`.
+ */
 export async function bind(
   stack: Stack,
   salt: string,
-  circumstances: Circumstances,
+  circumstances: ApplyConditions,
   planned?: { readonly inputs: ValueMap; readonly unseenArguments: readonly string[] },
 ): Promise<Bound> {
   const outputs = mapEntries(circumstances.outputs, (values) =>
@@ -85,7 +88,7 @@ export async function changedSince(
   stack: Stack,
   bound: Bound,
   salt: string,
-  circumstances: Circumstances,
+  circumstances: ApplyConditions,
 ): Promise<Changed> {
   const outputs = pinned(outputsUsed(bound), (planned, path) => {
     const current = reveal(partAt(circumstances.outputs, path) ?? null);
@@ -115,14 +118,14 @@ type Named = ReadonlyMap<string, PortableSetting>;
 
 async function steering(
   stack: Stack,
-  { mode, outputs, given = {} }: Circumstances,
+  { mode, outputs, given = {} }: ApplyConditions,
 ): Promise<{ settings: Named; inputs: Named }> {
   const targets = Object.entries(targetsOf((await stack.config.outline()).clouds));
   const declared = (await stack.config.declared()).inputs;
   const otherHooks = mode === "destroy" ? /_apply$/ : /_destroy$/;
   const all = [
     ...(await stack.definition.portable(outputs, (input) => stack.config.accepts(input))),
-    // Wherever these come from, another value is another place.
+    // These say which account is changed, so they are bound even if they come from an output.
     ...targets.flatMap(([cloud, target]) =>
       Object.entries(target).map(([key, value = null]) => ({ path: [cloud, key], value })),
     ),

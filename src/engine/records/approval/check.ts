@@ -34,7 +34,10 @@ export class ApprovalCheck {
     private readonly options: CheckOptions,
     private readonly changedInputs: readonly string[] = [],
     private readonly renewed?: Evidence["renewed"],
-    /** Set where an output that differs in every plan was applied since: all the outputs, with it as it was approved. */
+    /**
+     * Set if a dependency has since applied an output that differs in every plan. It holds all outputs, with that one
+     * at its approved value.
+     */
     readonly approvedOutputs?: Outputs,
   ) {}
 
@@ -135,7 +138,10 @@ export class ApprovalCheck {
     return [...lines, "the arguments after -- are not those that it was planned with"];
   }
 
-  /** What was approved as unknown, but for members of sets: the input that fills a set may be put in another order. */
+  /**
+   * The paths of the values that were approved as unknown. Members of sets are left out, because their order may
+   * change.
+   */
   async #unknownValues({ changes, details }: Plan): Promise<ChangePath[]> {
     const found: ChangePath[] = [];
     const search = async (address: string, value: Value, path: ValuePath): Promise<void> => {

@@ -71,7 +71,7 @@ export class SecretHasher {
   }
 }
 
-/** Each distinct one, by its canonical text. */
+/** The distinct secrets in a value, by their canonical text. */
 function secretsIn(value: Value): Map<string, Secret> {
   return new Map(leaves(value).flatMap((leaf) => (leaf instanceof Secret ? [[canonical(leaf), leaf]] : [])));
 }

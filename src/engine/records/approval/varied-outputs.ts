@@ -91,7 +91,7 @@ export function answerFirstFrom(outputs: Outputs, otherwise: Fulfil): Fulfil {
   };
 }
 
-/** A planned value, with what it has become wherever it was unknown or secret. */
+/** A planned value, with its unknown and secret parts replaced by their applied values. */
 function completed(planned: Value, current: Value): Value {
   return mapLeaves(planned, (leaf, path) => (leaf instanceof Unknown ? (partAt(current, path) ?? null) : leaf));
 }

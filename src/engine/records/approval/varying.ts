@@ -6,7 +6,7 @@ import { field, isList, isMap, Numeral, reveal, type Value, type ValuePath } fro
 export interface Variation {
   /** In the later plan. */
   readonly path: ValuePath;
-  /** Whether an approved value differs from these two only as they differ from each other. */
+  /** Whether an approved value differs from the two plans' values only in the parts that vary between them. */
   explains(approved: Value): boolean;
 }
 
@@ -68,10 +68,10 @@ function piecesOf(text: string): string[] {
   return split(text, [UUID, ISO_TIME, OTHER_TIME]);
 }
 
-/** What is one piece whatever its value. */
+/** Matches a value that always splits into one piece: a hex number, a UUID or a time. */
 const STEADY_SHAPE = new RegExp(`^(?:[\\da-fA-F]+|${UUID.source}|${ISO_TIME.source}|${OTHER_TIME.source})$`);
 
-/** What two plans agree on in a text is no part of what varies, so the approved text must have it too. */
+/** The parts of a text that are the same in both plans don't vary, so the approved text must have them too. */
 function variesAlike(approved: string, earlier: string, later: string): boolean {
   const [wanted = [], before = [], now = []] = [approved, earlier, later].map(piecesOf);
   const regular = (piece: string, index: number): boolean =>
