@@ -40,7 +40,9 @@ export class Explain extends Base<typeof Explain> {
   }
 }
 
-async function explainCode(word: string, invocation: Invocation): Promise<number> {
+async function explainCode(given: string, invocation: Invocation): Promise<number> {
+  // People paste the code as a message shows it.
+  const word = given.replace(/^(?:error|warning)\[(.*)\]:?$/, "$1");
   if (word.includes("/")) throw failure("usage", "explain needs PATH", { hint: "see `stackctl explain --help`" });
   const { CODES, ENTRIES } = await import("../core/catalogue.ts");
   const entry = ENTRIES.find(({ code }) => code === word);
