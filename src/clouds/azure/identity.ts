@@ -3,7 +3,7 @@ import type { CloudSettings } from "../../core/backend.ts";
 import { Failure, failure } from "../../core/diagnostics.ts";
 import { cached, once } from "../../core/once.ts";
 import type { Env } from "../../host/runner.ts";
-import type { Access, Identity } from "../cloud.ts";
+import type { Access, Identity, StateServer } from "../cloud.ts";
 import { type Endpoints, findEndpoints } from "./endpoints.ts";
 import { type Choice, chooseLogin, type Login } from "./login.ts";
 import { Management } from "./management.ts";
@@ -125,7 +125,8 @@ export class AzureIdentity implements Identity {
     await this.#confirmed();
   }
 
-  async describe(): Promise<string> {
+  async describe(state?: StateServer): Promise<string> {
+    if (state && this.needsNoLogin) return "the storage account's key or SAS token, from the environment";
     const [title, { name }] = await Promise.all([this.#confirmed(), this.principal()]);
     const { subscription, clientId } = this.choice;
     const { kind } = this.login();
@@ -139,12 +140,16 @@ export class AzureIdentity implements Identity {
     return (subscription ?? tenant ?? clientId) !== undefined;
   }
 
+  /** Whether state is reached with a storage account's own key or SAS token, and the settings ask for nothing more. */
+  get needsNoLogin(): boolean {
+    return !this.isNamed && Boolean(this.env.ARM_ACCESS_KEY || this.env.ARM_SAS_TOKEN);
+  }
+
   async toolEnv(state: this | undefined): Promise<Env> {
     await Promise.all([this.confirmAccount(), state?.confirmAccount()]);
     const { location } = this.choice;
     const located = location === undefined ? {} : { ARM_LOCATION: location };
-    // A storage account's own key or SAS token needs no login.
-    if (!this.isNamed && (state === undefined || this.env.ARM_ACCESS_KEY || this.env.ARM_SAS_TOKEN)) return located;
+    if (state === undefined ? !this.isNamed : this.needsNoLogin) return located;
     return { ...located, ...providerVariables(this.login(), this.choice, this.env), ...(await this.sdkEnv()) };
   }
 

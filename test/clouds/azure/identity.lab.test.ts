@@ -1,13 +1,18 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { execa } from "execa";
 import { afterEach, expect, test, vi } from "vitest";
 import { refusal } from "../../../lab/azure/exchange.ts";
 import { SUBSCRIPTION, TENANT } from "../../../lab/azure/index.ts";
 import { idToken } from "../../../lab/azure/sign-in.ts";
 import { azure } from "../../../src/clouds/azure/index.ts";
 import { vaultKeys, vaultSecret } from "../../../src/clouds/azure/key-vault.ts";
+import { connectClouds } from "../../../src/clouds/identities.ts";
+import { readSecret } from "../../../src/clouds/secrets.ts";
+import { reveal } from "../../../src/core/values.ts";
 import { azureLab } from "../../support/azure.ts";
 import { problemOf } from "../../support/backend.ts";
+import { tempDir, writeFiles } from "../../support/lab.ts";
 
 const lab = await azureLab();
 const { deployer, planner } = lab;
@@ -130,4 +135,21 @@ test("a Pulumi stack's key still opens after the vault's key is rotated", async 
   const wrapped = await vaultKeys.encrypt(url, plain, identity(), {});
   lab.vaults.addKey("shop", "rotated");
   expect(await vaultKeys.decrypt(url, wrapped, identity(), {})).toEqual(plain);
+});
+
+test("sops opens a file as the environment, and not at all where the account guard fails", async () => {
+  const key = await vaultKeys.completeUrl(lab.vaults.addKey("shop", "sops"), identity());
+  const root = writeFiles(tempDir(), { "a.yaml": "password: hunter2\n" });
+  const env = lab.labEnv(await identity().sdkEnv());
+  const args = ["encrypt", "--in-place", "--azure-kv", key.replace("azurekeyvault:", "https:"), "a.yaml"];
+  await execa("sops", args, { cwd: root, env, extendEnv: false });
+
+  const read = (more = {}) => {
+    const identities = connectClouds(env)({ azure: { ...settings, ...more } }, "read");
+    return readSecret({ store: "sops", args: ["a.yaml"] }, { root, env, identities });
+  };
+  expect(reveal(await read())).toEqual({ password: "hunter2" });
+  expect(lab.calls.at(-1)).toMatchObject({ caller: "planner" });
+  const wrong = await problemOf(read({ subscription: "00000000-0000-4000-8000-000000000002" }));
+  expect(wrong.code).toBe("azure-wrong-subscription");
 });

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { blobRefusal } from "../../../lab/azure/exchange.ts";
 import { SUBSCRIPTION, TENANT } from "../../../lab/azure/index.ts";
 import { azureLab, newName } from "../../support/azure.ts";
-import { filesHolding, project } from "../../support/cli.ts";
+import { filesHolding, project, resourceChanges } from "../../support/cli.ts";
 import { tempDir, writeFiles } from "../../support/lab.ts";
 
 const lab = await azureLab();
@@ -92,7 +92,8 @@ test("state moves to Azure, is encrypted with a vault's key, and is rescued wher
   const cli = shop(encrypted, { "modules/app/main.tf": MODULE });
   const onAzure = cli.read("stackctl.yaml");
   cli.write({ "stackctl.yaml": onAzure.replace(/^state.*/m, "") });
-  const { text } = await cli.ok("apply dev --yes");
+  const person = lab.directory.add("dev@example.com", "Key Vault Secrets User", "Key Vault Crypto User");
+  const { text } = await cli.ok("apply dev --yes", { env: lab.cliLogin(person) });
   expect([text.includes("correct-horse"), filesHolding(cli.root, "correct-horse")]).toEqual([false, []]);
   const outputs = await cli.outputs("dev");
 
@@ -150,6 +151,6 @@ exports.password = new pulumi.Config().require("password");`;
     execa("pulumi", [...args, "--stack=dev.app"], { cwd: join(cli.root, "modules/app"), env, extendEnv: false });
   expect((await bare("stack", "output", "password", "--show-secrets")).stdout).toBe("correct-horse-battery");
   await bare("stack", "change-secrets-provider", key.replace("https", "azurekeyvault"));
-  expect((await onlyReading(() => cli.ok("plan dev"))).statuses).toEqual({ "dev/app": "unchanged" });
+  expect(resourceChanges((await onlyReading(() => cli.ok("plan dev"))).stack("dev/app"))).toEqual([]);
   expect((await cli.outputs("dev"))["dev/app"]).toEqual({ password: "correct-horse-battery" });
 });
