@@ -151,15 +151,14 @@ describe("state that is out of reach never reads as empty", () => {
   });
 
   test.each([
-    [{ status: 404, body: "<html>Not Found</html>" }, "azure-error"],
-    [blobRefusal(403, "AuthorizationFailure", "This request is not authorized."), "azure-denied"],
-    [{ ...blobRefusal(503, "ServerBusy", "The server is busy."), status: 429 }, "azure-unavailable"],
-    ["hang", "azure-unreachable"],
-    ["stall", "azure-unreachable"],
-  ])("where the answer is %j", async (fault, code) => {
-    const store = open(await created(), lab.planner, { STACKCTL_AZURE_TIMEOUT: "1" });
-    await store.read("a");
-    lab.intercept = () => fault;
+    ["someone else's 404", { status: 404, body: "<html>Not Found</html>" }, "azure-error"],
+    ["a firewall's refusal", blobRefusal(403, "AuthorizationFailure", "Not authorized."), "azure-denied"],
+    ["always busy", blobRefusal(503, "ServerBusy", "The server is busy."), "azure-unavailable"],
+    ["never sent", "hang", "azure-unreachable"],
+    ["never finished", "stall", "azure-unreachable"],
+  ])("where the answer is %s", async (_, fault, code) => {
+    const store = open(await created(), lab.planner, typeof fault === "string" ? { STACKCTL_AZURE_TIMEOUT: "1" } : {});
+    lab.intercept = ({ url }, answer) => (url.pathname === "/state/a" ? fault : answer());
     expect((await problemOf(store.read("a"))).code).toBe(code);
   });
 
