@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const FIVE_MINUTES = 300_000;
 /** The files that need the lab's programs or a browser, or that take long. All others are unit tests. */
@@ -13,14 +14,23 @@ const shared = {
   setupFiles: "test/support/isolate.ts",
 };
 
+/** The example's story takes longest by far, and its file is small. Started late, it would end the run alone. */
+class ExampleFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => (/test\/example\/.*\.lab\./.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).toSorted((one, other) => rank(one) - rank(other));
+  }
+}
+
 export default defineConfig({
   // vitest keeps each file's last duration here, and starts the longest first. With no record, the largest goes first.
   cacheDir: "dist/vitest",
   test: {
     globalSetup: "test/support/global-setup.ts",
     teardownTimeout: 60_000,
-    // Tests spend much of their time waiting on tools, so one worker more than cores keeps the cores busy.
-    maxWorkers: Math.min(availableParallelism() + 1, 8),
+    // Tests spend much of their time waiting on tools, so it takes two workers to keep a core busy.
+    maxWorkers: Math.min(availableParallelism() * 2, 8),
+    sequence: { sequencer: ExampleFirst },
     projects: [
       { test: { ...shared, name: "lab", include: [LAB_TESTS], provide: { inLab: true } } },
       {

@@ -42,11 +42,11 @@ export const SAFE_OTHER_CLOUDS: Environment = {
  * The whole environment of a process in the lab, with `home` set up as its home folder.
  * Only PATH comes from the caller, so no credentials, proxy, cluster or CI setting can leak in.
  */
-export function labEnvironment(home: string): Environment {
+export function labEnvironment(home: string, node: string = process.execPath): Environment {
   const temporary = path.join(home, "tmp");
   mkdirSync(temporary, { recursive: true });
   return {
-    PATH: searchPath(home),
+    PATH: searchPath(home, node),
     HOME: home,
     TMPDIR: temporary,
     LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
@@ -75,11 +75,11 @@ export function writeCliConfig(dir: string, mirror: string): string {
   return file;
 }
 
-/** `node` is the Node that runs this process, in a folder of its own, so that no other program comes along with it. */
-function searchPath(home: string): string {
+/** Node gets a folder of its own: the one it is installed in may hold other versions of the pinned tools. */
+function searchPath(home: string, node: string): string {
   const nodeOnly = path.join(home, "bin");
   mkdirSync(nodeOnly, { recursive: true });
-  if (!existsSync(path.join(nodeOnly, "node"))) symlinkSync(process.execPath, path.join(nodeOnly, "node"));
+  if (!existsSync(path.join(nodeOnly, "node"))) symlinkSync(node, path.join(nodeOnly, "node"));
   const folders = [nodeOnly, path.join(TOOLS, "bin"), path.join(REPOSITORY, "lab/pulumi/bin"), process.env.PATH];
   return folders.filter(Boolean).join(path.delimiter);
 }

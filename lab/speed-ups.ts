@@ -1,34 +1,49 @@
+// Makes programs cheaper to start, for the tests and the demo. The benchmark measures each program as it is installed.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { globSync } from "tinyglobby";
-import { type Environment, PROVIDERS, REPOSITORY, writeCliConfig } from "./environment.ts";
+import { type Environment, labEnvironment, PROVIDERS, REPOSITORY, writeCliConfig } from "./environment.ts";
 
 /**
- * Prepares what makes programs cheaper to start, in `dir`, and gives the settings to lay over the lab's environment.
- * The tests and the demo use them. The benchmark doesn't, because it measures each program as it is installed.
+ * V8's settings for a process that lives a second. Every function is compiled at once, so that the compile cache holds
+ * them all. Nothing is optimised, and garbage is collected late.
  */
-export function prepareSpeedUps(dir: string): Environment {
+const SHORT_LIVED = ["--no-lazy", "--no-opt", "--no-maglev", "--single-threaded", "--initial-old-space-size=128"];
+
+export interface SpeedUps {
+  /** A script that starts this process's Node. */
+  readonly node: string;
+  readonly env: Environment;
+}
+
+/** Fills `dir` with what any number of processes can then share. */
+export function prepareSpeedUps(dir: string): SpeedUps {
   const pythonCache = path.join(dir, "python-cache");
   mkdirSync(pythonCache, { recursive: true });
-  return {
+  const env = {
     // Most of the tools are Go programs, which spend a fifth of a short run collecting garbage.
     GOGC: "400",
     GOMEMLIMIT: "1GiB",
+    NODE_COMPILE_CACHE: path.join(dir, "compile-cache"),
     PYTHONPATH: path.join(REPOSITORY, "lab/python"),
     LAB_PYTHON_CACHE: pythonCache,
-    NODE_COMPILE_CACHE: path.join(dir, "compile-cache"),
-    NODE_OPTIONS: `--snapshot-blob=${JSON.stringify(nodeSnapshot(dir))}`,
     TF_CLI_CONFIG_FILE: writeCliConfig(dir, launcherMirror(path.join(dir, "providers"))),
   };
+  return { node: nodeLauncher(dir), env };
+}
+
+export function quickEnvironment(home: string, { node, env }: SpeedUps): Environment {
+  return { ...labEnvironment(home, node), ...env };
 }
 
 /** Official builds of Node start from a snapshot. conda-forge's have none, and compile Node's own code at each start. */
-function nodeSnapshot(dir: string): string {
-  const [script, snapshot] = [path.join(dir, "empty.cjs"), path.join(dir, "node.snapshot")];
+function nodeLauncher(dir: string): string {
+  const flags = [...SHORT_LIVED, "--snapshot-blob", path.join(dir, "node.snapshot")];
+  const script = path.join(dir, "empty.cjs");
   writeFileSync(script, "");
-  execFileSync(process.execPath, ["--snapshot-blob", snapshot, "--build-snapshot", script], { env: {} });
-  return snapshot;
+  execFileSync(process.execPath, [...flags, "--build-snapshot", script], { env: {} });
+  return writeLauncher(path.join(dir, "node"), [process.execPath, ...flags]);
 }
 
 /**
@@ -37,10 +52,14 @@ function nodeSnapshot(dir: string): string {
  */
 function launcherMirror(mirror: string): string {
   for (const provider of globSync("**/terraform-provider-*", { cwd: PROVIDERS })) {
-    const launcher = path.join(mirror, provider);
-    const quoted = `'${path.join(PROVIDERS, provider).replaceAll("'", "'\\''")}'`;
-    mkdirSync(path.dirname(launcher), { recursive: true });
-    writeFileSync(launcher, `#!/bin/sh\nexec ${quoted} "$@"\n`, { mode: 0o755 });
+    writeLauncher(path.join(mirror, provider), [path.join(PROVIDERS, provider)]);
   }
   return mirror;
+}
+
+function writeLauncher(file: string, command: readonly string[]): string {
+  const words = command.map((word) => `'${word.replaceAll("'", "'\\''")}'`);
+  mkdirSync(path.dirname(file), { recursive: true });
+  writeFileSync(file, `#!/bin/sh\nexec ${words.join(" ")} "$@"\n`, { mode: 0o755 });
+  return file;
 }

@@ -2,11 +2,11 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writ
 import path from "node:path";
 import { execa } from "execa";
 import { SUBSCRIPTION, startAzure } from "../azure/index.ts";
-import { type Environment, labEnvironment, REPOSITORY } from "../environment.ts";
+import { type Environment, REPOSITORY } from "../environment.ts";
 import { startGoogle } from "../google/index.ts";
 import { type LabCluster, startCluster } from "../kubernetes/cluster.ts";
 import { startMoto } from "../moto.ts";
-import { prepareSpeedUps } from "../speed-ups.ts";
+import { prepareSpeedUps, quickEnvironment } from "../speed-ups.ts";
 import { type Sshd, startSshd } from "../sshd.ts";
 
 const EXAMPLE = ["stackctl.yaml", "live", "modules", "policy"];
@@ -46,7 +46,7 @@ export interface ExampleLab {
 /** Copies the example into an empty folder, and starts what stands in for its account, clusters and hosts. */
 export async function startExampleLab(dir: string, state: StateCloud = "aws"): Promise<ExampleLab> {
   const [root, home, hostHome] = [path.join(dir, "shop"), path.join(dir, "home"), path.join(dir, "host")];
-  const base = { ...labEnvironment(home), ...prepareSpeedUps(path.join(dir, "speed-ups")) };
+  const base = quickEnvironment(home, prepareSpeedUps(path.join(dir, "speed-ups")));
   symlinkSync(path.join(REPOSITORY, "bin/run.js"), path.join(home, "bin/stackctl"));
   await copyExample(root, base, state);
 

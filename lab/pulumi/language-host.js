@@ -24,11 +24,15 @@ function run({ request }, reply) {
   };
   const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
   if (request.getDryrun()) args.push("--dry-run");
-  const program = spawn(process.execPath, [path.join(__dirname, "run-program.js"), ...args, info.getEntryPoint()], {
-    stdio: ["pipe", "inherit", "inherit"],
-    // Lets a program in a temporary folder find the SDK.
-    env: { ...process.env, NODE_PATH: path.join(__dirname, "../../node_modules") },
-  });
+  const program = spawn(
+    process.execPath,
+    [...process.execArgv, path.join(__dirname, "run-program.js"), ...args, info.getEntryPoint()],
+    {
+      stdio: ["pipe", "inherit", "inherit"],
+      // Lets a program in a temporary folder find the SDK.
+      env: { ...process.env, NODE_PATH: path.join(__dirname, "../../node_modules") },
+    },
+  );
   const config = Object.fromEntries(request.getConfigMap().toArray());
   program.stdin.end(JSON.stringify({ config, secretKeys: request.getConfigsecretkeysList() }));
   program.on("close", (code, signal) => {

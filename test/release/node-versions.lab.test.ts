@@ -3,15 +3,12 @@ import { join, resolve } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { chainOnS3 } from "../support/chain.ts";
-import { BIN, project } from "../support/cli.ts";
-import { tempDir } from "../support/lab.ts";
-
-/** Takes away the lab's settings for Node, so that it starts as it does for a user. */
-const PLAIN_NODE = { NODE_OPTIONS: undefined, NODE_COMPILE_CACHE: undefined };
+import { BIN } from "../support/cli.ts";
+import { labEnv, tempDir } from "../support/lab.ts";
 
 test("the oldest supported Node applies a chain on S3, and the lab's Node finds it applied", async () => {
   const shop = await chainOnS3();
-  const options = { cwd: shop.root, env: { ...shop.env, ...PLAIN_NODE }, extendEnv: false, stdin: "ignore" } as const;
+  const options = { cwd: shop.root, env: shop.env, extendEnv: false, stdin: "ignore" } as const;
   const oldest = (...args: string[]) => execa(resolve(".lab/oldest-node/bin/node"), [BIN, ...args], options);
   const { engines } = JSON.parse(readFileSync("package.json", "utf8"));
   expect((await oldest("--version")).stdout).toContain(`node-v${engines.node.replace(">=", "")}.`);
@@ -26,14 +23,18 @@ test("the oldest supported Node applies a chain on S3, and the lab's Node finds 
 });
 
 test("compiled code is kept in the user's own cache folder, and stackctl starts without one", async () => {
-  const cli = project({});
-  const [HOME, XDG_CACHE_HOME, TMPDIR] = [tempDir(), tempDir(), tempDir()];
+  const [cwd, HOME, XDG_CACHE_HOME, TMPDIR] = [tempDir(), tempDir(), tempDir(), tempDir()];
   for (const env of [{ HOME }, { XDG_CACHE_HOME }, { HOME: undefined }, { XDG_CACHE_HOME: "/dev/null" }]) {
-    const { all } = await cli.run("--version", { env: { ...PLAIN_NODE, TMPDIR, ...env } });
+    const { all } = await execa(process.execPath, [BIN, "--version"], {
+      cwd,
+      env: labEnv({ NODE_COMPILE_CACHE: undefined, TMPDIR, ...env }),
+      extendEnv: false,
+      all: true,
+    });
     expect(all).toMatch(/^stackctl\/\d.*$/);
   }
   for (const caches of [join(HOME, ".cache"), XDG_CACHE_HOME]) {
     expect(readdirSync(join(caches, "stackctl/compile"), { recursive: true }).length).toBeGreaterThan(1);
   }
-  expect([...readdirSync(TMPDIR), ...readdirSync(cli.root)]).toEqual([]);
+  expect([...readdirSync(TMPDIR), ...readdirSync(cwd)]).toEqual([]);
 });

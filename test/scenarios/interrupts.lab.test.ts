@@ -5,7 +5,7 @@ import { execa } from "execa";
 import { expect, test } from "vitest";
 import { isRunning } from "../../src/host/machine.ts";
 import { chain } from "../support/chain.ts";
-import { BIN } from "../support/cli.ts";
+import { BIN, NODE } from "../support/cli.ts";
 import { APPLY, followHints, ID, isTofu, type Ordeal, ordeal, STATE_KEY, until } from "../support/ordeal.ts";
 
 /** Runs a command on a terminal, closes that when its own input ends, and exits as the command does. */
@@ -20,7 +20,7 @@ sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 /** Starts an apply that stops halfway, in a process group of its own as a shell would. */
 async function halfApplied(trial: Ordeal, wrapper: string[] = []) {
-  const [program, ...args] = [...wrapper, process.execPath, BIN, ...APPLY];
+  const [program, ...args] = [...wrapper, NODE, BIN, ...APPLY];
   const { root: cwd, env } = trial.cli;
   trial.hold();
   const run = execa(program!, args, { cwd, env, extendEnv: false, detached: true, reject: false, all: true });
@@ -162,7 +162,7 @@ test("a timeout is as gentle as Ctrl-C, and fails the stack", async () => {
 
 test("an answer that could not be written is a failure, and no crash", async () => {
   const { root: cwd, env } = chain();
-  const readOnly = ["-c", '"$@" 1< stackctl.yaml', "sh", process.execPath, BIN, "list"];
+  const readOnly = ["-c", '"$@" 1< stackctl.yaml', "sh", NODE, BIN, "list"];
   const { exitCode, stderr } = await execa("sh", readOnly, { cwd, env, extendEnv: false, reject: false });
   expect([exitCode, stderr]).toEqual([1, "stackctl: its output could not be written (EBADF)"]);
 });

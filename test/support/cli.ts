@@ -1,9 +1,11 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { execa, execaSync } from "execa";
+import { inject } from "vitest";
 import { labEnv, tempDir, writeFiles } from "./lab.ts";
 
 export const BIN = resolve("bin/run.js");
+export const NODE = inject("speedUps").node;
 
 export interface CliOptions {
   /** Relative to the project's root. */
@@ -25,7 +27,7 @@ export function project(
 
   /** Starts the CLI. Awaiting it gives `exitCode`, `stdout`, `stderr` and `all`. A string is split at spaces. */
   const run = (args: string | string[], more?: CliOptions) =>
-    execa(process.execPath, [BIN, ...split(args)], { ...options(more), reject: false, all: true });
+    execa(NODE, [BIN, ...split(args)], { ...options(more), reject: false, all: true });
 
   /** Runs with `--json`. The document gains `text` (all that was printed), `codes`, `statuses` and `stack(id)`. */
   async function json(args: string | string[], more?: CliOptions) {

@@ -6,15 +6,14 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import type { TestProject } from "vitest/node";
-import { type Environment, labEnvironment } from "../../lab/environment.ts";
 import { type Moto, startMoto } from "../../lab/moto.ts";
-import { prepareSpeedUps } from "../../lab/speed-ups.ts";
+import { prepareSpeedUps, quickEnvironment, type SpeedUps } from "../../lab/speed-ups.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
     inLab: boolean;
     tempRoot: string;
-    speedUps: Environment;
+    speedUps: SpeedUps;
     motoBroker: string;
   }
 }
@@ -27,7 +26,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   // Test files run in other processes. They ask here for the shared moto, so a run that never asks starts none.
   let moto: Promise<Moto> | undefined;
   const broker = createServer((_request, response) => {
-    moto ??= startMoto({ ...labEnvironment(path.join(tempRoot, "moto")), ...speedUps });
+    moto ??= startMoto(quickEnvironment(path.join(tempRoot, "moto"), speedUps));
     moto.then(
       ({ endpoint }) => response.end(endpoint),
       (error) => response.writeHead(500).end(String(error)),

@@ -1,7 +1,8 @@
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { inject } from "vitest";
-import { type Environment, labEnvironment, TOOLS } from "../../lab/environment.ts";
+import { type Environment, TOOLS } from "../../lab/environment.ts";
+import { quickEnvironment } from "../../lab/speed-ups.ts";
 
 let base: Environment | undefined;
 
@@ -13,7 +14,7 @@ export function labEnv(extra: Record<string, string | undefined> = {}): Environm
 }
 
 function fileEnvironment(): Environment {
-  const env = { ...labEnvironment(tempDir()), ...inject("speedUps") };
+  const env = quickEnvironment(tempDir(), inject("speedUps"));
   if (inject("inLab")) return env;
   // A unit test must pass where the lab is not installed, so it finds none of the lab's programs.
   const folders = env.PATH.split(path.delimiter).filter((folder) => !folder.startsWith(TOOLS));
