@@ -17,8 +17,9 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     # Debian, as root, so that .ci/run can install Chromium. --init reaps the tools that tests kill.
+    # The image's Node only installs and lints. The tests run on the two versions that lab/ pins.
     container:
-      image: node:20-bookworm
+      image: node:24-bookworm
       options: --init
     steps:
       - uses: actions/checkout@v6
