@@ -61,9 +61,11 @@ test("what can't be compared is said, and doesn't count as checked", async () =>
   ]);
 });
 
-test("files that would not load are an error", async () => {
-  const { errors } = await migrate({ "root.hcl": remoteState("s3", 'bucket = "#{name}"\nkey = "k"'), ...unit("app") });
-  expect(errors).toEqual([expect.stringMatching(/the new files don't load: .*yaml:\d+: state.bucket/)]);
+test("a setting that stackctl would refuse is named", async () => {
+  const files = { "root.hcl": remoteState("s3", 'bucket = "#{name}"\nkey = "k"'), ...unit("app") };
+  const { warnings, unchecked } = await migrate(files);
+  expect(warnings).toContainEqual(expect.stringMatching(/could not be compared.*yaml:\d+: state.bucket/));
+  expect(unchecked).toEqual(["main/app"]);
 });
 
 test("state in Cloud Storage and in Azure stays where it is, in one project", async () => {
