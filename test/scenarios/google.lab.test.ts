@@ -57,7 +57,7 @@ test.each(["tofu", "terraform"])("stackctl and bare %s take turns at one state, 
   lab.buckets.add(PROJECT, { name: "shop-state" });
 
   // The bare tool would write an empty state here.
-  await cli.ok("plan");
+  expect((await cli.ok("plan")).text).not.toContain("DeprecationWarning");
   expect([users(), bucket().objects.size]).toEqual([[READ_ONLY], 0]);
   await cli.ok("apply --yes");
   expect(users()).toEqual([DEPLOY]);

@@ -28,6 +28,8 @@ export function connect(env: Env): (settings: CloudSettings, access: Access) => 
   /** Service accounts are impersonated from the caller, never from each other, and not if the caller is that one. */
   async function principalOf({ project, account: named, provider }: Choice): Promise<SignedIn> {
     const wanted = named === undefined ? env.GOOGLE_IMPERSONATE_SERVICE_ACCOUNT : emailOf(named, project);
+    // Google's libraries use parts of Node that print a deprecation warning, which users can do nothing about.
+    process.noDeprecation ||= true;
     const { signIn, impersonate } = await import("./sign-in.ts");
     const own = await cached(callers, provider, async () => {
       const caller = findCaller(provider, env);
