@@ -136,8 +136,10 @@ export async function moveState(from: StoredState, to: StoredState): Promise<voi
   if (bytes === undefined) return;
   const holdsIt = async (place: StoredState): Promise<boolean> => (await readStateBytes(place))?.equals(bytes) ?? false;
 
-  const emptyFile = (await to.store.read(keyOf(to)))?.length === 0;
-  await to.store.write(keyOf(to), bytes, { ifAbsent: !emptyFile });
+  // A destroy leaves an empty state behind, and on some backends so does the tool's init.
+  const there = await to.store.read(keyOf(to));
+  const holdsNothing = there && (there.length === 0 || attempt(() => isEmpty(parseState(String(there), ""))));
+  await to.store.write(keyOf(to), bytes, { ifAbsent: !holdsNothing });
   if (!(await holdsIt(to))) {
     throw failure("state-exists", `${to.location.uri} holds a different state from ${from.location.uri}`, {
       hint: "nothing was removed: destroy or forget the one that you don't want, then move again",
