@@ -235,6 +235,7 @@ const CATALOGUE = {
     "google-api-disabled": ["A request needs an API that is turned off in the project.", "Enable it, as the hint says."],
     "google-credentials-invalid": ["The Google Cloud credentials are damaged, expired or revoked, or the workload identity provider refuses the job.", "Run `gcloud auth application-default login`, or check the credentials or the provider."],
     "google-denied": ["A permission is missing, or someone else owns the bucket.", "Grant the permission that the message names."],
+    "google-encryption-key": ["`GOOGLE_ENCRYPTION_KEY` would have the tool encrypt state with a key that stackctl doesn't use.", "Unset it, and use `state.kms_key` or `tofu.encryption`."],
     "google-error": ["Google Cloud answered with an error that has no code of its own here.", "Act on Google's message, which is quoted."],
     "google-no-credentials": ["No Google Cloud credentials were found.", "Run `gcloud auth application-default login`. In CI, set `google.workload_identity_provider`."],
     "google-no-project": ["A service account or secret is given by name, and there is no project to find it in.", "Set `google.project`, or give the full name."],

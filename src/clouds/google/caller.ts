@@ -68,7 +68,9 @@ export function findCaller(provider: string | undefined, env: Env): Caller {
   const job = provider && jobCaller(provider, env);
   if (job) return job;
   const login = join(env.CLOUDSDK_CONFIG || join(home, ".config/gcloud"), "application_default_credentials.json");
-  return statOf(login) ? fromFile(login, login) : { kind: "machine", origin: "this machine's metadata server" };
+  return statOf(login)
+    ? fromFile(login, "gcloud's login")
+    : { kind: "machine", origin: "this machine's metadata server" };
 }
 
 function fromFile(file: string, origin: string): Caller {

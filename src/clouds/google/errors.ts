@@ -13,6 +13,9 @@ export class Silence extends Error {
   readonly code = "ETIMEDOUT";
 }
 
+/** Cloud Storage says this where it is not the caller who lacks a right, but the service itself. */
+export const KEY_DENIAL = "denied on Cloud KMS key";
+
 type Trouble = "busy" | "silent" | "unreachable" | "untrusted" | "invalid" | "disabled" | "denied";
 
 interface ApiError {
@@ -111,7 +114,7 @@ export function googleFailure(
         hint: "try again in a moment, perhaps with a lower --parallelism",
       });
     case "invalid":
-      return failure("google-credentials-invalid", `${server} does not accept the credentials of ${as} (${request})`, {
+      return failure("google-credentials-invalid", `${server} does not accept the credentials of ${as}`, {
         hint: "get new ones; an access token lasts an hour",
       });
     case "disabled": {
@@ -129,13 +132,17 @@ export function googleFailure(
   }
 }
 
+export function isDenial(thrown: unknown): thrown is Failure {
+  return thrown instanceof Failure && thrown.diagnostics[0]?.code === "google-denied";
+}
+
 function deniedHint(permission: string, message: string): string {
   if (permission === "iam.serviceAccounts.getAccessToken") {
     return "the service account must exist, and grant the caller roles/iam.serviceAccountTokenCreator (or a CI job roles/iam.workloadIdentityUser)";
   }
   const grant = `check that you are the right identity, and grant it ${permission}`;
   if (!permission.startsWith("storage.")) return grant;
-  if (message.includes("Cloud KMS key")) {
+  if (message.includes(KEY_DENIAL)) {
     return "let Cloud Storage use the key: `gcloud storage service-agent --project PROJECT --authorize-cmek KEY`";
   }
   return `${grant}; if someone else owns a bucket of that name, choose another state.bucket`;

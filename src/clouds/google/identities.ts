@@ -1,10 +1,11 @@
 import type { CloudSettings } from "../../core/backend.ts";
-import { Failure, failure } from "../../core/diagnostics.ts";
+import { failure } from "../../core/diagnostics.ts";
 import { cached, once } from "../../core/once.ts";
 import type { Env } from "../../host/runner.ts";
 import type { Access } from "../cloud.ts";
 import { endpointOf, request } from "./api.ts";
 import { type Caller, findCaller } from "./caller.ts";
+import { isDenial } from "./errors.ts";
 import type { GoogleIdentity, Session } from "./identity.ts";
 import { credentialsEnv, type Principal, placeEnv, sopsEnv } from "./tool-env.ts";
 
@@ -94,9 +95,8 @@ async function confirm(project: string, session: Session, env: Env): Promise<voi
   const url = `${endpointOf("RESOURCE_MANAGER", env)}projects/${project}`;
   const state = await request(session, action, { url }, env, (found: Project) => found.lifecycleState).catch(
     (thrown) => {
-      const [problem] = thrown instanceof Failure ? thrown.diagnostics : [];
-      if (problem?.code !== "google-denied") throw thrown;
-      const reason = problem.message.replace(/^.*/, "");
+      if (!isDenial(thrown)) throw thrown;
+      const reason = thrown.message.replace(/^.*/, "");
       throw failure(
         "google-wrong-project",
         `google.project is ${project}, but ${session.name} can't reach it${reason}`,

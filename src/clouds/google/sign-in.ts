@@ -20,18 +20,18 @@ const SCOPES = ["https://www.googleapis.com/auth/cloud-platform"];
 const REQUESTS_PER_SIGN_IN = 3;
 
 export async function signIn(caller: Caller, env: Env): Promise<Session> {
-  const { origin } = caller;
+  const unnamed = `the caller (${caller.origin})`;
   if (caller.kind === "machine") return machineSession(caller, env);
   if (caller.kind === "token") {
     const client = new OAuth2Client({ credentials: { access_token: caller.token } });
-    return { name: `the owner of ${origin}`, client: async () => client };
+    return { name: unnamed, client: async () => client };
   }
   const idToken = caller.kind === "job" ? caller.idToken : undefined;
   function sessionOf(credentials: Credentials): Session {
     const { source_credentials: source, service_account_impersonation_url: url = "", delegates } = credentials;
     const account = accountIn(credentials);
     if (source && account) return impersonate(sessionOf(source), account, env, { url, delegates });
-    const name = account ?? `the owner of ${origin}`;
+    const name = account ?? unnamed;
     try {
       return renewing(name, clientOf(credentials, idToken), env, (thrown) => signInFailure(thrown, caller));
     } catch (thrown) {

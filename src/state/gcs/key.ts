@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { endpointOf, type Request, request } from "../../clouds/google/api.ts";
+import { isDenial, KEY_DENIAL } from "../../clouds/google/errors.ts";
 import { failure } from "../../core/diagnostics.ts";
 import type { Service } from "./service.ts";
 
@@ -8,6 +10,8 @@ const USE = "roles/cloudkms.cryptoKeyEncrypterDecrypter";
 const YEAR_SECONDS = 365 * 24 * 60 * 60;
 /** Each refusal of a policy means that a rival has changed it, and the rivals all want the same. */
 const ATTEMPTS_AT_POLICY = 5;
+/** About 100 seconds of waiting in all. */
+const ATTEMPTS_AT_NEW_KEY = 11;
 
 interface Key {
   readonly labels?: Readonly<Record<string, string>>;
@@ -34,7 +38,7 @@ export class StateKey {
   async status(): Promise<KeyStatus> {
     const key = await this.#call<Key>("cryptoKeys.get", { url: this.name, unless: [404] }).catch((thrown) => {
       // Using a key takes no right to look at it, and whoever lacks that right could not create it either.
-      if (thrown?.diagnostics?.[0]?.code === "google-denied") return { primary: { state: "ENABLED" } } as Key;
+      if (isDenial(thrown)) return { primary: { state: "ENABLED" } } as Key;
       throw thrown;
     });
     if (key === undefined) return "missing";
@@ -98,5 +102,17 @@ export class StateKey {
     const action = { permission: `cloudkms.${permission}`, resource: this.name };
     const read = (answer: T): T | undefined => ("name" in answer || "etag" in answer ? answer : undefined);
     return request(await identity.session(), action, { ...options, url: endpointOf("KMS", env) + url }, env, read);
+  }
+}
+
+/** A change of a key's policy takes a while to reach Cloud Storage, which refuses the key until then. */
+export async function onceKeyIsUsable(use: () => Promise<void>): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await use();
+    } catch (thrown) {
+      if (attempt === ATTEMPTS_AT_NEW_KEY || !isDenial(thrown) || !thrown.message.includes(KEY_DENIAL)) throw thrown;
+      await sleep(50 * 2 ** attempt);
+    }
   }
 }

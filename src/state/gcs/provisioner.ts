@@ -5,7 +5,7 @@ import type { Provisioner } from "../../bootstrap/provisioner.ts";
 import type { BackendPart } from "../../core/backend.ts";
 import { type Diagnostic, distinct } from "../../core/diagnostics.ts";
 import { bucketExists, bucketSettings, createBucket, placeFor } from "./bucket.ts";
-import { type KeyStatus, StateKey } from "./key.ts";
+import { type KeyStatus, onceKeyIsUsable, StateKey } from "./key.ts";
 import type { GcsConfig, Service } from "./service.ts";
 
 interface Survey {
@@ -44,7 +44,10 @@ export function provisionerOf(config: GcsConfig, service: Service): Provisioner 
         await stateKey.create(String(project));
         created(key);
       }
-      if (bucket) await createBucket(config, service, repository).then(() => created(bucket));
+      if (bucket === undefined) return;
+      const create = (): Promise<void> => createBucket(config, service, repository);
+      await (key ? onceKeyIsUsable(create) : create());
+      created(bucket);
     },
     async inspect() {
       const { bucket, key, keyStatus } = await survey();

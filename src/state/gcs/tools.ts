@@ -32,7 +32,7 @@ export function tofuAccess({ bucket, kmsKey }: GcsConfig, objects: Objects, env:
   return {
     async settings(key, tool) {
       if (tool.env.GOOGLE_ENCRYPTION_KEY) {
-        throw failure("encryption-conflict", "with GOOGLE_ENCRYPTION_KEY set, stackctl could not read the state", {
+        throw failure("google-encryption-key", "with GOOGLE_ENCRYPTION_KEY set, stackctl could not read the state", {
           hint: "unset it, and encrypt the state with state.kms_key or tofu.encryption",
         });
       }

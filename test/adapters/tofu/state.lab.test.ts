@@ -106,6 +106,11 @@ it("loses nothing when a move is cut off at any step, and never overwrites anoth
   await rig.store.write(KEY, stateText(2, "b"));
   expect(await problems(rig.driver.state.move(from, to))).toMatchObject([{ code: "state-exists" }]);
   expect(await held()).toEqual([stateText(2, "b"), stateText(1, "a")]);
+
+  // This is what a destroy leaves, or an init on Cloud Storage.
+  await rig.store.write(to.location.details.key!, JSON.stringify({ version: 4, serial: 1, lineage: "new" }));
+  await rig.driver.state.move(from, to);
+  expect(await held()).toEqual([undefined, stateText(2, "b")]);
 });
 
 it("takes a rescue file as pushed only once the state holds its resources", async () => {

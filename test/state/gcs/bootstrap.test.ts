@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { googleEndpoints } from "../../../lab/google/index.ts";
 import { googleError, googleLab, KEY, PROJECT, storeIn } from "../../clouds/google/support.ts";
 import { problemOf } from "../../support/backend.ts";
@@ -50,6 +50,13 @@ test("a run that is cut off after any change is finished by the next", async () 
   }
   // The ring, the key, its policy, its label and the bucket.
   expect(allowed - 1).toBe(5);
+});
+
+test("the bucket waits for a new key's policy to take effect", async () => {
+  const lab = await googleLab();
+  vi.spyOn(lab.kms, "grants").mockReturnValueOnce(false).mockReturnValueOnce(false);
+  await create(withKey(lab.env));
+  await expectReady(lab);
 });
 
 test("a bucket that exists is left alone, and doctor names what it lacks", async () => {

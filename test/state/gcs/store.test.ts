@@ -84,7 +84,7 @@ test("stackctl, OpenTofu and Pulumi all go to the server that STORAGE_EMULATOR_H
   });
   expect(await store.pulumi.env("", tool)).toEqual({ PULUMI_BACKEND_URL: "gs://state", STORAGE_EMULATOR_HOST: host });
   const keyed = { ...tool, env: { GOOGLE_ENCRYPTION_KEY: "a2V5" } };
-  expect((await problemOf(store.tofu.settings("a/default.tfstate", keyed))).code).toBe("encryption-conflict");
+  expect((await problemOf(store.tofu.settings("a/default.tfstate", keyed))).code).toBe("google-encryption-key");
 });
 
 test("only a key that the tool would use as it is can name a state", () => {
