@@ -19,6 +19,8 @@ const { metafile } = await build({
   minifySyntax: true,
   // oclif loads TypeScript only to run a CLI from its source.
   external: ["typescript"],
+  // Google's libraries bring this large polyfill along, and use it only where Node has no URL class.
+  alias: { "whatwg-url": "node:url" },
   metafile: true,
   logLevel: "warning",
 });
