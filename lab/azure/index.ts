@@ -106,6 +106,8 @@ export async function startAzure(env: Environment): Promise<Azure> {
       ARM_METADATA_HOST: host,
       ARM_METADATA_HOSTNAME: host,
       AZURE_AUTHORITY_HOST: origin,
+      // OpenTofu warns of any value here, and ARM_USE_MSI already keeps the tools from looking for a managed identity.
+      ARM_MSI_ENDPOINT: "",
       ARM_SUBSCRIPTION_ID: SUBSCRIPTION,
       ARM_TENANT_ID: TENANT,
       ARM_CLIENT_ID: deployer.clientId,

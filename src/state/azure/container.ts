@@ -75,7 +75,7 @@ export class Container {
       "azure-denied",
       `access denied: ${(await this.identity.principal()).name} has no role on the blobs of ${uriOf(this.config)}`,
       {
-        hint: await this.grantHint(),
+        hint: `${await this.grantHint("read")}. To apply, it needs ${DATA_ROLES.write} instead`,
       },
     );
   }
@@ -171,16 +171,16 @@ export class Container {
       ifDenied: byRole
         ? `grant the role ${DATA_ROLES[needs]} on the storage account to whoever \`stackctl doctor\` shows`
         : "check that the account allows keys, and what the SAS token permits if there is one",
-      ifUnreachable: `check the network, and that the storage account ${config.account} exists${unseen}`,
+      ifUnreachable: `check the network and any HTTPS_PROXY, and that the storage account ${config.account} exists${unseen}`,
     };
     return retrying(action, (repeated) => send(client, repeated));
   }
 
-  async grantHint(): Promise<string> {
+  async grantHint(needs: BlobAction["needs"]): Promise<string> {
     const { objectId } = await this.identity.principal();
     const scope = this.account.subscription === undefined ? "ACCOUNT_ID" : this.account.id;
-    const command = `az role assignment create --assignee-object-id ${objectId} --role "${DATA_ROLES.write}" --scope ${scope}`;
-    return `have an owner run \`${command}\`; for plans, "${DATA_ROLES.read}" is enough. A new role can take ten minutes to work`;
+    const command = `az role assignment create --assignee-object-id ${objectId} --role "${DATA_ROLES[needs]}" --scope ${scope}`;
+    return `have an owner run \`${command}\`, which can take ten minutes to work`;
   }
 }
 

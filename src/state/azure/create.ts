@@ -171,7 +171,7 @@ async function grantRole(
     "azure-denied",
     `the storage account ${resource.name} takes no keys, and ${name} may not give itself a role on its blobs`,
     {
-      hint: await container.grantHint(),
+      hint: await container.grantHint("write"),
     },
   );
 }
