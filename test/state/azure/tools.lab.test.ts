@@ -95,6 +95,7 @@ test("encrypted state moves to Azure, is rescued, and is found behind a misspell
   const cli = shop(encrypted, { "modules/app/main.tf": MODULE });
   const onAzure = cli.read("stackctl.yaml");
   cli.write({ "stackctl.yaml": onAzure.replace(/^state.*/m, "") });
+  cli.commit();
   const person = lab.directory.add("dev@example.com", "Key Vault Secrets User", "Key Vault Crypto User");
   const { text } = await cli.ok("apply dev --yes", { env: lab.cliLogin(person) });
   expect([text.includes("correct-horse"), filesHolding(cli.root, "correct-horse")]).toEqual([false, []]);
