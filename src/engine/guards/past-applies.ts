@@ -133,7 +133,7 @@ async function inFormerBackend(stack: Stack): Promise<Diagnostic | undefined> {
     const recorded = await recordedState(context, ledger, last);
     if (!recorded) continue;
     if (recorded.lost) return lost(stack, last);
-    const fix = `if state.${await namingKey(environment)} or project is misspelt, correct it; if the change is meant, run ${move(id)}`;
+    const fix = `if ${await namingKeys(environment)} or project is misspelt, correct it; if the change is meant, run ${move(id)}`;
     return evidence(stack, "state-moved", await movedMessage(stack, last), fix);
   }
   return undefined;
@@ -208,7 +208,7 @@ async function besideFormerBackend(stack: Stack): Promise<Diagnostic | undefined
       const receipt = await ledger.receipt(id).catch(ignoreFailure);
       if (!receipt || !(await recordedState(context, ledger, receipt))) continue;
       const message = `${present.uri} holds nothing of ${environment.name}, whose state is in ${ledger.uri}`;
-      const fix = `if state.${await namingKey(environment)} or project is misspelt, correct it; if the change is meant, run ${move(environment.name)}`;
+      const fix = `if ${await namingKeys(environment)} or project is misspelt, correct it; if the change is meant, run ${move(environment.name)}`;
       return evidence(stack, "backend-changed", message, fix);
     }
   }
@@ -297,7 +297,8 @@ function move(words: string): string {
   return `\`stackctl state move ${words}\``;
 }
 
-/** The setting that names an environment's store. */
-async function namingKey(environment: Environment): Promise<string> {
-  return Object.keys(backendOf((await environment.state()).backend).required)[0] ?? "bucket";
+/** The settings that name an environment's store. */
+async function namingKeys(environment: Environment): Promise<string> {
+  const keys = Object.keys(backendOf((await environment.state()).backend).required);
+  return keys.map((key) => `state.${key}`).join(", ") || "state.bucket";
 }
