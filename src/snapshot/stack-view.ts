@@ -60,8 +60,10 @@ export class StackView {
   ): Promise<StackView> {
     const { snapshot } = repository;
     const counted = once(() => new Set(needs.counted.map((path) => snapshot.real(path).path)));
+    // Release 0.1 counted all files in a stack's folders, so its receipts are compared with more than is counted today.
+    const reached = once(() => [needs.dir, ...needs.folders, ...needs.written].map((path) => snapshot.real(path).path));
     const relevant = [...repository.written().byPath()].filter(([path, versions]) => {
-      if (footprints === undefined) return counted().has(path);
+      if (footprints === undefined) return counted().has(path) || reached().some((one) => contains(one, path));
       const related = versions.some(({ writer }) => runsSameCode(reader, writer) || reader.dependencies.has(writer.id));
       return contains(footprints.project.top, path) && (related || footprints.project.covers(path));
     });

@@ -11,7 +11,7 @@ test("a code is explained outside any project", async () => {
     exitCode: 0,
     stdout: "lock-left: The run could not release a stack's lock.\nfix: Run `stackctl unlock ID`.",
   });
-  expect(JSON.parse((await explain("lock-left", "--json")).stdout)).toMatchObject({
+  expect(JSON.parse((await explain("warning[lock-left]:", "--json")).stdout)).toMatchObject({
     exit_code: 0,
     code: "lock-left",
     meaning: "The run could not release a stack's lock.",

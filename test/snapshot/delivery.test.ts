@@ -191,3 +191,14 @@ it("keeps a clone that a tool made whole, and writes nothing into the user's own
     undefined,
   ]);
 });
+
+it("keeps what dev wrote out of prod's source, also where only release 0.1 counted that path", async () => {
+  const repo = tree({ "modules/app/main.tf": "" });
+  const dev = await repo.copy({ written: ["modules/app/password"] });
+  writeFileSync(join(dev.dir, "password"), "dev");
+  await dev.deliver();
+
+  const prod = await repo.view({ id: "prod/app", counted: ["modules/app/main.tf"] });
+  const [file] = await prod.contents([join(repo.root, "modules/app/password")], () => "untracked");
+  expect(file).toMatchObject({ source: undefined, seen: undefined, asItStands: expect.any(String) });
+});

@@ -66,5 +66,11 @@ export function tree(files: Record<string, string>) {
     return { checkout, copy };
   }
 
-  return { ...repo, run, copy: async (options: StackOptions = {}) => (await run(options)).copy() };
+  /** A stack's files as a command that runs no tool sees them. */
+  function view(options: StackOptions) {
+    const { needs, reader } = describe(options);
+    return new Checkout({ root, data: new DataDir(root), git: new Git(root, repo.env) }).view(needs, reader);
+  }
+
+  return { ...repo, run, view, copy: async (options: StackOptions = {}) => (await run(options)).copy() };
 }
