@@ -107,7 +107,7 @@ export function passedOn(options: readonly Option[]): { readonly args: string[];
 
 export function checkInitOptions(options: readonly Option[]): void {
   const handled = ["backend-config", "upgrade", "var", "var-file", ...NO_EFFECT_ON_INIT];
-  const other = options.find(({ name }) => !handled.includes(name));
+  const other = options.find(({ name, value }) => !handled.includes(name) && !(name === "backend" && value === "true"));
   if (other === undefined) return;
   throw failure("unsupported-unit", `stackctl can't pass -${other.name} to init`, {
     at: other.at,
