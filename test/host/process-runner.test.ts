@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { PROGRAMS } from "../../src/adapters/programs.ts";
 import { Cancelled } from "../../src/core/diagnostics.ts";
 import { Masker } from "../../src/core/masker.ts";
 import { Secret } from "../../src/core/values.ts";
@@ -17,6 +18,7 @@ function rig() {
   const runner = new ProcessRunner({
     logFile,
     masker,
+    programs: PROGRAMS,
     interrupt: interrupt.signal,
     kill: kill.signal,
     onLine: (line) => lines.push(line),

@@ -13,7 +13,7 @@ import { refuseSecretNames } from "../../../src/adapters/pulumi/secret-names.ts"
 import { SecretTexts, secretTextsIn } from "../../../src/adapters/pulumi/secret-texts.ts";
 import { failure } from "../../../src/core/diagnostics.ts";
 import { Numeral, redact, Secret } from "../../../src/core/values.ts";
-import { s3Server } from "../../../src/state/s3/loopback.ts";
+import { createLoopback } from "../../../src/state/s3/loopback.ts";
 import { tempDir, writeFiles } from "../../support/lab.ts";
 import { problemOf } from "./support.ts";
 
@@ -92,7 +92,7 @@ test("the relay takes large and compressed state, serves only its own client, an
     list: async (folder) => [...stored.keys()].filter((name) => name.startsWith(folder)).sort(),
   };
   const sealing = { name: { project: "app", stack: "dev" }, secrets: [PASSWORD], keys };
-  const server = s3Server(sealingBackend(backend, sealing, "unsealed"), "token");
+  const server = createLoopback(sealingBackend(backend, sealing, "unsealed"), "token");
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
   const client = (accessKeyId: string) =>
