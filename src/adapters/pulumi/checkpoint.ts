@@ -9,6 +9,8 @@ export const REFERENCE_TYPE = "pulumi:pulumi:StackReference";
 /** The key that makes an object a secret, an asset, an archive or a reference to a resource. */
 export const SIGNATURE = "4dabf18193072939515e22adb298388d";
 export const SECRET = "1b47061264138c4ac30d75fd1eb44270";
+/** The secrets provider of Pulumi Cloud, which keeps the key to itself. */
+export const SERVICE = "service";
 /** Version 4 adds only features that don't bear on what is read here. */
 const VERSIONS = [3, 4];
 

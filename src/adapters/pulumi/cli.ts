@@ -7,7 +7,8 @@ import { type Failure, failure } from "../../core/diagnostics.ts";
 import { onError } from "../../host/expected.ts";
 import { statOf } from "../../host/files.ts";
 import { type Env, type Finished, withoutVariables } from "../../host/runner.ts";
-import type { CommandPlace, DriverHost, Job, Workplace } from "../contract/index.ts";
+import type { ToolRun } from "../../state/store.ts";
+import type { CommandPlace, DriverHost, Workplace } from "../contract/index.ts";
 import type { PulumiBackend } from "./backend.ts";
 import { type Events, readEvents } from "./events.ts";
 
@@ -15,8 +16,8 @@ import { type Events, readEvents } from "./events.ts";
 const OVERRIDES =
   /^PULUMI_(OPTION_.*|STACK|CONFIG|CONFIG_PASSPHRASE_FILE|CLOUD_SECRET_OVERRIDE|(DIY_BACKEND|SELF_MANAGED_STATE)_LEGACY_LAYOUT|DIY_BACKEND_ZSTD)$/;
 
+const LOCKED = /stack is currently locked|Another update is currently in progress/;
 const HINTS: readonly (readonly [RegExp, string])[] = [
-  [/stack is currently locked/, "wait for that run or, if it is dead, use `stackctl unlock ID`"],
   [/argument list too long/, "Pulumi hands a program all its config in one variable, of 128 KiB at most on Linux"],
   [
     /Cannot find module '[^./]|SDK has not been installed|No module named/,
@@ -26,15 +27,20 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** The environment for Pulumi on one backend, with a home of its own, so that no login or selection is touched. */
-export async function pulumiEnv(job: Job, host: DriverHost, backend: PulumiBackend, passphrase?: string): Promise<Env> {
-  const { env, privateDir } = job.work;
+export async function pulumiEnv(
+  tool: ToolRun,
+  host: DriverHost,
+  backend: Pick<PulumiBackend, "env">,
+  passphrase?: string,
+): Promise<Env> {
+  const { env, privateDir } = tool;
   const home = join(privateDir, "pulumi-home");
   const usersPlugins = resolve(env.PULUMI_HOME || join(env.HOME ?? homedir(), ".pulumi"), "plugins");
   const plugins = statOf(usersPlugins) ? usersPlugins : join(host.cacheDir, "plugins");
   await Promise.all([home, plugins].map((folder) => mkdir(folder, { recursive: true, mode: 0o700 })));
   await symlink(plugins, join(home, "plugins")).catch(onError(["EEXIST"], undefined));
   const forClouds = await Promise.all(CLOUDS.map((cloud) => cloud.pulumiEnv?.(env, privateDir)));
-  const forBackend = await backend.env({ ...job.work, ...job.state });
+  const forBackend = await backend.env(tool);
   host.addSecret(credentialsAmong(forBackend));
   return {
     ...withoutVariables(env, OVERRIDES),
@@ -64,12 +70,13 @@ export async function runEngine(work: Workplace, args: string[], place: CommandP
 }
 
 /** A failed run, in the tool's own words from its first error on. */
-export function toolFailure(command: string, { exitCode, tail }: Finished, id: string): Failure {
+export function toolFailure(command: string, { exitCode, tail }: Finished, id: string, unlock = "unlock ID"): Failure {
   const lines = tail.trimEnd().split("\n");
   const first = lines.findIndex((line) => /^\s*error\b/.test(line));
   const message = (first === -1 ? lines.slice(-30) : lines.slice(first, first + 30)).join("\n");
   const outcome = exitCode === 0 ? "ended without saying what it did" : `failed with exit code ${exitCode}`;
-  return failure("tool-failed", `${command} ${outcome}\n${message}`, {
-    hint: HINTS.find(([pattern]) => pattern.test(tail))?.[1].replace("ID", id),
-  });
+  const hint = LOCKED.test(tail)
+    ? `wait for that run or, if it is dead, use \`stackctl ${unlock}\``
+    : HINTS.find(([pattern]) => pattern.test(tail))?.[1];
+  return failure("tool-failed", `${command} ${outcome}\n${message}`, { hint: hint?.replace("ID", id) });
 }

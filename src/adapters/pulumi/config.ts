@@ -21,9 +21,9 @@ import {
 import { contains, readIfThere } from "../../host/files.ts";
 import type { Job, ResolvedStack } from "../contract/index.ts";
 import { mapAt } from "../value-at.ts";
-import { encrypt } from "./cipher.ts";
+import type { SecretsProvider } from "./checkpoint.ts";
 import { configOf, type Declaration, type PulumiProject, readPulumiFile, wholeKey } from "./project.ts";
-import { type Encryption, hasCiphertext, providerFields } from "./secrets-provider.ts";
+import { hasCiphertext, providerFields } from "./secrets-provider.ts";
 import { nearestFolder } from "./source-files.ts";
 
 /** JSON allows these in a string, but Pulumi's YAML parser refuses them or takes them for line breaks. */
@@ -46,22 +46,24 @@ export function configInputs(stack: ResolvedStack, project: PulumiProject): Map<
   return inputs;
 }
 
+type Encrypt = (text: string) => Promise<string>;
+
 /** The user's file for the stack with the inputs laid over it, as text that is both JSON and YAML. */
 export async function stackConfig(
   project: PulumiProject,
   stackFile: ValueMap,
   inputs: ReadonlyMap<string, Value>,
-  encryption: Encryption,
+  provider: SecretsProvider,
+  encrypt: Encrypt,
 ): Promise<string> {
   const config = configOf(project, stackFile);
   for (const [name, value] of inputs) {
     const plain = reveal(value);
-    const key = hasSecret(value) && plain !== null ? await encryption.key() : undefined;
     // Pulumi's config has no null. Leaving the key out is what a program reads as undefined.
     if (plain === null) config.delete(name);
-    else config.set(name, entry(plain, project.declared.get(name), key));
+    else config.set(name, await entry(plain, project.declared.get(name), hasSecret(value) ? encrypt : undefined));
   }
-  const file = fromPlain({ ...stackFile, ...providerFields(encryption.provider), config: Object.fromEntries(config) });
+  const file = fromPlain({ ...stackFile, ...providerFields(provider), config: Object.fromEntries(config) });
   const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return stringifyJson(file, " ").replace(UNSAFE_IN_YAML, escaped);
 }
@@ -70,13 +72,13 @@ export async function stackConfig(
  * Values are written as text, which is how a program gets them. Otherwise Pulumi would round a number, and take a map
  * with the key `secure` for a secret. Only a declared array has to be a real list.
  */
-function entry(value: Value, declared: Declaration | undefined, key: Buffer | undefined): Value {
+async function entry(value: Value, declared: Declaration | undefined, encrypt: Encrypt | undefined): Promise<Value> {
   if (declared?.type === "array" && isList(value)) {
-    const keepsType = key === undefined && declared.items?.type !== "string" && declared.items?.type !== "array";
-    return keepsType ? value : value.map((item) => entry(item, declared.items, key));
+    const keepsType = encrypt === undefined && declared.items?.type !== "string" && declared.items?.type !== "array";
+    return keepsType ? value : Promise.all(value.map((item) => entry(item, declared.items, encrypt)));
   }
   const text = textFor(value, declared?.type);
-  return key === undefined ? text : { secure: encrypt(key, text) };
+  return encrypt === undefined ? text : { secure: await encrypt(text) };
 }
 
 function textFor(value: Value, type: string | undefined): string {

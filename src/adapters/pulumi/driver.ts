@@ -12,27 +12,34 @@ import {
   type StateDriver,
   type StoredState,
 } from "../contract/index.ts";
-import { backendAt, backendIn } from "./backend.ts";
 import { holdsResources } from "./checkpoint.ts";
+import { pulumiEnv } from "./cli.ts";
+import type { Cli, CliStack } from "./cli-stack.ts";
 import { type KeyHolder, Keys, passphraseIn } from "./keys.ts";
-import { storedOutputs } from "./outputs.ts";
-import { readProject, stackName } from "./project.ts";
+import { moveThroughCli } from "./move-through-cli.ts";
+import { appliedOutputs } from "./outputs.ts";
+import { readProject } from "./project.ts";
 import { PulumiSession } from "./session.ts";
 import { ProgramFiles } from "./source-files.ts";
-import { checkpointKey, StoredStack } from "./stored-stack.ts";
+import { cliStackAt, locate, needsCli, storedStackAt } from "./stacks.ts";
+import type { StoredStack } from "./stored-stack.ts";
 import { WorkFolder } from "./work-folder.ts";
 
-const LONGEST_NAME = 100;
 const PASSPHRASE_VARIABLES = ["PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"];
 
 export function createDriver(host: DriverHost): Driver {
   const keys = new Keys(host.env);
   const programs = new ProgramFiles(host.projectRoot);
 
-  function stackAt({ location, store }: StoredState): StoredStack {
-    const { backend, prefix = "", project = "", stack = "" } = location.details;
-    const place = backend === undefined ? backendIn(store, prefix) : backendAt(backend, store.identities, host);
-    return new StoredStack(place, { project, stack }, location.uri);
+  const stored = (place: StoredState): StoredStack => storedStackAt(place, host);
+
+  function throughCli(access: StateAccess): CliStack {
+    return cliStackAt(access, host, async (backend) => {
+      const [work, passphrase] = [await access.workplace(), await holderOf(access).passphrase()];
+      const env = { ...work.env, ...(await access.code?.env()) };
+      const tool = { ...work, env, store: access.store, access: access.mayLock ? "write" : "read" } as const;
+      return { ...work, env: await pulumiEnv(tool, host, backend, passphrase) };
+    });
   }
 
   function holderOf(access: StateAccess): KeyHolder {
@@ -53,22 +60,10 @@ export function createDriver(host: DriverHost): Driver {
   };
 
   const state: StateDriver = {
-    async locate({ project, id, locator, store, moduleDir }) {
-      const stack = stackName(id, locator);
-      if (stack.length > LONGEST_NAME) {
-        const message = `${id} is longer than the ${LONGEST_NAME} characters of a Pulumi stack's name`;
-        throw failure("pulumi-long-name", message, { hint: "give it a shorter one in pulumi.stack" });
-      }
-      const name = { project: readProject(await moduleDir()).name, stack };
-      const key = `.pulumi/${checkpointKey(name)}`;
-      const backend = textOf(field(locator, "backend"));
-      if (backend === undefined)
-        return { uri: store.uri(`${project}/${key}`), details: { ...name, prefix: `${project}/` } };
-      return { uri: `${backend.replace(/\/?(\?.*)?$/s, "")}/${key}`, details: { ...name, backend } };
-    },
+    locate,
 
     async read(access) {
-      const stack = stackAt(access);
+      const stack = needsCli(access.location) ? throughCli(access) : stored(access);
       const checkpoint = await stack.read();
       if (checkpoint === undefined) return NO_STATE;
       return {
@@ -77,17 +72,20 @@ export function createDriver(host: DriverHost): Driver {
         // The text holds the time of saving to the nanosecond, so its digest is no help in guessing a value.
         version: sha256(checkpoint.text).slice(0, 16),
         async outputs() {
-          const { paths } = await stack.record();
-          const outputs = await storedOutputs(checkpoint, paths, (key) => keys.open(key, holderOf(access)));
+          const outputs = await appliedOutputs(stack, checkpoint, (key) => keys.open(key, holderOf(access)));
           host.addSecret(outputs);
           return outputs;
         },
       };
     },
 
-    lockHolder: (access) => stackAt(access).lockHolder(),
-    unlock: (access) => stackAt(access).unlock(),
-    move: (from, to) => stackAt(from).moveTo(stackAt(to)),
+    // The CLI has no command that shows a lock.
+    lockHolder: async (access) => (needsCli(access.location) ? undefined : stored(access).lockHolder()),
+    unlock: async (access) => (needsCli(access.location) ? undefined : stored(access).unlock()),
+    move(from, to) {
+      if (!needsCli(from.location) && !needsCli(to.location)) return stored(from).moveTo(stored(to));
+      return moveThroughCli(throughCli(from), throughCli(to), needsCli(from.location) ? undefined : stored(from));
+    },
   };
 
   async function prepare(job: Job): Promise<Session> {
@@ -100,7 +98,12 @@ export function createDriver(host: DriverHost): Driver {
     }
     const passphrase = textOf(field(job.stack.settings, "passphrase")) ?? job.work.env.PULUMI_CONFIG_PASSPHRASE;
     if (passphrase !== undefined) host.addSecret(new Secret(passphrase));
-    return new PulumiSession(job, new WorkFolder(job, stackAt(job.state), await job.copy(), keys, host));
+    const openCli = async (backend: CliStack["backend"]): Promise<Cli> => {
+      const given = passphrase ?? (await passphraseIn(job.work.env));
+      return { ...job.work, env: await pulumiEnv({ ...job.work, ...job.state }, host, backend, given) };
+    };
+    const stack = needsCli(job.state.location) ? cliStackAt(job.state, host, openCli) : stored(job.state);
+    return new PulumiSession(job, new WorkFolder(job, stack, await job.copy(), keys, host));
   }
 
   // These are what `pulumi install` makes for a remote source. They are worth keeping between runs.

@@ -16,6 +16,7 @@ import {
 } from "../../core/values.ts";
 import { type Checkpoint, type Properties, SECRET, type SecretsProvider, SIGNATURE } from "./checkpoint.ts";
 import { decrypt } from "./cipher.ts";
+import { CliStack, type PulumiStack } from "./cli-stack.ts";
 import { sealOf } from "./seal.ts";
 
 const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
@@ -60,12 +61,24 @@ function isExposed(leaf: Leaf, reveals: Reveals): boolean {
 }
 
 /** The applied outputs. The key is opened only if one of them is encrypted. */
+export async function appliedOutputs(stack: PulumiStack, checkpoint: Checkpoint, openKey: OpenKey): Promise<ValueMap> {
+  const { paths } = await stack.record();
+  if (!(stack instanceof CliStack)) return storedOutputs(checkpoint, paths, openKey);
+  return storedOutputs(
+    JSON.stringify(checkpoint.outputs).includes(SECRET) ? await stack.readDecrypted() : checkpoint,
+    paths,
+  );
+}
+
+type OpenKey = (provider: SecretsProvider) => Promise<Buffer>;
+
+/** Without `openKey`, the secrets must be in plain text. */
 export async function storedOutputs(
   { outputs, provider = { type: "no provider" } }: Checkpoint,
   exposed: readonly string[],
-  openKey: (provider: SecretsProvider) => Promise<Buffer>,
+  openKey?: OpenKey,
 ): Promise<ValueMap> {
-  const key = JSON.stringify(outputs).includes(SECRET) ? await openKey(provider) : undefined;
+  const key = JSON.stringify(outputs).includes(SECRET) ? await openKey?.(provider) : undefined;
   const unwrap = (secret: Properties, json: unknown): Value => {
     const content: unknown = JSON.parse(String(json));
     // A secret inside another is not encrypted a second time.

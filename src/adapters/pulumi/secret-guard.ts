@@ -3,17 +3,18 @@ import { Failure, onFailure } from "../../core/diagnostics.ts";
 import { leaves, Secret, textOf, type Value } from "../../core/values.ts";
 import type { DriverHost } from "../contract/index.ts";
 import type { Checkpoint } from "./checkpoint.ts";
+import { CliStack, type PulumiStack } from "./cli-stack.ts";
 import { canOpen } from "./keys.ts";
 import { type Sealing, sealer } from "./relay/sealing-backend.ts";
 import { hasSeals, keyName, type Unsealed, unsealCheckpoint } from "./seal.ts";
 import { SecretTexts, secretTextsIn } from "./secret-texts.ts";
 import type { Encryption } from "./secrets-provider.ts";
-import { checkpointKey, type StoredStack } from "./stored-stack.ts";
+import { checkpointKey } from "./stored-stack.ts";
 
 /** Keeps a stack's secret inputs from being stored in clear, however the program reads them. */
 export class SecretGuard {
   static async open(
-    stack: StoredStack,
+    stack: PulumiStack,
     checkpoint: Checkpoint | undefined,
     inputs: Value,
     encryption: Encryption,
@@ -35,7 +36,7 @@ export class SecretGuard {
   }
 
   private constructor(
-    private readonly stack: StoredStack,
+    private readonly stack: PulumiStack,
     readonly texts: SecretTexts,
     private readonly encryption: Encryption,
   ) {}
@@ -45,14 +46,15 @@ export class SecretGuard {
     return (await unsealed(checkpoint, this.encryption)).text;
   }
 
-  /** What the relay needs to seal the stack's writes. Undefined if there is nothing to seal, and so no relay. */
+  /** What the relay needs to seal the stack's writes. Undefined if there is nothing to seal, or no way to. */
   async neededFor(checkpoint: Checkpoint | undefined): Promise<Sealing | undefined> {
+    if (this.stack instanceof CliStack) return undefined;
     return this.texts.all.length > 0 || hasSeals(checkpoint?.text ?? "") ? this.#sealing(checkpoint) : undefined;
   }
 
   /** Seals the state, backups and history that bare Pulumi or an earlier release left with a secret input in clear. */
   async sealStored(checkpoint: Checkpoint | undefined): Promise<void> {
-    if (checkpoint === undefined || this.texts.all.length === 0) return;
+    if (checkpoint === undefined || this.texts.all.length === 0 || this.stack instanceof CliStack) return;
     const seal = sealer(await this.#sealing(checkpoint));
     const sealIfAble = (key: string, body: Buffer): Buffer => {
       try {

@@ -3,14 +3,17 @@ import { KEY_SCHEMES } from "../../clouds/registry.ts";
 import { failure } from "../../core/diagnostics.ts";
 import { field, isList, isMap, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import type { Job } from "../contract/index.ts";
-import type { SecretsProvider } from "./checkpoint.ts";
+import { SERVICE, type SecretsProvider } from "./checkpoint.ts";
 import { type KeyHolder, type Keys, passphraseIn } from "./keys.ts";
+import { isService } from "./spec.ts";
 
 /** How one run of Pulumi encrypts secrets. */
 export interface Encryption {
   readonly provider: SecretsProvider;
   /** It is set even under KMS, where it opens the secrets of referenced stacks. */
   readonly passphrase?: string;
+  /** Whether the provider is a throwaway one, for a preview. */
+  readonly standsIn: boolean;
   readonly notes: readonly string[];
   /** The data key of `provider`, or of another that the same passphrase or identity opens. */
   key(other?: SecretsProvider): Promise<Buffer>;
@@ -25,15 +28,20 @@ export async function chooseEncryption(
   stackFile: ValueMap,
   inState: SecretsProvider | undefined,
   keys: Keys,
+  onStandIn = false,
 ): Promise<Encryption> {
   const inFile = providerIn(stackFile);
-  const existing = hasCiphertext(stackFile) ? (inFile ?? inState) : (inState ?? inFile);
+  const existing: SecretsProvider | undefined = hasCiphertext(stackFile) ? (inFile ?? inState) : (inState ?? inFile);
   const setting = textOf(field(job.stack.settings, "secrets_provider"));
   const ownPassphrase = textOf(field(job.stack.settings, "passphrase"));
   const { key } = job.state.store.pulumi;
-  const fallback = key && ownPassphrase === undefined ? key.scheme : "passphrase";
+  const inService = isService(job.state.location.details.backend);
+  const usual = inService ? SERVICE : key?.scheme;
+  const fallback = (ownPassphrase === undefined && usual) || "passphrase";
   const wanted =
-    setting ?? textOf(field(stackFile, "secretsprovider"))?.replace(/^(default)?$/, "passphrase") ?? fallback;
+    setting ??
+    textOf(field(stackFile, "secretsprovider"))?.replace(/^(default)?$/, inService ? SERVICE : "passphrase") ??
+    fallback;
   if (!existing && KEY_SCHEMES.includes(wanted) && wanted !== key?.scheme) {
     throw failure(
       "pulumi-no-key",
@@ -46,7 +54,8 @@ export async function chooseEncryption(
   }
 
   // The key may not exist yet, and a role that only reads may not use it, so a throwaway passphrase stands in.
-  const standsIn = !existing && wanted !== "passphrase" && job.state.access === "read";
+  const lacksKey = wanted === SERVICE ? onStandIn : wanted !== "passphrase" && job.state.access === "read";
+  const standsIn = !existing && lacksKey;
   const passphrase = ownPassphrase ?? (await passphraseIn(job.work.env)) ?? (standsIn ? randomUUID() : undefined);
   const holder: KeyHolder = {
     id: job.stack.id,
@@ -55,8 +64,11 @@ export async function chooseEncryption(
     at: job.stack.positionOf(["pulumi", "passphrase"]),
   };
   const url = async (): Promise<string> => (wanted === key?.scheme ? key.url() : wanted);
-  const provider =
-    existing ?? (await keys.create(wanted === "passphrase" || standsIn ? undefined : await url(), holder));
+  const provider: SecretsProvider =
+    existing ??
+    (wanted === SERVICE && !standsIn
+      ? { type: SERVICE }
+      : await keys.create(wanted === "passphrase" || standsIn ? undefined : await url(), holder));
   // Pulumi would report a wrong passphrase too, but later and in terms of its own variables.
   if (provider.type === "passphrase") await keys.open(provider, holder);
 
@@ -64,7 +76,7 @@ export async function chooseEncryption(
   const differs = setting && used && !used.startsWith(setting.replace(/\?.*/s, ""));
   const change = `stackctl exec ${job.stack.id} -- pulumi stack change-secrets-provider`;
   const notes = differs ? [`its secrets stay with ${used}, not pulumi.secrets_provider: \`${change}\` moves them`] : [];
-  return { provider, passphrase, notes, key: (other = provider) => keys.open(other, holder) };
+  return { provider, passphrase, standsIn, notes, key: (other = provider) => keys.open(other, holder) };
 }
 
 function providerIn(stackFile: ValueMap): SecretsProvider | undefined {

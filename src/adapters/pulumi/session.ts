@@ -22,20 +22,20 @@ import { checkArguments, forPreview, narrows, refreshFlags, unseenArguments } fr
 import { previewReader, resourceChanges, stackChanges, withSecretInputs } from "./changes.ts";
 import { addressOf, type Checkpoint, type Properties, REFERENCE_TYPE } from "./checkpoint.ts";
 import { type Run, runEngine, toolFailure } from "./cli.ts";
+import { CliStack, type PulumiStack } from "./cli-stack.ts";
 import { refuseLeftConfig, withMergedConfig } from "./config.ts";
 import type { Events, ResourceStep } from "./events.ts";
 import { exposedPaths, fromEvent, sameButForSecrets } from "./outputs.ts";
 import { hasSeals } from "./seal.ts";
 import { refuseSecretNames } from "./secret-names.ts";
-import type { StoredStack } from "./stored-stack.ts";
 import { validateProgram } from "./validate.ts";
 import type { WorkFolder } from "./work-folder.ts";
 
-const MISSING_STACK = /unknown stack "/;
+const MISSING_STACK = /unknown stack "|organization name must be 'organization'/;
 const MISSING_OUTPUT = /Required output '.*' does not exist on stack/;
 
 export class PulumiSession implements Session {
-  readonly #stack: StoredStack;
+  readonly #stack: PulumiStack;
   /** What the latest plan found, beyond its changes. */
   #planned: { readonly settled: boolean; readonly exposed: readonly string[] } = { settled: false, exposed: [] };
 
@@ -63,11 +63,19 @@ export class PulumiSession implements Session {
     if (checkpoint) refuseLeftConfig(folder.config, (await this.#stack.record()).formerName, job.stack.id);
     const { reveals } = (await folder.secrets()).texts;
     const args = this.#args("preview", refreshFlags(job.args), forPreview(job.args));
+    const stack = this.#stack;
     const run =
-      checkpoint && !hasSeals(checkpoint.text) && (await this.#stack.hasMeta())
-        ? await runEngine(job.work, args, await folder.placeOn(this.#stack))
+      checkpoint && !(stack instanceof CliStack) && !hasSeals(checkpoint.text) && (await stack.hasMeta())
+        ? await runEngine(job.work, args, await folder.placeOn(stack))
         : await this.#runOnCopy(args, checkpoint);
     const waitsFor = job.stack.pendingDependencies;
+    if (!run.events && stack instanceof CliStack && !(await folder.cliStack()) && MISSING_STACK.test(run.tail)) {
+      return {
+        kind: "deferred",
+        reason: "its first apply creates the stack, and only then can a StackReference be read",
+        waitsFor,
+      };
+    }
     if (!run.events && waitsFor.length > 0 && (MISSING_STACK.test(run.tail) || MISSING_OUTPUT.test(run.tail))) {
       return { kind: "deferred", reason: "a StackReference reads a stack or an output that isn't there yet", waitsFor };
     }
@@ -133,6 +141,7 @@ export class PulumiSession implements Session {
     const { job, folder } = this;
     const destroys = plan.mode === "destroy";
     const checkpoint = await this.#stack.read();
+    if (destroys && checkpoint === undefined) return { complete: !narrows(job.args), notes: [] };
     refuseUnfinishedCreates(checkpoint, job.stack.id);
     const secrets = await folder.secrets();
     await secrets.sealStored(checkpoint);
@@ -183,10 +192,10 @@ export class PulumiSession implements Session {
     const stack = checkpoint || job.state.access === "write" ? this.#stack : await folder.standIn(undefined);
     await folder.encryption();
     // `pulumi import` needs a stack to import into. It stays only if the command put something there.
-    const empty = checkpoint ? undefined : await folder.emptyStack();
+    const empty = checkpoint || stack instanceof CliStack ? undefined : await folder.emptyStack();
     if (empty) await stack.write(empty);
     const selectAndUse = async (place: CommandPlace): Promise<T> => {
-      const selected = await job.work.runner.run("pulumi", ["stack", "select", `--stack=${stack.name.stack}`], place);
+      const selected = await job.work.runner.run("pulumi", ["stack", "select", `--stack=${stack.selector}`], place);
       if (selected.exitCode !== 0) throw toolFailure("pulumi stack select", selected, job.stack.id);
       return withMergedConfig(folder.config, job, () =>
         use({ cwd: place.cwd, env: { ...place.env, ...folder.envFor(command) } }),
@@ -197,19 +206,33 @@ export class PulumiSession implements Session {
         ? folder.writing(checkpoint, "sealed", selectAndUse)
         : selectAndUse(await folder.placeOn(stack)));
     } finally {
-      if (empty && (await stack.read())?.text === empty) await stack.remove();
+      if (!(stack instanceof CliStack) && empty && (await stack.read())?.text === empty) await stack.remove();
     }
   }
 
   #args(command: string, flags: readonly string[], given = this.job.args): string[] {
-    const { stack, merged } = this.folder.config;
-    return [command, ...flags, `--stack=${stack}`, `--config-file=${merged}`, ...given];
+    return [
+      command,
+      ...flags,
+      `--stack=${this.#stack.selector}`,
+      `--config-file=${this.folder.config.merged}`,
+      ...given,
+    ];
   }
 
-  /** Runs on a stand-in backend. The other stacks are copied to it only if the program reads one. */
+  /**
+   * Runs on a stand-in backend. The other stacks are copied to it only if the program reads one. A backend that only
+   * the CLI reaches can't be copied, so a stack that exists there is previewed there.
+   */
   async #runOnCopy(args: string[], checkpoint: Checkpoint | undefined): Promise<Run> {
+    const cliStack = await this.folder.cliStack();
+    if (cliStack) return runEngine(this.job.work, args, await this.folder.placeOn(cliStack));
     const standIn = await this.folder.standIn(checkpoint);
     const place = await this.folder.placeOn(standIn);
+    if (this.#stack instanceof CliStack) {
+      const selected = args.with(args.indexOf(`--stack=${this.#stack.selector}`), `--stack=${standIn.selector}`);
+      return runEngine(this.job.work, selected, place);
+    }
     if (checkpoint?.resources.some(({ type }) => type === REFERENCE_TYPE)) {
       await this.#stack.copyOtherStacks(standIn.backend);
       return runEngine(this.job.work, args, place);
@@ -222,7 +245,8 @@ export class PulumiSession implements Session {
   }
 
   #eventsOf(command: string, run: Run): Events {
-    if (run.events === undefined) throw toolFailure(`pulumi ${command}`, run, this.job.stack.id);
+    const unlock = this.#stack instanceof CliStack ? "exec ID -- pulumi cancel" : undefined;
+    if (run.events === undefined) throw toolFailure(`pulumi ${command}`, run, this.job.stack.id, unlock);
     return run.events;
   }
 
@@ -239,7 +263,9 @@ export class PulumiSession implements Session {
 
   /** Whether a referenced stack has moved on since this one was applied. */
   async #savedSince(references: readonly string[], checkpoint: Checkpoint | undefined): Promise<boolean> {
-    const others = await Promise.all(references.map((reference) => this.#stack.referenced(reference).read()));
+    const stack = this.#stack;
+    if (stack instanceof CliStack) return references.length > 0;
+    const others = await Promise.all(references.map((reference) => stack.referenced(reference).read()));
     return others.some((other) => !(other && checkpoint && other.savedAt <= checkpoint.savedAt));
   }
 }

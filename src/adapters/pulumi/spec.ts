@@ -4,8 +4,17 @@ import { githubRelease, installTarball, type ProgramSpec } from "../../host/prog
 import { BACKENDS } from "../../state/registry.ts";
 
 const SCHEMES = BACKENDS.map(({ pulumi }) => pulumi.scheme);
-const URLS = SCHEMES.map((scheme) => `${scheme}://`).join(" or ");
 const KEYS = KEY_SCHEMES.join(", ");
+
+/** Whether stackctl can read and write the backend at a URL by itself. */
+export function isStoreUrl(url: string): boolean {
+  return SCHEMES.some((scheme) => url.startsWith(`${scheme}://`));
+}
+
+/** Whether a URL is that of Pulumi Cloud, or of a self-hosted one. */
+export function isService(url: string | undefined): boolean {
+  return /^https?:/.test(url ?? "");
+}
 
 export const settingsSchema = z
   .strictObject({
@@ -19,9 +28,24 @@ export const settingsSchema = z
       .describe("The Pulumi stack's name. Default: the stack's id, with a dot for each slash."),
     backend: z
       .string()
-      .regex(new RegExp(`^(${SCHEMES.join("|")})://.`), `expected an ${URLS} URL`)
+      .regex(/^[a-z][a-z\d+.-]*:\/\/./, "expected a URL, as for `pulumi login`")
+      .refine(
+        (url) => !/:\/\/[^/@]*:[^/@]*@|[?&]password=/.test(url),
+        "receipts record this URL, so give its password in a variable, such as PGPASSWORD",
+      )
       .optional()
-      .describe(`An existing ${URLS} backend. Default: PROJECT/ in the environment's bucket or local folder.`),
+      .describe(
+        "An existing backend, as for `pulumi login`. Default: PROJECT/ in the environment's bucket or local folder.",
+      ),
+    organization: z
+      .string()
+      .regex(/^[\w.-]+$/, "expected letters, digits, dots, hyphens or underscores")
+      .optional()
+      .describe("The organization that owns the stack. Pulumi Cloud needs it."),
+    through_cli: z
+      .boolean()
+      .optional()
+      .describe("Reaches a bucket or folder in pulumi.backend only through Pulumi's CLI, as any other backend is."),
     secrets_provider: z
       .string()
       .regex(

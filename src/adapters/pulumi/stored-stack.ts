@@ -17,7 +17,7 @@ const META = "meta.yaml";
 const CHECKPOINT_FILE = /\.json(\.gz|\.zst)?$/;
 
 /** What stackctl keeps beside a stack's state. */
-interface StackRecord {
+export interface StackRecord {
   /** The outputs that hold a secret which the program didn't mark. Pulumi's own state doesn't record that. */
   readonly paths: readonly string[];
   /** Its name before a move, until it has been applied under the new one. */
@@ -66,6 +66,11 @@ export class StoredStack {
   ) {
     this.#key = checkpointKey(name);
     this.#recordKey = `stackctl/${name.project}/${name.stack}.json`;
+  }
+
+  /** What `--stack` takes. */
+  get selector(): string {
+    return this.name.stack;
   }
 
   async read(): Promise<Checkpoint | undefined> {

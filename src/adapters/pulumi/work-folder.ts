@@ -9,11 +9,13 @@ import type { CommandPlace, DriverHost, Job, WorkCopy } from "../contract/index.
 import { Archives } from "./archives.ts";
 import { backendAt } from "./backend.ts";
 import { type Checkpoint, emptyCheckpoint, type Properties, SECRET } from "./checkpoint.ts";
+import { encrypt } from "./cipher.ts";
 import { pulumiEnv } from "./cli.ts";
+import { CliStack, type PulumiStack } from "./cli-stack.ts";
 import { configInputs, type StackConfig, stackConfig } from "./config.ts";
 import type { ResourceState, ResourceStep } from "./events.ts";
 import { canOpen, type Keys } from "./keys.ts";
-import { storedOutputs } from "./outputs.ts";
+import { appliedOutputs } from "./outputs.ts";
 import { type PulumiProject, readProject, readPulumiFile } from "./project.ts";
 import { pipenvEnv, pythonEnv } from "./python-environment.ts";
 import { type RelayRequest, throughRelay } from "./relay/start.ts";
@@ -31,7 +33,7 @@ export class WorkFolder {
 
   constructor(
     private readonly job: Job,
-    readonly stack: StoredStack,
+    readonly stack: PulumiStack,
     private readonly copy: WorkCopy,
     private readonly keys: Keys,
     private readonly host: DriverHost,
@@ -47,12 +49,27 @@ export class WorkFolder {
   /** The state as this job found it. */
   readonly #checkpoint = once(() => this.stack.read());
 
+  /**
+   * The stack, if Pulumi is to run on a backend that only it reaches. A job that may write creates a missing one before
+   * its plan, because the stack's key and the stacks that it refers to are only there.
+   */
+  readonly cliStack = once(async (): Promise<CliStack | undefined> => {
+    const { stack, job } = this;
+    return stack instanceof CliStack && (job.state.access === "write" || (await this.#checkpoint()))
+      ? stack
+      : undefined;
+  });
+
   /** Chooses the secrets provider and writes the config, on first use: `validate` needs neither. */
   readonly encryption = once(async (): Promise<Encryption> => {
     const stackFile = readPulumiFile(this.project.stackFile(this.stack.name.stack)) ?? {};
-    const checkpoint = await this.#checkpoint();
-    const encryption = await chooseEncryption(this.job, stackFile, checkpoint?.provider, this.keys);
-    const config = await stackConfig(this.project, stackFile, this.config.inputs, encryption);
+    const [checkpoint, cliStack] = [await this.#checkpoint(), await this.cliStack()];
+    const encryption = await chooseEncryption(this.job, stackFile, checkpoint?.provider, this.keys, !cliStack);
+    const { provider } = encryption;
+    if (checkpoint === undefined) await cliStack?.write(emptyCheckpoint(this.stack.name, provider));
+    const encryptText = async (text: string): Promise<string> =>
+      cliStack && !encryption.standsIn ? cliStack.encrypt(text, provider) : encrypt(await encryption.key(), text);
+    const config = await stackConfig(this.project, stackFile, this.config.inputs, provider, encryptText);
     await writeFile(this.config.merged, config, { mode: 0o600 });
     return encryption;
   });
@@ -65,15 +82,14 @@ export class WorkFolder {
   /** Reads the applied outputs, and has their secrets masked before Pulumi can print one in a diff. */
   async outputs(checkpoint: Checkpoint | undefined): Promise<ValueMap> {
     if (checkpoint === undefined) return {};
-    const { paths } = await this.stack.record();
-    const outputs = await storedOutputs(checkpoint, paths, (await this.encryption()).key);
+    const outputs = await appliedOutputs(this.stack, checkpoint, (await this.encryption()).key);
     this.host.addSecret(outputs);
     return outputs;
   }
 
-  async placeOn({ backend }: StoredStack): Promise<CommandPlace> {
+  async placeOn({ backend }: PulumiStack): Promise<CommandPlace> {
     const { passphrase } = await this.encryption();
-    const env = await pulumiEnv(this.job, this.host, backend, passphrase);
+    const env = await pulumiEnv({ ...this.job.work, ...this.job.state }, this.host, backend, passphrase);
     return { cwd: this.dir, env: { ...env, ...(await this.#pythonEnv()) } };
   }
 
@@ -97,7 +113,10 @@ export class WorkFolder {
 
   /** A place with no stack, key or config. */
   async barePlace(): Promise<CommandPlace> {
-    return { cwd: this.dir, env: await pulumiEnv(this.job, this.host, (await this.#emptyFolder()).backend) };
+    return {
+      cwd: this.dir,
+      env: await pulumiEnv({ ...this.job.work, ...this.job.state }, this.host, (await this.#emptyFolder()).backend),
+    };
   }
 
   async #emptyFolder(): Promise<StoredStack> {
