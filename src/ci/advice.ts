@@ -6,6 +6,13 @@ import { notInstalled } from "./tools.ts";
 
 export type Provider = "github" | "gitlab";
 
+const WITHOUT_STORE = `give these a shared \`state\`, such as a bucket; the stacks keep their own backends. Until then:
+- each merge plans every stack, as none is known to be applied
+- nothing can be promoted from them: the promote workflow is left out, and a gate refuses
+- a job can't notice a lost state, a changed backend, a removed stack or a killed apply
+- state that a job could not save is not kept
+- only the backend's own lock keeps two runs apart`;
+
 /** What a pipeline needs that no generated file can give it. */
 export function advice(provider: Provider, project: PipelineProject, settings: Settings): Diagnostic[] {
   const found: Diagnostic[] = [];
@@ -15,8 +22,15 @@ export function advice(provider: Provider, project: PipelineProject, settings: S
       "run `npm pack` in stackctl's folder, commit the file, and pass --install 'npm install --global ./FILE'";
     found.push(warning("ci-no-install", "the jobs expect stackctl on the runner, and fail without it", { hint }));
   }
-  const local = project.environments.filter(({ backend }) => backend.inCheckout).map(({ name }) => name);
-  about("local-state-in-ci", local, "local state ends with its job", "set state.bucket");
+  const those = (key: "losesState" | "losesReceipts"): string[] =>
+    project.environments.flatMap((environment) => (environment[key] ? environment.name : []));
+  about("local-state-in-ci", those("losesState"), "local state ends with its job", "set state.bucket");
+  about(
+    "ci-no-shared-store",
+    those("losesReceipts"),
+    "receipts and stackctl's locks end with their job",
+    WITHOUT_STORE,
+  );
   if (settings.setup === undefined) {
     about("ci-setup", notInstalled(project), "the jobs don't install", "pass --setup COMMAND");
   }

@@ -80,8 +80,10 @@ export function gitlabPipeline(project: PipelineProject, settings: Settings, pat
   const clouds = cloudsByEnvironment(project);
   const all = matrixOf(project.graph, clouds, { groupBy }).flat();
   const used = cloudsInUse(project, settings);
-  const idTokens = (): object =>
-    Object.assign({}, ...used.map(({ ci, environments }) => ci.gitlab.idTokens(environments)));
+  const idTokens = (): object | undefined =>
+    used.length === 0
+      ? undefined
+      : Object.assign({}, ...used.map(({ ci, environments }) => ci.gitlab.idTokens(environments)));
   /** How the job of one environment logs in, or with none the job that reads them all. */
   function login(purpose: Purpose, environment = ""): { script: string[]; variables: object } {
     const logins = used
@@ -156,8 +158,13 @@ export function gitlabPipeline(project: PipelineProject, settings: Settings, pat
     resource_group: `${project.name}/${job.name}`.replace(/[^\w/-]+/g, "-"),
     // The project's timeout, an hour by default, would end both the token and the apply, and keep no artefact.
     timeout: "24h",
-    script: [...login("apply", job.environment).script, APPLY],
-    artifacts: { name: "stackctl-rescue", paths: [RESCUE], when: "on_failure", expire_in: "90 days" },
+    // Resuming needs receipts, and the key that seals a rescue file is kept with them.
+    ...(project.environments.some(({ name, losesReceipts }) => name === job.environment && losesReceipts)
+      ? { script: [...login("apply", job.environment).script, "stackctl apply $STACKCTL_STACKS --yes"] }
+      : {
+          script: [...login("apply", job.environment).script, APPLY],
+          artifacts: { name: "stackctl-rescue", paths: [RESCUE], when: "on_failure", expire_in: "90 days" },
+        }),
   }));
   addEach("drift", { stage: "test", rules: ON_SCHEDULE }, check, (job) => ({
     script: [...login("plan", job.environment).script, "stackctl drift $STACKCTL_STACKS --detailed-exitcode"],

@@ -25,12 +25,22 @@ export interface PipelineEnvironment {
   readonly clouds: SettingsByCloud;
   /** The clouds for which one of its stacks has settings. */
   readonly stackClouds: readonly string[];
-  readonly backend: Pick<Backend, "cloud" | "inCheckout">;
+  readonly backend: Pick<Backend, "cloud">;
+  /** Whether some stack's state is in the checkout, and so ends with a job. */
+  readonly losesState: boolean;
+  /** Whether stacks have backends of their own, while their receipts and stackctl's locks end with a job. */
+  readonly losesReceipts: boolean;
+  /** Whether a job can promote to it. */
   readonly promoted: boolean;
 }
 
 export function cloudsByEnvironment({ environments }: PipelineProject): Map<string, SettingsByCloud> {
   return new Map(environments.map(({ name, clouds }) => [name, clouds]));
+}
+
+/** False where no environment has a store that a later job could read. */
+export function keepsReceipts({ environments }: PipelineProject): boolean {
+  return environments.length === 0 || environments.some(({ losesReceipts }) => !losesReceipts);
 }
 
 export interface CloudInUse {
@@ -44,11 +54,15 @@ export interface CloudInUse {
   readonly logsIn: boolean;
 }
 
-/** The clouds that the environments name. An environment that names none counts as being in the first of them. */
+/**
+ * The clouds that the environments name. An environment that names none counts as being in the first of them. A project
+ * that names none, and has other backends throughout, needs no login.
+ */
 export function cloudsInUse(project: PipelineProject, settings: Settings): CloudInUse[] {
   const uses = ({ clouds, stackClouds, backend }: PipelineEnvironment, name: string): boolean =>
     backend.cloud?.name === name || stackClouds.includes(name) || Object.keys(clouds[name] ?? {}).length > 0;
   const named = CLOUDS.filter(({ name }) => project.environments.some((environment) => uses(environment, name)));
+  if (named.length === 0 && !keepsReceipts(project)) return [];
   return (named.length > 0 ? named : [CLOUDS[0]]).map(({ name, ci }, index) => {
     const own = project.environments.filter(
       (one) => uses(one, name) || (index === 0 && !named.some((cloud) => uses(one, cloud.name))),

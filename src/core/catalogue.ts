@@ -195,6 +195,7 @@ const CATALOGUE = {
     "ci-login": ["GitHub gave the job no OIDC token.", "Give the job the permission `id-token: write`, and run it again."],
     "ci-no-install": ["The generated jobs don't install stackctl.", "Pass `--install COMMAND`, unless the runner has stackctl already."],
     "ci-no-plan-role": ["Code that is not merged yet would be planned under the role that applies.", "Set `aws.plan_role`, `google.plan_service_account` or `azure.plan_client_id` to one that can only read."],
+    "ci-no-shared-store": ["The stacks have backends of their own, but their environment keeps its receipts and locks on disk, where they are lost when a CI job ends.", "Give the environment a shared `state`, such as a bucket."],
     "ci-out-of-date": ["The committed workflows differ from what `ci generate` would write.", "Generate them again, and commit them."],
     "ci-profile": ["An environment sets `aws.profile`, and a runner has no profiles.", "Set `aws.role` in its place."],
     "ci-region": ["The jobs have no region to log in to.", "Set `aws.region`, or the CI variable `AWS_REGION`."],

@@ -122,3 +122,27 @@ test("report merges records, and counts a job that left none as a failure", asyn
   expect((await shop.json("report modules")).codes).toEqual(["no-records"]);
   expect((await shop.json("report jobs --matrix jobs/a/dns.json")).codes).toEqual(["bad-matrix"]);
 });
+
+test("with other backends and no shared store, it says what needs one, and leaves that out", async () => {
+  const backend = `{type: pg, config: {conn_str: '\${secret(getenv("DATABASE"))}'}}`;
+  const shop = project({
+    "stackctl.yaml": "version: 1\nproject: shop\n",
+    "live/stacks.yaml": `stacks:\n  app:\n    source: app\n    tofu: {workspace: "\${env.name}", backend: ${backend}}\n`,
+    "live/dev/env.yaml": "{}\n",
+    "live/prod/env.yaml": "promotion: {from: dev}\n",
+    "app/main.tf": "",
+  });
+  shop.commit();
+  const generated = await shop.ok("ci generate github --install true --pass-env DATABASE");
+  expect(generated.diagnostics).toMatchObject([
+    { code: "ci-no-shared-store", message: expect.stringMatching(/: dev, prod$/) },
+  ]);
+  await shop.ok("ci generate gitlab");
+  const files = [path("plan"), path("apply"), path("drift")];
+  expect(shop.exists(path("promote"))).toBe(false);
+  expect([...files, ".gitlab-ci.yml"].map(shop.read).join()).not.toMatch(/seal|--resume|--pending|aws/i);
+  await execa("actionlint", files, { cwd: shop.root, env: shop.env, extendEnv: false });
+
+  shop.edit("live/stacks.yaml", backend, "{type: local}");
+  expect((await shop.ok("ci generate github")).codes).toContain("local-state-in-ci");
+});

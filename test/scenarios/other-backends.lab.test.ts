@@ -1,4 +1,8 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:https";
+import type { AddressInfo } from "node:net";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { makeCertificate } from "../../lab/azure/certificate.ts";
 import { type Postgres, startPostgres } from "../../lab/postgres.ts";
 import { CHAIN } from "../support/chain.ts";
 import { filesHolding, project, resourceChanges, type TestProject } from "../support/cli.ts";
@@ -174,4 +178,32 @@ test("state moves from the store through http, kubernetes and pg, and back; a ba
   expect(postgres.query("select data from moved.states where name = 'blue'")).not.toContain(id);
   expect(resourceChanges((await cli.ok("apply dev --yes")).stack("dev/net"))).toEqual(["update terraform_data.this"]);
   expect(cli.read(`${local}.d/blue/terraform.tfstate`)).toContain(id);
+});
+
+test("a workspace that runs plans remotely is refused with the reason, before anything is uploaded", async () => {
+  const { cert, key, file } = makeCertificate(labEnv(), ["localhost"]);
+  const entity = (type: string, attributes: object) => ({ data: { id: "ws-1", type, attributes } });
+  const permissions = { "can-queue-run": true };
+  const workspace = { name: "net", "execution-mode": "remote", "terraform-version": "latest", permissions };
+  const answers: Record<string, object> = {
+    "/.well-known/terraform.json": { "tfe.v2": "/api/v2/" },
+    "/api/v2/ping": {},
+    "/api/v2/organizations/acme/entitlement-set": entity("entitlement-sets", { operations: true }),
+    "/api/v2/organizations/acme/workspaces/net": entity("workspaces", workspace),
+  };
+  const methods = new Set<string>();
+  const server = createServer({ cert, key }, ({ method, url }, response) => {
+    methods.add(method!);
+    const answer = answers[url!.split("?")[0]!];
+    response.writeHead(answer ? 200 : 404, { "content-type": "application/json", "tfp-api-version": "2.6" });
+    response.end(JSON.stringify(answer));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close().closeAllConnections());
+  const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const cloud = `hostname = "${host}"\norganization = "acme"\ntoken = "lab"\nworkspaces { name = "net" }`;
+  const files = { ...stacks("backend: module"), "modules/net/cloud.tf": `terraform {\ncloud {\n${cloud}\n}\n}` };
+  const refused = await shop(files, labEnv({ SSL_CERT_FILE: file })).json("plan dev");
+  expect(refused.diagnostics).toMatchObject([{ code: "remote-execution", hint: expect.stringContaining("local") }]);
+  expect([...methods]).toEqual(["GET"]);
 });

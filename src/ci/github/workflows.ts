@@ -1,5 +1,5 @@
 import { expression, literal, type Purpose } from "../../clouds/ci.ts";
-import type { PipelineProject } from "../project.ts";
+import { keepsReceipts, type PipelineProject } from "../project.ts";
 import type { Settings } from "../settings.ts";
 import { wavesOf } from "../waves.ts";
 import { SHELL_TEMP, type WorkflowStep, WorkflowSteps } from "./steps.ts";
@@ -81,9 +81,11 @@ class Workflows {
     const flags = guards.map(({ flag, variable }) => `\${${variable}:+"--${flag}=$${variable}"}`).join(" ");
     const variables = Object.fromEntries(guards.map(({ variable, input }) => [variable, `inputs.${input}`]));
     const plan = steps.onStacks("Plan", "plan", `--out-dir "${OUT}" ${flags}`, variables);
+    // The key that seals a rescue file is kept in the store.
+    const seals = keepsReceipts(this.project);
     const apply = steps.onStacks("Apply", "apply", `--plans "${IN}" --allow-deferred ${flags}`, {
       ...variables,
-      STACKCTL_SEAL_RESCUE: "1",
+      ...(seals && { STACKCTL_SEAL_RESCUE: "1" }),
     });
     const group = `stackctl-${this.project.name}-apply`;
     const environment = expression("matrix.environment");
@@ -108,14 +110,17 @@ class Workflows {
             ...this.#ready("apply"),
             steps.download(KEY),
             { id: "apply", ...apply },
-            ...steps.keepRescue(),
+            ...(seals ? steps.keepRescue() : []),
           ],
         },
       ],
     ]);
     const inputs = Object.fromEntries(guards.map(({ input, description }) => [input, { description, type: "string" }]));
     const on = { push: { branches: [this.#branch] }, workflow_dispatch: { inputs } };
-    const matrix = this.#matrix([...this.#ready("read-all"), this.#list("--pending")]);
+    const matrix = this.#matrix([
+      ...this.#ready("read-all"),
+      this.#list(keepsReceipts(this.project) ? "--pending" : "--all"),
+    ]);
     // What is pending can be told only once the run before has ended. GitHub keeps the newest run that waits.
     return this.#workflow(
       "apply",

@@ -1,4 +1,5 @@
 import type { StateAccess, StateContents } from "../../adapters/contract/index.ts";
+import { onFailure } from "../../core/diagnostics.ts";
 import { once } from "../../core/once.ts";
 import type { Fulfil } from "../../core/requests.ts";
 import { restoreValue } from "../../core/stored-value.ts";
@@ -26,6 +27,14 @@ export class StackState {
     const folder = sha256(repository ? `${repository.address} ${repository.folder}` : context.root).slice(0, 16);
     return new UnitLedger(store, folder, { id: definition.id, uri: location.uri });
   });
+
+  /** Whether it has a backend of its own, and that is not a folder. One that can't be located is taken to be remote. */
+  async hasRemoteBackend(): Promise<boolean> {
+    const { backendSetting } = await this.config.adapter();
+    if (backendSetting === undefined || !Object.hasOwn(await this.config.locator(), backendSetting)) return false;
+    const access = await this.access().catch(onFailure(undefined));
+    return access === undefined || /^(?!file:)[a-z][\w+.-]*:\/\//.test(access.location.uri);
+  }
 
   readonly access = once(async (): Promise<StateAccess> => {
     const { config } = this;

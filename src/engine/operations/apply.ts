@@ -1,4 +1,4 @@
-import { type Diagnostic, error, Failure, failure, gather, warning } from "../../core/diagnostics.ts";
+import { type Diagnostic, error, Failure, failure, gather, onFailure, warning } from "../../core/diagnostics.ts";
 import type { Io } from "../../core/events.ts";
 import type { RunResult, StackResult } from "../../core/results.ts";
 import { backendOf } from "../../state/registry.ts";
@@ -143,7 +143,12 @@ async function warnOfLocalStateInCi(run: Run): Promise<void> {
   if (!context.env.CI || context.env.CI === "false") return;
   for (const environment of new Set(stacks.map((stack) => stack.environment))) {
     if (!backendOf((await environment.state()).backend).inCheckout) continue;
-    const message = `${environment.name} keeps its state in stackctl.state/, which ends with this CI job`;
-    run.report(warning("local-state-in-ci", message, { hint: "set state.bucket" }));
+    const own = stacks.filter((stack) => stack.environment === environment);
+    const remote = await Promise.all(own.map(({ state }) => state.hasRemoteBackend().catch(onFailure(false))));
+    const [code, kept] = remote.includes(false)
+      ? (["local-state-in-ci", "state"] as const)
+      : (["ci-no-shared-store", "receipts"] as const);
+    const message = `${environment.name} keeps its ${kept} in stackctl.state/, which ends with this CI job`;
+    run.report(warning(code, message, { hint: "set state.bucket" }));
   }
 }

@@ -71,15 +71,27 @@ async function describeProject(context: Context): Promise<PipelineProject> {
   }
   const stacks = await enabledStacks(context);
   const graph = await graphOf(context, stacks);
-  const environments = await gather(
-    [...new Set(stacks.map(({ environment }) => environment))].map(async (environment) => ({
-      name: environment.name,
-      clouds: await environment.clouds(),
-      stackClouds: await cloudsOf(stacks.filter((stack) => stack.environment === environment)),
-      backend: backendOf((await environment.state()).backend),
-      promoted: (await environment.promotion()) !== undefined,
-    })),
+  const found = await gather(
+    [...new Set(stacks.map(({ environment }) => environment))].map(async (environment) => {
+      const backend = backendOf((await environment.state()).backend);
+      const own = stacks.filter((stack) => stack.environment === environment);
+      const outside = backend.inCheckout ? await Promise.all(own.map(({ state }) => state.hasRemoteBackend())) : [];
+      return {
+        name: environment.name,
+        clouds: await environment.clouds(),
+        stackClouds: await cloudsOf(own),
+        backend,
+        losesState: outside.includes(false),
+        losesReceipts: outside.includes(true),
+        from: (await environment.promotion())?.from,
+      };
+    }),
   );
+  // A promotion goes by the receipts of its source.
+  const environments = found.map(({ from, ...environment }) => ({
+    ...environment,
+    promoted: from !== undefined && !found.some(({ name, losesReceipts }) => name === from && losesReceipts),
+  }));
 
   const programs = new Map<string, string | undefined>();
   for (const stack of stacks) {

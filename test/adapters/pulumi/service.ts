@@ -21,8 +21,8 @@ export async function pulumiService(token: string) {
     if (action === undefined) return json({ orgName: org, projectName: project, stackName: stack });
     if (action === "export") return json({ version: 3, deployment: stacks.get(name) });
     if (action === "encrypt") return json({ ciphertext: flip(sent.plaintext) });
-    if (action === "decrypt") return json({ plaintext: flip(sent.ciphertext) });
-    if (action === "batch-decrypt")
+    if (action === "decrypt" && update === undefined) return json({ plaintext: flip(sent.ciphertext) });
+    if (action.endsWith("-decrypt"))
       return json({ plaintexts: Object.fromEntries(sent.ciphertexts.map((one: string) => [one, flip(one)])) });
     if (action === "import" || step === "checkpoint") stacks.set(name, sent.deployment);
     return json(update === undefined ? { updateID: "1" } : { version: 1, token: "lease", status: "succeeded" });
