@@ -8,7 +8,7 @@ import { fromPlain } from "../../src/core/json.ts";
 import { Masker } from "../../src/core/masker.ts";
 import { once } from "../../src/core/once.ts";
 import type { LogSpan } from "../../src/core/results.ts";
-import { field, type ValueMap } from "../../src/core/values.ts";
+import { field, hasSecret, type ValueMap } from "../../src/core/values.ts";
 import { DataDir } from "../../src/host/data-dir.ts";
 import { Git } from "../../src/host/git.ts";
 import { ProcessRunner } from "../../src/host/process-runner.ts";

@@ -84,9 +84,9 @@ export class CliStack {
   async encrypt(text: string, provider: SecretsProvider): Promise<string> {
     const file = join((await this.#place()).cwd, `${randomUUID()}.yaml`);
     await writeFile(file, JSON.stringify(providerFields(provider)), { mode: 0o600 });
-    // The CLI takes one line ending off its input.
+    // The CLI takes one newline off its input.
     const args = ["config", "set", "--secret", `--config-file=${file}`, "stackctl:value"];
-    this.#outputOf(await this.#run(args, { input: `${text}\r\n` }));
+    this.#outputOf(await this.#run(args, { input: `${text}\n` }));
     const secure = textAt(readPulumiFile(file), "config", "stackctl:value", "secure");
     if (secure === "") throw failure("tool-failed", `pulumi config set encrypted nothing for ${this.uri}`);
     return secure;
