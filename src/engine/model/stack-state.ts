@@ -31,7 +31,8 @@ export class StackState {
   /** Whether it has a backend of its own, and that is not a folder. One that can't be located is taken to be remote. */
   async hasRemoteBackend(): Promise<boolean> {
     const { backendSetting } = await this.config.adapter();
-    if (backendSetting === undefined || !Object.hasOwn(await this.config.locator(), backendSetting)) return false;
+    const setting = backendSetting && this.config.withoutOutputs().toolSetting(backendSetting).catch(onFailure(true));
+    if ((await setting) === undefined) return false;
     const access = await this.access().catch(onFailure(undefined));
     return access === undefined || /^(?!file:)[a-z][\w+.-]*:\/\//.test(access.location.uri);
   }

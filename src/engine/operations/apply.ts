@@ -1,4 +1,4 @@
-import { type Diagnostic, error, Failure, failure, gather, onFailure, warning } from "../../core/diagnostics.ts";
+import { type Diagnostic, error, Failure, failure, gather, warning } from "../../core/diagnostics.ts";
 import type { Io } from "../../core/events.ts";
 import type { RunResult, StackResult } from "../../core/results.ts";
 import { backendOf } from "../../state/registry.ts";
@@ -144,7 +144,7 @@ async function warnOfLocalStateInCi(run: Run): Promise<void> {
   for (const environment of new Set(stacks.map((stack) => stack.environment))) {
     if (!backendOf((await environment.state()).backend).inCheckout) continue;
     const own = stacks.filter((stack) => stack.environment === environment);
-    const remote = await Promise.all(own.map(({ state }) => state.hasRemoteBackend().catch(onFailure(false))));
+    const remote = await Promise.all(own.map(({ state }) => state.hasRemoteBackend()));
     const [code, kept] = remote.includes(false)
       ? (["local-state-in-ci", "state"] as const)
       : (["ci-no-shared-store", "receipts"] as const);
