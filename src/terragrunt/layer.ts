@@ -131,7 +131,8 @@ export class Layer {
     const within = (step: string): string => (name ? `${name}.${step}` : step);
     const fields = new Map<string, Cell>();
     for (const [key, attribute] of body.attributes) {
-      if (kindOf(shape, key) === undefined) continue;
+      // Only some blocks ignore names. What the top level may hold was checked when the file was parsed.
+      if (name !== "" && kindOf(shape, key) === undefined) continue;
       const required = Object.hasOwn(shape.required ?? {}, key);
       fields.set(key, this.cell(within(key), attribute.at, attribute.expression, kindOf(shape, key), required));
     }
