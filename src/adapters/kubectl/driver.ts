@@ -1,12 +1,12 @@
 import { shownAddress } from "../../host/sources/address.ts";
 import type { Driver, DriverHost, RunDriver, SourceDriver } from "../contract/index.ts";
+import { keepKubeconfigChanges, selectContext } from "../kubernetes/kubeconfig.ts";
+import { settingsOf } from "../kubernetes/spec.ts";
 import { ownStateDriver } from "../own-state.ts";
-import { keepKubeconfigChanges, selectContext } from "./kubeconfig.ts";
 import { inputsNamed } from "./placeholders.ts";
 import { commitsOf } from "./remote-bases.ts";
 import { KubectlSession } from "./session.ts";
 import { readSource, templatesOf } from "./source.ts";
-import { settingsOf } from "./spec.ts";
 
 export function createDriver(host: DriverHost): Driver {
   const source: SourceDriver = {

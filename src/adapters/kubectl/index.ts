@@ -1,5 +1,5 @@
 import type { Adapter } from "../contract/index.ts";
-import { KUBECTL, settingsSchema } from "./spec.ts";
+import { KUBECTL, settingsSchema } from "../kubernetes/spec.ts";
 
 export const kubectl: Adapter = {
   name: "kubectl",

@@ -5,9 +5,9 @@ import { stringifyJson } from "../../core/json.ts";
 import { leaves, mapLeaves, markSecret, reveal, Secret, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
 import type { DriverHost, Job } from "../contract/index.ts";
-import { INPUT_MARK, parseDocuments } from "./documents.ts";
+import { INPUT_MARK, parseDocuments } from "../kubernetes/documents.ts";
+import { runKubectl } from "../kubernetes/program.ts";
 import { fill } from "./placeholders.ts";
-import { runKubectl } from "./program.ts";
 import { commitsOf } from "./remote-bases.ts";
 import { isKustomization, type Source, type SourceFile } from "./source.ts";
 

@@ -13,8 +13,8 @@ import {
   type ValueMap,
   type ValuePath,
 } from "../../core/values.ts";
+import { INPUT_MARK, type Template, type YamlDocument } from "../kubernetes/documents.ts";
 import { textAt } from "../value-at.ts";
-import { INPUT_MARK, type Template, type YamlDocument } from "./documents.ts";
 
 /** An escape, a well-formed placeholder, or the start of a malformed one. */
 const PLACEHOLDER = /(\$\$\{inputs\.|\$\{inputs(?:\.[\w-]+)+\}|\$\{inputs\.)/;

@@ -1,6 +1,6 @@
 import type { Env } from "../../host/runner.ts";
 import type { DriverHost } from "../contract/index.ts";
-import { INPUT_MARK } from "./documents.ts";
+import { INPUT_MARK } from "../kubernetes/documents.ts";
 
 /** The repository ends at `//` or `.git`, or after two steps on GitHub. The folder and the query follow. */
 const GIT_BASE =

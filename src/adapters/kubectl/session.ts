@@ -11,20 +11,21 @@ import {
   type Session,
   type WorkCopy,
 } from "../contract/index.ts";
+import { applyPlan } from "../kubernetes/apply.ts";
+import { openContext } from "../kubernetes/context.ts";
+import { findDrift } from "../kubernetes/drift.ts";
+import { UnknownKinds } from "../kubernetes/dry-run.ts";
+import { readStored } from "../kubernetes/inventory.ts";
+import { connect, keepKubeconfigChanges } from "../kubernetes/kubeconfig.ts";
+import { withoutDuplicates } from "../kubernetes/manifests.ts";
+import { type Manifest, typeOf } from "../kubernetes/objects.ts";
+import { planApply, planDestroy, toPlan } from "../kubernetes/plan.ts";
+import { NoCluster } from "../kubernetes/program.ts";
 import { outputChanges } from "../output-changes.ts";
 import { clearOwnState } from "../own-state.ts";
 import { mapAt } from "../value-at.ts";
-import { applyPlan } from "./apply.ts";
-import { openContext } from "./context.ts";
-import { findDrift } from "./drift.ts";
-import { UnknownKinds } from "./dry-run.ts";
-import { readStored } from "./inventory.ts";
-import { connect, keepKubeconfigChanges } from "./kubeconfig.ts";
 import { withPinnedBases } from "./kustomize.ts";
-import { loadManifests, withoutDuplicates } from "./manifests.ts";
-import { type Manifest, typeOf } from "./objects.ts";
-import { planApply, planDestroy, toPlan } from "./plan.ts";
-import { NoCluster } from "./program.ts";
+import { loadManifests } from "./manifests.ts";
 import { readSource } from "./source.ts";
 
 export class KubectlSession implements Session {

@@ -5,9 +5,9 @@ import { failure } from "../../core/diagnostics.ts";
 import { hasSecret, pathsWhere, textOf, type Value } from "../../core/values.ts";
 import { contains, isFile, statOf } from "../../host/files.ts";
 import type { Module } from "../contract/index.ts";
+import { INPUT_MARK, parseDocuments, type Template, type YamlDocument } from "../kubernetes/documents.ts";
 import { listFiles } from "../source-files.ts";
 import { listAt, textAt, valueAt } from "../value-at.ts";
-import { INPUT_MARK, parseDocuments, type Template, type YamlDocument } from "./documents.ts";
 import { type RemoteBase, remoteBase } from "./remote-bases.ts";
 
 const MAX_FILE_MB = 16;

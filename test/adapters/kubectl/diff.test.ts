@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { diffLines } from "../../../src/adapters/kubectl/diff.ts";
+import { diffLines } from "../../../src/adapters/kubernetes/diff.ts";
 import { paintDiff } from "../../../src/report/spans.ts";
 
 test("an unchanged list item is not painted as a removal", () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { unready } from "../../../src/adapters/kubectl/readiness.ts";
+import { unready } from "../../../src/adapters/kubernetes/readiness.ts";
 import { fromPlain } from "../../../src/core/json.ts";
 
 const condition = (type: string, status: string, more = {}) => ({ conditions: [{ type, status, ...more }] });

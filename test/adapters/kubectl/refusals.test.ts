@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { blockersOf } from "../../../src/adapters/kubectl/blockers.ts";
-import { transientCause } from "../../../src/adapters/kubectl/program.ts";
-import { declaredBy, isUndated, missingStatus } from "../../../src/adapters/kubectl/readiness.ts";
+import { blockersOf } from "../../../src/adapters/kubernetes/blockers.ts";
+import { transientCause } from "../../../src/adapters/kubernetes/program.ts";
+import { declaredBy, isUndated, missingStatus } from "../../../src/adapters/kubernetes/readiness.ts";
 import { fromPlain } from "../../../src/core/json.ts";
 import type { ValueMap } from "../../../src/core/values.ts";
 
