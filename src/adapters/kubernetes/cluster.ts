@@ -19,7 +19,7 @@ const AS_JSON = ["-o", "json", "--show-managed-fields"];
 /** Objects from the cluster, by address. */
 export type Objects = ReadonlyMap<string, ValueMap>;
 
-type Outcome =
+export type Outcome =
   | { readonly ok: true; readonly objects: Objects; readonly warnings: readonly string[] }
   | { readonly ok: false; readonly message: string };
 
@@ -98,6 +98,13 @@ export class Cluster {
     return this.get(wanted.map((ref) => (unserved(ref) ? { ...ref, apiVersion: undefined } : ref)));
   }
 
+  /** The items of a list in the API. */
+  async items(path: string): Promise<readonly Value[]> {
+    const answer = await this.#run(["get", "--raw", path]);
+    if (!answer.ok) throw failed("get", answer.message);
+    return listAt(parseJson(answer.stdout), "items");
+  }
+
   /** Only used to explain a failure, so a list that can't be read counts as empty. */
   async list(resource: string, namespace: string): Promise<readonly Value[]> {
     const args = ["get", resource, `--namespace=${namespace}`, "-o", "json"];
@@ -107,15 +114,21 @@ export class Cluster {
 
   /** Does nothing if the object has changed since it was read. */
   async setManagedFields(live: ValueMap, managedFields: readonly Value[]): Promise<void> {
-    const patch = { metadata: { resourceVersion: textAt(live, "metadata", "resourceVersion"), managedFields } };
-    // The record can be longer than an argument may be.
+    const resourceVersion = textAt(live, "metadata", "resourceVersion");
+    await this.patch(live, { metadata: { resourceVersion, managedFields } });
+  }
+
+  /** A JSON merge patch. Returns false if it names a `resourceVersion` that the object no longer has. */
+  async patch(live: ValueMap, patch: ValueMap, manager = "kubectl-patch"): Promise<boolean> {
+    // A patch can be secret, or longer than an argument may be.
     const file = join(this.work.privateDir, "patch.json");
-    await writeFile(file, stringifyJson(patch), { mode: 0o600 });
-    const args = ["patch", "-f", "-", "--type=merge", `--patch-file=${file}`];
+    await writeFile(file, stringifyJson(reveal(patch)), { mode: 0o600 });
+    const args = ["patch", "-f", "-", "--type=merge", `--patch-file=${file}`, `--field-manager=${manager}`];
     const objects = [stubOfObject(live)];
     const isConflict = (message: string): boolean => message.includes("the object has been modified");
     const { ok, message } = await this.#run(args, { objects, isFinal: isConflict });
     if (!ok && !isConflict(message)) throw failed("patch", message);
+    return ok;
   }
 
   /** Only starts the deletions. */
@@ -126,13 +139,21 @@ export class Cluster {
     if (!answer.ok) throw failed("delete", answer.message);
   }
 
-  async apply(objects: readonly Value[], manager: string, { dryRun = false } = {}): Promise<Outcome> {
-    if (objects.length === 0) return { ok: true, objects: new Map(), warnings: [] };
+  apply(objects: readonly Value[], manager: string, { dryRun = false } = {}): Promise<Outcome> {
     // A server-side apply refuses unknown fields anyway, and kubectl's own check would download the schemas.
     const how = ["--server-side", "--force-conflicts", "--validate=false", `--field-manager=${manager}`];
     const flags = dryRun ? ["--dry-run=server"] : [];
-    const args = ["apply", "-f", "-", ...how, ...AS_JSON, ...flags, ...this.args.apply];
-    const { ok, stdout, message } = await this.#run(args, { objects });
+    return this.#write(["apply", ...how, ...flags, ...this.args.apply], objects);
+  }
+
+  /** Has the server check whole objects, as a client-side tool would send them. It warns of fields that it would drop. */
+  dryRun(verb: "create" | "replace", objects: readonly Value[], manager: string): Promise<Outcome> {
+    return this.#write([verb, "--dry-run=server", "--validate=warn", `--field-manager=${manager}`], objects);
+  }
+
+  async #write(args: readonly string[], objects: readonly Value[]): Promise<Outcome> {
+    if (objects.length === 0) return { ok: true, objects: new Map(), warnings: [] };
+    const { ok, stdout, message } = await this.#run([...args, "-f", "-", ...AS_JSON], { objects });
     return ok ? { ok, objects: byAddress(stdout), warnings: message.match(/^Warning: .*/gm) ?? [] } : { ok, message };
   }
 

@@ -78,7 +78,7 @@ export async function planSteps(
 }
 
 async function dryRun(
-  { cluster, inventory: { manager }, job }: Context,
+  { cluster, inventory: { manager }, job, rehearse }: Context,
   manifests: readonly Manifest[],
   live: Objects,
   notes: Set<string>,
@@ -104,7 +104,7 @@ async function dryRun(
     unchecked.push(...all.filter((manifest) => !canCheck(manifest)));
     const batch = all.filter(canCheck);
     const bodies = batch.map(({ body }) => body);
-    const outcome = await cluster.apply(bodies, manager, { dryRun: true });
+    const outcome = await (rehearse?.(bodies, live) ?? cluster.apply(bodies, manager, { dryRun: true }));
     if (outcome.ok) {
       for (const warning of outcome.warnings) notes.add(warning);
       for (const one of batch) steps.push(compare(one, manager, liveOf(one), outcome.objects.get(addressOf(one.ref))));

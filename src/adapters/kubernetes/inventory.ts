@@ -22,6 +22,17 @@ const inventorySchema = z.object({
   /** The stack's field manager. It is stored so that the stack still owns its objects after a rename. */
   manager: z.string(),
   objects: z.array(entrySchema),
+  /** The Helm release that holds the objects. */
+  release: z
+    .object({
+      name: z.string(),
+      namespace: z.string(),
+      /** The label by which the release's records name this stack. It is stored so that it outlasts a rename. */
+      owner: z.string(),
+      /** The revision that the baselines describe, and a digest of its subcharts. Absent while Helm is at work. */
+      deployed: z.object({ revision: z.number(), subcharts: z.string() }).optional(),
+    })
+    .optional(),
 });
 
 export type InventoryEntry = z.infer<typeof entrySchema>;

@@ -13,7 +13,7 @@ import type { Env } from "../../host/runner.ts";
 import type { DriverHost, ResolvedStack, Workplace } from "../contract/index.ts";
 import { textAt, valueAt } from "../value-at.ts";
 import { NoCluster, runKubectl } from "./program.ts";
-import { type Settings, settingsOf } from "./spec.ts";
+import { type Settings, settingsOf, type Tool } from "./spec.ts";
 
 export const CONTEXT = "stackctl";
 
@@ -29,18 +29,23 @@ export interface Connection {
 }
 
 /** Refuses settings that lead to no cluster. */
-export async function connect(stack: ResolvedStack, work: Workplace, host: DriverHost): Promise<Connection> {
+export async function connect(
+  stack: Pick<ResolvedStack, "settings" | "positionOf">,
+  work: Workplace,
+  host: DriverHost,
+  tool: Tool = "kubectl",
+): Promise<Connection> {
   const settings = settingsOf(stack);
   const { kubeconfig, context } = settings;
   if (kubeconfig === undefined && context === undefined) {
-    throw failure("no-cluster-named", "a kubectl stack must name its cluster", {
-      at: stack.positionOf(["kubectl"]),
-      hint: "set kubectl.context or kubectl.kubeconfig: the current context is never used",
+    throw failure("no-cluster-named", `a ${tool} stack must name its cluster`, {
+      at: stack.positionOf([tool]),
+      hint: `set ${tool}.context or ${tool}.kubeconfig: the current context is never used`,
     });
   }
   if (hasSecret(stack.settings.namespace ?? null)) {
     throw failure("secret-namespace", "a namespace is shown in every plan, so it can't be secret", {
-      at: stack.positionOf(["kubectl", "namespace"]),
+      at: stack.positionOf([tool, "namespace"]),
       hint: "pass it through reveal()",
     });
   }
@@ -48,14 +53,14 @@ export async function connect(stack: ResolvedStack, work: Workplace, host: Drive
   if (connection.server !== "") return connection;
 
   // With no server, kubectl would try localhost, or the cluster that it runs in.
-  const at = stack.positionOf(["kubectl", context === undefined ? "kubeconfig" : "context"]);
-  const where = kubeconfig === undefined ? callersFiles(work.env).join(", ") : "kubectl.kubeconfig";
+  const at = stack.positionOf([tool, context === undefined ? "kubeconfig" : "context"]);
+  const where = kubeconfig === undefined ? callersFiles(work.env).join(", ") : `${tool}.kubeconfig`;
   const options = { cwd: work.workDir, env: connection.env };
   const names = await runKubectl(work.runner, ["config", "get-contexts", "-o", "name"], options);
   if (!names.ok) throw failure("bad-kubeconfig", `${where} can't be read\n${names.message}`, { at });
   const what = context === undefined ? "current context" : `context "${context}"`;
   const others = names.stdout.split("\n").filter((name) => name !== "" && name !== context);
-  const hint = context === undefined ? "set kubectl.context" : suggest(context, others);
+  const hint = context === undefined ? `set ${tool}.context` : suggest(context, others);
   const problem = error("unknown-context", `${where} has no ${what} with a server`, { at, hint });
   // A dependency may yet add the context to the caller's file, but can't change a text that is already known.
   throw kubeconfig === undefined ? new NoCluster([problem]) : new Failure([problem]);

@@ -18,7 +18,7 @@ import { isShareable } from "./kinds.ts";
 import { addressOf, type Manifest, refOf, typeOf } from "./objects.ts";
 
 /** An annotation that makes each stack a manager of the objects that it applies, even of an empty Namespace. */
-const MARK = "stackctl/managed";
+export const MARK = "stackctl/managed";
 
 const IDENTITY = [["apiVersion"], ["kind"], ...["name", "namespace", "generateName"].map((key) => ["metadata", key])];
 

@@ -37,7 +37,7 @@ export interface OutputSource {
 
 /** The object that a setting names. A bare kind means the stack's own first, then the built-in one. */
 export async function resolveObject(
-  { cluster, job }: Context,
+  { cluster, job, tool }: Context,
   manifests: readonly Manifest[],
   { kind, name, namespace = cluster.connection.namespace }: ObjectSetting,
   setting: readonly string[],
@@ -52,7 +52,7 @@ export async function resolveObject(
   const types = [...new Set(matches.map(typeOf))];
   const found = types.length === 1 ? matches[0] : matches.find(({ group }) => group === "");
   if (found) return { group: found.group, kind: found.kind, name, namespace: found.namespaced ? namespace : "" };
-  const at = job.stack.positionOf(["kubectl", ...setting]);
+  const at = job.stack.positionOf([tool, ...setting]);
   if (types.length > 0) throw failure("ambiguous-kind", `${kind} could be ${types.join(" or ")}`, { at });
   const hint = suggest(kind, new Set(all.map((candidate) => candidate.kind)));
   throw new UnknownKinds(failure("unknown-kind", `the cluster has no kind ${kind}`, { at, hint }).diagnostics);

@@ -12,10 +12,10 @@ import { inStages } from "./kinds.ts";
 import { withGeneratedNames } from "./manifests.ts";
 import { LAST_APPLIED, maskObject, secretPlaces } from "./masking.ts";
 import { addressOf, type Manifest, stubOfObject } from "./objects.ts";
-import { type OutputSource, outputSourcesOf, planOutputs, resolveObject } from "./outputs.ts";
+import { type OutputSource, outputSourcesOf, planOutputs } from "./outputs.ts";
 import { otherStacks } from "./ownership.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
-import type { WaitTarget } from "./wait.ts";
+import { conditionsOf, type WaitTarget } from "./wait.ts";
 
 const LISTED = 3;
 
@@ -33,7 +33,7 @@ export interface ClusterPlan {
 }
 
 export async function planApply(context: Context, written: readonly Manifest[]): Promise<ClusterPlan> {
-  const { cluster, inventory, args, settings, job } = context;
+  const { cluster, inventory, args, job } = context;
   await cluster.refuseDownApis(written.map(({ ref }) => ref));
   const named = await withGeneratedNames(written, inventory.manager);
   const manifests = inStages(placeManifests(named, await cluster.kinds(), cluster.connection.namespace)).flat();
@@ -54,13 +54,7 @@ export async function planApply(context: Context, written: readonly Manifest[]):
   const work = { mode: "normal", steps, removals, untouched, notes } as const;
   if (args.selects) return { ...work, conditions: [], outputSources: [], outputs: context.outputs };
 
-  const asked = typeof settings.wait === "object" ? (settings.wait.for ?? []) : [];
-  const conditions = await Promise.all(
-    asked.map(async (setting) => ({
-      ref: await resolveObject(context, manifests, setting, ["wait", "for"]),
-      conditions: [setting.condition],
-    })),
-  );
+  const conditions = await conditionsOf(context, manifests);
   const outputSources = await outputSourcesOf(context, manifests);
   const quiet = removals.length === 0 && job.stack.pendingDependencies.length === 0;
   return { ...work, conditions, outputSources, outputs: await planOutputs(context, outputSources, steps, quiet) };

@@ -56,6 +56,9 @@ export const settingsSchema = z.strictObject({
     .describe("The id of a cluster that replaces the one that the stack was applied to, as the refusal prints it."),
 });
 
+/** The tools that share these settings, each in the block of its own name. */
+export type Tool = "kubectl" | "helm";
+
 export type Settings = z.infer<typeof settingsSchema>;
 type OutputSetting = z.infer<typeof output>;
 export type ObjectSetting = Omit<OutputSetting, "field">;
@@ -72,6 +75,7 @@ export const KUBECTL: ProgramSpec = {
   },
 };
 
+/** Leaves out the settings that only one tool has. */
 export function settingsOf({ settings }: { readonly settings: ValueMap }): Settings {
-  return settingsSchema.parse(toPlain(settings));
+  return z.object(settingsSchema.shape).parse(toPlain(settings));
 }

@@ -9,8 +9,8 @@ import type { PlannedObject } from "./blockers.ts";
 import type { Objects } from "./cluster.ts";
 import type { Context } from "./context.ts";
 import { explain } from "./explain.ts";
-import { addressOf, type Ref, typeOf, uidOf } from "./objects.ts";
-import { type OutputSource, readOutput } from "./outputs.ts";
+import { addressOf, type Manifest, type Ref, typeOf, uidOf } from "./objects.ts";
+import { type OutputSource, readOutput, resolveObject } from "./outputs.ts";
 import { Unavailable } from "./program.ts";
 import { type Declared, declaredStatus, isUndated, missingStatus, type Unready, unready } from "./readiness.ts";
 
@@ -28,6 +28,16 @@ export interface WaitTarget {
   readonly ref: Ref;
   /** The conditions that the settings ask for. With these, the object need not exist yet. */
   readonly conditions?: readonly string[];
+}
+
+/** The conditions that the settings ask to wait for. */
+export function conditionsOf(context: Context, manifests: readonly Manifest[]): Promise<WaitTarget[]> {
+  const { wait } = context.settings;
+  const asked = (typeof wait === "object" ? (wait.for ?? []) : []).map(async (setting) => ({
+    ref: await resolveObject(context, manifests, setting, ["wait", "for"]),
+    conditions: [setting.condition],
+  }));
+  return Promise.all(asked);
 }
 
 /** `seen` holds objects that were just read. If they are all ready, no process is started. */
@@ -165,12 +175,12 @@ export function graceMs(context: Context): number {
   return Math.min(GRACE_MS, ms(timeoutOf(context) as StringValue));
 }
 
-function timeoutOf({ settings: { wait } }: Context): string {
+export function timeoutOf({ settings: { wait } }: Context): string {
   return (typeof wait === "object" && wait.timeout) || DEFAULT_TIMEOUT;
 }
 
 function timedOut(context: Context, what: string): Failure {
   return failure("wait-timeout", `waited ${timeoutOf(context)} for ${what}`, {
-    hint: "mend the cause, or raise kubectl.wait.timeout, and run again",
+    hint: `mend the cause, or raise ${context.tool}.wait.timeout, and run again`,
   });
 }
