@@ -177,7 +177,7 @@ export class Delivery {
     if (current !== undefined && versionInRepository(this.#versionsOf(path), current)) return true;
     if (snapshot.differs(path) || lstatOf(path)?.isDirectory()) return false;
     if (current === undefined) return true;
-    return visibility.sees === "repository" && (snapshot.holds(path) || Number(lstatOf(path)?.ctimeMs) < startedAt);
+    return visibility.sees === "repository" && (snapshot.holds(path) || Number(lstatOf(path)?.ctimeMs) <= startedAt);
   }
 
   /** Stores the user's own file that the stack replaced, because other stacks go on seeing it. Returns its hash. */
