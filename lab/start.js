@@ -69,7 +69,15 @@ async function installAzurite() {
   const [from, to] = ["lab/azure/azurite", ".lab/azurite"];
   if (modified(`${to}/node_modules/.package-lock.json`) >= modified(`${from}/package-lock.json`)) return;
   fs.cpSync(from, to, { recursive: true });
-  await run("npm", ["ci", "--prefix", to, "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]);
+  await run("npm", [
+    "ci",
+    "--prefix",
+    fs.realpathSync(to),
+    "--ignore-scripts",
+    "--no-audit",
+    "--no-fund",
+    "--loglevel=error",
+  ]);
 }
 
 /** Installs the conda-forge packages that `lab/NAME.txt` pins into `.lab/NAME`, unless they are in place. */

@@ -1,7 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { Adapter, Job, Module, StateAccess, UnresolvedStack } from "../../src/adapters/contract/index.ts";
+import type {
+  Adapter,
+  Job,
+  JobState,
+  Module,
+  ResolvedStack,
+  StateAccess,
+  UnresolvedStack,
+  Workplace,
+} from "../../src/adapters/contract/index.ts";
+import { versionOf } from "../../src/adapters/programs.ts";
 import { connectClouds } from "../../src/clouds/identities.ts";
 import type { BackendConfig } from "../../src/core/backend.ts";
 import { fromPlain } from "../../src/core/json.ts";
