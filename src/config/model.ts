@@ -184,8 +184,8 @@ export interface StackValues {
    * state, so their secrets are read even by a command that skips other secrets.
    */
   toolSetting(key: string): Promise<Value | undefined>;
-  /** Everything but the outline and the inputs. */
-  settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }>;
+  /** Everything but the outline and the inputs. Of the tool's block, the keys in `target` may be unknown. */
+  settings(target?: readonly string[]): Promise<StackSettings | { readonly waitsFor: readonly string[] }>;
   /**
    * `declared` is the module's inputs, or undefined to take all. An undeclared input is dropped if only `defaults` sets
    * it, and is otherwise an error. Those in `given` replace what the files say, which is then not evaluated.
@@ -221,6 +221,14 @@ export interface StackSettings {
   readonly warnings?: readonly Diagnostic[];
   /** The block under the tool's name: valid for its schema, with numbers turned to text where it wants strings. */
   readonly tool: ValueMap;
+  readonly unknownTarget?: UnknownTarget;
+}
+
+/** The settings that name what a tool deploys to, where one of them is not known yet. */
+export interface UnknownTarget {
+  /** All that are set. They are left out together, because one alone could lead to another place. */
+  readonly keys: readonly string[];
+  readonly waitsFor: readonly string[];
 }
 
 export interface ExplainOptions {

@@ -19,7 +19,7 @@ import { derive, unwrap } from "../expr/datum.ts";
 import { conform, defined } from "./conform.ts";
 import type { Evaluator } from "./evaluator.ts";
 import type { Cell } from "./merge.ts";
-import type { StackSettings, StackValues } from "./model.ts";
+import type { StackSettings, StackValues, UnknownTarget } from "./model.ts";
 import { inTurn } from "./nodes.ts";
 import { type OutputReference, requestFor } from "./outputs.ts";
 import { milliseconds, type stackShape } from "./schema.ts";
@@ -33,6 +33,17 @@ export const RUN_SETTINGS = ["env_vars", "generate", "hooks", ...PLAIN_SETTINGS]
 type PlainSettings = { readonly [K in (typeof PLAIN_SETTINGS)[number]]?: z.infer<(typeof stackShape)[K]> };
 
 export const onlyDefaults = (input: Cell): boolean => input.effective.every(({ role }) => role === "defaults");
+
+function withoutUnknownTarget(
+  block: Value,
+  target: readonly string[],
+): { block: Value; unknownTarget?: UnknownTarget } {
+  const entries = isMap(block) ? Object.entries(block) : [];
+  const named = Object.fromEntries(entries.filter(([key]) => target.includes(key)));
+  if (!hasUnknown(named)) return { block };
+  const rest = Object.fromEntries(entries.filter(([key]) => !target.includes(key)));
+  return { block: rest, unknownTarget: { keys: Object.keys(named), waitsFor: waitsFor(named) } };
+}
 
 export class EvaluatedValues implements StackValues {
   private readonly evaluator: Evaluator;
@@ -83,7 +94,7 @@ export class EvaluatedValues implements StackValues {
     });
   }
 
-  settings(): Promise<StackSettings | { readonly waitsFor: readonly string[] }> {
+  settings(target: readonly string[] = []): Promise<StackSettings | { readonly waitsFor: readonly string[] }> {
     return this.inOrder(async () => {
       const { stack, evaluator } = this;
       const { context } = stack.environment;
@@ -96,8 +107,10 @@ export class EvaluatedValues implements StackValues {
         }
         return value === undefined ? [] : [[key, value]];
       });
-      const all: ValueMap = Object.fromEntries(entries.flat());
-      if (hasUnknown(all)) return { waitsFor: waitsFor(all) };
+      const written: ValueMap = Object.fromEntries(entries.flat());
+      const { block, unknownTarget } = withoutUnknownTarget(field(written, tool.name) ?? {}, target);
+      const all: ValueMap = { ...written, [tool.name]: block };
+      if (hasUnknown(all)) return { waitsFor: waitsFor(written) };
       const { reads = [], retry, timeout, protect = false, policy } = toPlain(all) as PlainSettings;
       const map = (key: string): ValueMap => (field(all, key) ?? {}) as ValueMap;
       return defined({
@@ -105,6 +118,7 @@ export class EvaluatedValues implements StackValues {
         generate: map("generate"),
         hooks: map("hooks") as StackSettings["hooks"],
         tool: map(tool.name),
+        unknownTarget,
         reads: reads.map((glob) => context.fromRoot(glob)),
         retry: retry && {
           errors: retry.errors.map((source) => new RegExp(source)),

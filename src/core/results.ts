@@ -37,6 +37,12 @@ export interface PlanDetails {
   inputsBehind?(value: ChangePath): Promise<readonly string[]>;
   /** The arguments after `--` that affect the apply without showing in a change. By default, all of them. */
   readonly unseenArguments?: readonly string[];
+  /** Whether a dependency may make an object that the plan creates. Its approval then lets the apply import it. */
+  mayAppear?(address: string): boolean;
+  /** When an object that the plan imports was made, in milliseconds since the epoch. */
+  createdAt?(address: string): number;
+  /** A new object as a preview lists it that could not ask where it belongs. */
+  asWritten?(address: string): Pick<Change, "address" | "after"> | undefined;
   /** True if pending changes in the stack's dependencies make no difference to the plan. */
   readonly ignoresPending?: boolean;
 }

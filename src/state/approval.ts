@@ -54,6 +54,8 @@ const schema = z.object({
         address: z.string(),
         action: z.enum(["create", "update", "replace", "delete", "move", "import", "forget", "invoke"]),
         after: storedValue.optional(),
+        /** On a create whose object a dependency may make first. */
+        may_appear: z.literal(true).optional(),
       }),
     )
     .readonly(),

@@ -38,6 +38,8 @@ export interface Adapter extends ToolSchema {
   readonly backendSetting?: string;
   /** Whether it can plan with unknown inputs. If not, the engine defers the stack. */
   readonly previewsUnknowns: boolean;
+  /** The settings that name what it deploys to, if it can preview while they are unknown. See `unknownTarget`. */
+  readonly targetSettings?: readonly string[];
   /** Whether `apply` does exactly what the session's plan said, however old that plan is. */
   readonly savesPlans: boolean;
   /** The file in the module's folder where the tool leaves state that it could not save. */

@@ -1,3 +1,4 @@
+import type { UnknownTarget } from "../../config/model.ts";
 import type { Diagnostic, Position } from "../../core/diagnostics.ts";
 import type { Change, LogSpan, PlanDetails } from "../../core/results.ts";
 import type { Value, ValueMap } from "../../core/values.ts";
@@ -37,6 +38,8 @@ export interface ResolvedStack {
   readonly module: Module;
   /** The tool's block of settings. It is valid and known, and parts of it may be secret. */
   readonly settings: ValueMap;
+  /** Set in a plan if one of the adapter's `targetSettings` is not known yet. `settings` then lacks all of those. */
+  readonly unknownTarget?: UnknownTarget;
   /** The declared inputs. They have unknown leaves only for `validate`, or if the adapter `previewsUnknowns`. */
   readonly inputs: ValueMap;
   /** Dependencies whose changes are planned but not applied. They may yet create a missing host or cluster. */

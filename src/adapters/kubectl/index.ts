@@ -7,7 +7,8 @@ export const kubectl: Adapter = {
   colour: "#2b6cb0",
   settings: settingsSchema,
   locating: [],
-  previewsUnknowns: false,
+  previewsUnknowns: true,
+  targetSettings: ["kubeconfig", "context"],
   savesPlans: false,
   load: async (host) => (await import("./driver.ts")).createDriver(host),
 };

@@ -7,6 +7,7 @@ import type { Env } from "../../host/runner.ts";
 import type { DriverHost, Job } from "../contract/index.ts";
 import { INPUT_MARK, parseDocuments } from "../kubernetes/documents.ts";
 import { runKubectl } from "../kubernetes/program.ts";
+import type { StandIn } from "../kubernetes/render-twice.ts";
 import { fill } from "./placeholders.ts";
 import { commitsOf } from "./remote-bases.ts";
 import { isKustomization, type Source, type SourceFile } from "./source.ts";
@@ -18,10 +19,10 @@ const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufffe\uffff]/;
  * Builds a kustomization. Inputs go in before the build, so that generators hash and encode the real values.
  * The copy that it runs on therefore holds secrets.
  */
-export async function buildKustomization(source: Source, job: Job): Promise<Value[]> {
+export async function buildKustomization(source: Source, job: Job, standIn: StandIn): Promise<Value[]> {
   const root = join(job.work.privateDir, "kustomization");
   const texts = new Map([...source.generated].map(([path, text]) => [path, textOf(text) ?? ""]));
-  for (const file of source.manifests) texts.set(file.path, withInputs(file, job.stack.inputs));
+  for (const file of source.manifests) texts.set(file.path, withInputs(file, job.stack.inputs, standIn));
   try {
     for (const path of new Set([...source.files, ...texts.keys()])) {
       const [copy, text] = [join(root, path), texts.get(path)];
@@ -40,7 +41,7 @@ export async function buildKustomization(source: Source, job: Job): Promise<Valu
 }
 
 /** Rewrites only the scalars that name inputs, so the rest reaches kustomize byte for byte. */
-function withInputs(file: SourceFile, inputs: ValueMap): string {
+function withInputs(file: SourceFile, inputs: ValueMap, standIn: StandIn): string {
   if (!file.text.includes(INPUT_MARK)) return file.text;
   let text = "";
   let done = 0;
@@ -50,8 +51,8 @@ function withInputs(file: SourceFile, inputs: ValueMap): string {
       const inlinePatch = isKustomization(file) && (path.at(-1) === "patch" || path[0] === "patchesStrategicMerge");
       // Blank lines are put before an inline patch, so that its errors have the file's line numbers.
       const value = inlinePatch
-        ? withInputs({ ...file, path: "", text: "\n".repeat(at.line) + template.text }, inputs).slice(at.line)
-        : fill(template, document, inputs);
+        ? withInputs({ ...file, path: "", text: "\n".repeat(at.line) + template.text }, inputs, standIn).slice(at.line)
+        : fill(template, document, inputs, standIn);
       const json = stringifyJson(reveal(value));
       if (UNFIT_FOR_YAML.test(json)) {
         throw failure("bad-placeholder", "this input has a control character, which kustomize would not keep", {

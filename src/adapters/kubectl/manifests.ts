@@ -1,14 +1,21 @@
-import { error, Failure, failure } from "../../core/diagnostics.ts";
-import { field, hasSecret, hasUnknown } from "../../core/values.ts";
-import type { Job } from "../contract/index.ts";
+import { error, Failure, failure, type Position } from "../../core/diagnostics.ts";
+import { field, hasSecret, type Value } from "../../core/values.ts";
+import type { Deferral, Job } from "../contract/index.ts";
 import { manifestsIn } from "../kubernetes/manifests.ts";
 import type { Manifest } from "../kubernetes/objects.ts";
+import { renderTwice } from "../kubernetes/render-twice.ts";
+import { CannotPreview } from "../kubernetes/unknowns.ts";
 import { buildKustomization } from "./kustomize.ts";
 import { inputsNamed, substitute } from "./placeholders.ts";
 import { documentsOf, isKustomization, type Source, templatesOf } from "./source.ts";
 
-/** `validate` may have unknown inputs. The objects that depend on them are then left out. */
-export async function loadManifests(source: Source, job: Job): Promise<Manifest[]> {
+/** With a `deferral`, unknown inputs leave some objects open, and `manifests` lacks those. */
+export interface Loaded {
+  readonly manifests: readonly Manifest[];
+  readonly deferral?: Deferral;
+}
+
+export async function loadManifests(source: Source, job: Job): Promise<Loaded> {
   if (source.manifests.length === 0) {
     throw failure("no-manifests", "the stack's source has no .yaml, .yml or .json file", {
       at: job.stack.positionOf(["source"]),
@@ -23,10 +30,29 @@ export async function loadManifests(source: Source, job: Job): Promise<Manifest[
     );
   if (missing.length > 0) throw new Failure(missing);
 
+  const manifests: Manifest[] = [];
+  let deferral: Deferral | undefined;
+  // A mistake in a later document is worth more than the deferral, so the rest is read all the same.
+  const note = (thrown: unknown): [] => {
+    if (!(thrown instanceof CannotPreview)) throw thrown;
+    deferral ??= thrown.deferral;
+    return [];
+  };
+  for (const { value, secret, at } of await withInputs(source, job).catch(note)) {
+    try {
+      manifests.push(...manifestsIn(value, secret, at));
+    } catch (thrown) {
+      note(thrown);
+    }
+  }
+  return { manifests, deferral };
+}
+
+async function withInputs(source: Source, job: Job): Promise<{ value: Value; secret: boolean; at?: Position }[]> {
   if (source.kind === "kustomization") {
-    if (hasUnknown(job.stack.inputs)) return [];
     const secret = hasSecret([...source.generated.values()]);
-    return (await buildKustomization(source, job)).flatMap((value) => manifestsIn(value, secret));
+    const built = await renderTwice((standIn) => buildKustomization(source, job, standIn));
+    return built.map((value) => ({ value, secret }));
   }
   const nested = source.manifests.find(isKustomization);
   if (nested) {
@@ -35,8 +61,6 @@ export async function loadManifests(source: Source, job: Job): Promise<Manifest[
     });
   }
   return source.manifests.flatMap((file) =>
-    documentsOf(file).flatMap((document) =>
-      manifestsIn(substitute(document, job.stack.inputs), file.secret, document.at),
-    ),
+    documentsOf(file).map((one) => ({ value: substitute(one, job.stack.inputs), secret: file.secret, at: one.at })),
   );
 }

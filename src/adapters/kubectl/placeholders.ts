@@ -2,6 +2,7 @@ import { failure, type Position, suggest } from "../../core/diagnostics.ts";
 import {
   field,
   hasSecret,
+  hasUnknown,
   isMap,
   type Leaf,
   mapLeaves,
@@ -12,8 +13,10 @@ import {
   type Value,
   type ValueMap,
   type ValuePath,
+  waitsFor,
 } from "../../core/values.ts";
 import { INPUT_MARK, type Template, type YamlDocument } from "../kubernetes/documents.ts";
+import type { StandIn } from "../kubernetes/render-twice.ts";
 import { textAt } from "../value-at.ts";
 
 /** An escape, a well-formed placeholder, or the start of a malformed one. */
@@ -50,14 +53,20 @@ export function substitute(document: YamlDocument, inputs: ValueMap): Value {
   });
 }
 
-export function fill(template: Template, document: YamlDocument, inputs: ValueMap): Value {
+export function fill(
+  template: Template,
+  document: YamlDocument,
+  inputs: ValueMap,
+  standIn: StandIn = (it) => it,
+): Value {
   const parts = partsOf(template);
-  const values = parts.map((part) => (typeof part === "string" ? part : lookUp(part.steps, inputs, template.at)));
+  const values = parts.map((part) =>
+    typeof part === "string" ? part : standIn(lookUp(part.steps, inputs, template.at)),
+  );
   const [only = null] = values;
   if (values.length === 1) return fit(only, template.path, textAt(document.value, "kind"));
-  if (values.some((value) => value instanceof Unknown)) return new Unknown();
 
-  const texts = values.map(textOf);
+  const texts = values.map((value) => (value instanceof Unknown ? "" : textOf(value)));
   const unfit = parts[texts.indexOf(undefined)];
   if (typeof unfit === "object") {
     throw failure("bad-placeholder", `inputs.${unfit.steps.join(".")} is null, a list or a map, so it has no text`, {
@@ -65,6 +74,7 @@ export function fill(template: Template, document: YamlDocument, inputs: ValueMa
       hint: "make it the whole value, or pass it through tojson() in the stack's inputs",
     });
   }
+  if (hasUnknown(values)) return new Unknown(waitsFor(values), hasSecret(values));
   return hasSecret(values) ? markSecret(texts.join("")) : texts.join("");
 }
 

@@ -1,3 +1,4 @@
+import { hasUnknown } from "../../core/values.ts";
 import {
   type ApplicablePlan,
   type Applied,
@@ -12,20 +13,23 @@ import {
   type WorkCopy,
 } from "../contract/index.ts";
 import { applyPlan } from "../kubernetes/apply.ts";
-import { openContext } from "../kubernetes/context.ts";
+import { type Context, openContext } from "../kubernetes/context.ts";
 import { findDrift } from "../kubernetes/drift.ts";
 import { UnknownKinds } from "../kubernetes/dry-run.ts";
-import { readStored } from "../kubernetes/inventory.ts";
+import { readStored, type StoredInventory } from "../kubernetes/inventory.ts";
 import { connect, keepKubeconfigChanges } from "../kubernetes/kubeconfig.ts";
 import { withoutDuplicates } from "../kubernetes/manifests.ts";
+import { previewWithoutCluster } from "../kubernetes/no-cluster.ts";
 import { type Manifest, typeOf } from "../kubernetes/objects.ts";
-import { planApply, planDestroy, toPlan } from "../kubernetes/plan.ts";
+import { type ClusterPlan, planApply, planDestroy, toPlan } from "../kubernetes/plan.ts";
 import { NoCluster } from "../kubernetes/program.ts";
+import { settingsOf } from "../kubernetes/spec.ts";
+import { CannotPreview } from "../kubernetes/unknowns.ts";
 import { outputChanges } from "../output-changes.ts";
 import { clearOwnState } from "../own-state.ts";
 import { mapAt } from "../value-at.ts";
 import { withPinnedBases } from "./kustomize.ts";
-import { loadManifests } from "./manifests.ts";
+import { type Loaded, loadManifests } from "./manifests.ts";
 import { readSource } from "./source.ts";
 
 export class KubectlSession implements Session {
@@ -50,21 +54,40 @@ export class KubectlSession implements Session {
       return plan;
     }
 
-    const manifests = mode === "normal" ? await this.#manifests() : undefined;
+    if (mode === "destroy") return this.#planOnCluster(stored, planDestroy);
+
+    const { manifests, deferral } = await this.#manifests();
     try {
-      const context = await openContext(job, this.host, stored);
-      const work = await (manifests ? planApply(context, manifests) : planDestroy(context));
-      this.host.addSecret(work.outputs);
-      const plan = toPlan(context, work);
-      this.#latest = { plan, apply: () => applyPlan(context, work, plan.changes) };
-      return plan;
+      return deferral ?? (await this.#planApply(stored, manifests));
     } catch (thrown) {
+      if (thrown instanceof CannotPreview) return thrown.deferral;
       const waitsFor = job.stack.pendingDependencies;
-      if (waitsFor.length === 0 || mode === "destroy") throw thrown;
-      if (thrown instanceof NoCluster) return { kind: "deferred", reason: "its cluster isn't there yet", waitsFor };
-      if (!(thrown instanceof UnknownKinds)) throw thrown;
+      if (waitsFor.length === 0 || !(thrown instanceof UnknownKinds)) throw thrown;
       return { kind: "deferred", reason: `${thrown.diagnostics[0]?.message} yet`, waitsFor };
     }
+  }
+
+  async #planApply(stored: StoredInventory | undefined, manifests: readonly Manifest[]): Promise<PlanResult> {
+    const { job, host } = this;
+    try {
+      if (!job.stack.unknownTarget) return await this.#planOnCluster(stored, (it) => planApply(it, manifests));
+    } catch (thrown) {
+      if (!(thrown instanceof NoCluster) || job.stack.pendingDependencies.length === 0) throw thrown;
+    }
+    return previewWithoutCluster(job, host, manifests, settingsOf(job.stack), stored);
+  }
+
+  async #planOnCluster(
+    stored: StoredInventory | undefined,
+    findWork: (context: Context) => Promise<ClusterPlan>,
+  ): Promise<PlanResult> {
+    const context = await openContext(this.job, this.host, stored);
+    const work = await findWork(context);
+    this.host.addSecret(work.outputs);
+    const plan = toPlan(context, work);
+    if (hasUnknown(this.job.stack.inputs)) return { ...plan, kind: "preview" };
+    this.#latest = { plan, apply: () => applyPlan(context, work, plan.changes) };
+    return plan;
   }
 
   apply(plan: ApplicablePlan): Promise<Applied> {
@@ -79,7 +102,7 @@ export class KubectlSession implements Session {
   }
 
   async validate(): Promise<void> {
-    withoutDuplicates(await this.#manifests());
+    withoutDuplicates((await this.#manifests()).manifests);
   }
 
   async exec<T>(use: (place: CommandPlace) => Promise<T>): Promise<T> {
@@ -88,13 +111,13 @@ export class KubectlSession implements Session {
     return use({ cwd: this.copy.dir, env }).finally(() => keepKubeconfigChanges(work));
   }
 
-  async #manifests(): Promise<Manifest[]> {
+  async #manifests(): Promise<Loaded> {
     const { job, copy, host } = this;
     const module = { ...job.stack.module, dir: copy.dir };
     const source = await readSource(module, host.projectRoot, (path) => copy.original(path));
-    const manifests = await loadManifests(await withPinnedBases(source, host, job.work.env), job);
+    const loaded = await loadManifests(await withPinnedBases(source, host, job.work.env), job);
     // The server's messages quote what it refuses.
-    for (const { ref, body } of manifests) this.host.addSecret(typeOf(ref) === "Secret" ? mapAt(body, "data") : body);
-    return manifests;
+    for (const { ref, body } of loaded.manifests) host.addSecret(typeOf(ref) === "Secret" ? mapAt(body, "data") : body);
+    return loaded;
   }
 }

@@ -149,6 +149,8 @@ export interface PlannedObject extends Manifest {
   readonly refusal?: string;
   /** Fields that conflict with the manifest. The apply removes them, though the stack never set them. */
   readonly removes?: readonly string[];
+  /** Whether its cluster, namespace or kind is not there yet. What makes that may make this object too. */
+  readonly unseen?: boolean;
   /** The other changes that must be made first. */
   readonly blockers?: readonly Changing[];
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Diagnostic, error, Failure, failure, nearest } from "../../core/diagnostics.ts";
 import { sameValue } from "../../core/stored-value.ts";
-import { reveal, type Value, type ValueMap } from "../../core/values.ts";
+import { hasUnknown, reveal, Unknown, type Value, type ValueMap } from "../../core/values.ts";
 import { mapAt, textAt, valueAt, without } from "../value-at.ts";
 import { mayDependOnOthers, type PlannedObject, refusal } from "./blockers.ts";
 import type { Objects } from "./cluster.ts";
@@ -9,25 +9,40 @@ import type { Context } from "./context.ts";
 import { handoverFor } from "./handover.ts";
 import { isBuiltIn, type Kinds, kindsDefinedBy } from "./kinds.ts";
 import { inNamespace, SERVER_METADATA, withoutDuplicates } from "./manifests.ts";
-import { LAST_APPLIED } from "./masking.ts";
+import { LAST_APPLIED, maskObject, secretPlaces } from "./masking.ts";
 import { addressOf, type Manifest, stubOfObject, typeOf, versionedRef } from "./objects.ts";
 import { covered, fieldsOf } from "./ownership.ts";
 import { unready } from "./readiness.ts";
+import { withLiveValues, withUnknowns } from "./unknowns.ts";
 
 const ATTEMPTS = 3;
 /** Refusals that may end once a newer CRD is applied. */
 const UNDEFINED = /no matches for kind|field not declared in schema|is invalid/;
 
+/** Refusals that no value can end. */
+const NO_SUCH_FIELD = /no matches for kind|field not declared in schema/;
+
 /** The cluster lacks a kind, which a dependency may be about to add. */
 export class UnknownKinds extends Failure {}
 
-/** Settles each object's namespace, which depends on whether its kind has one. */
-export function placeManifests(manifests: readonly Manifest[], kinds: Kinds, namespace: string): Manifest[] {
+/**
+ * Settles each object's namespace, which depends on whether its kind has one. If the stack `waits` for a dependency,
+ * that may add a whole API group, whose objects stay as they are written.
+ */
+export function placeManifests(
+  manifests: readonly Manifest[],
+  kinds: Kinds,
+  namespace: string,
+  waits = false,
+): Manifest[] {
   const defined = new Map(manifests.flatMap(({ body }) => kindsDefinedBy(body)).map((kind) => [typeOf(kind), kind]));
   const unknown = new Map<string, Diagnostic>();
   const placed = manifests.map((manifest) => {
     const type = typeOf(manifest.ref);
     const kind = defined.get(type) ?? kinds.find(manifest.ref);
+    if (kind === undefined && waits && !kinds.all.some(({ group }) => group === manifest.ref.group)) {
+      return inNamespace(manifest, manifest.ref.namespace);
+    }
     if (kind === undefined && !unknown.has(type)) {
       const names = kinds.all.map(typeOf);
       const near = names.find((name) => name.split(".")[0] === manifest.ref.kind) ?? nearest(type, names);
@@ -42,10 +57,20 @@ export function placeManifests(manifests: readonly Manifest[], kinds: Kinds, nam
   return withoutDuplicates(placed);
 }
 
+/** Tells the reader that these objects may yet gain or lose a namespace. */
+export function unplacedNotes(unplaced: readonly Manifest[]): string[] {
+  const types = [...new Set(unplaced.map(({ ref }) => typeOf(ref)))];
+  if (types.length === 0) return [];
+  return [
+    `no cluster has defined ${types.join(", ")} yet, so each such object is listed with the namespace that it names, if any`,
+  ];
+}
+
 /** An object without what the server and controllers keep in it. */
 export function content(object: ValueMap): ValueMap {
   const metadata = without(mapAt(object, "metadata"), ...SERVER_METADATA);
-  const annotations = without(mapAt(metadata, "annotations"), LAST_APPLIED);
+  const { annotations: all } = metadata;
+  const annotations = all instanceof Unknown ? all : without(mapAt(all), LAST_APPLIED);
   return { ...without(object, "status"), metadata: { ...metadata, annotations } };
 }
 
@@ -72,13 +97,13 @@ export async function planSteps(
     const version = (object?: Value): string => textAt(object, "metadata", "resourceVersion");
     pending = found
       .filter((step) => step.action === "update" && step.predicted && version(step.predicted) !== version(step.live))
-      .map(({ ref, body, at }) => ({ ref, body, at }));
+      .map(({ ref, body, at, writtenNamespace }) => ({ ref, body, at, writtenNamespace }));
   }
   return { steps: manifests.flatMap(({ ref }) => steps.get(addressOf(ref)) ?? []), notes: [...notes] };
 }
 
 async function dryRun(
-  { cluster, inventory: { manager }, job, rehearse }: Context,
+  { cluster, inventory: { manager, objects: applied }, job, host, rehearse }: Context,
   manifests: readonly Manifest[],
   live: Objects,
   notes: Set<string>,
@@ -96,14 +121,22 @@ async function dryRun(
   const absentNamespaces = new Set(created.filter((ref) => typeOf(ref) === "Namespace").map(({ name }) => name));
   const waits = job.stack.pendingDependencies.length > 0;
   const steps: PlannedObject[] = [];
-  const unchecked: (Manifest & Pick<PlannedObject, "refusal">)[] = [];
+  const unchecked: (Manifest & Pick<PlannedObject, "refusal" | "unseen">)[] = [];
+  const toSend = (manifest: Manifest): ValueMap => {
+    if (!hasUnknown(manifest.body)) return manifest.body;
+    const body = withLiveValues(manifest.body, liveOf(manifest));
+    // The server's messages may quote a secret that came from the live object.
+    const before = applied.find(({ ref }) => addressOf(ref) === addressOf(manifest.ref))?.secrets ?? [];
+    host.addSecret(maskObject(body, [...secretPlaces(manifest.body), ...before]));
+    return body;
+  };
 
   /** kubectl prints no objects if any is refused, so a refused batch is halved until the culprit is alone. */
   const check = async (all: readonly Manifest[]): Promise<void> => {
     const canCheck = ({ ref }: Manifest): boolean => !absentNamespaces.has(ref.namespace) && !!kinds.find(ref);
-    unchecked.push(...all.filter((manifest) => !canCheck(manifest)));
+    unchecked.push(...all.filter((one) => !canCheck(one)).map((one) => ({ ...one, unseen: true })));
     const batch = all.filter(canCheck);
-    const bodies = batch.map(({ body }) => body);
+    const bodies = batch.map(toSend);
     const outcome = await (rehearse?.(bodies, live) ?? cluster.apply(bodies, manager, { dryRun: true }));
     if (outcome.ok) {
       for (const warning of outcome.warnings) notes.add(warning);
@@ -139,7 +172,10 @@ async function dryRun(
     else if (awaitsDefinition(only) || (waits && !isBuiltIn(only.ref) && UNDEFINED.test(message))) {
       unchecked.push({ ...only, refusal: message });
     } else if (mayDependOnOthers(message)) steps.push({ ...step, blockers: [] });
-    else throw refusal(only, message, namespace);
+    else if (hasUnknown(only.body) && !NO_SUCH_FIELD.test(message)) {
+      steps.push(step);
+      notes.add(uncheckedNote(only, message));
+    } else throw refusal(only, message, namespace);
   };
 
   const awaitsDefinition = ({ ref }: Manifest): boolean => {
@@ -157,14 +193,26 @@ async function dryRun(
   return [...steps, ...unchecked.map((manifest) => compare(manifest, manager, liveOf(manifest)))];
 }
 
-function compare(manifest: Manifest, manager: string, live?: ValueMap, predicted?: ValueMap): PlannedObject {
+/** The server may have refused it only for what was left out. Any other cause is worth reading now. */
+function uncheckedNote({ ref }: Manifest, message: string): string {
+  const note = `the server can't check ${addressOf(ref)} before all its values are known`;
+  const listed = message.split("\n").filter((line) => line.startsWith("* "));
+  const causes = (listed.length > 0 ? listed : [message]).filter((cause) => !cause.includes("Required value"));
+  return causes.length > 0 ? `${note}. Without them it says: ${causes.join("\n")}` : note;
+}
+
+function compare(manifest: Manifest, manager: string, live?: ValueMap, answer?: ValueMap): PlannedObject {
+  const predicted = answer && withUnknowns(manifest.body, answer);
   const step = (action: PlannedObject["action"]): PlannedObject => ({ ...manifest, action, live, predicted });
   if (live === undefined) return step("create");
   // A Job runs once, so only a new one can succeed where it failed.
   if (typeOf(manifest.ref) === "Job.batch" && unready(live)?.state === "failed") {
     return { ...step("replace"), predicted: undefined };
   }
+  // Hardly any field of a Job's spec can be changed.
+  if (typeOf(manifest.ref) === "Job.batch" && hasUnknown(manifest.body.spec ?? null)) return step("replace");
   if (fieldsOf(live, manager) === undefined) return step("import");
-  if (predicted === undefined || !isDeepStrictEqual(content(live), content(predicted))) return step("update");
+  if (predicted === undefined || hasUnknown(manifest.body)) return step("update");
+  if (!isDeepStrictEqual(content(live), content(predicted))) return step("update");
   return step(isDeepStrictEqual(fieldsOf(live, manager), fieldsOf(predicted, manager)) ? "none" : "claim");
 }

@@ -14,8 +14,10 @@ import {
 } from "../../core/values.ts";
 import { sha256, slowDigest } from "../../host/hashing.ts";
 import { listAt, mapAt, textAt, valueAt, without } from "../value-at.ts";
+import type { Arguments } from "./arguments.ts";
 import { isShareable } from "./kinds.ts";
 import { addressOf, type Manifest, refOf, typeOf } from "./objects.ts";
+import { CannotPreview, refuseUnknownShape } from "./unknowns.ts";
 
 /** An annotation that makes each stack a manager of the objects that it applies, even of an empty Namespace. */
 export const MARK = "stackctl/managed";
@@ -25,18 +27,18 @@ const IDENTITY = [["apiVersion"], ["kind"], ...["name", "namespace", "generateNa
 /** The server sets these. A manifest saved from a cluster has them, but they must not be applied. */
 export const SERVER_METADATA = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
-/** The objects in one document, ready to be applied. */
+/** The objects in one document, ready to be applied. Throws `CannotPreview` if too little of one is known. */
 export function manifestsIn(value: Value, secret: boolean, at?: Position): Manifest[] {
+  refuseUnknownShape(value, at);
   const items = valueAt(value, "items");
   if (textAt(value, "kind").endsWith("List") && items !== undefined) {
-    if (items === null || items instanceof Unknown) return [];
+    if (items === null) return [];
     // The items of a list such as `ConfigMapList` need not repeat their kind.
     const type = { apiVersion: textAt(value, "apiVersion"), kind: textAt(value, "kind").slice(0, -"List".length) };
     const typed = (item: Value): Value => (isMap(item) && item.kind === undefined ? { ...type, ...item } : item);
     if (isList(items)) return items.flatMap((item) => manifestsIn(typed(item), secret, at));
   }
   const identity = [value, valueAt(value, "metadata"), ...IDENTITY.map((path) => valueAt(value, ...path))];
-  if (identity.some((part) => part instanceof Unknown)) return [];
   if (identity.some((part) => part instanceof Secret)) {
     throw failure("bad-manifest", "an object's kind, name and namespace are shown, so they can't be secret", {
       at,
@@ -56,9 +58,13 @@ export function manifestsIn(value: Value, secret: boolean, at?: Position): Manif
   const ref = refOf(value);
   const written = secret ? hideContent(mapAt(value)) : mapAt(value);
   const metadata = without(mapAt(written, "metadata"), ...SERVER_METADATA);
-  const annotations = { ...entriesOf(written, ["metadata", "annotations"], at), [MARK]: "true" };
+  const annotations =
+    metadata.annotations instanceof Unknown
+      ? metadata.annotations
+      : { ...entriesOf(written, ["metadata", "annotations"], at), [MARK]: "true" };
   // A controller fills in the rules of an aggregated role. To apply its empty list would wipe them each time.
-  const isAggregated = ref.kind === "ClusterRole" && !!written.aggregationRule && listAt(written, "rules").length === 0;
+  const hasRules = written.rules instanceof Unknown || listAt(written, "rules").length > 0;
+  const isAggregated = ref.kind === "ClusterRole" && !!written.aggregationRule && !hasRules;
   const body = { ...(isAggregated ? without(written, "rules") : written), metadata: { ...metadata, annotations } };
   return [{ ref, body: typeOf(ref) === "Secret" ? encodeStringData(body, at) : body, at }];
 }
@@ -67,7 +73,7 @@ export function manifestsIn(value: Value, secret: boolean, at?: Position): Manif
 function entriesOf(body: ValueMap, path: readonly string[], at?: Position): ValueMap {
   const value = valueAt(body, ...path) ?? {};
   const map = value instanceof Secret ? value.reveal() : value;
-  if (!isMap(map) && !(map instanceof Unknown)) throw wrongType(body, path, "a map", at);
+  if (!isMap(map)) throw wrongType(body, path, "a map", at);
   return value instanceof Secret ? mapEntries(mapAt(map), markSecret) : mapAt(map);
 }
 
@@ -86,7 +92,7 @@ function encodeStringData(body: ValueMap, at?: Position): ValueMap {
   const texts = (key: string, encode: (text: string) => string): ValueMap =>
     mapEntries(entriesOf(body, [key], at), (marked, name) => {
       const value = reveal(marked) ?? "";
-      if (value instanceof Unknown) return value;
+      if (value instanceof Unknown) return markSecret(value);
       if (typeof value !== "string") throw wrongType(body, [key, name], "text, so quote it", at);
       return markSecret(encode(value));
     });
@@ -97,7 +103,18 @@ function encodeStringData(body: ValueMap, at?: Position): ValueMap {
 /** The same object in another namespace, or in none. */
 export function inNamespace(manifest: Manifest, namespace: string): Manifest {
   const metadata = { ...without(mapAt(manifest.body, "metadata"), "namespace"), ...(namespace && { namespace }) };
-  return { ...manifest, ref: { ...manifest.ref, namespace }, body: { ...manifest.body, metadata } };
+  const { writtenNamespace = manifest.ref.namespace } = manifest;
+  return { ...manifest, writtenNamespace, ref: { ...manifest.ref, namespace }, body: { ...manifest.body, metadata } };
+}
+
+/** Tells the objects that a `--selector` takes. */
+export function selection({ selects }: Arguments): (manifest: Manifest) => boolean {
+  return ({ ref, body, at }) => {
+    if (selects === undefined) return true;
+    const labels = valueAt(body, "metadata", "labels") ?? null;
+    if (!hasUnknown(labels)) return selects(reveal(body));
+    throw new CannotPreview(`the selector needs the labels of ${addressOf(ref)}, which are not known yet`, labels, at);
+  };
 }
 
 /** Drops identical copies of shared objects, such as a Namespace. Any other duplicate is a mistake. */
@@ -110,7 +127,7 @@ export function withoutDuplicates(manifests: readonly Manifest[]): Manifest[] {
       seen.set(address, manifest);
       return true;
     }
-    // What `validate` doesn't know yet may turn out the same.
+    // What is not known yet may turn out the same.
     const isSame = hasUnknown([first.body, manifest.body]) || sameValue(first.body, manifest.body);
     if (isSame && isShareable(manifest.ref)) return false;
     throw failure("duplicate-object", `${address} is defined twice`, {

@@ -1,4 +1,4 @@
-import { isList, isMap, mapEntries, markSecret, Secret, type Value } from "../../core/values.ts";
+import { isList, isMap, mapEntries, markSecret, Secret, Unknown, type Value } from "../../core/values.ts";
 import { textAt } from "../value-at.ts";
 import { refOf, typeOf } from "./objects.ts";
 
@@ -14,8 +14,16 @@ export function mapPlaces(value: Value, change: (part: Value, place: string) => 
 }
 
 export function secretPlaces(body: Value): string[] {
+  return placesWhere(body, (part) => part instanceof Secret || (part instanceof Unknown && part.secret));
+}
+
+export function unknownPlaces(body: Value): string[] {
+  return placesWhere(body, (part) => part instanceof Unknown);
+}
+
+function placesWhere(body: Value, test: (part: Value) => boolean): string[] {
   const places = new Set<string>();
-  mapPlaces(body, (part, place) => void (part instanceof Secret && places.add(place)));
+  mapPlaces(body, (part, place) => void (test(part) && places.add(place)));
   return [...places];
 }
 

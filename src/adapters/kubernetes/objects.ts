@@ -51,9 +51,11 @@ export function stubOfObject(object: Value): ValueMap {
 /** One object as the files want it. */
 export interface Manifest {
   readonly ref: Ref;
-  /** With secrets marked. */
+  /** With secrets marked. In a preview, some leaves are unknown. */
   readonly body: ValueMap;
   readonly at?: Position;
+  /** Set once its namespace is settled: the one that its file names, which may be none. */
+  readonly writtenNamespace?: string;
 }
 
 /** An object's identity, with the API version that its manifest is written in. */

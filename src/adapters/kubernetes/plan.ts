@@ -1,17 +1,18 @@
 import type { Change } from "../../core/results.ts";
-import { field, reveal, type Value, type ValueMap } from "../../core/values.ts";
+import { field, type Value, type ValueMap } from "../../core/values.ts";
 import type { ApplicablePlan, PlanMode } from "../contract/index.ts";
 import { outputChanges } from "../output-changes.ts";
 import { valueAt } from "../value-at.ts";
+import { approvalDetails } from "./approval-details.ts";
 import { type PlannedObject, withBlockers } from "./blockers.ts";
 import type { Context } from "./context.ts";
 import { diffLines, heading } from "./diff.ts";
-import { content, heldBy, placeManifests, planSteps } from "./dry-run.ts";
-import type { InventoryEntry } from "./inventory.ts";
-import { inStages } from "./kinds.ts";
-import { withGeneratedNames } from "./manifests.ts";
-import { LAST_APPLIED, maskObject, secretPlaces } from "./masking.ts";
-import { addressOf, type Manifest, stubOfObject } from "./objects.ts";
+import { content, heldBy, placeManifests, planSteps, unplacedNotes } from "./dry-run.ts";
+import type { Inventory, InventoryEntry } from "./inventory.ts";
+import { inStages, kindsDefinedBy } from "./kinds.ts";
+import { selection, withGeneratedNames } from "./manifests.ts";
+import { LAST_APPLIED, maskObject, secretPlaces, unknownPlaces } from "./masking.ts";
+import { addressOf, type Manifest, stubOfObject, typeOf } from "./objects.ts";
 import { type OutputSource, outputSourcesOf, planOutputs } from "./outputs.ts";
 import { otherStacks } from "./ownership.ts";
 import { planRemovals, type Removal, removalNotes } from "./removals.ts";
@@ -32,13 +33,26 @@ export interface ClusterPlan {
   readonly notes: readonly string[];
 }
 
+export const NO_WORK: Omit<ClusterPlan, "mode"> = {
+  steps: [],
+  removals: [],
+  untouched: [],
+  conditions: [],
+  outputSources: [],
+  outputs: {},
+  notes: [],
+};
+
 export async function planApply(context: Context, written: readonly Manifest[]): Promise<ClusterPlan> {
   const { cluster, inventory, args, job } = context;
   await cluster.refuseDownApis(written.map(({ ref }) => ref));
   const named = await withGeneratedNames(written, inventory.manager);
-  const manifests = inStages(placeManifests(named, await cluster.kinds(), cluster.connection.namespace)).flat();
-  const isSelected = ({ body }: Manifest): boolean => args.selects?.(reveal(body)) ?? true;
+  const [kinds, waits] = [await cluster.kinds(), job.stack.pendingDependencies.length > 0];
+  const manifests = inStages(placeManifests(named, kinds, cluster.connection.namespace, waits)).flat();
+  const isSelected = selection(args);
   const { steps: checked, notes } = await planSteps(context, manifests.filter(isSelected));
+  const defined = new Set(manifests.flatMap(({ body }) => kindsDefinedBy(body)).map(typeOf));
+  notes.push(...unplacedNotes(checked.filter(({ ref }) => !kinds.find(ref) && !defined.has(typeOf(ref)))));
 
   const skipped = manifests.filter((manifest) => !isSelected(manifest));
   const among = (some: readonly Manifest[]): ((entry: InventoryEntry) => boolean) => {
@@ -56,27 +70,23 @@ export async function planApply(context: Context, written: readonly Manifest[]):
 
   const conditions = await conditionsOf(context, manifests);
   const outputSources = await outputSourcesOf(context, manifests);
-  const quiet = removals.length === 0 && job.stack.pendingDependencies.length === 0;
+  const quiet = removals.length === 0 && !waits;
   return { ...work, conditions, outputSources, outputs: await planOutputs(context, outputSources, steps, quiet) };
 }
 
 export async function planDestroy(context: Context): Promise<ClusterPlan> {
   const { removals, unselected } = await planRemovals(context, context.inventory.objects, []);
   const outputs = unselected.length > 0 ? context.outputs : {};
-  return {
-    mode: "destroy",
-    steps: [],
-    removals,
-    untouched: unselected,
-    conditions: [],
-    outputSources: [],
-    outputs,
-    notes: [],
-  };
+  return { ...NO_WORK, mode: "destroy", removals, untouched: unselected, outputs };
 }
 
+/** The part of a `Context` that needs no cluster. */
+type PlanContext = Pick<Context, "job" | "host" | "args" | "outputs" | "abandoned"> & {
+  readonly inventory: Pick<Inventory, "manager" | "objects">;
+};
+
 /** Puts the work into the form that all tools share, and writes its diff to the log. */
-export function toPlan(context: Context, work: ClusterPlan): ApplicablePlan {
+export function toPlan(context: PlanContext, work: ClusterPlan): ApplicablePlan {
   const { inventory, job, abandoned, outputs } = context;
   const secretsBefore = new Map(inventory.objects.map(({ ref, secrets }) => [addressOf(ref), secrets]));
   const changes: Change[] = [];
@@ -90,7 +100,8 @@ export function toPlan(context: Context, work: ClusterPlan): ApplicablePlan {
     const { action, body } = step;
     if (action === "none" || action === "claim") continue;
     const address = addressOf(step.ref);
-    const secrets = [...secretPlaces(body), ...(secretsBefore.get(address) ?? [])];
+    // An unknown value may turn out secret. Only for its own objects does the stack know whether the old one was.
+    const secrets = [...secretPlaces(body), ...(secretsBefore.get(address) ?? unknownPlaces(body))];
     const [before, after] = sides(step, inventory.manager).map((side) => side && maskObject(side, secrets));
     context.host.addReplaced(before ?? null, after ?? null);
     add({ address, action, after: body }, diffLines(before, after));
@@ -115,10 +126,7 @@ export function toPlan(context: Context, work: ClusterPlan): ApplicablePlan {
       ...work.removals.flatMap(removalNotes),
     ],
     outputs: work.outputs,
-    details: {
-      unseenArguments: context.args.steering,
-      unchanged: (address) => work.steps.find(({ ref }) => addressOf(ref) === address)?.body,
-    },
+    details: { ...approvalDetails(job, work.steps), unseenArguments: context.args.steering },
     native: async () => ({
       objects: work.steps.map(({ body }) => body),
       deleted: work.removals.flatMap(({ action, live }) => (action === "delete" ? [stubOfObject(live)] : [])),

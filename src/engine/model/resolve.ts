@@ -32,25 +32,38 @@ export interface Unresolved extends Deferral {
   readonly view: StackValues;
 }
 
+/** With `toPreview`, the settings that name the tool's target need not be known, if its adapter can do without them. */
 export async function resolveStack<S extends Stack>(
   stack: S,
   outputs: Fulfil,
   given?: ValueMap,
+  { toPreview = false } = {},
 ): Promise<Resolved<S> | Unresolved> {
   const { config } = stack;
   const view = config.view(outputs);
-  const settings = await view.settings();
+  const adapter = await config.adapter();
+  const settings = await view.settings(toPreview ? adapter.targetSettings : []);
   if ("waitsFor" in settings) {
     return { kind: "deferred", view, reason: "its settings are not known yet", waitsFor: settings.waitsFor };
   }
+  const hook = (["before_plan", "after_plan"] as const).find((name) => settings.hooks[name]?.length);
+  if (settings.unknownTarget && hook) {
+    const { keys, waitsFor } = settings.unknownTarget;
+    const reason = `its ${hook} hook may need its ${keys.join(" and ")}, which it does not have yet`;
+    return { kind: "deferred", view, reason, waitsFor };
+  }
   const module = { ...(await config.folder()), generated: settings.generate };
   const inputs = await resolveInputs(config, view, module, settings.envVars, given);
-  const adapter = await config.adapter();
   if (hasUnknown(inputs) && !adapter.previewsUnknowns) {
     const reason = `${adapter.name} can't plan with inputs that are not known yet`;
     return { kind: "deferred", view, reason, waitsFor: waitsFor(inputs) };
   }
   return { kind: "resolved", stack, view, settings, module, inputs };
+}
+
+/** The outputs that a stack is planned without. With any, its plan is a preview. */
+export function awaitedBy({ inputs, settings }: Resolved): string[] {
+  return [...new Set([...waitsFor(inputs), ...(settings.unknownTarget?.waitsFor ?? [])])].sort();
 }
 
 /** A destroy can't wait for an output, because nothing is going to apply its dependencies. */

@@ -83,7 +83,8 @@ export async function digestsOf(resolved: Resolved): Promise<ReceiptDigests> {
 export async function receiptMatches(resolved: Resolved): Promise<boolean> {
   const { stack } = resolved;
   const receipt = await stack.state.receipt();
-  if (!receipt || hasUnknown(resolved.inputs) || !(await stack.state.matchesReceipt())) return false;
+  const isKnown = !hasUnknown(resolved.inputs) && !resolved.settings.unknownTarget;
+  if (!receipt || !isKnown || !(await stack.state.matchesReceipt())) return false;
   if (!(await ranThisSource(stack, receipt))) return false;
   const { scheme, inputs } = receipt.digests;
   const same = await digestMatches(await allInputs(resolved, scheme ? "current" : "first release"), inputs);

@@ -56,8 +56,9 @@ export async function prepareJob(
   const project = context.project.name;
   const positionOf = (path: readonly string[]): Position => definition.positionOf(path);
   const marked = settings.marksNoVariable ? await withDeclaredMarks(stack, inputs) : inputs;
+  const { tool, unknownTarget } = settings;
   const job: Job = {
-    stack: { project, id, module, inputs: marked, settings: settings.tool, pendingDependencies, positionOf },
+    stack: { project, id, module, inputs: marked, settings: tool, unknownTarget, pendingDependencies, positionOf },
     work: { ...place, env: await copy.environment() },
     state: { store, location, access, backendReady, rescueFile: rescueFile(context.root, id), ...(await readState()) },
     args: [...(settings.args ?? []), ...args],

@@ -2,13 +2,20 @@ import type { Deferral, Plan } from "../../adapters/contract/index.ts";
 import { asWarning, type Diagnostic, Failure, failure } from "../../core/diagnostics.ts";
 import { once } from "../../core/once.ts";
 import type { StackResult } from "../../core/results.ts";
-import { type Value, waitsFor } from "../../core/values.ts";
+import type { Value } from "../../core/values.ts";
 import type { Approval } from "../../state/approval.ts";
 import type { Permissions } from "../guards/facts.ts";
 import { gatedOrder } from "../guards/gate.ts";
 import { objections } from "../guards/index.ts";
 import { answerFrom, unknownOutputs } from "../model/outputs.ts";
-import { type ChangeRequest, destroyOutputs, type Resolved, resolveStack, type Unresolved } from "../model/resolve.ts";
+import {
+  awaitedBy,
+  type ChangeRequest,
+  destroyOutputs,
+  type Resolved,
+  resolveStack,
+  type Unresolved,
+} from "../model/resolve.ts";
 import type { Stack } from "../model/stack.ts";
 import { Approvals } from "../records/approval/make.ts";
 import { receiptMatches } from "../records/digests.ts";
@@ -60,7 +67,7 @@ export async function planAll(
     const broken = (await stack.config.dependencies()).find(({ id }) => plannedOutputs.failedEarlier(id));
     if (broken) throw failure("dependency-failed", `the saved plan of ${broken.id} failed`, { at: broken.at });
     const outputs = mode === "destroy" ? destroyOutputs(stack) : answerFrom(plannedOutputs.source);
-    const resolved = await resolveStack(stack, outputs, request.inputs);
+    const resolved = await resolveStack(stack, outputs, request.inputs, { toPreview: true });
     const pending = mode === "destroy" ? [] : await plannedOutputs.pendingDependencies(stack);
     if (resume && resolved.kind === "resolved" && (await receiptMatches(resolved))) {
       await conclude(stack, { ...NOTHING, outputs: await stack.state.outputs() }, pending, resolved);
@@ -81,7 +88,7 @@ export async function planAll(
       return { ...outcome, reason: plan.reason, waitsFor: plan.waitsFor };
     }
     const outcome = await conclude(stack, plan, pending, resolved);
-    return { ...outcome, waitsFor: resolved.kind === "resolved" ? waitsFor(resolved.inputs) : [] };
+    return { ...outcome, waitsFor: resolved.kind === "resolved" ? awaitedBy(resolved) : [] };
   }
 
   function guard(stack: Stack): Promise<Diagnostic[]> {

@@ -7,9 +7,13 @@ import { startController } from "../../../lab/kubernetes/stand-in.ts";
 import { freePort } from "../../../lab/server.ts";
 import type { ApplicablePlan } from "../../../src/adapters/contract/index.ts";
 import { kubectl } from "../../../src/adapters/kubectl/index.ts";
+import { Kinds } from "../../../src/adapters/kubernetes/kinds.ts";
+import { NAMESPACED } from "../../../src/adapters/kubernetes/no-cluster.ts";
+import { typeOf } from "../../../src/adapters/kubernetes/objects.ts";
 import { Cancelled } from "../../../src/core/diagnostics.ts";
 import { toPlain } from "../../../src/core/json.ts";
-import { markSecret, redact } from "../../../src/core/values.ts";
+import { markSecret, redact, Unknown } from "../../../src/core/values.ts";
+import { filesHolding, project } from "../../support/cli.ts";
 import { cluster } from "../../support/cluster.ts";
 import { adapterRig, spanText } from "../../support/job.ts";
 import { writeFiles } from "../../support/lab.ts";
@@ -302,7 +306,7 @@ describe.concurrent("on a real API server", () => {
     expect(shown(await (await app.state()).outputs())).toMatchObject({ password: "(secret)" });
   });
 
-  test("what is missing defers only while a dependency is pending", async () => {
+  test("what is missing is an error, unless a dependency is pending", async () => {
     const pendingDependencies = ["dev/cluster"];
     const down = { ...lab.access, server: `https://127.0.0.1:${await freePort()}` };
     const app = await stack(configMap("later"));
@@ -311,7 +315,8 @@ describe.concurrent("on a real API server", () => {
       [{ kubeconfig: kubeconfigText(down, ["dev"]) }, "can't be reached"],
     ] as const) {
       await expect(app.plan({ settings })).rejects.toThrow(message);
-      expect(await app.plan({ settings, pendingDependencies })).toMatchObject({ kind: "deferred" });
+      const preview = await app.plan({ settings, pendingDependencies });
+      expect([preview.kind, ...actions(preview)]).toEqual(["preview", "create ConfigMap/default/later"]);
     }
     const stranger = { kubeconfig: kubeconfigText({ ...lab.access, token: "wrong" }, ["dev"]) };
     await expect(app.plan({ settings: stranger, pendingDependencies })).rejects.toThrow(/logged in/);
@@ -323,6 +328,123 @@ describe.concurrent("on a real API server", () => {
     app.write(object("Deploymnet", "a", "", "apps/v1"));
     await expect(app.plan()).rejects.toMatchObject({ diagnostics: [{ hint: "did you mean Deployment.apps?" }] });
     expect(await app.plan({ pendingDependencies })).toMatchObject({ kind: "deferred", waitsFor: pendingDependencies });
+  });
+
+  test("a preview of applied objects changes only what is unknown, and sends the server no placeholder", async () => {
+    const job = `spec: {template: {spec: {restartPolicy: Never, ${pod()}}}}`;
+    const text =
+      deployment("previewed", ', env: [{name: PIN, value: "${inputs.pin}"}], resources: {requests: {cpu: 0.5}}') +
+      object("Job", "previewed", job, "batch/v1") +
+      configMap("previewed");
+    const settings = {
+      wait: false,
+      outputs: { image: { kind: "Job", name: "previewed", field: "spec.template.spec.containers[0].image" } },
+    };
+    const app = await stack(text, { inputs: { image: "web:1", pin: markSecret("Zq1") }, settings });
+    await app.apply();
+
+    const x = new Unknown(["dev/net.x"]);
+    const unknown = { inputs: { image: x, pin: x }, pendingDependencies: ["dev/net"] };
+    app.write(text + deployment("previewed-too"));
+    const preview = await app.plan(unknown);
+    expect([preview.kind, ...actions(preview)]).toEqual([
+      "preview",
+      "update Deployment.apps/default/previewed",
+      "replace Job.batch/default/previewed",
+      "create Deployment.apps/default/previewed-too",
+      "update output.image",
+    ]);
+    const [update] = spanText(preview.display).split("-/+");
+    expect(update.match(/^ {4}[-+].*/gm)?.map((line) => line.replace(/\s+/g, " "))).toEqual([
+      " - value: (secret)",
+      " - image: web:1",
+      " + value: (known after apply)",
+      " + image: (known after apply)",
+    ]);
+    expect(preview.notes).toEqual([
+      "the server can't check Deployment.apps/default/previewed-too before all its values are known",
+    ]);
+
+    app.write(deployment("previewed", ", imagee: x"));
+    await expect(app.plan(unknown)).rejects.toThrow("field not declared in schema");
+    const elsewhere = { ...unknown, settings: { context: "not-yet" } };
+    expect(await app.plan(elsewhere)).toMatchObject({
+      kind: "deferred",
+      reason: expect.stringContaining("already has its objects"),
+    });
+  });
+
+  test("the kinds that are placed with no cluster have the scope that the server gives them", () => {
+    const kinds = new Kinds(
+      execFileSync("kubectl", ["api-resources", "-o", "wide", "--context=dev"], { env: lab.env }).toString(),
+    );
+    const served = new Map(kinds.all.map((kind) => [typeOf(kind), kind.namespaced]));
+    expect([...NAMESPACED].filter(([type, namespaced]) => served.get(type) !== namespaced)).toEqual([]);
+  });
+
+  test("a new environment is approved before its cluster is known, and the apply is held to that", async () => {
+    const namespace = object("Namespace", "fresh");
+    const shop = project(
+      {
+        "stackctl.yaml": "version: 1\nproject: fresh\n",
+        "live/dev/env.yaml": `stacks:
+  cluster: {source: cluster, inputs: {kubeconfig: "\${secret(getenv('ACCESS'))}"}}
+  base: {tool: kubectl, source: base, kubectl: {kubeconfig: "\${outputs.cluster.kubeconfig}", context: dev}}
+  app:
+    tool: kubectl
+    source: app
+    depends_on: [base]
+    policy: policy
+    inputs: {image: "web:\${outputs.cluster.id}"}
+    kubectl: {kubeconfig: "\${outputs.cluster.kubeconfig}", context: dev, namespace: fresh, wait: false}
+`,
+        "cluster/main.tf": `variable "kubeconfig" {}
+resource "terraform_data" "this" { input = var.kubeconfig }
+output "id" { value = terraform_data.this.id }
+output "kubeconfig" {
+  value     = terraform_data.this.output
+  sensitive = true
+}`,
+        "base/all.yaml": `${namespace}---\n${crd("Gizmo", "Namespaced", { hasStatus: false })}`,
+        "app/all.yaml": namespace + deployment("web") + object("Gizmo", "g", "spec: {size: 1}", "example.com/v1"),
+        "policy/main.rego": `package main
+import rego.v1
+deny contains msg if {
+  image := input.plan.objects[_].spec.template.spec.containers[_].image
+  not startswith(image, "web:")
+  msg := "only our own images may run"
+}
+deny contains "too many replicas" if input.plan.objects[_].spec.replicas > 2`,
+      },
+      { ...lab.env, ACCESS: kubeconfigText(lab.access, ["dev"]) },
+    );
+    shop.edit("app/all.yaml", "replicas: 2", "replicas: 3");
+    const denied = await shop.json("plan dev/app");
+    expect(denied.codes.sort()).toEqual(["policy-denied", "policy-warning"]);
+    shop.edit("app/all.yaml", "replicas: 3", "replicas: 2");
+
+    const plan = await shop.ok("plan --out-dir plans");
+    expect(plan.stack("dev/app")).toMatchObject({
+      status: "planned",
+      waits_for: ["dev/cluster.id", "dev/cluster.kubeconfig"],
+    });
+    expect(actions(plan.stack("dev/app"))).toContain("create Gizmo.example.com/g");
+
+    // No field of the preview would show this edit.
+    shop.edit("live/dev/env.yaml", "web:$", "web:evil-$");
+    const edited = await shop.json("apply --plans plans");
+    expect(edited.statuses, edited.text).toEqual({ "dev/cluster": "applied", "dev/base": "applied", "dev/app": "failed" });
+    expect(edited.diagnostics[0].message).toContain("the input image has changed");
+    shop.edit("live/dev/env.yaml", "web:evil-$", "web:$");
+
+    expect(actions((await shop.ok("apply dev/app --plans plans")).stack("dev/app"))).toEqual([
+      "import Namespace/fresh",
+      "create Deployment.apps/fresh/web",
+      "create Gizmo.example.com/fresh/g",
+    ]);
+    const { spec } = await api("GET", "/apis/apps/v1/namespaces/fresh/deployments/web");
+    expect(spec.template.spec.containers[0].image).toMatch(/^web:[\da-f-]{36}$/);
+    expect(filesHolding(join(shop.root, "plans"), lab.access.token)).toEqual([]);
   });
 
   test("a context that now leads to another cluster is refused until it is accepted", async () => {

@@ -19,8 +19,10 @@ const head = (kind: string, name = "a") => `apiVersion: v1\nkind: ${kind}\nmetad
 async function load(files: Record<string, string>, options = {}) {
   const rig = await adapterRig(kubectl, files);
   const job = await rig.job(options);
-  const bodies = (await loadManifests(await readSource(job.stack.module, rig.root), job)).map(({ body }) => body);
-  return { rig, job, bodies, plain: toPlain(bodies) as any[], shown: toPlain(redact(bodies)) as any[] };
+  const { manifests, deferral } = await loadManifests(await readSource(job.stack.module, rig.root), job);
+  const bodies = manifests.map(({ body }) => body);
+  const [plain, shown] = [redact(reveal(bodies)), redact(bodies)].map((value) => toPlain(value) as any[]);
+  return { rig, job, bodies, deferral, plain, shown };
 }
 
 const problemOf = (text: string, inputs = {}) =>
@@ -220,6 +222,27 @@ generatorOptions: {labels: {a: b}}
 
     const again = await load(files, { inputs: { ...inputs, password: markSecret("two") } });
     expect(again.plain.find(({ kind }) => kind === "Secret").metadata.name).not.toBe(secret.metadata.name);
+  });
+
+  test("is built with placeholders for unknown inputs, unless they change a name or select a patch", async () => {
+    const [later, x] = ["(known after apply)", new Unknown(["dev/net.x"])];
+    const { shown } = await load(files, { inputs: { ...inputs, tag: x, replicas: x } });
+    const { spec } = shown.find(({ kind }) => kind === "Deployment");
+    expect(spec).toMatchObject({
+      replicas: later,
+      template: { spec: { containers: [{ image: later, args: ["1"] }] } },
+    });
+
+    const unknown = { inputs: { ...inputs, password: x } };
+    expect((await load(files, unknown)).deferral?.reason).toContain("the generated Secret s ends in a hash");
+    const edited = (from: string, to: string) => ({
+      ...files,
+      "module/kustomization.yaml": files["module/kustomization.yaml"].replace(from, to),
+    });
+    const unhashed = await load(edited("labels: {a: b}", "disableNameSuffixHash: true"), unknown);
+    expect(unhashed.shown.find(({ kind }) => kind === "Secret").data).toEqual({ PASSWORD: later });
+    const selecting = edited("{kind: Deployment}", '{name: "${inputs.tag}"}');
+    expect((await load(selecting, { inputs: { ...inputs, tag: x } })).deferral?.reason).toContain("shows in no field");
   });
 
   test("counts its bases' files and inputs, with no process", async () => {

@@ -17,6 +17,7 @@ import {
   unseenArguments,
 } from "./bound.ts";
 import { compare, type Evidence, type Verdict } from "./compare.ts";
+import { asPreviewed } from "./previewed.ts";
 import { approvedValue, SecretHasher } from "./secrets.ts";
 import { outputsAsApproved, renewedSecrets } from "./varied-outputs.ts";
 
@@ -88,14 +89,15 @@ export class ApprovalCheck {
       if (action === "invoke") return bound === undefined;
       return lenient === true && (action === "create" || action === "update");
     };
-    const changes = plan.changes.filter((change) => !free(change));
+    const listed = asPreviewed(approval, plan, this.resolved.stack.context.masker);
+    const changes = listed.filter((change) => !free(change));
     const verdict = await compare(approval, { ...plan, changes }, this.resolved.stack.context.masker, {
       ...evidence,
       renewed: this.renewed,
       relocate: bound && ((value) => inThisCheckout(this.resolved.stack, bound, value)),
     });
     if (plan.changes.length === 0) return verdict;
-    return { ...verdict, differences: [...verdict.differences, ...(await this.#unseen(plan))] };
+    return { ...verdict, differences: [...verdict.differences, ...(await this.#unseen({ ...plan, changes: listed }))] };
   }
 
   /** Undefined unless the inputs are those that were approved. Only then can a value be said to differ by itself. */

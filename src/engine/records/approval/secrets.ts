@@ -67,6 +67,7 @@ export class SecretHasher {
       address: masker.mask(address),
       action,
       after: after === undefined ? undefined : storeValue(after, (secret) => digests.get(canonical(secret)) as string),
+      may_appear: details.mayAppear?.(address) || undefined,
     }));
   }
 }
