@@ -105,7 +105,7 @@ const CATALOGUE = {
     "not-approved": ["The answer to the question was not yes, so nothing was changed.", "Run the command again, and answer `yes`."],
     "plan-failed": ["A stack's plan failed, so nothing was changed.", "Fix that stack's error, or leave it out of the selection."],
     "policy-denied": ["A policy's `deny` or `violation` rule matched the plan.", "Change the stack or the policy."],
-    "policy-warning": ["A policy's `warn` rule matched the plan. The run goes on.", "Read the policy's message, and change the stack if it applies."],
+    "policy-warning": ["A policy's `warn` rule matched the plan, or a `deny` rule objects only to a value that a preview doesn't know yet. The run goes on.", "Read the policy's message, and change the stack if it applies."],
     "secret-in-command": ["A hook has a secret as an argument, where any process could see it.", "Pass it in `env_vars`."],
     "timeout": ["A stack was interrupted at its `timeout`.", "Run it again, or raise the timeout."],
   },
