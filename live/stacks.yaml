@@ -65,6 +65,7 @@ stacks:
       replicas: 1
       api_url: ${outputs.api.url}
       api_key: ${outputs.api-key.key}
+      api_key_id: ${outputs.api-key.id}
       stock_url: ${outputs.warehouse.stock_url}
     kubectl:
       context: ${env.slug}

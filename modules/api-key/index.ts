@@ -35,4 +35,4 @@ class ApiKey extends pulumi.dynamic.Resource {
   }
 }
 
-export const key = new ApiKey("clients", new pulumi.Config().require("table")).key;
+export const { id, key } = new ApiKey("clients", new pulumi.Config().require("table"));

@@ -14,6 +14,7 @@ spec:
   template:
     metadata:
       labels: { app: storefront }
+      annotations: { api-key-id: "${inputs.api_key_id}" }
     spec:
       automountServiceAccountToken: false
       containers:

@@ -6,7 +6,7 @@ import { execa, parseCommandString } from "execa";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startExampleLab } from "../../lab/demo/lab.ts";
 import { applyEverything, NEW_IMAGE, promoteRelease, setImage } from "../../lab/demo/story.ts";
-import { project } from "../support/cli.ts";
+import { project, resourceChanges } from "../support/cli.ts";
 import { tempDir } from "../support/lab.ts";
 
 vi.setConfig({ testTimeout: 30 * 60_000 });
@@ -26,6 +26,10 @@ test("the example passes values through all four tools, settles, and promotes a 
       printed.push(result.all);
     },
   };
+
+  const first = await shop.ok("plan dev/storefront");
+  expect(first.stack("dev/storefront").status).toBe("planned");
+  expect(resourceChanges(first.stack("dev/storefront"))).toContain("create Secret/shop-dev/api");
 
   // Each start of the AWS provider costs seconds, so this leaves out the demo's first plan, and prod from its second.
   await applyEverything(stage);
