@@ -51,7 +51,10 @@ export async function loadManifests(source: Source, job: Job): Promise<Loaded> {
 async function withInputs(source: Source, job: Job): Promise<{ value: Value; secret: boolean; at?: Position }[]> {
   if (source.kind === "kustomization") {
     const secret = hasSecret([...source.generated.values()]);
-    const built = await renderTwice((standIn) => buildKustomization(source, job, standIn));
+    const built = await renderTwice(
+      (standIn) => buildKustomization(source, job, standIn),
+      ({ diagnostics }) => diagnostics[0]?.code === "kustomize-failed",
+    );
     return built.map((value) => ({ value, secret }));
   }
   const nested = source.manifests.find(isKustomization);

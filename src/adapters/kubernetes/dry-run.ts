@@ -22,6 +22,9 @@ const UNDEFINED = /no matches for kind|field not declared in schema|is invalid/;
 /** Refusals that no value can end. */
 const NO_SUCH_FIELD = /no matches for kind|field not declared in schema/;
 
+/** How the server objects to a field that is left out. */
+const LEFT_OUT = /Required value|(Invalid|Unsupported) value: (0|""|null):/;
+
 /** The cluster lacks a kind, which a dependency may be about to add. */
 export class UnknownKinds extends Failure {}
 
@@ -197,7 +200,7 @@ async function dryRun(
 function uncheckedNote({ ref }: Manifest, message: string): string {
   const note = `the server can't check ${addressOf(ref)} before all its values are known`;
   const listed = message.split("\n").filter((line) => line.startsWith("* "));
-  const causes = (listed.length > 0 ? listed : [message]).filter((cause) => !cause.includes("Required value"));
+  const causes = (listed.length > 0 ? listed : [message]).filter((cause) => !LEFT_OUT.test(cause));
   return causes.length > 0 ? `${note}. Without them it says: ${causes.join("\n")}` : note;
 }
 

@@ -42,9 +42,9 @@ interface Rendering {
 /**
  * Gets objects from a program that can't take unknown values. It runs twice, with different placeholders, and each
  * field that differs is unknown. Throws `CannotPreview` if anything else differs. `render` must ask for its placeholders
- * in the same order each time.
+ * in the same order each time. `isRefusal` tells the failures that a placeholder may have caused from all others.
  */
-export async function renderTwice(render: Render): Promise<Value[]> {
+export async function renderTwice(render: Render, isRefusal = (_failure: Failure): boolean => true): Promise<Value[]> {
   const unknowns = new Set<Unknown>();
   const renderWith = async (placeholder: Placeholder): Promise<Rendering> => {
     const placed: Rendering["placed"][number][] = [];
@@ -67,7 +67,7 @@ export async function renderTwice(render: Render): Promise<Value[]> {
       const first = await renderWith(one);
       return first.placed.length === 0 ? [...first.objects] : reconcile(first, await renderWith(other));
     } catch (thrown) {
-      if (!(thrown instanceof Failure) || unknowns.size === 0) throw thrown;
+      if (!(thrown instanceof Failure) || unknowns.size === 0 || !isRefusal(thrown)) throw thrown;
       refusal ??= thrown.diagnostics[0]?.message;
     }
   }

@@ -46,12 +46,6 @@ export async function resolveStack<S extends Stack>(
   if ("waitsFor" in settings) {
     return { kind: "deferred", view, reason: "its settings are not known yet", waitsFor: settings.waitsFor };
   }
-  const hook = (["before_plan", "after_plan"] as const).find((name) => settings.hooks[name]?.length);
-  if (settings.unknownTarget && hook) {
-    const { keys, waitsFor } = settings.unknownTarget;
-    const reason = `its ${hook} hook may need its ${keys.join(" and ")}, which it does not have yet`;
-    return { kind: "deferred", view, reason, waitsFor };
-  }
   const module = { ...(await config.folder()), generated: settings.generate };
   const inputs = await resolveInputs(config, view, module, settings.envVars, given);
   if (hasUnknown(inputs) && !adapter.previewsUnknowns) {

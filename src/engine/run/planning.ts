@@ -30,7 +30,7 @@ import type { Preflight } from "./preflight.ts";
 import { type Outcome, type Run, resumed } from "./run.ts";
 import { supervise } from "./supervise.ts";
 import type { Task } from "./task.ts";
-import { planWithTool, type ToolPlan } from "./tool-plan.ts";
+import { deferIfTooEarly, planWithTool, type ToolPlan } from "./tool-plan.ts";
 
 export interface PlanTerms {
   readonly request: ChangeRequest;
@@ -102,8 +102,9 @@ export async function planAll(
 
   function planNow(task: Task, resolved: Resolved, pending: readonly string[]): Promise<ToolPlan["plan"]> {
     return supervise(task, resolved.settings, async () => {
-      await runHook(task, resolved.settings, "before_plan");
-      return (await planWithTool(task, resolved, mode, termsOf(resolved.stack, pending))).plan;
+      const terms = termsOf(resolved.stack, pending);
+      const deferral = await deferIfTooEarly(task, resolved, terms, runHook(task, resolved.settings, "before_plan"));
+      return deferral ?? (await planWithTool(task, resolved, mode, terms)).plan;
     }).catch((thrown: unknown): Deferral => {
       // As a deferral it gets an approval that allows nothing, and its dependents get unknown outputs.
       if (!(thrown instanceof IgnoredError)) throw thrown;

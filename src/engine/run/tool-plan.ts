@@ -1,4 +1,5 @@
 import type { ApplicablePlan, Deferral, Preview } from "../../adapters/contract/index.ts";
+import { asWarning, Failure } from "../../core/diagnostics.ts";
 import type { Mode, Resolved } from "../model/resolve.ts";
 import { runHook } from "./hooks.ts";
 import { type JobTerms, type StartedJob, startJob } from "./job.ts";
@@ -21,6 +22,29 @@ export async function planWithTool(task: Task, resolved: Resolved, mode: Mode, t
     const { checkPolicy } = await import("./policy.ts");
     await checkPolicy(task, resolved, { mode, plan, copy: job.copy });
   }
-  await runHook(task, settings, "after_plan", job.copy);
-  return { ...job, plan };
+  const hook = runHook(task, settings, "after_plan", job.copy);
+  const deferral = await (plan.kind === "preview" ? deferIfTooEarly(task, resolved, terms, hook) : hook);
+  return { ...job, plan: deferral ?? plan };
+}
+
+/**
+ * A plan hook may need the stack's target, such as its cluster. So its failure only defers a new stack whose
+ * dependencies may be about to make that. The hook runs again before the apply.
+ */
+export async function deferIfTooEarly(
+  { warn }: Task,
+  { stack }: Resolved,
+  { pendingDependencies: waitsFor }: JobTerms,
+  hook: Promise<void>,
+): Promise<Deferral | undefined> {
+  try {
+    await hook;
+    return undefined;
+  } catch (thrown) {
+    if (!(thrown instanceof Failure) || thrown.diagnostics[0]?.code !== "hook-failed") throw thrown;
+    const mayLackTarget = waitsFor.length > 0 && (await stack.config.adapter()).targetSettings !== undefined;
+    if (!mayLackTarget || (await stack.state.isApplied())) throw thrown;
+    warn(...thrown.diagnostics.map(asWarning));
+    return { kind: "deferred", reason: "a hook failed, and may need what its dependencies have yet to make", waitsFor };
+  }
 }

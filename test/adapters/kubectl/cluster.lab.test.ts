@@ -345,7 +345,7 @@ describe.concurrent("on a real API server", () => {
 
     const x = new Unknown(["dev/net.x"]);
     const unknown = { inputs: { image: x, pin: x }, pendingDependencies: ["dev/net"] };
-    app.write(text + deployment("previewed-too"));
+    app.write(text + deployment("previewed-too", ', readinessProbe: {tcpSocket: {port: "${inputs.pin}"}}'));
     const preview = await app.plan(unknown);
     expect([preview.kind, ...actions(preview)]).toEqual([
       "preview",
@@ -390,6 +390,11 @@ describe.concurrent("on a real API server", () => {
         "live/dev/env.yaml": `stacks:
   cluster: {source: cluster, inputs: {kubeconfig: "\${secret(getenv('ACCESS'))}"}}
   base: {tool: kubectl, source: base, kubectl: {kubeconfig: "\${outputs.cluster.kubeconfig}", context: dev}}
+  hooked:
+    tool: kubectl
+    source: base
+    hooks: {before_plan: [[kubectl, get, namespaces]]}
+    kubectl: {context: "\${outputs.cluster.id}"}
   app:
     tool: kubectl
     source: app
@@ -419,11 +424,12 @@ deny contains "too many replicas" if input.plan.objects[_].spec.replicas > 2`,
       { ...lab.env, ACCESS: kubeconfigText(lab.access, ["dev"]) },
     );
     shop.edit("app/all.yaml", "replicas: 2", "replicas: 3");
-    const denied = await shop.json("plan dev/app");
-    expect(denied.codes.sort()).toEqual(["policy-denied", "policy-warning"]);
+    const denied = await shop.json("plan dev/app dev/hooked");
+    expect(denied.statuses).toEqual({ "dev/app": "failed", "dev/hooked": "deferred" });
+    expect(denied.codes.sort()).toEqual(["hook-failed", "policy-denied", "policy-warning"]);
     shop.edit("app/all.yaml", "replicas: 3", "replicas: 2");
 
-    const plan = await shop.ok("plan --out-dir plans");
+    const plan = await shop.ok("plan !dev/hooked --out-dir plans");
     expect(plan.stack("dev/app")).toMatchObject({
       status: "planned",
       waits_for: ["dev/cluster.id", "dev/cluster.kubeconfig"],
@@ -433,7 +439,11 @@ deny contains "too many replicas" if input.plan.objects[_].spec.replicas > 2`,
     // No field of the preview would show this edit.
     shop.edit("live/dev/env.yaml", "web:$", "web:evil-$");
     const edited = await shop.json("apply --plans plans");
-    expect(edited.statuses, edited.text).toEqual({ "dev/cluster": "applied", "dev/base": "applied", "dev/app": "failed" });
+    expect(edited.statuses, edited.text).toEqual({
+      "dev/cluster": "applied",
+      "dev/base": "applied",
+      "dev/app": "failed",
+    });
     expect(edited.diagnostics[0].message).toContain("the input image has changed");
     shop.edit("live/dev/env.yaml", "web:evil-$", "web:$");
 

@@ -243,6 +243,8 @@ generatorOptions: {labels: {a: b}}
     expect(unhashed.shown.find(({ kind }) => kind === "Secret").data).toEqual({ PASSWORD: later });
     const selecting = edited("{kind: Deployment}", '{name: "${inputs.tag}"}');
     expect((await load(selecting, { inputs: { ...inputs, tag: x } })).deferral?.reason).toContain("shows in no field");
+    const mistaken = load(edited("inputs.password", "inputs.password.user"), { inputs: { ...inputs, tag: x } });
+    await expect(mistaken).rejects.toThrow("inputs.password.user has no value");
   });
 
   test("counts its bases' files and inputs, with no process", async () => {
