@@ -6,6 +6,8 @@ export type Environment = Record<string, string>;
 
 export const REPOSITORY: string = path.resolve(fileURLToPath(new URL("..", import.meta.url)));
 export const TOOLS: string = path.join(REPOSITORY, ".lab/tools");
+/** Put first on PATH, this folder makes `helm` Helm 3. */
+export const HELM_3: string = path.join(REPOSITORY, ".lab/helm-3/bin");
 export const PROVIDERS: string = path.join(TOOLS, "plugins");
 
 const CLOSED_PORT = "http://127.0.0.1:1";

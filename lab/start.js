@@ -60,8 +60,9 @@ async function installCondaTools() {
   await installPinned("tools", () =>
     hardLinkTree(`${TOOLS}/plugins/registry.terraform.io`, `${TOOLS}/plugins/registry.opentofu.org`),
   );
-  // One conda environment can hold only one version of Node.
+  // One conda environment can hold only one version of Node, and of Helm.
   await installPinned("oldest-node");
+  await installPinned("helm-3");
 }
 
 /** Azurite has a lock file of its own, so that an install of stackctl from git does not download it. */
