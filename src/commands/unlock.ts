@@ -29,7 +29,7 @@ export class Unlock extends Base<typeof Unlock> {
       ...(untracked
         ? [`${untracked}\nImport or delete those that exist, and then apply with --acknowledge ${id}\n`]
         : []),
-      ...(cleared.length === 0 ? [`${id} is not locked.\n`] : []),
+      ...(cleared.length + mended.length === 0 ? [`${id} is not locked.\n`] : []),
     ]);
     return invocation.answer({ stacks }, () => lines.join(""));
   }

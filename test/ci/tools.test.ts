@@ -8,6 +8,7 @@ test.each([
   ["pulumi", "pulumi-core"],
   ["ansible", "ansible-core"],
   ["kubectl", "kubernetes-client"],
+  ["helm", "kubernetes-helm"],
   ["sops", "go-sops"],
   ["conftest", "conftest"],
 ])("jobs install the version of %s that the tests run", (program, name) => {

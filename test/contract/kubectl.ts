@@ -1,24 +1,5 @@
-import { startCluster } from "../../lab/kubernetes/cluster.ts";
-import { labEnv } from "../support/lab.ts";
 import type { Fixture } from "./fixture.ts";
-
-const PATH = "/apis/example.com/v1/namespaces/default/records/subject";
-const TEXTS = ["text", "literal", "digits", "release", "word", "empty", "password"];
-
-const CRD = `apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: records.example.com}
-spec:
-  group: example.com
-  scope: Namespaced
-  names: {kind: Record, plural: records}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      schema:
-        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
-`;
+import { CRD, POD, startRecords, TEXTS } from "./kubernetes.ts";
 
 const RECORD = `apiVersion: example.com/v1
 kind: Record
@@ -32,41 +13,17 @@ spec:
     - \${inputs.nothing}
 `;
 
-/** No node runs it, so it is never ready. */
-const POD = `apiVersion: v1
-kind: ServiceAccount
-metadata: {name: slow}
----
-apiVersion: v1
-kind: Pod
-metadata: {name: slow}
-spec: {serviceAccountName: slow, containers: [{name: slow, image: slow}]}
-`;
-
 export const fixture: Fixture = {
   tool: "kubectl",
-  async start({ dir }) {
-    const { api, kubeconfig, stop } = await startCluster({ dir, env: labEnv(), contexts: ["dev"] });
-    const output = (name: string) => ({ kind: "Record", name: "subject", field: `metadata.annotations.${name}` });
+  async start(place) {
+    const { settings, broken, ...subject } = await startRecords(place);
     return {
+      ...subject,
       files: { "crd.yaml": CRD, "record.yaml": RECORD },
-      stack: { kubectl: { context: "dev", outputs: { text: output("text"), password: output("password") } } },
-      env: { KUBECONFIG: kubeconfig },
+      stack: { kubectl: settings },
       inspection: { command: "kubectl get records -o name", prints: "/subject" },
-      broken: {
-        files: { "broken.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: broken}\ndata: {a b: c}\n" },
-        message: "a valid config key must consist of",
-      },
-      slow: { files: { "pod.yaml": POD }, reached: () => api("GET", "/api/v1/namespaces/default/pods/slow") },
-      async deployed() {
-        const record = await api("GET", PATH);
-        if (record === undefined) return undefined;
-        const { text, literal, digits, release, word, empty, password } = record.metadata.annotations;
-        const [big, nothing] = record.spec.values;
-        return { text, literal, digits, release, word, empty, password, big: String(big), nothing };
-      },
-      tamper: () => api("PATCH", PATH, { metadata: { annotations: { word: "yes" } } }),
-      stop,
+      broken: { files: { "broken.yaml": broken.manifest }, message: broken.message },
+      slow: { files: { "pod.yaml": POD }, reached: subject.reached },
     };
   },
 };

@@ -114,7 +114,7 @@ export function contract(fixture: Fixture) {
     test("the wrong account starts no tool", async () => {
       const stubs = tempDir();
       const stub = `#!/bin/sh\ntouch "${stubs}/started"\n`;
-      writeFiles(stubs, { tofu: stub, pulumi: stub, "ansible-playbook": stub, kubectl: stub });
+      writeFiles(stubs, { tofu: stub, pulumi: stub, "ansible-playbook": stub, kubectl: stub, helm: stub });
       cli.edit("live/dev/env.yaml", "123456789012", "210987654321");
       const refused = await run(["apply", ID, "--yes"], 1, { PATH: stubs + delimiter + cli.env.PATH }).finally(() =>
         cli.edit("live/dev/env.yaml", "210987654321", "123456789012"),

@@ -30,6 +30,8 @@ export interface DriverHost {
 export interface Adapter extends ToolSchema {
   /** The programs that can run its stacks. The first is the default. */
   readonly programs: readonly [ProgramSpec, ...ProgramSpec[]];
+  /** Other programs that each of its stacks needs. */
+  readonly helpers?: readonly ProgramSpec[];
   /** The setting with which a stack names another program, or a path to one. */
   readonly programSetting?: string;
   /** The colour that marks its stacks in pictures of the graph. */

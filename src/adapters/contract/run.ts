@@ -17,6 +17,12 @@ export interface RunDriver {
   hookEnv?(stack: Pick<ResolvedStack, "settings" | "positionOf">, work: Workplace): Promise<Env>;
   /** Called after each hook, even a failed one, to keep what the hook wrote to the files that `hookEnv` named. */
   hookEnded?(work: Workplace): Promise<void>;
+  /** Clears a lock that the tool keeps in what it deploys to, and says what it cleared. */
+  unlock?(
+    stack: Pick<ResolvedStack, "id" | "settings" | "positionOf">,
+    work: Workplace,
+    state: StoredState,
+  ): Promise<string | undefined>;
 }
 
 /** One stack in one run. */

@@ -1,8 +1,11 @@
 import type { ValueMap } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
+import type { Fetched } from "../../host/sources/index.ts";
 
 /** Reads a module's code without running the tool. */
 export interface SourceDriver {
+  /** Downloads a remote source whose address is of the tool's own kind. Undefined for any other. */
+  fetch?(address: string): Promise<Fetched> | undefined;
   describe(module: Module): Promise<ModuleInterface>;
   /** The files that decide what a stack does. */
   files(module: Module, stack: UnresolvedStack): Promise<StackFiles>;

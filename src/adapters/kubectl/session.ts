@@ -21,12 +21,10 @@ import { connect, keepKubeconfigChanges } from "../kubernetes/kubeconfig.ts";
 import { withoutDuplicates } from "../kubernetes/manifests.ts";
 import { previewWithoutCluster } from "../kubernetes/no-cluster.ts";
 import { type Manifest, typeOf } from "../kubernetes/objects.ts";
-import { type ClusterPlan, planApply, planDestroy, toPlan } from "../kubernetes/plan.ts";
+import { type ClusterPlan, emptyDestroy, planApply, planDestroy, toPlan } from "../kubernetes/plan.ts";
 import { NoCluster } from "../kubernetes/program.ts";
 import { settingsOf } from "../kubernetes/spec.ts";
 import { CannotPreview } from "../kubernetes/unknowns.ts";
-import { outputChanges } from "../output-changes.ts";
-import { clearOwnState } from "../own-state.ts";
 import { mapAt } from "../value-at.ts";
 import { withPinnedBases } from "./kustomize.ts";
 import { type Loaded, loadManifests } from "./manifests.ts";
@@ -46,12 +44,8 @@ export class KubectlSession implements Session {
     this.#latest = undefined;
     const stored = await readStored(job.state);
     if (mode === "destroy" && !stored?.inventory.objects.length) {
-      // With nothing to delete, it doesn't matter whether the cluster is still there.
-      const changes = outputChanges(stored?.outputs ?? {}, {});
-      const empty = { ...NO_FINDINGS, outputs: {}, native: async () => ({}) };
-      const plan = { ...empty, kind: "applicable", mode, changes } as const;
-      this.#latest = { plan, apply: () => clearOwnState(job.state).then(() => ({ complete: true, notes: [] })) };
-      return plan;
+      this.#latest = emptyDestroy(job, stored);
+      return this.#latest.plan;
     }
 
     if (mode === "destroy") return this.#planOnCluster(stored, planDestroy);

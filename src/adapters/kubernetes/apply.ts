@@ -72,7 +72,10 @@ export async function applyPlan(context: Context, work: ClusterPlan, planned: re
   return { complete: args.selects === undefined, changes, notes: [...silent, ...notes] };
 }
 
-function entryAhead({ ref, action, live, body }: PlannedObject, before: InventoryEntry | undefined): InventoryEntry {
+export function entryAhead(
+  { ref, action, live, body }: PlannedObject,
+  before: InventoryEntry | undefined,
+): InventoryEntry {
   const secrets = [...new Set([...(before?.secrets ?? []), ...secretPlaces(body)])];
   return { ref, secrets, uid: action === "create" || action === "replace" ? undefined : uidOf(live) };
 }
@@ -95,7 +98,7 @@ async function applySteps(context: Context, work: ClusterPlan): Promise<Map<stri
   return objects;
 }
 
-async function applyStage(
+export async function applyStage(
   context: Context,
   stage: readonly PlannedObject[],
   steps: readonly PlannedObject[],
@@ -131,7 +134,7 @@ async function remove(context: Context, work: ClusterPlan): Promise<{ spared: Se
   return { spared: new Set(forgotten.map(({ ref }) => addressOf(ref))), notes };
 }
 
-async function deleteAll(context: Context, deleted: readonly { ref: Ref; live: ValueMap }[]): Promise<void> {
+export async function deleteAll(context: Context, deleted: readonly { ref: Ref; live: ValueMap }[]): Promise<void> {
   if (deleted.length === 0) return;
   await context.cluster.delete(deleted.map(({ live }) => live));
   await untilGone(context, deleted);
@@ -191,7 +194,7 @@ async function applyBatch(context: Context, steps: readonly PlannedObject[]): Pr
 }
 
 /** Hands over the fields that block objects whose dry run failed. Returns whether it changed any. */
-async function handOver(
+export async function handOver(
   { cluster, inventory: { manager } }: Context,
   steps: readonly PlannedObject[],
 ): Promise<boolean> {

@@ -202,10 +202,10 @@ export function failed(command: string, message: string): Failure {
   return failure("kubectl-failed", `kubectl ${command} failed\n${message}`);
 }
 
-/** kubectl prints nothing for no object, and a list only for several. */
+/** kubectl prints nothing for no object. Several come as a list, or from some commands one after the other. */
 function byAddress(json: string): Objects {
   if (json.trim() === "") return new Map();
-  const printed = parseJson(json);
-  const objects = textAt(printed, "kind") === "List" ? listAt(printed, "items") : [printed];
+  const printed = json.split(/^(?=\{)/m).map(parseJson);
+  const objects = printed.flatMap((one) => (textAt(one, "kind") === "List" ? listAt(one, "items") : [one]));
   return new Map(objects.map((object) => [addressOf(refOf(object)), mapAt(object)]));
 }

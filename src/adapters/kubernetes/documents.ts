@@ -32,8 +32,11 @@ export interface YamlDocument {
   readonly templates: readonly Template[];
 }
 
-/** Reads YAML or JSON as kubectl does, leaving out empty documents. `file` is for messages. */
-export function parseDocuments(text: string, file: string): YamlDocument[] {
+/**
+ * Reads YAML or JSON as kubectl does, leaving out empty documents. `file` is for messages. `lenient` is for what a
+ * program has rendered: its keys are taken as they come, and the last of two equal ones wins.
+ */
+export function parseDocuments(text: string, file: string, { lenient = false } = {}): YamlDocument[] {
   const lineCounter = new LineCounter();
   const positionAt = (offset: number): Position => {
     const { line, col } = lineCounter.linePos(offset);
@@ -104,10 +107,11 @@ export function parseDocuments(text: string, file: string): YamlDocument[] {
         }
         const key = textOf(convert(pair.key, path));
         if (key === undefined) throw refuse(start, "a key must be text", "quote a value that starts with { or [");
-        if (key.includes(INPUT_MARK)) {
+        if (!lenient && key.includes(INPUT_MARK)) {
           throw refuse(start, "an input can stand in a value, but not in a key", "pass the whole map as one input");
         }
-        if (written.has(key)) throw refuse(start, `the key "${key}" is set twice`, "is a --- missing above it?");
+        if (!lenient && written.has(key))
+          throw refuse(start, `the key "${key}" is set twice`, "is a --- missing above it?");
         written.add(key);
         entries.set(key, convert(pair.value, [...path, key]));
       }

@@ -13,13 +13,24 @@ import { covered, fieldsOf } from "./ownership.ts";
 
 /** An object's entry in the inventory, just after it was applied. */
 export function entryFor(ref: Ref, object: ValueMap, secrets: string[], manager: string): InventoryEntry {
-  const fields = fieldsOf(object, manager);
+  return entryWith(ref, object, secrets, fieldsOf(object, manager));
+}
+
+/** The same, for a tool that knows which fields it has set. */
+export function entryWith(ref: Ref, object: ValueMap, secrets: string[], fields: Value | undefined): InventoryEntry {
   const baseline = fields && {
     apiVersion: textAt(object, "apiVersion"),
     fields: stringifyJson(fields),
     values: fingerprint(object, fields, secrets, uidOf(object)),
   };
   return { ref, uid: uidOf(object), secrets, baseline: baseline || undefined };
+}
+
+/** Whether an object is still the one that was applied, with every applied field as it was. */
+export function isAsApplied({ uid, secrets, baseline }: InventoryEntry, live: ValueMap): boolean {
+  return (
+    uid === uidOf(live) && !!baseline && fingerprint(live, parseJson(baseline.fields), secrets, uid) === baseline.values
+  );
 }
 
 /** What some fields hold, with a keyed hash for each secret, so that the state needs no copy of it. */

@@ -29,8 +29,13 @@ const inventorySchema = z.object({
       namespace: z.string(),
       /** The label by which the release's records name this stack. It is stored so that it outlasts a rename. */
       owner: z.string(),
-      /** The revision that the baselines describe, and a digest of its subcharts. Absent while Helm is at work. */
-      deployed: z.object({ revision: z.number(), subcharts: z.string() }).optional(),
+      /**
+       * The revision that the baselines describe, digests of the chart's files, and the fields that differ from one
+       * render to the next. Absent while an apply is at work.
+       */
+      deployed: z
+        .object({ revision: z.number(), chart: z.string(), crds: z.string(), varying: z.array(z.string()) })
+        .optional(),
     })
     .optional(),
 });

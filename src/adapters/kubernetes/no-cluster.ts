@@ -107,7 +107,11 @@ export function placeWithoutCluster(
 }
 
 /** The namespace of objects that name none. Undefined if a kubeconfig that is not known yet may set it. */
-async function defaultNamespace(job: Job, host: DriverHost, settings: ClusterSettings): Promise<string | undefined> {
+export async function defaultNamespace(
+  job: Job,
+  host: DriverHost,
+  settings: ClusterSettings,
+): Promise<string | undefined> {
   if (settings.namespace !== undefined) return settings.namespace;
   if (job.stack.unknownTarget?.keys.includes("kubeconfig")) return undefined;
   return settings.kubeconfig === undefined ? "default" : (await selectContext(job.work, settings, host)).namespace;

@@ -1,14 +1,15 @@
 import type { Change } from "../../core/results.ts";
 import { field, type Value, type ValueMap } from "../../core/values.ts";
-import type { ApplicablePlan, PlanMode } from "../contract/index.ts";
+import { type ApplicablePlan, type Applied, type Job, NO_FINDINGS, type PlanMode } from "../contract/index.ts";
 import { outputChanges } from "../output-changes.ts";
+import { clearOwnState } from "../own-state.ts";
 import { valueAt } from "../value-at.ts";
 import { approvalDetails } from "./approval-details.ts";
 import { type PlannedObject, withBlockers } from "./blockers.ts";
 import type { Context } from "./context.ts";
 import { diffLines, heading } from "./diff.ts";
 import { content, heldBy, placeManifests, planSteps, unplacedNotes } from "./dry-run.ts";
-import type { Inventory, InventoryEntry } from "./inventory.ts";
+import type { Inventory, InventoryEntry, StoredInventory } from "./inventory.ts";
 import { inStages, kindsDefinedBy } from "./kinds.ts";
 import { selection, withGeneratedNames } from "./manifests.ts";
 import { LAST_APPLIED, maskObject, secretPlaces, unknownPlaces } from "./masking.ts";
@@ -78,6 +79,18 @@ export async function planDestroy(context: Context): Promise<ClusterPlan> {
   const { removals, unselected } = await planRemovals(context, context.inventory.objects, []);
   const outputs = unselected.length > 0 ? context.outputs : {};
   return { ...NO_WORK, mode: "destroy", removals, untouched: unselected, outputs };
+}
+
+/** With nothing to delete, it doesn't matter whether the cluster is still there. */
+export function emptyDestroy(
+  job: Job,
+  stored: StoredInventory | undefined,
+): { plan: ApplicablePlan; apply(): Promise<Applied> } {
+  const changes = outputChanges(stored?.outputs ?? {}, {});
+  return {
+    plan: { ...NO_FINDINGS, kind: "applicable", mode: "destroy", changes, outputs: {}, native: async () => ({}) },
+    apply: () => clearOwnState(job.state).then(() => ({ complete: true, notes: [] })),
+  };
 }
 
 /** The part of a `Context` that needs no cluster. */

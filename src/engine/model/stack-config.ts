@@ -17,7 +17,7 @@ import {
   type ValueMap,
 } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
-import { isRemote } from "../../host/sources/index.ts";
+import { type Fetched, isRemote } from "../../host/sources/index.ts";
 import { type Context, readSecret } from "./context.ts";
 import { answerFrom } from "./outputs.ts";
 
@@ -38,7 +38,7 @@ export function configOf(context: Context, id: string): StackConfig {
 /** What the files say of one stack and its module. None of it needs state, or an output of another stack. */
 export class StackConfig {
   #withoutOutputs?: StackValues;
-  #folder?: Promise<Omit<Module, "generated">>;
+  #folder?: Promise<Fetched>;
   #declared?: Promise<ModuleInterface>;
   #revisions?: Promise<Readonly<Record<string, string>>>;
   #early?: Pick<UnresolvedStack, "inputs" | "env">;
@@ -76,7 +76,7 @@ export class StackConfig {
   }
 
   /** Costs a download for a remote source. */
-  folder(): Promise<Omit<Module, "generated">> {
+  folder(): Promise<Fetched> {
     this.#folder ??= this.#findFolder();
     return this.#folder;
   }
@@ -151,13 +151,13 @@ export class StackConfig {
     return { env, inputs };
   }
 
-  async #findFolder(): Promise<Omit<Module, "generated">> {
+  async #findFolder(): Promise<Fetched> {
     const { root, sources, tree } = this.context;
     const { source } = await this.outline();
     const at = this.definition.positionOf(["source"]);
     if (isRemote(source)) {
-      return sources()
-        .fetch(source)
+      return this.driver()
+        .then((driver) => driver.source.fetch?.(source) ?? sources().fetch(source))
         .catch((thrown: unknown) => {
           throw thrown instanceof Failure ? new Failure(thrown.diagnostics.map((one) => ({ at, ...one }))) : thrown;
         });

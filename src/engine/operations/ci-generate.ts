@@ -95,9 +95,10 @@ async function describeProject(context: Context): Promise<PipelineProject> {
 
   const programs = new Map<string, string | undefined>();
   for (const stack of stacks) {
-    const { name, programSetting } = await stack.config.adapter();
+    const { name, programSetting, helpers = [] } = await stack.config.adapter();
     const named = programSetting && (await stack.config.withoutOutputs().toolSetting(programSetting));
     programs.set(textOf(named) || name, project.requires.get(name)?.range);
+    for (const helper of helpers) programs.set(helper.name, project.requires.get(helper.name)?.range);
     if (await stack.config.withoutOutputs().setting("policy")) programs.set(CONFTEST.name, undefined);
   }
   const calls = await functionCalls(project.root);

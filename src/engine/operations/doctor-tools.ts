@@ -42,13 +42,17 @@ export async function checkTools(context: Context, stacks: readonly Stack[], own
         return found ? required(found) : {};
       }),
     ),
-    ...Array.from(helpers, (program) => check(SECTION, program.name, () => askHelper(program, runner, root, env))),
+    ...[...helpers]
+      .filter(({ name }) => !users.has(name))
+      .map((program) => check(SECTION, program.name, () => askHelper(program, runner, root, env))),
     checkGit(runner, root, env),
   ]);
 }
 
 async function noteNeeds(stack: Stack, users: Map<string, Stack>, helpers: Set<ProgramSpec>): Promise<void> {
-  cached(users, programLabel(await stack.config.adapter(), await stack.config.toolSettings()), () => stack);
+  const adapter = await stack.config.adapter();
+  cached(users, programLabel(adapter, await stack.config.toolSettings()), () => stack);
+  for (const program of adapter.helpers ?? []) helpers.add(program);
   if ((await stack.config.withoutOutputs().setting("policy")) !== undefined) helpers.add(CONFTEST);
   const written = await stack.definition.symbolic((input) => stack.config.accepts(input));
   if (/\bsops\(/.test(stringifyJson(reveal(written)))) helpers.add(SOPS);

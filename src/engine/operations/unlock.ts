@@ -5,17 +5,19 @@ import type { Ledger } from "../../state/ledger.ts";
 import type { LockHolder } from "../../state/locks.ts";
 import { objections } from "../guards/index.ts";
 import type { Context } from "../model/context.ts";
-import type { Stack } from "../model/stack.ts";
+import { outputsOrRecorded, type Stack } from "../model/stack.ts";
 import { accessOf, askLedgers, type FoundReceipt, ledgerWithPast } from "../records/former-stacks.ts";
 import { afterBothKilled } from "../records/killed-tool.ts";
 import { describeHolder } from "../records/locks.ts";
+import { workplaceOf } from "../run/job.ts";
+import { Task } from "../run/task.ts";
 import { selectOne } from "../select/select.ts";
 
 export interface Unlocked {
   readonly id: string;
   /** Who held each lock that was cleared. */
   readonly cleared: readonly string[];
-  /** What else a write that was cut off had left. */
+  /** What else a run that was cut off had left. */
   readonly mended: readonly string[];
   /** What may exist outside the state, where the locks show that the tool was killed in an apply. */
   readonly untracked?: string;
@@ -61,8 +63,33 @@ export async function unlock(context: Context, selector: string, force: boolean)
     if (what) mended.push(what);
     if (toolHolders[index]) await driver.state.unlock(access);
   }
-  for (const { ledger, holder } of own) await ledger.unlock(id, holder?.id);
+  try {
+    // This comes before the stack's own lock goes, since a new run's tool would look the same as the killed one.
+    const what = stack && (!alive || force) && (await unlockTarget(stack));
+    if (what) mended.push(what);
+  } finally {
+    for (const { ledger, holder } of own) await ledger.unlock(id, holder?.id);
+  }
   return { id, cleared, mended, untracked };
+}
+
+/** A lock in what the stack deploys to is reached as an apply would reach it, with the stack's settings and identity. */
+async function unlockTarget(stack: Stack): Promise<string | undefined> {
+  const { id, config, definition } = stack;
+  const { run } = await config.driver();
+  const settings = run.unlock && (await config.view(outputsOrRecorded(stack)).settings());
+  if (settings === undefined || "waitsFor" in settings) return undefined;
+  const task = new Task(stack);
+  try {
+    const subject = {
+      id,
+      settings: settings.tool,
+      positionOf: (path: readonly string[]) => definition.positionOf(path),
+    };
+    return await run.unlock?.(subject, await workplaceOf(task, settings.envVars), await stack.state.access());
+  } finally {
+    task.end();
+  }
 }
 
 /** A tool that could neither save nor unlock has still ended by itself, and left all that it made in a rescue file. */

@@ -32,7 +32,7 @@ async function howItMayHaveMoved(stack: Stack): Promise<string | undefined> {
 async function movingAddresses(stack: Stack): Promise<string[]> {
   const { source } = await stack.config.outline();
   if (!isRemote(source)) return Object.keys(await stack.config.revisions());
-  const fetched = await stack.context.sources().fetch(source).catch(asFailure);
+  const fetched = await stack.config.folder().catch(asFailure);
   if (fetched instanceof Failure && isPinned(source)) return [];
   if (fetched instanceof Failure) throw fetched;
   return [

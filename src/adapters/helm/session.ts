@@ -1,0 +1,232 @@
+import { join } from "node:path";
+import { Failure } from "../../core/diagnostics.ts";
+import { once } from "../../core/once.ts";
+import { hasUnknown, partAt } from "../../core/values.ts";
+import type { Env } from "../../host/runner.ts";
+import {
+  type ApplicablePlan,
+  type Applied,
+  type CommandPlace,
+  type Deferral,
+  type DriftFindings,
+  type DriverHost,
+  type Job,
+  NO_FINDINGS,
+  type PlanMode,
+  type PlanResult,
+  type Session,
+} from "../contract/index.ts";
+import { parseArguments } from "../kubernetes/arguments.ts";
+import { Cluster } from "../kubernetes/cluster.ts";
+import { heading } from "../kubernetes/diff.ts";
+import { findDrift } from "../kubernetes/drift.ts";
+import { UnknownKinds } from "../kubernetes/dry-run.ts";
+import { readStored, type StoredInventory } from "../kubernetes/inventory.ts";
+import { connect, keepKubeconfigChanges } from "../kubernetes/kubeconfig.ts";
+import { defaultNamespace } from "../kubernetes/no-cluster.ts";
+import { emptyDestroy } from "../kubernetes/plan.ts";
+import { NoCluster } from "../kubernetes/program.ts";
+import { CannotPreview } from "../kubernetes/unknowns.ts";
+import { applyRelease } from "./apply.ts";
+import { type Flags, parseFlags } from "./arguments.ts";
+import { writeChart } from "./chart.ts";
+import { inOrder, openRelease, type ReleaseContext } from "./context.ts";
+import type { ReleaseName } from "./objects.ts";
+import { guessCluster } from "./offline.ts";
+import { planRelease } from "./plan.ts";
+import { previewInstall } from "./preview.ts";
+import { otherOwner, refuseOtherRelease, refuseUnfinished, releaseName, releaseTaken } from "./release.ts";
+import { type Chart, ChartRefuses, RefusedValues, Renderer } from "./renderer.ts";
+import { releaseAddress, showPlan } from "./show.ts";
+import type { Charts } from "./source.ts";
+import { settingsOf } from "./spec.ts";
+import { planUninstall, uninstall } from "./uninstall.ts";
+import { withStandIns } from "./values.ts";
+
+export class HelmSession implements Session {
+  #latest?: { readonly plan: ApplicablePlan; readonly apply: () => Promise<Applied> };
+  readonly #flags: Flags;
+
+  constructor(
+    private readonly job: Job,
+    private readonly host: DriverHost,
+    private readonly charts: Charts,
+  ) {
+    this.#flags = parseFlags(job.args);
+  }
+
+  async plan(mode: PlanMode): Promise<PlanResult> {
+    const { pendingDependencies, unknownTarget } = this.job.stack;
+    this.#latest = undefined;
+    const stored = await readStored(this.job.state);
+    if (mode === "destroy") return this.#planDestroy(stored);
+    try {
+      const isAbsent = (thrown: unknown): undefined => {
+        if (!(thrown instanceof NoCluster) || pendingDependencies.length === 0) throw thrown;
+      };
+      const plan = unknownTarget ? undefined : await this.#planOnCluster(stored).catch(isAbsent);
+      return plan ?? (await this.#planWithoutCluster(stored));
+    } catch (thrown) {
+      return this.#deferralFor(thrown);
+    }
+  }
+
+  /** What the cluster lacks, a dependency may be about to add. A chart's own check may be about that too. */
+  async #deferralFor(thrown: unknown): Promise<Deferral> {
+    if (thrown instanceof CannotPreview) return thrown.deferral;
+    const waitsFor = this.job.stack.pendingDependencies;
+    if (waitsFor.length === 0) throw thrown;
+    if (thrown instanceof UnknownKinds)
+      return { kind: "deferred", reason: `${thrown.diagnostics[0]?.message} yet`, waitsFor };
+    if (!(thrown instanceof ChartRefuses) || !thrown.mayDependOnCluster) throw thrown;
+    return {
+      kind: "deferred",
+      reason: `the chart can't be rendered for the cluster as it is now: ${thrown.reason}`,
+      waitsFor,
+    };
+  }
+
+  async #planOnCluster(stored: StoredInventory | undefined): Promise<PlanResult> {
+    const { job, host } = this;
+    const { stack } = job;
+    const [cluster] = await inOrder([this.#connect(), this.#chart()]);
+    const name = { name: releaseName(stack, stored?.inventory.release), namespace: cluster.connection.namespace };
+    const renderer = await this.#renderer(name, cluster.connection.env);
+    const isKnown = !hasUnknown(stack.inputs);
+    const known = stored?.inventory.objects ?? [];
+    // Helm takes longest, so it starts first. It writes nothing, and its answer counts only if the cluster is the right one.
+    const first = renderer.render(withStandIns(stack.inputs), { madeUp: !isKnown }).catch(keepFailure);
+    const [context, live, definitions, dryRun] = await inOrder([
+      this.#open(cluster, stored, name),
+      cluster.get(known.map(({ ref, baseline }) => ({ ...ref, apiVersion: baseline?.apiVersion }))),
+      renderer.definitions(stack.inputs),
+      first,
+    ]);
+    refuseOtherRelease(stack, name, context.inventory.release);
+    const owner = otherOwner(context, context.release);
+    if (owner !== undefined && !this.#flags.takesOwnership) throw releaseTaken(stack, name, owner);
+    refuseUnfinished(stack, name, context);
+
+    const work = await planRelease(context, renderer, { dryRun, definitions, live });
+    host.addSecret(work.outputs);
+    const plan = showPlan(context, work, renderer.chart.metadata);
+    if (!isKnown) return { ...plan, kind: "preview" };
+    this.#latest = { plan, apply: () => applyRelease(context, renderer, work) };
+    return plan;
+  }
+
+  async #planWithoutCluster(stored: StoredInventory | undefined): Promise<PlanResult> {
+    const { job, host } = this;
+    const { unknownTarget, pendingDependencies } = job.stack;
+    const namespace = await defaultNamespace(job, host, settingsOf(job.stack));
+    if (namespace === undefined) {
+      const reason = "it sets no helm.namespace, and its kubeconfig is not known yet";
+      return { kind: "deferred", reason, waitsFor: unknownTarget?.waitsFor ?? pendingDependencies };
+    }
+    const release = { name: releaseName(job.stack, stored?.inventory.release), namespace };
+    const renderer = await this.#renderer(release, this.#withoutCluster());
+    return previewInstall({ job, host, flags: this.#flags, renderer }, release, stored);
+  }
+
+  async #planDestroy(stored: StoredInventory | undefined): Promise<ApplicablePlan> {
+    const release = stored?.inventory.release;
+    const context = release && (await this.#open(await this.#connect(), stored, release));
+    if (context?.inventory.release === undefined) {
+      this.#latest = emptyDestroy(this.job, stored);
+      return this.#latest.plan;
+    }
+    if (context.last?.status !== "uninstalling") refuseUnfinished(this.job.stack, context.release, context);
+    const work = await planUninstall(context);
+    const plan = showPlan(context, work);
+    this.#latest = { plan, apply: () => uninstall(context, work) };
+    return plan;
+  }
+
+  apply(plan: ApplicablePlan): Promise<Applied> {
+    if (this.#latest?.plan !== plan) throw new Error("only a session's latest plan can be applied");
+    return this.#latest.apply();
+  }
+
+  async drift(): Promise<DriftFindings> {
+    const stored = await readStored(this.job.state);
+    const release = stored?.inventory.release;
+    if (release === undefined) return NO_FINDINGS;
+    const context = await this.#open(await this.#connect(), stored, release);
+    const found = await findDrift(context);
+    const { last, isAsDeployed, inventory } = context;
+    if (isAsDeployed || inventory.release === undefined) return found;
+    if (release.deployed === undefined)
+      return { ...found, unjudged: found.unjudged ?? "the last apply did not finish" };
+
+    const change = { address: releaseAddress(release), action: last ? "update" : "delete" } as const;
+    const remark = last
+      ? `changed outside: revision ${last.number} is ${last.status}, and the stack deployed ${release.deployed.revision}`
+      : "uninstalled outside";
+    return {
+      ...found,
+      changes: [change, ...found.changes],
+      display: [this.job.work.runner.write(heading(change, remark)), ...found.display],
+    };
+  }
+
+  async validate(): Promise<void> {
+    const { job } = this;
+    const { inputs } = job.stack;
+    const release = {
+      name: releaseName(job.stack, undefined),
+      namespace: settingsOf(job.stack).namespace ?? "default",
+    };
+    const renderer = await this.#renderer(release, this.#withoutCluster());
+    const filled = withStandIns(inputs);
+    const offline = await guessCluster(job, await renderer.definitions(inputs));
+    await renderer.render(filled, { offline }).catch((thrown: unknown) => {
+      if (thrown instanceof ChartRefuses && thrown.mayDependOnCluster) return;
+      if (!(thrown instanceof Failure) || !hasUnknown(inputs)) throw thrown;
+      // Any other failure may be the stand-in's fault.
+      const refusals = thrown instanceof RefusedValues ? thrown.refusals : [];
+      const certain = thrown.diagnostics.filter(
+        (_, at) => refusals[at] && !hasUnknown(partAt(inputs, refusals[at].path) ?? null),
+      );
+      if (certain.length > 0) throw new Failure(certain);
+    });
+  }
+
+  async exec<T>(use: (place: CommandPlace) => Promise<T>): Promise<T> {
+    const [{ connection }, { dir }] = [await this.#connect(), await this.job.copy()];
+    return use({ cwd: dir, env: connection.env }).finally(() => keepKubeconfigChanges(this.job.work));
+  }
+
+  async #connect(): Promise<Cluster> {
+    const { stack, work } = this.job;
+    return new Cluster(work, await connect(stack, work, this.host, "helm"), parseArguments([]));
+  }
+
+  #open(cluster: Cluster, stored: StoredInventory | undefined, name: ReleaseName): Promise<ReleaseContext> {
+    return openRelease({ job: this.job, host: this.host, cluster, flags: this.#flags }, stored, name);
+  }
+
+  /** Leaves Helm no way to the caller's current cluster. */
+  #withoutCluster(): Env {
+    return { ...this.job.work.env, KUBECONFIG: join(this.job.work.privateDir, "no-cluster") };
+  }
+
+  async #renderer(release: ReleaseName, env: Env): Promise<Renderer> {
+    return new Renderer(this.job, await this.job.copy(), await this.#chart(), release, env, this.#flags);
+  }
+
+  /** Dependencies are put in place in a private folder, so that an apply delivers none of them to the repository. */
+  readonly #chart = once(async (): Promise<Chart> => {
+    const { stack, work } = this.job;
+    const { tree, files } = await this.charts.inCopy(stack, await this.job.copy());
+    return {
+      metadata: tree.metadata,
+      files,
+      dir: tree.isComplete ? tree.dir : writeChart(join(work.privateDir, "chart"), files),
+    };
+  });
+}
+
+function keepFailure(thrown: unknown): Failure {
+  if (thrown instanceof Failure) return thrown;
+  throw thrown;
+}

@@ -1,0 +1,108 @@
+import { isDeepStrictEqual } from "node:util";
+import { canonical } from "../../core/stored-value.ts";
+import { hasUnknown, type ValueMap } from "../../core/values.ts";
+import type { PlannedObject } from "../kubernetes/blockers.ts";
+import type { Objects, Outcome } from "../kubernetes/cluster.ts";
+import { content, planSteps } from "../kubernetes/dry-run.ts";
+import { addressOf, type Manifest, refOf, typeOf } from "../kubernetes/objects.ts";
+import { mapAt, without } from "../value-at.ts";
+import { patched } from "./client-side.ts";
+import { MANAGER, type ReleaseContext } from "./context.ts";
+import { belongsTo, byAddress, type ChartObject } from "./objects.ts";
+
+/** What the cluster holds of a release before the apply. */
+export interface Before {
+  /** The objects of the revision that Helm upgrades from, by address. */
+  readonly recorded: ReadonlyMap<string, ChartObject>;
+  /** The live objects that are as the last apply left them. */
+  readonly intact: Objects;
+}
+
+export interface Wanted {
+  /** The release's own objects. */
+  readonly objects: readonly ChartObject[];
+  /** The contents of `crds/`, which stackctl applies itself. */
+  readonly definitions: readonly Manifest[];
+  /** Whether the last apply had the same `crds/`. */
+  readonly sameDefinitions: boolean;
+  /** What Helm creates besides: a missing namespace, and hooks. */
+  readonly others: readonly Manifest[];
+}
+
+/** Compares each object with the cluster. The server is asked only about those that may have changed. */
+export async function compareWithCluster(
+  context: ReleaseContext,
+  { recorded, intact }: Before,
+  { objects, definitions, sameDefinitions, others }: Wanted,
+): Promise<{ steps: PlannedObject[]; notes: string[] }> {
+  const defined = byAddress(definitions);
+  const isUnchanged = ({ ref, body }: Manifest): boolean => {
+    const address = addressOf(ref);
+    if (!intact.has(address)) return false;
+    return defined.has(address) ? sameDefinitions : canonical(body) === canonical(recorded.get(address)?.body ?? null);
+  };
+  const all = [...others, ...definitions, ...objects];
+  const doubtful = all.filter((manifest) => !isUnchanged(manifest));
+  const rehearse =
+    doubtful.length === 0 || (await context.isServerSide()) ? undefined : clientSideDryRun(context, recorded, defined);
+  const { steps, notes } = await planSteps({ ...context, rehearse }, doubtful);
+
+  const checked = byAddress(steps);
+  const judge = (manifest: Manifest): PlannedObject => {
+    const address = addressOf(manifest.ref);
+    const step = checked.get(address);
+    if (step === undefined) return { ...manifest, action: "none", live: intact.get(address) };
+    const { action, live, predicted, body } = step;
+    if (live === undefined || action === "replace") return step;
+    if (!defined.has(address) && !recorded.has(address) && !belongsTo(live, context.release))
+      return { ...step, action: "import" };
+    // The server's record of who set each field says nothing here, since Helm goes by its own.
+    const isSame = predicted !== undefined && !hasUnknown(body) && isDeepStrictEqual(content(live), content(predicted));
+    return { ...step, action: isSame ? "none" : "update" };
+  };
+  return { steps: all.map(judge), notes };
+}
+
+/** What a client-side upgrade makes of a live object. */
+export function afterUpgrade(recorded: Before["recorded"], body: ValueMap, live: ValueMap): ValueMap {
+  const old = recorded.get(addressOf(refOf(body)));
+  const isSecret = old !== undefined && typeOf(old.ref) === "Secret";
+  return patched(
+    isSecret ? { ...old.body, data: without(mapAt(old.body, "data"), ...(old.lasting ?? [])) } : old?.body,
+    body,
+    live,
+  );
+}
+
+/**
+ * A server-side dry run would keep the fields that the chart has dropped, and refuse some objects that Helm 3 takes. So
+ * the upgrade's result is worked out here, and the server checks that and adds its defaults.
+ */
+function clientSideDryRun(
+  { cluster }: ReleaseContext,
+  recorded: Before["recorded"],
+  definitions: ReadonlyMap<string, Manifest>,
+): (bodies: readonly ValueMap[], live: Objects) => Promise<Outcome> {
+  return async (bodies, live) => {
+    const [applied, created, replaced]: [ValueMap[], ValueMap[], ValueMap[]] = [[], [], []];
+    for (const body of bodies) {
+      const address = addressOf(refOf(body));
+      const now = live.get(address);
+      if (definitions.has(address)) applied.push(body);
+      else if (now === undefined) created.push(body);
+      else replaced.push(afterUpgrade(recorded, body, now));
+    }
+    const [objects, warnings]: [Map<string, ValueMap>, string[]] = [new Map(), []];
+    for (const ask of [
+      () => cluster.apply(applied, MANAGER, { dryRun: true }),
+      () => cluster.dryRun("create", created, MANAGER),
+      () => cluster.dryRun("replace", replaced, MANAGER),
+    ]) {
+      const outcome = await ask();
+      if (!outcome.ok) return outcome;
+      for (const [address, object] of outcome.objects) objects.set(address, object);
+      warnings.push(...outcome.warnings);
+    }
+    return { ok: true, objects, warnings };
+  };
+}

@@ -1,0 +1,4 @@
+import { fixture } from "./helm.ts";
+import { contract } from "./suite.ts";
+
+contract(fixture);
