@@ -56,6 +56,17 @@ stacks:
           hosts:
             warehouse: { ansible_host: "warehouse.${env.slug}.example.com" }
 
+  cache:
+    tool: helm
+    source: modules/cache
+    inputs:
+      upstream: ${outputs.warehouse.stock_url}
+    helm:
+      context: ${env.slug}
+      namespace: ${vars.name}-cache
+      outputs:
+        address: { kind: Service, name: cache, field: spec.clusterIP }
+
   storefront:
     tool: kubectl
     source: modules/storefront
@@ -66,7 +77,7 @@ stacks:
       api_url: ${outputs.api.url}
       api_key: ${outputs.api-key.key}
       api_key_id: ${outputs.api-key.id}
-      stock_url: ${outputs.warehouse.stock_url}
+      stock_url: http://${outputs.cache.address}/
     kubectl:
       context: ${env.slug}
       namespace: ${vars.name}

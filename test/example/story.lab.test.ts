@@ -11,7 +11,7 @@ import { tempDir } from "../support/lab.ts";
 
 vi.setConfig({ testTimeout: 30 * 60_000 });
 
-test("the example passes values through all four tools, settles, and promotes a release", async () => {
+test("the example passes values through all five tools, settles, and promotes a release", async () => {
   const { root, env, cluster, hostHome, stop } = await startExampleLab(tempDir());
   onTestFinished(stop);
   const shop = project({}, env, root);
@@ -34,7 +34,7 @@ test("the example passes values through all four tools, settles, and promotes a 
   // Each start of the AWS provider costs seconds, so this leaves out the demo's first plan, and prod from its second.
   await applyEverything(stage);
   const again = await shop.ok("plan dev --detailed-exitcode");
-  expect(Object.values(again.statuses)).toEqual(Array(6).fill("unchanged"));
+  expect(Object.values(again.statuses)).toEqual(Array(7).fill("unchanged"));
   await promoteRelease(stage);
   expect(printed.join("\n")).toContain("the promotion gate stops prod/storefront");
 
@@ -56,10 +56,13 @@ test("the example passes values through all four tools, settles, and promotes a 
     expect(JSON.parse(readFileSync(join(hostHome, `shop-${name}.json`), "utf8"))).toEqual({ url, key });
 
     const { spec } = await cluster.api("GET", `/apis/apps/v1/namespaces/shop-${name}/deployments/storefront`);
+    const cache = await cluster.api("GET", `/api/v1/namespaces/shop-${name}-cache/services/cache`);
+    const { data } = await cluster.api("GET", `/api/v1/namespaces/shop-${name}-cache/configmaps/cache`);
     const [container] = spec.template.spec.containers;
     expect([container.image, spec.replicas]).toEqual([NEW_IMAGE, replicas]);
     expect(container.env).toContainEqual({ name: "API_URL", value: url });
-    expect(container.env).toContainEqual({ name: "STOCK_URL", value: `https://warehouse.${name}.example.com/stock` });
+    expect(container.env).toContainEqual({ name: "STOCK_URL", value: `http://${cache.spec.clusterIP}/` });
+    expect(data["default.conf"]).toContain(`proxy_pass https://warehouse.${name}.example.com/stock;`);
     const secret = `/api/v1/namespaces/shop-${name}/secrets/${container.envFrom[0].secretRef.name}`;
     expect(atob((await cluster.api("GET", secret)).data.API_KEY)).toBe(key);
   }
