@@ -6,6 +6,7 @@ import path from "node:path";
 import { once } from "../src/core/once.ts";
 import { type Estate, type Files, levels, moduleOf, numbered, stackctlFiles, writeFiles } from "./estate.ts";
 import { type Applied, type Ground, stackctl } from "./ground.ts";
+import { helmRace } from "./helm.ts";
 import type { Command } from "./measure.ts";
 import type { Contender, Finding, Race, Target } from "./race.ts";
 
@@ -191,6 +192,7 @@ export function rowsOn(ground: Ground): Record<string, Row> {
         return { contenders: [one, ...checkouts.warm()], targets: [time(OURS, one.name, { atMost: 2 })] };
       },
     },
+    helm: { runs: 9, setUp: () => helmRace(ground) },
     graph: {
       runs: 5,
       async setUp() {
