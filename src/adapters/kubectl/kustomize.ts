@@ -1,6 +1,6 @@
 import { copyFile, mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { failure } from "../../core/diagnostics.ts";
+import { type Failure, failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { leaves, mapLeaves, markSecret, reveal, Secret, textOf, type Value, type ValueMap } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
@@ -38,6 +38,13 @@ export async function buildKustomization(source: Source, job: Job, standIn: Stan
   } finally {
     await rm(root, { recursive: true, force: true });
   }
+}
+
+/** A missing file or a misspelt key is a mistake whatever the inputs turn out to be. */
+export function mayBeForPlaceholders({ diagnostics }: Failure): boolean {
+  return diagnostics.every(
+    ({ code, message }) => code === "kustomize-failed" && !/no such file or directory|unknown field "/.test(message),
+  );
 }
 
 /** Rewrites only the scalars that name inputs, so the rest reaches kustomize byte for byte. */

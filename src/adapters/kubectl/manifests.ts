@@ -5,7 +5,7 @@ import { manifestsIn } from "../kubernetes/manifests.ts";
 import type { Manifest } from "../kubernetes/objects.ts";
 import { renderTwice } from "../kubernetes/render-twice.ts";
 import { CannotPreview } from "../kubernetes/unknowns.ts";
-import { buildKustomization } from "./kustomize.ts";
+import { buildKustomization, mayBeForPlaceholders } from "./kustomize.ts";
 import { inputsNamed, substitute } from "./placeholders.ts";
 import { documentsOf, isKustomization, type Source, templatesOf } from "./source.ts";
 
@@ -51,10 +51,7 @@ export async function loadManifests(source: Source, job: Job): Promise<Loaded> {
 async function withInputs(source: Source, job: Job): Promise<{ value: Value; secret: boolean; at?: Position }[]> {
   if (source.kind === "kustomization") {
     const secret = hasSecret([...source.generated.values()]);
-    const built = await renderTwice(
-      (standIn) => buildKustomization(source, job, standIn),
-      ({ diagnostics }) => diagnostics[0]?.code === "kustomize-failed",
-    );
+    const built = await renderTwice((standIn) => buildKustomization(source, job, standIn), mayBeForPlaceholders);
     return built.map((value) => ({ value, secret }));
   }
   const nested = source.manifests.find(isKustomization);

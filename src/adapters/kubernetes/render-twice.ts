@@ -42,17 +42,21 @@ interface Rendering {
 /**
  * Gets objects from a program that can't take unknown values. It runs twice, with different placeholders, and each
  * field that differs is unknown. Throws `CannotPreview` if anything else differs. `render` must ask for its placeholders
- * in the same order each time. `isRefusal` tells the failures that a placeholder may have caused from all others.
+ * in the same order each time. A failure is passed on, unless it quotes a placeholder or `isRefusal` says that one may
+ * have caused it.
  */
 export async function renderTwice(render: Render, isRefusal = (_failure: Failure): boolean => true): Promise<Value[]> {
   const unknowns = new Set<Unknown>();
+  const texts: string[] = [];
   const renderWith = async (placeholder: Placeholder): Promise<Rendering> => {
     const placed: Rendering["placed"][number][] = [];
     const objects = await render((value) =>
       mapLeaves(value, (leaf) => {
         if (!(leaf instanceof Unknown)) return leaf;
         const made = placeholder(placed.length);
-        placed.push({ text: textOf(made) ?? "", unknown: leaf });
+        const text = textOf(made) ?? "";
+        placed.push({ text, unknown: leaf });
+        texts.push(text);
         unknowns.add(leaf);
         return made;
       }),
@@ -67,8 +71,10 @@ export async function renderTwice(render: Render, isRefusal = (_failure: Failure
       const first = await renderWith(one);
       return first.placed.length === 0 ? [...first.objects] : reconcile(first, await renderWith(other));
     } catch (thrown) {
-      if (!(thrown instanceof Failure) || unknowns.size === 0 || !isRefusal(thrown)) throw thrown;
-      refusal ??= thrown.diagnostics[0]?.message;
+      if (!(thrown instanceof Failure) || unknowns.size === 0) throw thrown;
+      const message = thrown.diagnostics[0]?.message ?? "";
+      if (!isRefusal(thrown) && !texts.some((text) => message.includes(text))) throw thrown;
+      refusal ??= message;
     }
   }
   throw new CannotPreview(`it can't be rendered with placeholders for what is not known yet: ${refusal}`, [

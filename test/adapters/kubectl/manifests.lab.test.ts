@@ -245,6 +245,9 @@ generatorOptions: {labels: {a: b}}
     expect((await load(selecting, { inputs: { ...inputs, tag: x } })).deferral?.reason).toContain("shows in no field");
     const mistaken = load(edited("inputs.password", "inputs.password.user"), { inputs: { ...inputs, tag: x } });
     await expect(mistaken).rejects.toThrow("inputs.password.user has no value");
+    const naming = (file: string) => load(edited("../base]", `../base, "${file}"]`), { inputs: { ...inputs, tag: x } });
+    await expect(naming("gone.yaml")).rejects.toThrow(/gone.yaml.*no such/);
+    expect((await naming("${inputs.tag}.yaml")).deferral?.reason).toContain("can't be rendered with placeholders");
   });
 
   test("counts its bases' files and inputs, with no process", async () => {
