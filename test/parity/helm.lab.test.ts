@@ -165,8 +165,6 @@ describe.concurrent("helm", () => {
     expect(spec.versions[0].schema.openAPIV3Schema.properties.spec.properties).toHaveProperty("colour");
     expect(await revisions("random")).toEqual(["deployed"]);
 
-    const { text } = await shop.ok("plan", { env: { PASSWORD: "another-one" } });
-    expect(text).toContain("the chart makes up new values in every upgrade, for ConfigMap/random/made");
     for (const secret of ["open-sesame", data.token, data.sum]) expect(filesHolding(shop.root, secret)).toEqual([]);
   });
 
@@ -199,12 +197,14 @@ describe.concurrent("helm", () => {
       ["failed"],
       before,
     ]);
-    await shop.ok("apply --yes");
-    expect(await revisions("killed")).toEqual(["superseded", "deployed"]);
+    await bare("upgrade app app --namespace=killed --dry-run=server", shop.root);
   });
 
   test("what would harm another release is refused, and what a failed upgrade made is not left behind", async () => {
-    const app = await stack("guarded", chart("module", { map: configMap("map", "a: b") }));
+    const app = await stack("guarded", chart("module", { map: configMap("map", "a: {{ randAlpha 9 }}") }));
+    const port = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 99999}]}}";
+    const malformed = await stack("absent", chart("module", { port }));
+    await expect(malformed.plan()).rejects.toThrow("Invalid value: 99999");
     await app.apply();
     expect(await app.plan({}, { id: "prod/app" }).catch(codeOf)).toBe("release-taken");
     expect(await app.plan({}, { id: "dev/other" }).catch(codeOf)).toBe("not-in-release");
@@ -216,11 +216,17 @@ describe.concurrent("helm", () => {
     await expect(app.apply()).rejects.toThrow(/post-upgrade hooks failed/);
     expect((await (await app.session()).drift()).unjudged).toMatch(/did not finish/);
     rmSync(join(app.root, "module/templates/more.yaml"));
-    expect(actions(await app.apply())).toEqual(["update Release/guarded/app", "delete ConfigMap/guarded/more"]);
+    const mended = await app.apply();
+    expect(actions(mended)).toEqual([
+      "update Release/guarded/app",
+      "update ConfigMap/guarded/map",
+      "delete ConfigMap/guarded/more",
+    ]);
+    expect(mended.notes).toEqual(["the chart makes up new values in every upgrade, for ConfigMap/guarded/map"]);
     expect(await api("GET", core("guarded", "configmaps/more"))).toBeUndefined();
   });
 
-  test("unknown inputs give a preview, also with no cluster, unless they decide which objects there are", async () => {
+  test("unknown inputs give a preview, also with no cluster, and hide no syntax error", async () => {
     const map = configMap("map", "url: {{ .Values.url | quote }}\n  fixed: text\n  key: {{ .Values.key | b64enc }}");
     const app = await stack("default", chart("module", { map, job: hook("job", "pre-install") }));
     const inputs = { url: new Unknown(["dev/api.url"]), key: markSecret("abc") };
@@ -234,8 +240,8 @@ describe.concurrent("helm", () => {
       key: "(secret)",
     });
 
-    writeFiles(app.root, { "module/templates/map.yaml": configMap("{{ .Values.url }}", "a: b") });
-    expect(await app.plan({ url: inputs.url })).toMatchObject({ kind: "deferred", waitsFor: ["dev/api.url"] });
+    writeFiles(app.root, { "module/templates/map.yaml": "{{ .Values.url | qoute }}" });
+    await expect(app.plan({ url: inputs.url }, withoutCluster)).rejects.toThrow('function "qoute" not defined');
     const logs = join(app.root, ".stackctl/logs");
     expect(readdirSync(logs).filter((name) => readFileSync(join(logs, name), "utf8").includes(btoa("abc")))).toEqual(
       [],

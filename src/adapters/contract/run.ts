@@ -19,7 +19,7 @@ export interface RunDriver {
   hookEnded?(work: Workplace): Promise<void>;
   /** Clears a lock that the tool keeps in what it deploys to, and says what it cleared. */
   unlock?(
-    stack: Pick<ResolvedStack, "id" | "settings" | "positionOf">,
+    stack: Pick<ResolvedStack, "project" | "id" | "settings" | "positionOf">,
     work: Workplace,
     state: StoredState,
   ): Promise<string | undefined>;

@@ -5,7 +5,7 @@ import { applyStage, deleteAll, entryAhead, handOver } from "../kubernetes/apply
 import type { Objects } from "../kubernetes/cluster.ts";
 import { entryWith } from "../kubernetes/drift.ts";
 import { type InventoryEntry, writeStored } from "../kubernetes/inventory.ts";
-import { inStages, isBuiltIn } from "../kubernetes/kinds.ts";
+import { inStages, isBuiltIn, kindsDefinedBy } from "../kubernetes/kinds.ts";
 import { secretPlaces } from "../kubernetes/masking.ts";
 import { addressOf, type Manifest, typeOf, versionedRef } from "../kubernetes/objects.ts";
 import { readOutputs, timeoutOf, untilReady, untilReported } from "../kubernetes/wait.ts";
@@ -76,25 +76,7 @@ export async function applyRelease(context: ReleaseContext, renderer: Renderer, 
   };
   await save(revision, context.outputs);
 
-  const notes = randomNotes(work);
-  if (settings.wait !== false) {
-    const named = byAddress(work.conditions);
-    // A Job that is removed when it has finished may be gone already.
-    const isGone = (one: Manifest): boolean => !live.has(addressOf(one.ref)) && expires(one);
-    await untilReady(
-      context,
-      [...manifests.filter((one) => !named.has(addressOf(one.ref)) && !isGone(one)), ...work.conditions],
-      live,
-    );
-    notes.push(
-      ...(await untilReported(
-        context,
-        steps.filter(({ ref }) => !named.has(addressOf(ref))),
-        live,
-        fresh,
-      )),
-    );
-  }
+  const silent = settings.wait === false ? [] : await waitFor(context, work, manifests, live, fresh);
   await finishRemovals(context, work.removals);
   const staying = new Set(manifests.map(({ ref }) => addressOf(ref)).filter((address) => live.has(address)));
   for (const [address, entry] of entries) {
@@ -102,7 +84,23 @@ export async function applyRelease(context: ReleaseContext, renderer: Renderer, 
     else entries.delete(address);
   }
   await save(revision, await readOutputs(context, work.outputSources));
-  return { complete: true, notes };
+  return { complete: true, notes: [...randomNotes(work), ...silent] };
+}
+
+/** Returns a note for each custom resource on which no controller has reported. */
+async function waitFor(
+  context: ReleaseContext,
+  { conditions, steps }: ReleasePlan,
+  manifests: readonly Manifest[],
+  live: Objects,
+  fresh: ReadonlySet<string>,
+): Promise<string[]> {
+  const named = byAddress(conditions);
+  const isUnnamed = ({ ref }: Manifest): boolean => !named.has(addressOf(ref));
+  // A Job that is removed when it has finished may be gone already.
+  const watched = manifests.filter((one) => isUnnamed(one) && (live.has(addressOf(one.ref)) || !expires(one)));
+  await untilReady(context, [...watched, ...conditions], live);
+  return untilReported(context, steps.filter(isUnnamed), live, fresh);
 }
 
 /** Runs `helm upgrade`, with what it needs before and after. Returns the new revision and its objects. */
@@ -117,15 +115,10 @@ async function deploy(
   if (work.next === undefined) await confirmRender(context, renderer, work);
 
   const isServerSide = await context.isServerSide();
-  await deleteAll(
-    context,
-    steps.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : [])),
-  );
-  if (isServerSide)
-    await handOver(
-      context,
-      steps.filter(({ removes }) => removes),
-    );
+  const replaced = steps.flatMap(({ action, ref, live }) => (action === "replace" && live ? [{ ref, live }] : []));
+  await deleteAll(context, replaced);
+  const conflicting = isServerSide ? steps.filter(({ removes }) => removes) : [];
+  await handOver(context, conflicting);
   const isNamespaceNew = work.steps.some(
     ({ ref, action }) => action === "create" && typeOf(ref) === "Namespace" && ref.name === release.namespace,
   );
@@ -139,6 +132,7 @@ async function deploy(
   ]);
   job.work.runner.write(`the release ${shownRelease(release)} is at revision ${revision.number}`, { live: true });
 
+  if (rendered.some(({ body }) => kindsDefinedBy(body).length > 0)) await cluster.kinds({ fresh: true });
   const objects = withoutHooks(await placeIn(context, rendered));
   const bodies = byAddress(objects);
   for (const { ref, live, action } of isServerSide ? [] : steps) {
@@ -156,11 +150,6 @@ async function confirmRender(context: ReleaseContext, renderer: Renderer, work: 
   const found = differences(work.objects, await placeIn(context, objects));
   const other = found.find(({ object, path }) => !random.has(fieldName(object.key, path)))?.object;
   if (other === undefined) return;
-  throw failure(
-    "beyond-approval",
-    `now that its CRDs are applied, the chart renders ${addressOf(other.ref)} differently from the plan`,
-    {
-      hint: "nothing else was changed: plan and apply again",
-    },
-  );
+  const message = `now that its CRDs are applied, the chart renders ${addressOf(other.ref)} differently from the plan`;
+  throw failure("beyond-approval", message, { hint: "nothing else was changed: plan and apply again" });
 }

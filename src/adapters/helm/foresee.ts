@@ -7,8 +7,8 @@ import { typeOf } from "../kubernetes/objects.ts";
 import { renderTwice } from "../kubernetes/render-twice.ts";
 import { mapAt } from "../value-at.ts";
 import type { ChartObject } from "./objects.ts";
-import type { Renderer, RenderOptions } from "./renderer.ts";
-import { withOtherSecrets } from "./values.ts";
+import { isSyntaxError, type Renderer, type RenderOptions } from "./renderer.ts";
+import { withOtherSecrets, withStandIns } from "./values.ts";
 import { differing, type FieldTest, withRandomFields, withSecrets } from "./variation.ts";
 
 /** Renders one stack's chart in one way: against its cluster, or with what is known of that. */
@@ -20,7 +20,8 @@ export interface Way {
 
 /**
  * The objects that an install or upgrade would apply, with what is secret or unknown marked. `rendered` is a render of
- * these inputs, if there is one already. Throws `CannotPreview` if unknown inputs decide more than the values of fields.
+ * these inputs with their stand-ins, if there is one already.
+ * Throws `CannotPreview` if unknown inputs decide more than the values of fields.
  */
 export async function foresee(way: Way, inputs: Value, rendered?: readonly ChartObject[]): Promise<ChartObject[]> {
   const { renderer, options } = way;
@@ -39,11 +40,18 @@ export async function foresee(way: Way, inputs: Value, rendered?: readonly Chart
     latest = concealed(way.host, objects, await secretFields({ ...way, options: madeUp }, filled, objects));
     return latest.map(({ body }) => body);
   }, mayBeForPlaceholders);
-  return latest.map((object, index) => ({ ...object, body: mapAt(bodies[index]) }));
+  const previewed = latest.map((object, index) => ({ ...object, body: mapAt(bodies[index]) }));
+  if (rendered === undefined) return previewed;
+  // The random fields are unknown already. Telling them apart lets the plan warn that they will be made anew.
+  const again = await renderer.render(withStandIns(inputs), { ...options, madeUp: true });
+  return withRandomFields(previewed, differing(rendered, again.objects));
 }
 
-function mayBeForPlaceholders({ diagnostics }: Failure): boolean {
-  return diagnostics.every(({ code }) => code === "tool-failed" || code === "bad-manifest");
+function mayBeForPlaceholders(problem: Failure): boolean {
+  return (
+    !isSyntaxError(problem) &&
+    problem.diagnostics.every(({ code }) => code === "tool-failed" || code === "bad-manifest")
+  );
 }
 
 /** Finds the fields that are derived from a secret input, such as its checksum, which no search for its text would. */

@@ -38,7 +38,7 @@ export interface ReleasePlan extends ClusterPlan {
   readonly definitions: ReadonlySet<string>;
   /** The live objects that are as the last apply left them. */
   readonly intact: Objects;
-  /** The revision that Helm would make. Absent if the chart was rendered without the cluster, or from unknown inputs. */
+  /** The revision that Helm would make. Absent if the chart was rendered without the cluster. */
   readonly next?: Revision;
 }
 
@@ -69,8 +69,9 @@ export async function planRelease(
   const { job, host, release, last, current, isAsDeployed } = context;
   const { inputs, pendingDependencies } = job.stack;
   const offline = await offlineIfNeeded(context, renderer, beginning.definitions, dryRun instanceof UnknownKinds);
-  const first = offline || hasUnknown(inputs) ? undefined : dryRun;
-  if (first instanceof Failure) throw first;
+  const isKnown = !hasUnknown(inputs);
+  if (dryRun instanceof Failure && isKnown && !offline) throw dryRun;
+  const first = offline || dryRun instanceof Failure ? undefined : dryRun;
   const way = { host, renderer, options: { offline } };
 
   const [written = [], attempted = []] = [current, last].map((one) =>
@@ -92,7 +93,7 @@ export async function planRelease(
   };
   const wasSecret = formerSecrets(context, recorded);
 
-  const varying = first && (await settledExcept(context, renderer, first, written, sameFiles));
+  const varying = isKnown && first && (await settledExcept(context, renderer, first, written, sameFiles));
   if (first && varying) {
     // The state knows where the objects of its own revision hold secrets.
     const tests = isAsDeployed
@@ -105,7 +106,7 @@ export async function planRelease(
 
   const objects = await placeIn(
     context,
-    withSecrets(await foresee(way, inputs, first?.objects), wasSecret),
+    withSecrets(await foresee(way, inputs, isKnown || last ? first?.objects : undefined), wasSecret),
     definitions,
   );
   if (offline) {

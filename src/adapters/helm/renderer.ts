@@ -60,6 +60,11 @@ export class ChartRefuses extends Failure {
   }
 }
 
+/** Whether a template can't be parsed, which no value could mend. */
+export function isSyntaxError({ message }: Failure): boolean {
+  return message.includes("parse error at (");
+}
+
 const NOTHING: OutputFilter = { push: () => "", end: () => "" };
 /** The files that decide which subcharts are enabled. */
 const OUTLINE = /^(charts\/[^/]+\/)*(Chart|requirements|values)\.yaml$/;

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { Failure } from "../../core/diagnostics.ts";
 import { once } from "../../core/once.ts";
-import { hasUnknown, partAt } from "../../core/values.ts";
+import { hasUnknown } from "../../core/values.ts";
 import type { Env } from "../../host/runner.ts";
 import {
   type ApplicablePlan,
@@ -18,8 +18,6 @@ import {
 } from "../contract/index.ts";
 import { parseArguments } from "../kubernetes/arguments.ts";
 import { Cluster } from "../kubernetes/cluster.ts";
-import { heading } from "../kubernetes/diff.ts";
-import { findDrift } from "../kubernetes/drift.ts";
 import { UnknownKinds } from "../kubernetes/dry-run.ts";
 import { readStored, type StoredInventory } from "../kubernetes/inventory.ts";
 import { connect, keepKubeconfigChanges } from "../kubernetes/kubeconfig.ts";
@@ -31,16 +29,17 @@ import { applyRelease } from "./apply.ts";
 import { type Flags, parseFlags } from "./arguments.ts";
 import { writeChart } from "./chart.ts";
 import { inOrder, openRelease, type ReleaseContext } from "./context.ts";
+import { findReleaseDrift } from "./drift.ts";
 import type { ReleaseName } from "./objects.ts";
-import { guessCluster } from "./offline.ts";
 import { planRelease } from "./plan.ts";
 import { previewInstall } from "./preview.ts";
 import { otherOwner, refuseOtherRelease, refuseUnfinished, releaseName, releaseTaken } from "./release.ts";
-import { type Chart, ChartRefuses, RefusedValues, Renderer } from "./renderer.ts";
-import { releaseAddress, showPlan } from "./show.ts";
+import { type Chart, ChartRefuses, Renderer } from "./renderer.ts";
+import { showPlan } from "./show.ts";
 import type { Charts } from "./source.ts";
 import { settingsOf } from "./spec.ts";
 import { planUninstall, uninstall } from "./uninstall.ts";
+import { validateChart } from "./validate.ts";
 import { withStandIns } from "./values.ts";
 
 export class HelmSession implements Session {
@@ -151,44 +150,14 @@ export class HelmSession implements Session {
     const stored = await readStored(this.job.state);
     const release = stored?.inventory.release;
     if (release === undefined) return NO_FINDINGS;
-    const context = await this.#open(await this.#connect(), stored, release);
-    const found = await findDrift(context);
-    const { last, isAsDeployed, inventory } = context;
-    if (isAsDeployed || inventory.release === undefined) return found;
-    if (release.deployed === undefined)
-      return { ...found, unjudged: found.unjudged ?? "the last apply did not finish" };
-
-    const change = { address: releaseAddress(release), action: last ? "update" : "delete" } as const;
-    const remark = last
-      ? `changed outside: revision ${last.number} is ${last.status}, and the stack deployed ${release.deployed.revision}`
-      : "uninstalled outside";
-    return {
-      ...found,
-      changes: [change, ...found.changes],
-      display: [this.job.work.runner.write(heading(change, remark)), ...found.display],
-    };
+    return findReleaseDrift(await this.#open(await this.#connect(), stored, release));
   }
 
   async validate(): Promise<void> {
     const { job } = this;
-    const { inputs } = job.stack;
-    const release = {
-      name: releaseName(job.stack, undefined),
-      namespace: settingsOf(job.stack).namespace ?? "default",
-    };
-    const renderer = await this.#renderer(release, this.#withoutCluster());
-    const filled = withStandIns(inputs);
-    const offline = await guessCluster(job, await renderer.definitions(inputs));
-    await renderer.render(filled, { offline }).catch((thrown: unknown) => {
-      if (thrown instanceof ChartRefuses && thrown.mayDependOnCluster) return;
-      if (!(thrown instanceof Failure) || !hasUnknown(inputs)) throw thrown;
-      // Any other failure may be the stand-in's fault.
-      const refusals = thrown instanceof RefusedValues ? thrown.refusals : [];
-      const certain = thrown.diagnostics.filter(
-        (_, at) => refusals[at] && !hasUnknown(partAt(inputs, refusals[at].path) ?? null),
-      );
-      if (certain.length > 0) throw new Failure(certain);
-    });
+    const name = releaseName(job.stack, undefined);
+    const namespace = settingsOf(job.stack).namespace ?? "default";
+    await validateChart(job, await this.#renderer({ name, namespace }, this.#withoutCluster()));
   }
 
   async exec<T>(use: (place: CommandPlace) => Promise<T>): Promise<T> {

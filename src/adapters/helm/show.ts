@@ -1,11 +1,12 @@
 import { basename } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Change } from "../../core/results.ts";
-import { isList, isMap, markSecret, type Value } from "../../core/values.ts";
+import { canonical } from "../../core/stored-value.ts";
+import { isList, isMap, type Value } from "../../core/values.ts";
 import type { ApplicablePlan, Job, Plan } from "../contract/index.ts";
 import type { PlannedObject } from "../kubernetes/blockers.ts";
 import { diffLines, heading } from "../kubernetes/diff.ts";
-import { mapPlaces, maskObject, secretPlaces, unknownPlaces } from "../kubernetes/masking.ts";
+import { mapPlaces } from "../kubernetes/masking.ts";
 import { addressOf, type Ref } from "../kubernetes/objects.ts";
 import { toPlan } from "../kubernetes/plan.ts";
 import { mapAt, textAt } from "../value-at.ts";
@@ -149,19 +150,21 @@ export function hookChanges(
       after: operation === "delete" ? undefined : body,
     } as const;
     const old = before.get(hook.key);
-    // Nothing says where an earlier hook held a secret, so each value that it no longer has is hidden.
-    const hidden = old && maskObject(hideDropped(old, body), [...secretPlaces(body), ...unknownPlaces(body)]);
-    const diff = operation === "delete" ? [] : diffLines(hidden, body);
+    const diff = operation === "delete" ? [] : diffLines(old && withoutOldValues(old, body), body);
     return [change, [heading(change, `${hook.events?.join(" and ")} hook`), ...diff].join("\n")];
   });
 }
 
-function hideDropped(old: Value, now: Value): Value {
-  const kept = new Set<string>();
-  mapPlaces(now, (_part, place) => void kept.add(place));
-  return mapPlaces(old, (part, place) =>
-    kept.has(place) || isMap(part) || isList(part) ? undefined : markSecret(part),
-  );
+/** Nothing says where an earlier hook held a secret, so none of the values that it no longer has is shown. */
+function withoutOldValues(old: Value, now: Value): Value {
+  const current = new Map<string, Value>();
+  const isLeaf = (part: Value): boolean => !isMap(part) && !isList(part);
+  mapPlaces(now, (part, place) => void (isLeaf(part) && current.set(`${place} ${canonical(part)}`, part)));
+  const shown = (part: Value, place: string): Value => {
+    const kept = current.get(`${place} ${canonical(part)}`);
+    return kept === undefined ? "(earlier value)" : kept;
+  };
+  return mapPlaces(old, (part, place) => (isLeaf(part) ? shown(part, place) : undefined));
 }
 
 /** An object whose name is made up anew each time goes by its template, so that its approval still fits at the apply. */

@@ -1,9 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
+import { failure } from "../../core/diagnostics.ts";
 import { canonical } from "../../core/stored-value.ts";
 import { hasUnknown, type ValueMap } from "../../core/values.ts";
 import type { PlannedObject } from "../kubernetes/blockers.ts";
 import type { Objects, Outcome } from "../kubernetes/cluster.ts";
 import { content, planSteps } from "../kubernetes/dry-run.ts";
+import { isBuiltIn } from "../kubernetes/kinds.ts";
+import { inNamespace } from "../kubernetes/manifests.ts";
 import { addressOf, type Manifest, refOf, typeOf } from "../kubernetes/objects.ts";
 import { mapAt, without } from "../value-at.ts";
 import { patched } from "./client-side.ts";
@@ -47,6 +50,8 @@ export async function compareWithCluster(
     doubtful.length === 0 || (await context.isServerSide()) ? undefined : clientSideDryRun(context, recorded, defined);
   const { steps, notes } = await planSteps({ ...context, rehearse }, doubtful);
 
+  await refuseMalformed(context, steps);
+
   const checked = byAddress(steps);
   const judge = (manifest: Manifest): PlannedObject => {
     const address = addressOf(manifest.ref);
@@ -61,6 +66,30 @@ export async function compareWithCluster(
     return { ...step, action: isSame ? "none" : "update" };
   };
   return { steps: all.map(judge), notes };
+}
+
+/**
+ * A first install mostly creates its namespace, and no dry run can reach that yet. Whether an object is well formed
+ * is the same in any namespace, so the server is asked in `default`. All else that it says there is ignored.
+ */
+async function refuseMalformed({ cluster }: ReleaseContext, steps: readonly PlannedObject[]): Promise<void> {
+  // A namespace may give a Pod defaults, which the server checks along with the rest.
+  const unseen = steps.filter(
+    ({ unseen, ref, body }) =>
+      unseen && isBuiltIn(ref) && ref.namespace !== "" && ref.kind !== "Pod" && !hasUnknown(body),
+  );
+  const outcome = await cluster.dryRun(
+    "create",
+    unseen.map((step) => inNamespace(step, "default").body),
+    MANAGER,
+  );
+  const errors = outcome.ok ? [] : outcome.message.split(/^(?=Error from server|The \w+ ")/m);
+  const malformed = errors.filter(
+    (text) => / is invalid: |cannot be handled as/.test(text) && !/denied|already allocated/.test(text),
+  );
+  if (malformed.length === 0) return;
+  const message = `the cluster refuses what the chart renders\n${malformed.join("").replaceAll('error when creating "STDIN": ', "").trim()}`;
+  throw failure("kubectl-failed", message, { at: unseen[0]?.at });
 }
 
 /** What a client-side upgrade makes of a live object. */

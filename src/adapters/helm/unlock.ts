@@ -6,12 +6,12 @@ import { confirmCluster } from "../kubernetes/context.ts";
 import { readStored } from "../kubernetes/inventory.ts";
 import { connect } from "../kubernetes/kubeconfig.ts";
 import { isPending, markFailed, readHistory } from "./records.ts";
-import { releaseName, shownRelease } from "./release.ts";
+import { otherOwner, ownerLabel, releaseName, releaseTaken, shownRelease } from "./release.ts";
 
 /** Lets Helm go on after it was killed. A rollback would do that too, but changes objects and runs hooks. */
 export async function unlockRelease(
   host: DriverHost,
-  stack: Pick<ResolvedStack, "id" | "settings" | "positionOf">,
+  stack: Pick<ResolvedStack, "project" | "id" | "settings" | "positionOf">,
   work: Workplace,
   state: StoredState,
 ): Promise<string | undefined> {
@@ -22,6 +22,8 @@ export async function unlockRelease(
   const release = (!moved && inventory?.release) || named;
   const { last } = await readHistory(cluster, release);
   if (last === undefined || !isPending(last)) return undefined;
+  const owner = otherOwner({ last }, { ...release, owner: inventory?.release?.owner ?? ownerLabel(stack) });
+  if (owner !== undefined) throw releaseTaken(stack, release, owner);
   if (await markFailed(cluster, last)) {
     return `the ${last.status} of the release ${shownRelease(release)}: its revision ${last.number} now counts as failed`;
   }

@@ -82,6 +82,7 @@ async function unlockTarget(stack: Stack): Promise<string | undefined> {
   const task = new Task(stack);
   try {
     const subject = {
+      project: stack.context.project.name,
       id,
       settings: settings.tool,
       positionOf: (path: readonly string[]) => definition.positionOf(path),

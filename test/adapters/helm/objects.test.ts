@@ -40,7 +40,7 @@ test("hooks are listed in the order in which they run, and hide the values that 
     parseFlags([]),
   );
   expect(shown.map(([{ address }]) => address)).toEqual(["ConfigMap/early", "ConfigMap/late"]);
-  expect(shown[1]?.[1]).toMatch(/- +password: \(secret\)/);
+  expect(shown[1]?.[1]).toMatch(/- +password: \(earlier value\)/);
   expect(hookChanges(now, [], "upgrade", parseFlags(["--no-hooks"]))).toEqual([]);
 });
 
