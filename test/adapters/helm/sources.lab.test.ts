@@ -18,6 +18,7 @@ const LOGIN = btoa("robot:token");
 /** The chart `db` in two versions, as a repository under `/charts` and as a registry, both behind a login. */
 async function library() {
   const routes = new Map<string, { body: Buffer; type?: string }>();
+  let digest = "";
   const entries = ["1.0.0", "1.1.0"].map((version) => {
     const cwd = writeFiles(tempDir(), chart("db", { map: configMap("db", `version: ${version}`) }, {}, { version }));
     create({ cwd, gzip: true, sync: true, file: join(cwd, "db.tgz") }, ["db"]);
@@ -32,8 +33,10 @@ async function library() {
     const body = Buffer.from(JSON.stringify({ schemaVersion: 2, mediaType: type, config, layers }));
     for (const name of [version, digestOf(body)]) routes.set(`/v2/charts/db/manifests/${name}`, { body, type });
     routes.set(`/charts/db-${version}.tgz`, { body: archive });
+    digest = digestOf(body);
     return { ...metadata, urls: [`db-${version}.tgz`] };
   });
+  routes.set("/v2/charts/db/tags/list", { body: Buffer.from('{"tags": ["1.0.0", "1.1.0"]}') });
   routes.set("/charts/index.yaml", { body: Buffer.from(stringify({ apiVersion: "v1", entries: { db: entries } })) });
   const server = await serve(({ url, headers }) => {
     if (headers.authorization !== `Basic ${LOGIN}`) return { status: 401, headers: { "www-authenticate": "Basic" } };
@@ -53,6 +56,7 @@ async function library() {
   });
   return {
     server,
+    digest,
     repository: `${server.url}/charts`,
     registry: `oci://${host}/charts`,
     loggedIn: { HELM_CONFIG_HOME: home },
@@ -64,13 +68,14 @@ describe.each([
   [4, {}],
 ])("with Helm %i", (_, path) => {
   test("charts are downloaded with the user's logins, and an exact version only once", async () => {
-    const { server, repository, registry, loggedIn } = await library();
+    const { server, digest, repository, registry, loggedIn } = await library();
     const rig = await adapterRig(helm, {}, { env: labEnv({ ...path, ...loggedIn }) });
     const versionAt = async (source: string, { driver } = rig) => {
       const { dir, revision } = await driver.source.fetch!(source)!;
       return [/version: (.*)/.exec(readFileSync(join(dir, "Chart.yaml"), "utf8"))?.[1], revision];
     };
-    expect(await versionAt(`${registry}/db?version=1.0.0`)).toEqual(["1.0.0", undefined]);
+    expect(await versionAt(`${registry}/db?version=~1.0`)).toEqual(["1.0.0", "1.0.0"]);
+    expect(await versionAt(`${registry}/db@${digest}`)).toEqual(["1.1.0", undefined]);
     expect(await versionAt(`${repository}//db?version=^1.0`)).toEqual(["1.1.0", "1.1.0"]);
     const asked = server.calls.length;
     expect(await versionAt(`${repository}//db?version=1.1.0`)).toEqual(["1.1.0", undefined]);
