@@ -1,15 +1,20 @@
 import { readFileSync } from "node:fs";
-import { availableParallelism, hostname, totalmem, userInfo } from "node:os";
+import { availableParallelism, freemem, hostname, totalmem, userInfo } from "node:os";
 import { attempt } from "./expected.ts";
 import type { Env } from "./runner.ts";
 
-/** A plan with the AWS provider takes about 640 MB. */
+/** An apply with the AWS provider takes about 640 MB. */
 const MEMORY_PER_STACK = 768 * 2 ** 20;
 
-/** Tools wait on the network about as long as they compute, so each core takes two, as far as memory allows. */
 export function defaultParallelism(): number {
-  const memory = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
-  return Math.max(1, Math.min(2 * availableParallelism(), Math.floor(memory / MEMORY_PER_STACK), 16));
+  // macOS counts its file cache as used, so its free memory says little.
+  const free = process.platform === "linux" ? freemem() : totalmem();
+  return parallelismFor(availableParallelism(), Math.min(free, process.constrainedMemory() || free));
+}
+
+/** Tools wait on the network about as long as they compute, so each core takes two, as far as memory allows. */
+export function parallelismFor(cores: number, freeBytes: number): number {
+  return Math.max(1, Math.min(2 * cores, Math.floor(freeBytes / MEMORY_PER_STACK), 16));
 }
 
 /** `user@host`, for locks and receipts. */
