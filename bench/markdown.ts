@@ -12,6 +12,7 @@ const COLUMNS: readonly (readonly [keyof Sample, string, (value: number) => stri
   ["wall", "time", (seconds) => `${seconds.toFixed(seconds < 1 ? 3 : 2)} s`],
   ["cpu", "CPU", (seconds) => `${seconds.toFixed(2)} s`],
   ["memory", "peak memory", (megabytes) => `${megabytes.toFixed(0)} MB`],
+  ["total", "of all processes", (megabytes) => `${megabytes.toFixed(0)} MB`],
   ["processes", "tofu processes", String],
 ];
 

@@ -1,17 +1,24 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { type Environment, TOOLS } from "../lab/environment.ts";
+import { attempt } from "../src/host/expected.ts";
 import { writeFiles } from "./estate.ts";
 
 const POLL_MS = 10;
+/** Finding all of a command's processes costs more. */
+const POLL_ALL_MS = 200;
 /** The unit of the times in /proc. */
 const TICKS_A_SECOND = 100;
 
 export interface Command {
   readonly cwd: string;
   readonly argv: readonly [string, ...string[]];
+  /** Added to the lab's environment. */
+  readonly env?: Environment;
+  /** The exit code that shows that it did its work, if that is not 0. */
+  readonly exitCode?: number;
 }
 
 export interface Sample {
@@ -21,6 +28,8 @@ export interface Sample {
   readonly cpu: number;
   /** The peak of the command's own process, in MB. */
   readonly memory: number;
+  /** The peak of the resident memory of all its processes together, in MB. */
+  readonly total: number;
   /** How often `tofu` was started. */
   readonly processes: number;
 }
@@ -43,23 +52,30 @@ export class Meter {
     return readFileSync(this.#log, "utf8");
   }
 
-  /** Any exit code but 0 is an error, so a run that did less than its work can't win. */
-  async run({ cwd, argv: [program, ...args] }: Command): Promise<Sample> {
+  /** Any other exit code is an error, so a run that did less than its work can't win. */
+  async run({ cwd, argv: [program, ...args], env, exitCode = 0 }: Command): Promise<Sample> {
     writeFileSync(this.#tally, "");
     const log = openSync(this.#log, "w");
     const [started, cpuBefore] = [performance.now(), cpuOfEndedChildren()];
-    const child = spawn(program, args, { cwd, env: this.#env, stdio: ["ignore", log, log] });
-    let memory = 0;
-    const poll = setInterval(() => {
-      memory = peakMemory(child.pid) ?? memory;
-    }, POLL_MS);
+    const child = spawn(program, args, { cwd, env: { ...this.#env, ...env }, stdio: ["ignore", log, log] });
+    let [memory, total] = [0, 0];
+    const polls = [
+      setInterval(() => {
+        memory = Math.max(memory, megabytes(statusOf(child.pid), "VmHWM"));
+      }, POLL_MS),
+      setInterval(() => {
+        total = Math.max(total, memoryOfTree(child.pid));
+      }, POLL_ALL_MS),
+    ];
     const [code] = await once(child, "exit").finally(() => {
-      clearInterval(poll);
+      polls.forEach(clearInterval);
       closeSync(log);
     });
     const wall = (performance.now() - started) / 1000;
-    if (code !== 0) throw new Error(`${program} ${args.join(" ")} exited ${code}:\n${this.output().slice(-3000)}`);
-    return { wall, cpu: cpuOfEndedChildren() - cpuBefore, memory, processes: readFileSync(this.#tally).length };
+    if (code !== exitCode)
+      throw new Error(`${program} ${args.join(" ")} exited ${code}:\n${this.output().slice(-3000)}`);
+    const processes = readFileSync(this.#tally).length;
+    return { wall, cpu: cpuOfEndedChildren() - cpuBefore, memory, total: Math.max(total, memory), processes };
   }
 }
 
@@ -69,12 +85,23 @@ function cpuOfEndedChildren(): number {
   return (Number(fields[13]) + Number(fields[14])) / TICKS_A_SECOND;
 }
 
-/** Undefined for a process that is ending. */
-function peakMemory(pid: number | undefined): number | undefined {
-  try {
-    const kilobytes = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1];
-    return kilobytes === undefined ? undefined : Number(kilobytes) / 1024;
-  } catch {
-    return undefined;
-  }
+/** Empty for a process that has ended. */
+function statusOf(pid: number | string | undefined): string {
+  return attempt(() => readFileSync(`/proc/${pid}/status`, "utf8")) ?? "";
+}
+
+function numberIn(status: string, name: string): number {
+  return Number(new RegExp(`^${name}:\\s*(\\d+)`, "m").exec(status)?.[1] ?? 0);
+}
+
+function megabytes(status: string, name: string): number {
+  return numberIn(status, name) / 1024;
+}
+
+function memoryOfTree(root: number | undefined): number {
+  const all = readdirSync("/proc").flatMap((name) => (Number(name) > 0 ? statusOf(name) : []));
+  const processes = all.map((status) => ({ status, pid: numberIn(status, "Pid"), parent: numberIn(status, "PPid") }));
+  const tree = processes.filter(({ pid }) => pid === root);
+  for (const { pid } of tree) tree.push(...processes.filter(({ parent }) => parent === pid));
+  return tree.reduce((sum, { status }) => sum + megabytes(status, "VmRSS"), 0);
 }

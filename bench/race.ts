@@ -42,7 +42,10 @@ export async function runRace({ contenders }: Race, meter: Pick<Meter, "run">, r
   return new Map(
     [...samples].map(([name, all]) => {
       const of = (measure: keyof Sample): number => median(all.map((sample) => sample[measure]));
-      return [name, { wall: of("wall"), cpu: of("cpu"), memory: of("memory"), processes: of("processes") }];
+      return [
+        name,
+        { wall: of("wall"), cpu: of("cpu"), memory: of("memory"), total: of("total"), processes: of("processes") },
+      ];
     }),
   );
 }
@@ -53,10 +56,12 @@ function median(values: readonly number[]): number {
   return ((sorted[Math.floor(middle)] as number) + (sorted[Math.ceil(middle)] as number)) / 2;
 }
 
+const TITLES: Partial<Record<keyof Sample, string>> = { wall: "time", total: "memory of all processes" };
+
 export function judge(target: Target, medians: Medians): Finding {
   const { of, to, measure } = target;
   const ratio = (medians.get(of)?.[measure] ?? Number.NaN) / (medians.get(to)?.[measure] ?? Number.NaN);
-  const found = { what: `${measure === "wall" ? "time" : measure}: ${of} ÷ ${to}`, found: ratio.toFixed(2) };
+  const found = { what: `${TITLES[measure] ?? measure}: ${of} ÷ ${to}`, found: ratio.toFixed(2) };
   return "atMost" in target
     ? { ...found, target: `at most ${target.atMost}`, holds: ratio <= target.atMost }
     : { ...found, target: `at least ${target.atLeast}`, holds: ratio >= target.atLeast };

@@ -1,112 +1,30 @@
 import { once as event } from "node:events";
-import { appendFileSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import { appendFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import path from "node:path";
-import { once } from "../src/core/once.ts";
-import { type Estate, type Files, levels, moduleOf, numbered, stackctlFiles, writeFiles } from "./estate.ts";
-import { type Applied, type Ground, stackctl } from "./ground.ts";
+import {
+  BEST,
+  Checkouts,
+  DEFAULT,
+  estateOf,
+  FLOOR,
+  fixed,
+  floorOf,
+  memory,
+  OURS,
+  planning,
+  RESOURCE,
+  type Row,
+  time,
+} from "./contenders.ts";
+import { type Estate, type Files, moduleOf, stackctlFiles, writeFiles } from "./estate.ts";
+import { type Ground, stackctl } from "./ground.ts";
 import { helmRace } from "./helm.ts";
-import type { Command } from "./measure.ts";
-import type { Contender, Finding, Race, Target } from "./race.ts";
+import { providerRows } from "./provider-rows.ts";
+import type { Contender } from "./race.ts";
 
-export interface Row {
-  /** How often it runs, unless `--runs` says. */
-  readonly runs: number;
-  readonly setUp: () => Promise<Race>;
-}
-
-const [OURS, FLOOR, DEFAULT, BEST] = ["stackctl", "floor", "Terragrunt", "Terragrunt, tuned"];
 const NETWORK_WAIT_MS = 2000;
-
-const RESOURCE = 'resource "terraform_data" "this" { input = [var.name, var.upstream] }';
-const PLAIN = moduleOf(RESOURCE, "terraform_data.this.id");
-const ON_AWS = moduleOf(
-  `provider "aws" {}
-resource "aws_ssm_parameter" "this" {
-  name           = var.name
-  type           = "String"
-  insecure_value = jsonencode(var.upstream)
-}`,
-  "aws_ssm_parameter.this.arn",
-);
-
-function estateOf(name: string, environments: number, depth: number, width: number, module: Files = PLAIN): Estate {
-  const modules = numbered("m", Math.min(width, 10));
-  return {
-    name: `bench-${name}`,
-    environments: numbered("e", environments),
-    stacks: levels(depth, width, modules),
-    modules: Object.fromEntries(modules.map((one) => [one, module])),
-  };
-}
-
-const time = (of: string, to: string, bound: { atMost: number } | { atLeast: number }): Target => ({
-  of,
-  to,
-  measure: "wall",
-  ...bound,
-});
-const memory = (of: string, to: string, atMost: number): Target => ({ of, to, measure: "memory", atMost });
-const fixed = (name: string, command: Command, warmUp = false): Contender => ({ name, command: () => command, warmUp });
-
-/** Every plan asks for the detailed exit code, so one that finds a change stops the benchmark. */
-const TOFU_PLAN = ["plan", "-lock=false", "-input=false", "-no-color", "-detailed-exitcode"];
-
-function floorOf({ floor }: Applied, stacks: string, parallelism: number): Contender {
-  const script = `printf '%s\\n' ${stacks} | xargs -P${parallelism} -I{} tofu -chdir={} ${TOFU_PLAN.join(" ")}`;
-  return fixed(FLOOR, { cwd: floor, argv: ["sh", "-c", script] });
-}
-
-/** The three orchestrators on one applied estate, each in a checkout of its own. */
-class Checkouts {
-  readonly ours: string;
-  readonly #entries: readonly { readonly name: string; readonly command: Command; readonly reset: () => void }[];
-  readonly #used = new Set<string>();
-
-  constructor(ground: Ground, { estate }: Applied, parallelism: number) {
-    const slots = ["--parallelism", String(parallelism)];
-    const remove = (dir: string): void => rmSync(dir, { recursive: true, force: true });
-    const terragrunt = (name: string, ...flags: string[]) => {
-      const cwd = ground.terragrunt(estate);
-      const argv = ["terragrunt", "run", "--all", "--non-interactive", ...slots, ...flags, "--", ...TOFU_PLAN] as const;
-      const caches = estate.stacks.map((stack) => path.join(cwd, "e0", stack.name, ".terragrunt-cache"));
-      return { name, command: { cwd, argv }, reset: () => caches.forEach(remove) };
-    };
-    this.ours = ground.stackctl(estate);
-    const command = stackctl(this.ours, "plan", "--detailed-exitcode", ...slots);
-    this.#entries = [
-      { name: OURS, command, reset: () => remove(path.join(this.ours, ".stackctl")) },
-      terragrunt(DEFAULT),
-      terragrunt(BEST, "--experiment", "dependency-fetch-output-from-state"),
-    ];
-  }
-
-  warm(): Contender[] {
-    return this.#entries.map(({ name, command }) => fixed(name, command, !this.#used.has(name)));
-  }
-
-  /** These leave the checkouts warm. */
-  fresh(): Contender[] {
-    return this.#entries.map(({ name, command, reset }) => ({
-      name,
-      command: () => {
-        reset();
-        this.#used.add(name);
-        return command;
-      },
-    }));
-  }
-}
-
-function providerCopies(project: string): Finding {
-  const dir = path.join(project, ".stackctl");
-  const links = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((file) =>
-    /\/aws\/[\d.]+\/\w+$/.test(file),
-  );
-  const copies = new Set(links.map((link) => realpathSync(path.join(dir, link)))).size;
-  return { what: "copies of the provider on disk", found: String(copies), target: "1", holds: copies === 1 };
-}
 
 /** A module whose plan reads a remote state from a server that is slow once `slowDown` is called. */
 async function waitingModule(): Promise<{ readonly module: Files; readonly slowDown: () => void }> {
@@ -127,17 +45,10 @@ async function waitingModule(): Promise<{ readonly module: Files; readonly slowD
 /** The rows by name, in the order in which they share most of their set-up. */
 export function rowsOn(ground: Ground): Record<string, Row> {
   const { meter } = ground;
-  const planning = (estate: Estate) =>
-    once(async () => {
-      const applied = await ground.apply(estate);
-      return { floor: floorOf(applied, "*", 2), checkouts: new Checkouts(ground, applied, 2) };
-    });
-  const fifty = planning(estateOf("fifty", 1, 5, 10));
-  const onAws = planning(estateOf("aws", 1, 2, 5, ON_AWS));
+  const fifty = planning(ground, estateOf("fifty", 1, 5, 10));
   const large = estateOf("large", 20, 5, 20);
   const graph = (name: string, estate: Estate): Contender =>
     fixed(name, stackctl(ground.stackctl(estate), "graph", "--format", "dot"));
-  const noSlower = [time(DEFAULT, OURS, { atLeast: 1 }), time(BEST, OURS, { atLeast: 1 })];
 
   return {
     fresh: {
@@ -152,7 +63,7 @@ export function rowsOn(ground: Ground): Record<string, Row> {
       runs: 5,
       async setUp() {
         const { floor, checkouts } = await fifty();
-        const targets = [time(OURS, FLOOR, { atMost: 1.35 }), time(DEFAULT, OURS, { atLeast: 2 })];
+        const targets = [time(OURS, FLOOR, { atMost: 1.3 }), time(DEFAULT, OURS, { atLeast: 2 })];
         return { contenders: [floor, ...checkouts.warm()], targets };
       },
     },
@@ -166,20 +77,7 @@ export function rowsOn(ground: Ground): Record<string, Row> {
         return { contenders: [ours, theirs], targets: [time(DEFAULT, OURS, { atLeast: 1.5 })] };
       },
     },
-    "aws-fresh": {
-      runs: 3,
-      async setUp() {
-        const { checkouts } = await onAws();
-        return { contenders: checkouts.fresh(), targets: noSlower, findings: () => [providerCopies(checkouts.ours)] };
-      },
-    },
-    "aws-warm": {
-      runs: 3,
-      async setUp() {
-        const { floor, checkouts } = await onAws();
-        return { contenders: [floor, ...checkouts.warm()], targets: noSlower };
-      },
-    },
+    ...providerRows(ground),
     chain: {
       runs: 3,
       async setUp() {
@@ -197,7 +95,7 @@ export function rowsOn(ground: Ground): Record<string, Row> {
       runs: 5,
       async setUp() {
         const theirs = fixed(DEFAULT, { cwd: ground.terragrunt(large), argv: ["terragrunt", "dag", "graph"] });
-        const targets = [time(DEFAULT, OURS, { atLeast: 3 }), memory(OURS, DEFAULT, 1)];
+        const targets = [time(DEFAULT, OURS, { atLeast: 4 }), memory(OURS, DEFAULT, 1)];
         return { contenders: [graph(OURS, large), theirs], targets };
       },
     },

@@ -56,10 +56,7 @@ async function installTools() {
 }
 
 async function installCondaTools() {
-  // Providers come under Terraform's registry name. OpenTofu looks under its own, and follows no symlink there.
-  await installPinned("tools", () =>
-    hardLinkTree(`${TOOLS}/plugins/registry.terraform.io`, `${TOOLS}/plugins/registry.opentofu.org`),
-  );
+  await installPinned("tools", shareProviders);
   // One conda environment can hold only one version of Node, and of Helm.
   await installPinned("oldest-node");
   await installPinned("helm-3");
@@ -99,8 +96,13 @@ async function installPinned(name, finish = () => {}) {
   const prefix = path.join(fs.realpathSync(".lab"), name);
   const channel = ["-c", "conda-forge", "--override-channels"];
   await run(installer, ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, ...pins.trim().split(/\s+/)]);
-  finish();
+  finish(prefix);
   fs.writeFileSync(stamp, pins);
+}
+
+/** Providers come under Terraform's registry name. OpenTofu looks under its own, and follows no symlink there. */
+function shareProviders(prefix) {
+  hardLinkTree(`${prefix}/plugins/registry.terraform.io`, `${prefix}/plugins/registry.opentofu.org`);
 }
 
 function hardLinkTree(from, to) {
@@ -129,6 +131,7 @@ async function start(task, args) {
   }
   const installs = [installPackages(), installTools(), task === "test" && installChromium()];
   await Promise.all(installs);
+  if (task === "bench") await installPinned("bench-providers", shareProviders);
   await run(NODE, [...TSX, "scripts/build.ts"]);
   // Ctrl-C reaches the task too. Waiting for it keeps its clean-up ahead of the shell's prompt.
   process.on("SIGINT", () => {});

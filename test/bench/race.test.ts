@@ -8,7 +8,7 @@ test("contenders take turns after any warm-up, and are judged by their medians",
   const meter = {
     async run({ cwd }: { cwd: string }) {
       order.push(cwd);
-      return { wall: times[cwd as "a" | "b"].shift()!, cpu: 1, memory: 50, processes: 0 };
+      return { wall: times[cwd as "a" | "b"].shift()!, cpu: 1, memory: 50, total: 80, processes: 0 };
     },
   };
   const contender = (name: string) => ({ name, command: () => ({ cwd: name, argv: ["true"] as const }) });
@@ -21,5 +21,5 @@ test("contenders take turns after any warm-up, and are judged by their medians",
   const text = markdown([{ row: "r", runs: 4, medians, findings }]);
   expect(text).toContain("| `r` | time: b ÷ a | 2.00 | at least 2 | yes |");
   expect(text).toContain("| `r` | time: b ÷ a | 2.00 | at most 1.5 | **no** |");
-  expect(text).toContain("| b | 6.00 s (2.00×) | 1.00 s (1.00×) | 50 MB (1.00×) | 0 |");
+  expect(text).toContain("| b | 6.00 s (2.00×) | 1.00 s (1.00×) | 50 MB (1.00×) | 80 MB (1.00×) | 0 |");
 });
