@@ -38,7 +38,7 @@ export class Invocation {
   /** Set by `open`. */
   context?: engine.Context;
   /** Set once the command line is parsed. */
-  flags: UnitFlags & { readonly "non-interactive"?: boolean } = {};
+  flags: UnitFlags & { readonly "non-interactive"?: boolean; readonly "no-schema-cache"?: boolean } = {};
   /** Set while a run is shown, so that a question waits for its turn on the screen. */
   inTurn = <T>(work: () => Promise<T>): Promise<T> => work();
   #leastExitCode = 0;
@@ -70,7 +70,9 @@ export class Invocation {
     const flags = flagsForUnits(command, this.flags, this.toolArgs);
     const attended = this.screen.stdin.isTTY && this.screen.stderr.isTTY && !this.flags["non-interactive"];
     const ask = attended ? (question: string) => this.#ask(question) : undefined;
-    const context = await engine.open({ root, cwd, env, signals: this.interrupts.signals, access, flags, ask });
+    const { signals } = this.interrupts;
+    const schemaCache = !this.flags["no-schema-cache"];
+    const context = await engine.open({ root, cwd, env, signals, access, flags, ask, schemaCache });
     process.once("exit", () => {
       context.data.close();
       context.checkout.repository.close();

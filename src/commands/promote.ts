@@ -25,6 +25,7 @@ export class Promote extends Base<typeof Promote> {
     apply: Flags.boolean({ description: "Then apply TARGET." }),
     yes: changeFlags.yes,
     parallelism: changeFlags.parallelism,
+    "no-schema-cache": changeFlags["no-schema-cache"],
   };
 
   protected async execute({ args, flags }: Parsed<typeof Promote>, invocation: Invocation): Promise<number> {

@@ -17,6 +17,7 @@ export const runFlags = {
     min: 1,
   }),
   "fail-fast": Flags.boolean({ description: "Start nothing new after a failure." }),
+  "no-schema-cache": Flags.boolean({ description: "Let OpenTofu start its providers and read their schemas itself." }),
   report: Flags.string({ description: "Write a report: .html, .md or .json.", helpValue: "FILE", ...repeatable }),
 };
 

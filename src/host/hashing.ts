@@ -63,6 +63,8 @@ async function keyedDigest(value: Value, salt: string, nonce: string, places: st
   return `scrypt-hmac:${salt}:${nonce}:${places}:${hash}`;
 }
 
+/** A provider can be over a gigabyte, and small reads would double the time to hash it. */
+const LARGEST_READ = 2 ** 20;
 const fileHashes = new Map<string, Promise<string>>();
 
 /** Undefined for what is no file. Many stacks share a module, so a file is read again only once it has changed. */
@@ -71,7 +73,8 @@ export async function hashFile(path: string): Promise<string | undefined> {
   if (!stats?.isFile()) return undefined;
   return cached(fileHashes, `${path}\0${stats.size}\0${stats.ctimeNs}`, async () => {
     const hash = createHash("sha256");
-    for await (const chunk of createReadStream(path)) hash.update(chunk);
+    const highWaterMark = Math.min(Number(stats.size) + 1, LARGEST_READ);
+    for await (const chunk of createReadStream(path, { highWaterMark })) hash.update(chunk);
     return hash.digest("hex");
   });
 }

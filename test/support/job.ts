@@ -43,7 +43,7 @@ interface StackOptions
 export async function adapterRig(
   adapter: Adapter,
   files: Record<string, string>,
-  { env = labEnv(), backend }: { env?: Env; backend?: BackendConfig } = {},
+  { env = labEnv(), backend, schemaCache = true }: { env?: Env; backend?: BackendConfig; schemaCache?: boolean } = {},
 ) {
   const root = await tempDir();
   await writeFiles(root, files);
@@ -53,6 +53,7 @@ export async function adapterRig(
   const driver = await adapter.load({
     projectRoot: root,
     cacheDir,
+    schemaCache,
     env,
     sources: once(() => createSources({ cacheDir: join(root, ".stackctl/sources"), env })),
     addSecret: (value) => masker.add(value),
@@ -64,6 +65,8 @@ export async function adapterRig(
   const store = openStore(backend ?? inFolder(join(root, "stackctl.state")), identities, env);
   /** Every program that was started, as `[program, ...args]`. */
   const commands: string[][] = [];
+  /** The subcommands that ran through the relay for providers. */
+  const relayed: string[] = [];
   /** What was shown live. */
   const lines: string[] = [];
   let interrupt = new AbortController();
@@ -83,6 +86,7 @@ export async function adapterRig(
     const run = runner.run.bind(runner);
     runner.run = (program, args, options) => {
       commands.push([program, ...args]);
+      if (options.env.TF_REATTACH_PROVIDERS) relayed.push(args[0]);
       return run(program, args, options);
     };
     return { workDir, privateDir, env, runner };
@@ -163,6 +167,7 @@ export async function adapterRig(
     store,
     masker,
     commands,
+    relayed,
     lines,
     access,
     job,

@@ -12,6 +12,8 @@ export interface DriverHost {
   readonly projectRoot: string;
   /** The tool's own folder in `.stackctl/`, shared by its stacks and by other runs. It may not exist yet. */
   readonly cacheDir: string;
+  /** Whether a tool may be given its plugins' schemas from a cache. */
+  readonly schemaCache: boolean;
   /** The caller's environment. */
   readonly env: Env;
   /** The run's remote sources, so that each ref is resolved once. */

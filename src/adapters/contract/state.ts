@@ -84,6 +84,8 @@ export interface StateContents {
   readonly applied: boolean;
   /** Changes whenever the state does. It is shown and stored, so it must give no secret away. */
   readonly version?: string;
+  /** The types of its resources, for a driver that needs them again when it runs the stack. */
+  readonly types?: readonly string[];
   /** With secrets marked. */
   outputs(): Promise<ValueMap>;
 }

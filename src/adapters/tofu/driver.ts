@@ -1,7 +1,7 @@
 import { join, relative } from "node:path";
 import { error, Failure } from "../../core/diagnostics.ts";
 import { toPlain } from "../../core/json.ts";
-import { cached } from "../../core/once.ts";
+import { cached, once } from "../../core/once.ts";
 import { textOf } from "../../core/values.ts";
 import type {
   Driver,
@@ -44,7 +44,10 @@ export function createDriver(host: DriverHost): Driver {
   const folders = new BackendFolders(programs, { reader, host });
   const states = new StateReader(programs, reader, host, folders);
   const remote = new RemoteModules(reader, () => host.sources(), join(host.cacheDir, "modules"));
-  const shared: RunCaches = { host, reader, initialiser: new Initialiser(host.cacheDir, remote) };
+  const relay = host.schemaCache
+    ? once(async () => new (await import("./relay/index.ts")).Relay(host.cacheDir))
+    : undefined;
+  const shared: RunCaches = { host, reader, initialiser: new Initialiser(host.cacheDir, remote), relay };
 
   let finder = new FileFinder(reader, host.projectRoot);
   const interfaces = new Map<readonly Configuration[], Promise<ModuleInterface>>();

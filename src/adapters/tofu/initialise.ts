@@ -57,6 +57,10 @@ export interface PreparedModule {
   readonly origins: Origins;
 }
 
+export function withVariables(prepared: PreparedModule, env: Env): PreparedModule {
+  return { ...prepared, program: { ...prepared.program, env: { ...prepared.program.env, ...env } } };
+}
+
 /**
  * Runs `init` once for all stacks that need the same modules and providers, and copies the result to the others. The
  * providers in it are links into the plugin cache. `WorkFolder` sets up the backend.
@@ -170,10 +174,10 @@ function copyTree(from: string, to: string): Promise<void> {
 }
 
 /** Runs a subcommand that prints JSON and changes nothing. */
-export async function askJson(prepared: PreparedModule, subcommand: string, ...args: string[]): Promise<string> {
-  const { program, dir, variables, origins } = prepared;
-  const words = [subcommand, "-json", ...variables.forLoading, ...args] as const;
-  const result = await invoke(program, words, { cwd: dir, capture: true });
-  if (result.exitCode !== 0) throw failed(program, subcommand, result, origins);
-  return result.stdout;
+export function invokeForJson(
+  { program, dir, variables }: PreparedModule,
+  subcommand: string,
+  ...args: string[]
+): Promise<Finished> {
+  return invoke(program, [subcommand, "-json", ...variables.forLoading, ...args], { cwd: dir, capture: true });
 }

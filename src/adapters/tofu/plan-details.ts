@@ -4,8 +4,9 @@ import type { PlanDetails } from "../../core/results.ts";
 import { readIfThere } from "../../host/files.ts";
 import type { Configuration } from "./code/configuration.ts";
 import { Scope } from "./code/flow.ts";
-import { askJson, LOCK_FILE, type PreparedModule } from "./initialise.ts";
+import { invokeForJson, LOCK_FILE, type PreparedModule } from "./initialise.ts";
 import { type PlanJson, schemaKeys, unchangedValues } from "./plan-json.ts";
+import { failed } from "./program.ts";
 import { hasSetAt, type IsSet, type Type, typesIn } from "./types.ts";
 import { inputsBehind, unseenInputs } from "./unseen-inputs.ts";
 
@@ -44,7 +45,9 @@ function providerTypes(prepared: PreparedModule): Promise<Map<string, Type>> {
   const { program, dir } = prepared;
   const ask = async (): Promise<Map<string, Type>> => {
     program.runner.activity("reading provider schemas");
-    return typesIn(JSON.parse(await askJson(prepared, "providers schema")));
+    const result = await invokeForJson(prepared, "providers schema");
+    if (result.exitCode !== 0) throw failed(program, "providers schema", result, prepared.origins);
+    return typesIn(JSON.parse(result.stdout));
   };
   const key = `${program.path}\0${readIfThere(join(dir, LOCK_FILE)) ?? dir}`;
   // If another stack's call failed or timed out, this stack tries for itself.

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { decode } from "@msgpack/msgpack";
 import Zip from "adm-zip";
-import { PbfReader } from "pbf";
 import { cached } from "../../core/once.ts";
 import { field, type ValuePath } from "../../core/values.ts";
 import { attempt } from "../../host/expected.ts";
+import { fieldsOf } from "./protobuf.ts";
 import { hasSetAt, type IsSet } from "./types.ts";
 
 /** Field numbers in the plan's protocol buffer. Both tools have the same. */
@@ -39,12 +39,6 @@ function plannedValues(plan: Buffer): Map<string, Buffer | undefined> {
     values.set(`output.${fieldsOf(one, OUTPUT.name)}`, planned(one, OUTPUT.change));
   }
   return values;
-}
-
-function fieldsOf(message: Buffer | undefined, wanted: number): Buffer[] {
-  return new PbfReader(message ?? Buffer.of()).readFields((tag, found: Buffer[], reader) => {
-    if (tag === wanted) found.push(Buffer.from(reader.readBytes()));
-  }, []);
 }
 
 /** A value that may be of any type is stored as a pair: the type as JSON in a binary string, and then the value. */

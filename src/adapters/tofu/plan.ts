@@ -6,6 +6,7 @@ import { once } from "../../core/once.ts";
 import type { PlanDetails } from "../../core/results.ts";
 import { partAt, type Value } from "../../core/values.ts";
 import { statOf } from "../../host/files.ts";
+import type { Finished } from "../../host/runner.ts";
 import type { Deferral, Job, JobState, ResolvedStack } from "../contract/index.ts";
 import { listAt, textAt } from "../value-at.ts";
 import type { BackendBlock } from "./backend.ts";
@@ -13,7 +14,7 @@ import { isHosted } from "./backend-folder.ts";
 import { modulesOf } from "./code/configuration.ts";
 import { Scope } from "./code/flow.ts";
 import { deferralInCode, deferralInErrors, LOADED_FIRST, PROVIDERS } from "./deferral.ts";
-import { askJson, type PreparedModule } from "./initialise.ts";
+import { invokeForJson, type PreparedModule } from "./initialise.ts";
 import { loggedOutput, toolErrors } from "./messages.ts";
 import { isOtherBackend } from "./other-backend.ts";
 import { detailsOf } from "./plan-details.ts";
@@ -56,25 +57,35 @@ export async function savePlan(job: Job, folder: WorkFolder, args: readonly stri
   }
 
   const file = join(job.work.privateDir, "plan.tfplan");
-  rmSync(file, { force: true });
   const unlocked = job.state.access === "read" || rewritten ? ["-lock=false"] : [];
   const given = isHosted(backend) ? withUnusualParallelism(args) : [...lockTimeout(backend), ...args];
-  const { prepared, result } = await folder.attempt(layout, ({ program, dir, variables }) => {
-    job.work.runner.activity("planning");
-    const options = [...given, ...unlocked, "-detailed-exitcode", `-out=${file}`, ...variables.args];
-    return invoke(program, ["plan", ...options], { cwd: dir, capture: true });
+  // Exit code 2 is also that of a crash, which saves no plan.
+  const hasChanges = ({ exitCode }: Finished): boolean => exitCode === 2 && statOf(file) !== undefined;
+  const deferralIn = (ended: Finished): Deferral | undefined =>
+    deferralInErrors(toolErrors(loggedOutput(ended)), root, unknown, job.stack.pendingDependencies);
+  const { prepared, result } = await folder.attempt(layout, {
+    run({ program, dir, variables }) {
+      job.work.runner.activity("planning");
+      rmSync(file, { force: true });
+      const options = [...given, ...unlocked, "-detailed-exitcode", `-out=${file}`, ...variables.args];
+      return invoke(program, ["plan", ...options], { cwd: dir, capture: true });
+    },
+    accepts: (ended) => hasChanges(ended) || deferralIn(ended) !== undefined,
   });
   const { program, origins } = prepared;
-  // Exit code 2 is also that of a crash, which saves no plan.
-  const changed = result.exitCode === 2 && statOf(file) !== undefined;
+  const changed = hasChanges(result);
   if (result.exitCode !== 0 && !changed) {
     const errors = toolErrors(loggedOutput(result));
     if (errors.some(({ summary }) => REMOTE_EXECUTION.test(summary))) throw remoteExecution(job.stack);
-    const deferral = deferralInErrors(errors, root, unknown, job.stack.pendingDependencies);
+    const deferral = deferralIn(result);
     if (deferral && !job.work.runner.signal.aborted) return deferral;
     throw failed(program, "plan", result, origins);
   }
-  const native = once(async () => parseJson(await askJson(prepared, "show", file)));
+  const native = once(async () => {
+    const shown = await folder.readOnly(prepared, { run: (ready) => invokeForJson(ready, "show", file) });
+    if (shown.exitCode !== 0) throw failed(program, "show", shown, origins);
+    return parseJson(shown.stdout);
+  });
   const fileTypes = once(async () => (await import("./plan-file.ts")).typesInPlan(file));
   let json = changed ? readPlan(await native()) : undefined;
   if (json) await refusePlanWithoutState(job.state, json, await native());

@@ -1,12 +1,11 @@
 import { lstatSync, mkdirSync, mkdtempSync, readdirSync, readlinkSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { cp } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
-import { cached } from "../../core/once.ts";
 import { attempt } from "../../host/expected.ts";
-import { contains, isFile, isFolder, statOf } from "../../host/files.ts";
-import { hashFile, sha256 } from "../../host/hashing.ts";
+import { contains, isFolder, statOf } from "../../host/files.ts";
 import type { Env } from "../../host/runner.ts";
 import { cliConfiguration } from "../../host/sources/cli-configuration.ts";
+import { lockedProviders, packageChecksum } from "./packages.ts";
 
 /** Lets the tool use a cached provider that the lock file has no checksum for. */
 export const MAY_BREAK_LOCK = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
@@ -15,8 +14,6 @@ const PACKAGE_DEPTH = 5;
 
 /** The folder that holds each provider once: the user's own if there is one, and else ours. */
 export class PluginCache {
-  readonly #checksums = new Map<string, Promise<string>>();
-
   constructor(private readonly ours: string) {}
 
   /** The variables that point the tool at the cache. OpenTofu can share it, because it locks each package. */
@@ -36,7 +33,7 @@ export class PluginCache {
     if (draft === undefined) return use({});
     try {
       for (const name of packagesIn(cache)) {
-        if (!(await this.#accepted(cache, name, lock, env))) continue;
+        if (!(await isAccepted(cache, name, lock, env))) continue;
         mkdirSync(dirname(join(draft, name)), { recursive: true });
         symlinkSync(join(cache, name), join(draft, name));
       }
@@ -47,15 +44,6 @@ export class PluginCache {
     }
   }
 
-  async #accepted(cache: string, name: string, lock: string, env: Env): Promise<boolean> {
-    const [provider, version] = [name.split("/").slice(0, 3).join("/"), name.split("/")[3]];
-    const entries = [...lock.matchAll(/^provider\s+"([^"]+)"\s*\{([^}]*)/gm)];
-    const entry = entries.find(([, found]) => found === provider)?.[2];
-    if (entry === undefined) return !["", "0"].includes(env[MAY_BREAK_LOCK] ?? "");
-    if (/\bversion\s*=\s*"([^"]*)"/.exec(entry)?.[1] !== version || !entry.includes('"h1:')) return false;
-    return entry.includes(`"${await this.#checksum(join(cache, name))}"`);
-  }
-
   /** Only the packages that the tool has linked are complete and checked, so only those are moved. */
   async #publish(draft: string, cache: string, installed: string): Promise<void> {
     for (const name of packagesIn(installed)) {
@@ -64,7 +52,7 @@ export class PluginCache {
       const same =
         targetOf(drafted) === cached ||
         movedUnlessThere(drafted, cached) ||
-        (await this.#checksum(cached)) === (await this.#checksum(drafted));
+        (await packageChecksum(cached)) === (await packageChecksum(drafted));
       rmSync(own);
       // Another build of that version may be running, so this one stays with its stack.
       if (same) symlinkSync(cached, own);
@@ -72,22 +60,18 @@ export class PluginCache {
     }
   }
 
-  /** A package's `h1:` checksum, as lock files have it. */
-  #checksum(folder: string): Promise<string> {
-    return cached(this.#checksums, folder, async () => {
-      const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).sort();
-      const lines: string[] = [];
-      for (const name of files.filter((file) => isFile(join(folder, file)))) {
-        lines.push(`${await hashFile(join(folder, name))}  ${name}\n`);
-      }
-      return `h1:${Buffer.from(sha256(lines.join("")), "hex").toString("base64")}`;
-    });
-  }
-
   #made(): string {
     mkdirSync(this.ours, { recursive: true, mode: 0o700 });
     return this.ours;
   }
+}
+
+async function isAccepted(cache: string, name: string, lock: string, env: Env): Promise<boolean> {
+  const [provider, version] = [name.split("/").slice(0, 3).join("/"), name.split("/")[3]];
+  const entry = lockedProviders(lock).find(({ address }) => address === provider);
+  if (entry === undefined) return !["", "0"].includes(env[MAY_BREAK_LOCK] ?? "");
+  if (entry.version !== version || !entry.checksums.some((one) => one.startsWith("h1:"))) return false;
+  return entry.checksums.includes(await packageChecksum(join(cache, name)));
 }
 
 function usersCache(env: Env): string | undefined {

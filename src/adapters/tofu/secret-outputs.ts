@@ -7,6 +7,10 @@ import { contentOrigins, Scope } from "./code/flow.ts";
 import { attribute, lineAt } from "./code/syntax.ts";
 import { isAbout, type ToolError } from "./messages.ts";
 
+export function isUnmarkedOutput({ summary }: ToolError): boolean {
+  return summary === "Output refers to sensitive values";
+}
+
 /**
  * The outputs that derive from secret inputs, and so must be marked sensitive. Reading the code finds most of them. The
  * tool names the rest when it refuses a plan, and we remember those until the code changes.
@@ -41,7 +45,7 @@ export class SecretOutputs {
     if (this.memory === undefined) return false;
     const { dir, files } = this.code;
     const before = this.names.size;
-    for (const error of errors.filter(({ summary }) => summary === "Output refers to sensitive values")) {
+    for (const error of errors.filter(isUnmarkedOutput)) {
       const file = files.find(({ name }) => isAbout(error, dir, dir, name));
       const line = error.place?.line ?? 0;
       const block = file?.blocks.findLast(({ type, start }) => type === "output" && lineAt(file.text, start) <= line);

@@ -119,8 +119,11 @@ export class TofuSession implements Session {
 
   async validate(): Promise<void> {
     this.#latest = undefined;
-    const { prepared, result } = await this.folder.attempt({}, ({ program, dir, variables }) =>
-      invoke(program, ["validate", ...variables.forLoading], { cwd: dir }),
+    const { prepared, result } = await this.folder.attempt(
+      {},
+      {
+        run: ({ program, dir, variables }) => invoke(program, ["validate", ...variables.forLoading], { cwd: dir }),
+      },
     );
     if (result.exitCode !== 0) throw failed(prepared.program, "validate", result, prepared.origins);
   }

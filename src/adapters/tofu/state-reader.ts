@@ -29,6 +29,7 @@ export class StateReader {
       exists: true,
       applied: !isEmpty(state),
       version: `${lineage}/${serial}`,
+      types: content?.types,
       outputs: async () => {
         if (content === undefined) {
           throw failure("encrypted-state", `${access.location.uri} is encrypted, and ${access.id} has no key for it`, {

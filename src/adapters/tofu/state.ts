@@ -35,6 +35,8 @@ interface PlainState {
   readonly instances: readonly string[];
   /** The addresses of the instances that are managed, as against data sources. */
   readonly addresses: readonly string[];
+  /** The types of its resources and data sources. */
+  readonly types: readonly string[];
 }
 
 export interface StateFile {
@@ -77,7 +79,8 @@ export function parseState(text: string, uri: string): StateFile {
       return `${module ? `${module}.` : ""}${type}.${name}${key}`;
     }),
   );
-  const content = { outputs: Object.fromEntries(outputs), instances, addresses };
+  const types = [...new Set(state.resources?.map(({ type }) => type))];
+  const content = { outputs: Object.fromEntries(outputs), instances, addresses, types };
   return { lineage: state.lineage, serial: state.serial, content };
 }
 

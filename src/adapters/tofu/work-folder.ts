@@ -6,7 +6,7 @@ import { Failure, failure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
 import { hasSecret, hasUnknown, Secret, type Value, type ValueMap } from "../../core/values.ts";
 import { isFile } from "../../host/files.ts";
-import type { Env, Finished } from "../../host/runner.ts";
+import type { Finished } from "../../host/runner.ts";
 import type { DriverHost, Job, ResolvedStack, WorkCopy } from "../contract/index.ts";
 import { rememberFolder } from "../rescue-files.ts";
 import { type BackendBlock, backendEnv, backendFor, seenFrom } from "./backend.ts";
@@ -24,16 +24,18 @@ import { typedInputs } from "./code/variables.ts";
 import { dropChecksums, moveDataBack, moveDataOut } from "./data-folder.ts";
 import { refuseTwoKeys, withEncryption } from "./encryption.ts";
 import { excerptOf } from "./excerpt.ts";
-import { BACKEND_RECORD, type Initialiser, NEEDS_INIT, type PreparedModule } from "./initialise.ts";
+import { BACKEND_RECORD, type Initialiser, NEEDS_INIT, type PreparedModule, withVariables } from "./initialise.ts";
 import { LockFile } from "./lock-file.ts";
-import { originsOf, toolErrors } from "./messages.ts";
+import { originsOf, type ToolError, toolErrors } from "./messages.ts";
 import { installedModules, recordModule } from "./module-records.ts";
 import { BACKEND_PARTS, maskCredentials, type OtherBackend } from "./other-backend.ts";
 import { backendSettings, JSON_OVERRIDE, jsonOverride, NATIVE_OVERRIDE, nativeOverride, OURS } from "./override.ts";
 import { type OwnFolder, ownFolderOf } from "./own-folder.ts";
 import { PREVIEW_DIR, PREVIEW_MODULE, type Rewrite } from "./preview.ts";
 import type { Program } from "./program.ts";
-import { SecretOutputs } from "./secret-outputs.ts";
+import { type ReadOnlyCommand, ReadOnlyRunner } from "./read-only.ts";
+import type { Relay } from "./relay/index.ts";
+import { isUnmarkedOutput, SecretOutputs } from "./secret-outputs.ts";
 import type { Settings } from "./spec.ts";
 import { variablesForLoading, variablesInEnvironment } from "./variable-sources.ts";
 
@@ -42,6 +44,8 @@ export interface RunCaches {
   readonly host: DriverHost;
   readonly reader: CodeReader;
   readonly initialiser: Initialiser;
+  /** Absent under `--no-schema-cache`. */
+  readonly relay?: () => Promise<Relay>;
 }
 
 export interface Layout {
@@ -69,6 +73,7 @@ export class WorkFolder {
   /** Whether the code reads its own folder. The files that we add must then be the same in every checkout. */
   readonly #exposed: boolean;
   readonly #overrideFile: string;
+  readonly #readOnly: ReadOnlyRunner;
   #installed: ReadonlyMap<string, string> = new Map();
   #backendFolder?: BackendFolder;
 
@@ -82,6 +87,7 @@ export class WorkFolder {
     const { code, copy, own } = parts;
     const inputs = declaredInputs(job.stack, code);
     this.code = code;
+    this.#readOnly = new ReadOnlyRunner(shared.relay, job.state.contents);
     this.lockFile = new LockFile(job.stack.module, copy, shared.host.projectRoot, settings.lock_file);
     this.known = Object.fromEntries(inputs.filter(([, value]) => !hasUnknown(value)));
     this.unknown = Object.fromEntries(inputs.filter(([, value]) => hasUnknown(value)));
@@ -134,19 +140,26 @@ export class WorkFolder {
    */
   async attempt(
     layout: Layout,
-    command: (prepared: PreparedModule) => Promise<Finished>,
+    { run, accepts }: ReadOnlyCommand,
   ): Promise<{ readonly prepared: PreparedModule; readonly result: Finished }> {
     let prepared = await this.stage(layout);
     let initialised = false;
+    const needsInit = ({ summary }: ToolError): boolean => !initialised && NEEDS_INIT.test(summary);
+    const isCurable = (ended: Finished): boolean =>
+      errorsOf(ended).some((one) => needsInit(one) || isUnmarkedOutput(one));
     for (;;) {
-      const result = await command(prepared);
-      const errors = result.exitCode === 1 ? toolErrors(result.tail) : [];
-      if (!initialised && errors.some(({ summary }) => NEEDS_INIT.test(summary))) {
+      const result = await this.readOnly(prepared, { run, accepts: (ended) => accepts?.(ended) || isCurable(ended) });
+      const errors = errorsOf(result);
+      if (errors.some(needsInit)) {
         prepared = await this.stage(layout, true);
         initialised = true;
       } else if (await this.parts.secretOutputs.learn(errors)) prepared = await this.stage(layout);
       else return { prepared, result };
     }
+  }
+
+  readOnly(prepared: PreparedModule, command: ReadOnlyCommand): Promise<Finished> {
+    return this.#readOnly.run(prepared, [prepared.dir, ...this.#installed.values()], command);
   }
 
   /** The code with the modules that `init` fetched or chose. */
@@ -294,8 +307,8 @@ export class WorkFolder {
   }
 }
 
-function withVariables(prepared: PreparedModule, env: Env): PreparedModule {
-  return { ...prepared, program: { ...prepared.program, env: { ...prepared.program.env, ...env } } };
+function errorsOf({ exitCode, tail }: Finished): ToolError[] {
+  return exitCode === 1 ? toolErrors(tail) : [];
 }
 
 /** `describe` accepts the variables of both tools, so an input may be undeclared for the one that runs. */

@@ -33,6 +33,8 @@ export interface ContextOptions {
   readonly access: "offline" | "read" | "write";
   /** Absent where nobody is at a terminal. */
   readonly ask?: Ask;
+  /** False under `--no-schema-cache`. */
+  readonly schemaCache?: boolean;
 }
 
 /** A loaded project, and the services that one command shares between its stacks. Each starts on first use. */
@@ -104,7 +106,7 @@ export async function openContext(options: ContextOptions, top?: string): Promis
     ...{ root, cwd, env, signals, access, flags, tree, masker, data, git, checkout, sources, filesRead },
     project: await (isYaml ? loadProject({ root, ...MEMBERS, fulfil, onSecret, units }) : units()),
     backends: Backends.forEnv(env, access === "write" ? "write" : "read", options.ask),
-    tools: new Tools({ root, env, signals, masker, data, sources }),
+    tools: new Tools({ root, env, signals, masker, data, sources, schemaCache: options.schemaCache ?? true }),
     secrets: new Map(),
     head: once(() => git.head()),
   };

@@ -23,6 +23,7 @@ interface ToolsOptions {
   readonly masker: Masker;
   readonly data: DataDir;
   readonly sources: () => Sources;
+  readonly schemaCache: boolean;
 }
 
 /** Loads each tool's driver once for a command, and runs processes. */
@@ -40,11 +41,12 @@ export class Tools {
   }
 
   driver(tool: string): Promise<Driver> {
-    const { root, env, masker, data, sources } = this.options;
+    const { root, env, masker, data, sources, schemaCache } = this.options;
     return cached(this.#drivers, tool, async () => {
       const driver = await this.adapter(tool).load({
         projectRoot: root,
         cacheDir: data.path("cache", tool),
+        schemaCache,
         env,
         sources,
         addSecret: (secret) => masker.add(secret),
