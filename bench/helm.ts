@@ -61,7 +61,7 @@ export async function helmRace(ground: Ground): Promise<Race> {
   const env = labEnvironment(ground.folder({}));
   const { kubeconfig, stop } = await startCluster({ dir: ground.folder({}), env, contexts: ["dev"] });
   const cwd = ground.folder(FILES);
-  const inCluster = ({ argv }: Command): Command => ({ cwd, argv: ["env", `KUBECONFIG=${kubeconfig}`, ...argv] });
+  const inCluster = (command: Command): Command => ({ ...command, env: { KUBECONFIG: kubeconfig } });
   await ground.meter.run(inCluster(stackctl(cwd, "apply", "--yes")));
 
   const dryRun = "upgrade --install app chart --kube-context=dev --dry-run=server --set=image=web".split(" ");
