@@ -32,7 +32,12 @@ export class ProviderProcess {
   readonly #ready: Promise<Link>;
   #link?: Link;
 
-  constructor(executable: string, { cwd, env }: CommandPlace, socketDir: string) {
+  constructor(
+    executable: string,
+    readonly place: CommandPlace,
+    socketDir: string,
+  ) {
+    const { cwd, env } = place;
     const watchdog = spawn("/bin/sh", ["-c", WATCHDOG], {
       env: {},
       detached: true,

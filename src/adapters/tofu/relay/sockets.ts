@@ -41,8 +41,13 @@ export class Sockets {
     const relayed = withVariables(prepared, { [REATTACH]: reattachment(providers, socketOf) });
     const given = { cwd: relayed.dir, env: relayed.program.env };
     for (const [index, { executable, schema }] of providers.entries()) {
-      const startProvider = (): ProviderProcess => new ProviderProcess(executable, placeOfTool(given), this.dir());
-      const server = new RelayServer({ schema, types, startProvider, onFailure: (cause) => this.fail(cause) });
+      const server = new RelayServer({
+        schema,
+        types,
+        place: () => placeOfTool(given),
+        startProvider: (place) => new ProviderProcess(executable, place, this.dir()),
+        onFailure: (cause) => this.fail(cause),
+      });
       this.#servers.push(server);
       await server.listen(socketOf(index));
     }

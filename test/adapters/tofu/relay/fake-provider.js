@@ -38,10 +38,6 @@ const calls = {
     const types = [type(DATA, "fake_place"), type(DATA, "fake_other"), type(RESOURCE, "fake_large", padding)];
     return message([1, schemaWith("region", OPTIONAL)], ...types, ...capabilities);
   },
-  ValidateProviderConfig() {
-    appendFileSync(`${FAKE_LOG}.validated`, `${process.pid}\n`);
-    return message();
-  },
   ConfigureProvider(request) {
     ({ region } = decode(fieldOf(fieldOf(request, 2), 1)));
     return message();

@@ -152,9 +152,7 @@ it.each([
   const cli = cliWith({ FAKE_READ: "hang" });
   const running = cli.run("plan dev");
   await vi.waitFor(() => expect(cli.pids()).toHaveLength(2), 60_000);
-  // The process that only validated ends by itself.
-  const validating = readFileSync(join(cli.dir, "log.validated"), "utf8").trim().split("\n").map(Number);
-  await vi.waitFor(() => expect(validating.map(isRunning)).toEqual([false, true]), 10_000);
+  expect(isRunning(cli.pids()[1])).toBe(true);
   running.kill(signal);
   expect((await running).exitCode).toBe(exitCode);
   await vi.waitFor(() => expect(cli.pids().filter(isRunning)).toEqual([]), 10_000);
