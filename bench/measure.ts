@@ -103,5 +103,12 @@ function memoryOfTree(root: number | undefined): number {
   const processes = all.map((status) => ({ status, pid: numberIn(status, "Pid"), parent: numberIn(status, "PPid") }));
   const tree = processes.filter(({ pid }) => pid === root);
   for (const { pid } of tree) tree.push(...processes.filter(({ parent }) => parent === pid));
-  return tree.reduce((sum, { status }) => sum + megabytes(status, "VmRSS"), 0);
+  // Processes of one program share the pages of its file, so those count once.
+  const files = new Map<string | undefined, number>();
+  for (const { status } of tree) {
+    const program = /^Name:.*/.exec(status)?.[0];
+    files.set(program, Math.max(files.get(program) ?? 0, megabytes(status, "RssFile")));
+  }
+  const sizes = [...files.values(), ...tree.map(({ status }) => megabytes(status, "RssAnon"))];
+  return sizes.reduce((sum, size) => sum + size, 0);
 }
