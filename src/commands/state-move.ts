@@ -4,7 +4,7 @@ import { Base, jsonFlag, needlessYesFlag, type Parsed } from "./base.ts";
 import type { Invocation } from "./invocation.ts";
 
 export class StateMove extends Base<typeof StateMove> {
-  static override summary = "engine.Move state to where a stack's files now say.";
+  static override summary = "Move state to where a stack's files now say.";
   static override description =
     "After a rename, give the old id and the new, or two bare names for every environment. After a change of bucket or state key, give one id or selector. If it is cut off, run it again.";
   static override examples = [
