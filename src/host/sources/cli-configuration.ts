@@ -1,17 +1,23 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../expected.ts";
 import { isFile } from "../files.ts";
 import type { Env } from "../runner.ts";
 
 /** The text of the user's settings for OpenTofu and Terraform, without its lines of comment. */
 export function cliConfiguration(env: Env): string {
   const home = env.HOME ?? "";
-  const usual = [
+  const xdg = join(env.XDG_CONFIG_HOME ?? home, "opentofu");
+  const partsIn = (dir: string): string[] =>
+    (attempt(() => readdirSync(dir)) ?? []).flatMap((name) => (/\.tfrc(\.json)?$/.test(name) ? join(dir, name) : []));
+  const usual = (): string[] => [
     join(home, ".tofurc"),
     join(home, ".terraformrc"),
-    join(env.XDG_CONFIG_HOME ?? home, "opentofu/tofurc"),
+    join(xdg, "tofurc"),
+    ...[join(home, ".terraform.d"), xdg].flatMap(partsIn),
   ];
-  return (env.TF_CLI_CONFIG_FILE ? [env.TF_CLI_CONFIG_FILE] : usual)
+  const named = env.TF_CLI_CONFIG_FILE || env.TERRAFORM_CONFIG;
+  return (named ? [named] : usual())
     .map((file) => (isFile(file) ? readFileSync(file, "utf8") : ""))
     .join("\n")
     .replace(/^\s*(#|\/\/).*$/gm, "");
