@@ -201,7 +201,9 @@ describe.concurrent("helm", () => {
   });
 
   test("what would harm another release is refused, and what a failed upgrade made is not left behind", async () => {
-    const app = await stack("guarded", chart("module", { map: configMap("map", "a: {{ randAlpha 9 }}") }));
+    const map = configMap("map", "a: {{ randAlpha 9 }}\n  {{ .Values.more }}");
+    const home = "{apiVersion: v1, kind: Namespace, metadata: {name: guarded}}";
+    const app = await stack("guarded", chart("module", { map, home }), ENVS[3]);
     const port = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 99999}]}}";
     const malformed = await stack("absent", chart("module", { port }));
     await expect(malformed.plan()).rejects.toThrow("Invalid value: 99999");
@@ -213,7 +215,7 @@ describe.concurrent("helm", () => {
     writeFiles(app.root, {
       "module/templates/more.yaml": configMap("more", "a: b") + hook("job", "post-upgrade", "job:broken"),
     });
-    await expect(app.apply()).rejects.toThrow(/post-upgrade hooks failed/);
+    await expect(app.apply({ more: "debug: all" })).rejects.toThrow(/post-upgrade hooks failed/);
     expect((await (await app.session()).drift()).unjudged).toMatch(/did not finish/);
     rmSync(join(app.root, "module/templates/more.yaml"));
     const mended = await app.apply();
@@ -224,9 +226,11 @@ describe.concurrent("helm", () => {
     ]);
     expect(mended.notes).toEqual(["the chart makes up new values in every upgrade, for ConfigMap/guarded/map"]);
     expect(await api("GET", core("guarded", "configmaps/more"))).toBeUndefined();
+    expect(spanText(mended.display)).toMatch(/- +debug: all/);
+    expect(Object.keys((await api("GET", core("guarded", "configmaps/map"))).data)).toEqual(["a"]);
   });
 
-  test("unknown inputs give a preview, also with no cluster, and hide no syntax error", async () => {
+  test("unknown inputs give a preview, also with no cluster, and hide no mistake", async () => {
     const map = configMap("map", "url: {{ .Values.url | quote }}\n  fixed: text\n  key: {{ .Values.key | b64enc }}");
     const app = await stack("default", chart("module", { map, job: hook("job", "pre-install") }));
     const inputs = { url: new Unknown(["dev/api.url"]), key: markSecret("abc") };
@@ -242,6 +246,8 @@ describe.concurrent("helm", () => {
 
     writeFiles(app.root, { "module/templates/map.yaml": "{{ .Values.url | qoute }}" });
     await expect(app.plan({ url: inputs.url }, withoutCluster)).rejects.toThrow('function "qoute" not defined');
+    writeFiles(app.root, { "module/values.schema.json": '{"properties": {"size": {"type": "integer"}}}' });
+    expect(await app.plan({ url: inputs.url, size: "big" }, withoutCluster).catch(codeOf)).toBe("refused-value");
     const logs = join(app.root, ".stackctl/logs");
     expect(readdirSync(logs).filter((name) => readFileSync(join(logs, name), "utf8").includes(btoa("abc")))).toEqual(
       [],

@@ -4,6 +4,7 @@ import type { Applied } from "../contract/index.ts";
 import { applyStage, deleteAll, entryAhead, handOver } from "../kubernetes/apply.ts";
 import type { Objects } from "../kubernetes/cluster.ts";
 import { entryWith } from "../kubernetes/drift.ts";
+import { content } from "../kubernetes/dry-run.ts";
 import { type InventoryEntry, writeStored } from "../kubernetes/inventory.ts";
 import { inStages, isBuiltIn, kindsDefinedBy } from "../kubernetes/kinds.ts";
 import { secretPlaces } from "../kubernetes/masking.ts";
@@ -11,7 +12,7 @@ import { addressOf, type Manifest, typeOf, versionedRef } from "../kubernetes/ob
 import { readOutputs, timeoutOf, untilReady, untilReported } from "../kubernetes/wait.ts";
 import { fieldsSetBy } from "./baseline.ts";
 import { digestsOf } from "./chart.ts";
-import { isMergedWithLive } from "./client-side.ts";
+import { isMergedWithLive, mergePatch } from "./client-side.ts";
 import { MANAGER, placeIn, type ReleaseContext } from "./context.ts";
 import { byAddress, type ChartObject, expires, withoutHooks } from "./objects.ts";
 import type { ReleasePlan } from "./plan.ts";
@@ -20,6 +21,7 @@ import { type Release, shownRelease } from "./release.ts";
 import { finishRemovals } from "./removals.ts";
 import type { Renderer } from "./renderer.ts";
 import { randomNotes } from "./show.ts";
+import { withoutLeftovers } from "./steps.ts";
 import { differences, fieldName } from "./variation.ts";
 
 /** Applies `crds/`, has Helm deploy the rest, and waits. */
@@ -119,14 +121,17 @@ async function deploy(
   await deleteAll(context, replaced);
   const conflicting = isServerSide ? steps.filter(({ removes }) => removes) : [];
   await handOver(context, conflicting);
-  const isNamespaceNew = work.steps.some(
+  const namespace = work.steps.find(
     ({ ref, action }) => action === "create" && typeOf(ref) === "Namespace" && ref.name === release.namespace,
   );
+  // Helm needs the namespace for its record. If Helm 3 made it for that, it would then fail to create the chart's own.
+  const isInChart = namespace !== undefined && steps.includes(namespace);
+  if (isInChart) await applyStage(context, [namespace], steps, new Map());
   job.work.runner.activity(work.operation === "install" ? "installing" : "upgrading");
   const { revision, objects: rendered } = await renderer.upgrade([
     `--timeout=${timeoutOf(context)}`,
     `--labels=${OWNER}=${release.owner}`,
-    ...(isNamespaceNew ? ["--create-namespace"] : []),
+    ...(namespace && !isInChart ? ["--create-namespace"] : []),
     // Without this, Helm 4 refuses to set back a field that someone has changed by hand.
     ...(isServerSide ? ["--force-conflicts"] : []),
   ]);
@@ -140,7 +145,24 @@ async function deploy(
     const mayBeEdited = action !== "none" && !work.intact.has(addressOf(ref));
     if (live && body && mayBeEdited && !isMergedWithLive(ref)) await cluster.patch(live, body, MANAGER);
   }
+  if (!isServerSide) await removeLeftovers(context, work, objects);
   return { number: revision.number, objects };
+}
+
+async function removeLeftovers(
+  { cluster }: ReleaseContext,
+  { attempted, steps }: ReleasePlan,
+  objects: readonly ChartObject[],
+): Promise<void> {
+  const [tried, updated] = [byAddress(attempted), byAddress(steps.filter(({ action }) => action === "update"))];
+  const doubtful = objects.filter(({ ref }) => tried.has(addressOf(ref)) && updated.has(addressOf(ref)));
+  const found = await cluster.get(doubtful.map(versionedRef));
+  for (const { ref, body } of doubtful) {
+    const live = found.get(addressOf(ref));
+    if (live === undefined) continue;
+    const patch = mergePatch(content(live), content(withoutLeftovers(attempted, body, live)));
+    if (Object.keys(patch).length > 0) await cluster.patch(live, patch, MANAGER);
+  }
 }
 
 /** A chart that was planned without the cluster may render differently with it. Now that its CRDs are there, Helm can tell. */

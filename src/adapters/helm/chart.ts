@@ -20,13 +20,17 @@ export async function readChart(dir: string, generated: ValueMap = {}): Promise<
   const names = (await listFiles(dir)).map((path) => relative(dir, path));
   const files = new Map<string, Buffer>();
   const add = async (name: string, content: Buffer): Promise<void> => {
-    if (!PACKED_SUBCHART.test(name)) return void files.set(name, content);
+    if (!PACKED_SUBCHART.test(name)) return void files.set(name, withoutByteOrderMark(content));
     for (const [inner, bytes] of await unpack(content, name)) await add(`${name.slice(0, -4)}/${inner}`, bytes);
   };
   for (const name of names) if (!isIgnored(name)) await add(name, readFileSync(join(dir, name)));
   for (const [name, text] of Object.entries(generated)) files.set(name, Buffer.from(textOf(text) ?? ""));
   files.delete(".helmignore");
   return files;
+}
+
+function withoutByteOrderMark(content: Buffer): Buffer {
+  return content.toString("utf8", 0, 3) === "\ufeff" ? content.subarray(3) : content;
 }
 
 /** Follows Helm, in which `!pattern` ignores everything that does not match. */

@@ -66,3 +66,13 @@ export function patched(recorded: ValueMap | undefined, wanted: ValueMap, live: 
   const merged = mapAt(merge(recorded && reveal(recorded), reveal(wanted), live, ""));
   return { ...merged, metadata: without(mapAt(merged, "metadata"), "resourceVersion", "managedFields") };
 }
+
+/** The JSON merge patch that turns one object into another. It is empty if they are the same. */
+export function mergePatch(from: ValueMap, to: ValueMap): ValueMap {
+  const changes = Object.keys({ ...from, ...to }).flatMap((key): [string, Value][] => {
+    const [old = null, next = null] = [field(from, key), field(to, key)];
+    if (canonical(old) === canonical(next)) return [];
+    return [[key, isMap(old) && isMap(next) ? mergePatch(old, next) : next]];
+  });
+  return Object.fromEntries(changes);
+}

@@ -40,7 +40,7 @@ export async function openRelease(
     contextFor({ ...base, args: parseArguments([]), tool: "helm" }, stored, MANAGER),
     readHistory(cluster, { name, namespace }),
   ]);
-  const { last, current } = history;
+  const { last } = history;
   const known = context.inventory.release;
   const release = { ...known, name, namespace, owner: known?.owner ?? ownerLabel(job.stack) };
   const isServerSide = once(async (): Promise<boolean> => {
@@ -52,7 +52,7 @@ export async function openRelease(
     return Number.parseInt(version, 10) >= 4;
   });
   const isAsDeployed = last?.status === "deployed" && last.number === known?.deployed?.revision;
-  return { ...context, last, current, release, flags: base.flags, isAsDeployed, isServerSide };
+  return { ...context, ...history, release, flags: base.flags, isAsDeployed, isServerSide };
 }
 
 /** The live objects that are as the last apply left them, and have not failed since. */

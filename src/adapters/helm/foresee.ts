@@ -5,10 +5,12 @@ import { hasSecret, hasUnknown, type Leaf, Secret, someLeaf, textOf, type Value 
 import type { DriverHost } from "../contract/index.ts";
 import { typeOf } from "../kubernetes/objects.ts";
 import { renderTwice } from "../kubernetes/render-twice.ts";
+import { refuseUnknownShape } from "../kubernetes/unknowns.ts";
 import { mapAt } from "../value-at.ts";
 import type { ChartObject } from "./objects.ts";
-import { isSyntaxError, type Renderer, type RenderOptions } from "./renderer.ts";
-import { withOtherSecrets, withStandIns } from "./values.ts";
+import { isMistakeInFiles, type Renderer, type RenderOptions } from "./renderer.ts";
+import { refuseShownSecrets } from "./shown-secrets.ts";
+import { decodedSecrets, withOtherSecrets, withStandIns } from "./values.ts";
 import { differing, type FieldTest, withRandomFields, withSecrets } from "./variation.ts";
 
 /** Renders one stack's chart in one way: against its cluster, or with what is known of that. */
@@ -33,6 +35,7 @@ export async function foresee(way: Way, inputs: Value, rendered?: readonly Chart
       differing(first, again.objects),
     );
   }
+  await renderer.checkKnownValues(inputs, options);
   let latest: readonly ChartObject[] = [];
   const bodies = await renderTwice(async (standIn) => {
     const [filled, madeUp] = [standIn(inputs), { ...options, madeUp: true }];
@@ -40,6 +43,7 @@ export async function foresee(way: Way, inputs: Value, rendered?: readonly Chart
     latest = concealed(way.host, objects, await secretFields({ ...way, options: madeUp }, filled, objects));
     return latest.map(({ body }) => body);
   }, mayBeForPlaceholders);
+  for (const body of bodies) refuseUnknownShape(body);
   const previewed = latest.map((object, index) => ({ ...object, body: mapAt(bodies[index]) }));
   if (rendered === undefined) return previewed;
   // The random fields are unknown already. Telling them apart lets the plan warn that they will be made anew.
@@ -49,24 +53,27 @@ export async function foresee(way: Way, inputs: Value, rendered?: readonly Chart
 
 function mayBeForPlaceholders(problem: Failure): boolean {
   return (
-    !isSyntaxError(problem) &&
+    !isMistakeInFiles(problem) &&
     problem.diagnostics.every(({ code }) => code === "tool-failed" || code === "bad-manifest")
   );
 }
 
 /** Finds the fields that are derived from a secret input, such as its checksum, which no search for its text would. */
 export async function secretFields(
-  { renderer, options }: Way,
+  { host, renderer, options }: Way,
   inputs: Value,
   rendered: readonly ChartObject[],
 ): Promise<FieldTest> {
   if (!hasSecret(inputs)) return () => false;
+  host.addSecret(decodedSecrets(inputs));
   // Helm's messages would quote the made-up secrets, which have the form of the real ones.
   const other = await renderer
     .render(withOtherSecrets(inputs), { ...options, madeUp: true, silent: true })
     .catch(ignoreFailure);
   // A chart that parses a secret may refuse a made-up one.
-  return other ? differing(rendered, other.objects) : (_key, _path, leaf) => mayComeFrom(inputs, textOf(leaf));
+  if (!other) return (_key, _path, leaf) => mayComeFrom(inputs, textOf(leaf));
+  refuseShownSecrets(host, rendered, other.objects);
+  return differing(rendered, other.objects);
 }
 
 /** Marks those fields, and any that holds the text of a secret. The server's messages may quote a Secret's data. */

@@ -21,7 +21,7 @@ import type { Revision } from "./records.ts";
 import { planRemovals } from "./removals.ts";
 import type { Renderer, Rendering } from "./renderer.ts";
 import { settledExcept } from "./settled.ts";
-import { compareWithCluster } from "./steps.ts";
+import { beforeOf, compareWithCluster } from "./steps.ts";
 import { differing, type FieldTest, fieldName, foreseenBody, withSecrets } from "./variation.ts";
 
 /** All that an apply or a destroy will do. */
@@ -34,6 +34,8 @@ export interface ReleasePlan extends ClusterPlan {
   readonly varying: readonly string[];
   /** The objects and hooks of the revision that Helm upgrades from. */
   readonly recorded: readonly ChartObject[];
+  /** The objects of the revisions that have failed since. */
+  readonly attempted: readonly ChartObject[];
   /** The addresses of the steps that come from `crds/`. */
   readonly definitions: ReadonlySet<string>;
   /** The live objects that are as the last apply left them. */
@@ -53,9 +55,7 @@ export interface Beginning {
 }
 
 /** What a plan starts from. Every object has its namespace. */
-interface Basis extends Pick<ReleasePlan, "recorded" | "intact" | "next"> {
-  /** The objects of the last revision, which may have failed. */
-  readonly attempted: readonly ChartObject[];
+interface Basis extends Pick<ReleasePlan, "recorded" | "attempted" | "intact" | "next"> {
   readonly definitions: readonly Manifest[];
   /** Whether the last apply had the same `crds/`. */
   readonly sameDefinitions: boolean;
@@ -66,7 +66,7 @@ export async function planRelease(
   renderer: Renderer,
   { dryRun, live, ...beginning }: Beginning,
 ): Promise<ReleasePlan> {
-  const { job, host, release, last, current, isAsDeployed } = context;
+  const { job, host, release, last, current, attempts = [], isAsDeployed } = context;
   const { inputs, pendingDependencies } = job.stack;
   const offline = await offlineIfNeeded(context, renderer, beginning.definitions, dryRun instanceof UnknownKinds);
   const isKnown = !hasUnknown(inputs);
@@ -74,9 +74,8 @@ export async function planRelease(
   const first = offline || dryRun instanceof Failure ? undefined : dryRun;
   const way = { host, renderer, options: { offline } };
 
-  const [written = [], attempted = []] = [current, last].map((one) =>
-    renderer.reader.objects(one?.rendered ?? [], release),
-  );
+  const written = renderer.reader.objects(current?.rendered ?? [], release);
+  const attempted = attempts.flatMap(({ rendered }) => withoutHooks(renderer.reader.objects(rendered, release)));
   const [recorded, next] = [await placeIn(context, written), first?.revision];
   const definitions = [...byAddress(await placeIn(context, beginning.definitions)).values()];
   const digests = digestsOf(renderer.chart.files);
@@ -124,11 +123,11 @@ async function planWork(
   objects: readonly ChartObject[],
   operation: Operation | undefined,
 ): Promise<Omit<ReleasePlan, "varying">> {
-  const { recorded, intact, next, sameDefinitions } = basis;
+  const { recorded, attempted, intact, next, sameDefinitions } = basis;
   const own = withoutHooks(objects);
   const removals = await planRemovals(context, {
     ofHelm: withoutHooks(recorded),
-    others: withoutHooks(basis.attempted),
+    others: attempted,
     staying: own,
     definitions: basis.definitions,
     isUninstall: false,
@@ -141,7 +140,7 @@ async function planWork(
     operation && context.flags.runsHooks ? await checkableHooks(context, hooksOf(objects, operation), own) : [];
 
   const wanted = { objects: own, definitions, sameDefinitions, others: [...namespace, ...hooks] };
-  const compared = await compareWithCluster(context, { recorded: byAddress(withoutHooks(recorded)), intact }, wanted);
+  const compared = await compareWithCluster(context, beforeOf(basis), wanted);
   const ofHooks = byAddress(hooks);
   // A Job that has been removed for its age runs again only with an upgrade.
   const counts = (step: PlannedObject): boolean =>
@@ -151,7 +150,8 @@ async function planWork(
   const outputSources = await outputSourcesOf(context, steps);
   const isQuiet = operation === undefined && context.job.stack.pendingDependencies.length === 0;
   return {
-    ...{ mode: "normal", operation, objects, recorded, intact, next, steps, removals, outputSources, untouched: [] },
+    ...{ mode: "normal", operation, objects, recorded, attempted, intact, next, steps, removals, outputSources },
+    untouched: [],
     definitions: new Set(byAddress(definitions).keys()),
     notes: compared.notes,
     conditions: await conditionsOf(context, steps),

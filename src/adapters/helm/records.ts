@@ -75,11 +75,13 @@ export interface ReleaseRecord extends Revision {
   readonly holder: ValueMap;
 }
 
-/** Both are absent if there is no release. */
+/** All are absent if there is no release. */
 export interface History {
   readonly last?: ReleaseRecord;
   /** The revision that Helm upgrades from: the deployed one, or failing that the last. */
   readonly current?: ReleaseRecord;
+  /** The revisions since the last deployed one. Each may have been applied, in part or in full. */
+  readonly attempts?: readonly ReleaseRecord[];
 }
 
 /** Reads Helm's records from the cluster. Helm itself would take a process for each, and can't change one. */
@@ -107,7 +109,8 @@ export async function readHistory(cluster: Cluster, { name, namespace }: Release
   });
   const last = records.sort((a, b) => a.number - b.number).at(-1);
   if (last === undefined || last.status === "uninstalled") return {};
-  return { last, current: records.findLast(({ status }) => status === "deployed") ?? last };
+  const deployed = records.findLastIndex(({ status }) => status === "deployed");
+  return { last, current: records[deployed] ?? last, attempts: records.slice(deployed + 1) };
 }
 
 /** A record is compressed JSON in base64, and a Secret encodes that once more. */

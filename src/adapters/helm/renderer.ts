@@ -16,7 +16,7 @@ import { type ChartObject, ObjectReader, type ReleaseName, splitManifest } from 
 import { helmFailed, runHelm } from "./program.ts";
 import { parseRevision, type Revision } from "./records.ts";
 import { settingsOf } from "./spec.ts";
-import { refusalsIn, refusedValue, type ValuesFile, valuesText, withStandIns } from "./values.ts";
+import { mayBeOfStandIn, refusalsIn, refusedValue, type ValuesFile, valuesText, withStandIns } from "./values.ts";
 
 /** A chart with its dependencies in place. */
 export interface Chart {
@@ -60,9 +60,17 @@ export class ChartRefuses extends Failure {
   }
 }
 
-/** Whether a template can't be parsed, which no value could mend. */
-export function isSyntaxError({ message }: Failure): boolean {
-  return message.includes("parse error at (");
+/** The chart's schema refused values that are known. */
+class RefusedValues extends Failure {}
+
+const MISTAKES = [
+  /parse error (at|in) \(|no template ".*" associated with|template ".*" not defined|wrong number of args for /,
+  /^(failed to parse |validation: |\w+ charts are not installable)|cannot load \w+\.(yaml|lock)|error unpacking subchart/m,
+];
+
+/** Whether the chart or a file of values has a mistake that no input could mend. */
+export function isMistakeInFiles({ message }: Failure): boolean {
+  return MISTAKES.some((pattern) => pattern.test(message));
 }
 
 const NOTHING: OutputFilter = { push: () => "", end: () => "" };
@@ -130,6 +138,14 @@ export class Renderer {
     return offline ? { objects: this.reader.objects(splitManifest(stdout), this.release) } : this.#printed(stdout);
   }
 
+  /** Asks the chart's schema about the known inputs, while others are not known. */
+  async checkKnownValues(inputs: Value, options: RenderOptions): Promise<void> {
+    if (![...this.chart.files.keys()].some((name) => name.endsWith("values.schema.json"))) return;
+    await this.render(withStandIns(inputs), options).catch((thrown: unknown) => {
+      if (thrown instanceof RefusedValues || !(thrown instanceof Failure)) throw thrown;
+    });
+  }
+
   /** Installs or upgrades the release, and returns what was rendered for it. */
   async upgrade(flags: readonly string[]): Promise<Required<Rendering>> {
     const command = ["upgrade", "--install", "--reset-values", "--skip-crds", ...this.#inCluster(), ...flags];
@@ -158,8 +174,9 @@ export class Renderer {
 
   /** Asks Helm which files of CRDs count, on a copy of the chart that has no templates, and their names for content. */
   async #enabled(names: readonly string[], inputs: Value): Promise<Set<string>> {
-    // Helm passes over a condition that is no boolean. An unknown one then shows in no field, and defers the stack.
-    const known = withStandIns(inputs);
+    // A subchart's values must be a map, and Helm passes over a condition that is one. An unknown condition then
+    // shows in no field, and defers the stack.
+    const known = withStandIns(inputs, {});
     const outline = [...this.chart.files]
       .filter(([name]) => OUTLINE.test(name))
       .map(
@@ -205,11 +222,8 @@ export class Renderer {
   #problem(message: string): Failure {
     const { stack } = this.job;
     const refusals = refusalsIn(message, this.chart.metadata.name);
-    if (refusals.length > 0)
-      return new RefusedValues(
-        refusals,
-        refusals.map((one) => refusedValue(one, stack, this.valuesFiles)),
-      );
+    const certain = refusals.filter((one) => !mayBeOfStandIn(one, stack.inputs));
+    if (certain.length > 0) return new RefusedValues(certain.map((one) => refusedValue(one, stack, this.valuesFiles)));
     const at = stack.positionOf(["source"]);
     const [, kind, version] = /no matches for kind "(.*?)" in version "(.*?)"/.exec(message) ?? [];
     if (kind !== undefined && !message.includes("current release manifest")) {
@@ -238,16 +252,6 @@ export class Renderer {
       reason,
       suspects.some(([, content]) => refuses(`${content}`)),
     );
-  }
-}
-
-/** The chart's schema refused some values. There is one diagnostic for each refusal, in the same order. */
-export class RefusedValues extends Failure {
-  constructor(
-    readonly refusals: ReturnType<typeof refusalsIn>,
-    diagnostics: Failure["diagnostics"],
-  ) {
-    super(diagnostics);
   }
 }
 

@@ -24,7 +24,7 @@ import {
 import { foreseenSteps, type ReleasePlan } from "./plan.ts";
 import type { Revision } from "./records.ts";
 import { otherOwner, shownRelease } from "./release.ts";
-import { afterUpgrade } from "./steps.ts";
+import { afterUpgrade, beforeOf } from "./steps.ts";
 import { foreseenBody, isRandom } from "./variation.ts";
 
 /** A change, and the lines that show it. */
@@ -34,14 +34,14 @@ export type Shown = readonly [change: Change, text: string];
 export function showPlan(context: ReleaseContext, work: ReleasePlan, chart?: ChartName): ApplicablePlan {
   const { job, flags, release } = context;
   const own = byAddress(withoutHooks(work.objects));
-  const recorded = byAddress(withoutHooks(work.recorded));
+  const before = beforeOf(work);
   const steps = foreseenSteps(work.steps, work.objects).map((step): PlannedObject => {
     const { ref, body, live, predicted, action } = step;
     const object = own.get(addressOf(ref));
     if (object === undefined) return step;
     // Without a dry run, the diff shows what the upgrade would send.
     const isUnchecked = live !== undefined && predicted === undefined && action !== "none";
-    return { ...step, ref: steadyRef(object), predicted: isUnchecked ? afterUpgrade(recorded, body, live) : predicted };
+    return { ...step, ref: steadyRef(object), predicted: isUnchecked ? afterUpgrade(before, body, live) : predicted };
   });
   const plan = toPlan(context, { ...work, steps });
 

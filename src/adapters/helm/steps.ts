@@ -11,14 +11,20 @@ import { addressOf, type Manifest, refOf, typeOf } from "../kubernetes/objects.t
 import { mapAt, without } from "../value-at.ts";
 import { patched } from "./client-side.ts";
 import { MANAGER, type ReleaseContext } from "./context.ts";
-import { belongsTo, byAddress, type ChartObject } from "./objects.ts";
+import { belongsTo, byAddress, type ChartObject, withoutHooks } from "./objects.ts";
 
 /** What the cluster holds of a release before the apply. */
 export interface Before {
   /** The objects of the revision that Helm upgrades from, by address. */
   readonly recorded: ReadonlyMap<string, ChartObject>;
+  /** The objects of the revisions that have failed since. */
+  readonly attempted: readonly ChartObject[];
   /** The live objects that are as the last apply left them. */
   readonly intact: Objects;
+}
+
+export function beforeOf(plan: Omit<Before, "recorded"> & { readonly recorded: readonly ChartObject[] }): Before {
+  return { ...plan, recorded: byAddress(withoutHooks(plan.recorded)) };
 }
 
 export interface Wanted {
@@ -35,9 +41,10 @@ export interface Wanted {
 /** Compares each object with the cluster. The server is asked only about those that may have changed. */
 export async function compareWithCluster(
   context: ReleaseContext,
-  { recorded, intact }: Before,
+  before: Before,
   { objects, definitions, sameDefinitions, others }: Wanted,
 ): Promise<{ steps: PlannedObject[]; notes: string[] }> {
+  const { recorded, intact } = before;
   const defined = byAddress(definitions);
   const isUnchanged = ({ ref, body }: Manifest): boolean => {
     const address = addressOf(ref);
@@ -47,7 +54,7 @@ export async function compareWithCluster(
   const all = [...others, ...definitions, ...objects];
   const doubtful = all.filter((manifest) => !isUnchanged(manifest));
   const rehearse =
-    doubtful.length === 0 || (await context.isServerSide()) ? undefined : clientSideDryRun(context, recorded, defined);
+    doubtful.length === 0 || (await context.isServerSide()) ? undefined : clientSideDryRun(context, before, defined);
   const { steps, notes } = await planSteps({ ...context, rehearse }, doubtful);
 
   await refuseMalformed(context, steps);
@@ -93,14 +100,21 @@ async function refuseMalformed({ cluster }: ReleaseContext, steps: readonly Plan
 }
 
 /** What a client-side upgrade makes of a live object. */
-export function afterUpgrade(recorded: Before["recorded"], body: ValueMap, live: ValueMap): ValueMap {
+export function afterUpgrade({ recorded, attempted }: Before, body: ValueMap, live: ValueMap): ValueMap {
   const old = recorded.get(addressOf(refOf(body)));
   const isSecret = old !== undefined && typeOf(old.ref) === "Secret";
-  return patched(
+  const upgraded = patched(
     isSecret ? { ...old.body, data: without(mapAt(old.body, "data"), ...(old.lasting ?? [])) } : old?.body,
     body,
     live,
   );
+  return withoutLeftovers(attempted, body, upgraded);
+}
+
+/** Drops the fields that only failed revisions have set. A client-side upgrade knows nothing of those. */
+export function withoutLeftovers(attempted: Before["attempted"], body: ValueMap, live: ValueMap): ValueMap {
+  const address = addressOf(refOf(body));
+  return attempted.reduce((now, old) => (addressOf(old.ref) === address ? patched(old.body, body, now) : now), live);
 }
 
 /**
@@ -109,7 +123,7 @@ export function afterUpgrade(recorded: Before["recorded"], body: ValueMap, live:
  */
 function clientSideDryRun(
   { cluster }: ReleaseContext,
-  recorded: Before["recorded"],
+  before: Before,
   definitions: ReadonlyMap<string, Manifest>,
 ): (bodies: readonly ValueMap[], live: Objects) => Promise<Outcome> {
   return async (bodies, live) => {
@@ -119,7 +133,7 @@ function clientSideDryRun(
       const now = live.get(address);
       if (definitions.has(address)) applied.push(body);
       else if (now === undefined) created.push(body);
-      else replaced.push(afterUpgrade(recorded, body, now));
+      else replaced.push(afterUpgrade(before, body, now));
     }
     const [objects, warnings]: [Map<string, ValueMap>, string[]] = [new Map(), []];
     for (const ask of [

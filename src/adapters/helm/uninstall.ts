@@ -31,6 +31,7 @@ export async function planUninstall(context: ReleaseContext): Promise<ReleasePla
       mode: "destroy",
       objects,
       recorded: objects,
+      attempted: [],
       varying: [],
       definitions: new Set(),
       intact: new Map(),

@@ -3,7 +3,9 @@ import { type ChartFiles, metadataOf, subchartFolders, templateTexts } from "./c
 
 /** A template that prints all values, walks them, or gives them another name, may read any. */
 const TAKES_ALL =
-  /\b(?:to\w*(?:Yaml|Json|Toml)|range(?:\s[^}]*=)?|with|keys)\s+\(?\$?\.Values\s*[-|)}]|\{\{-?\s*\$?\.Values\s*\||=\s*\$?\.Values\s*-?\}\}|\b(?:index|get)\s+\$?\.Values\s+[$.(]/;
+  /\b(?:to\w*(?:Yaml|Json|Toml)|range(?:\s[^}]*=)?|with|keys)\s+\(?\$?\.Values\s*[-|)}]|\{\{-?\s*\$?\.Values\s*\||=\s*\$?\.Values\s*-?\}\}|\b(?:index|get)\s+\$?\.Values\s+[$.(]|\bomit\s+\$?\.Values\s/;
+/** A helper that is handed all values reads each as a field of its argument. */
+const HANDS_ON = /\b(?:include|template)\s+"[^}]*\.Values(?![.\w])/;
 const NOT_A_FIELD = /\.Values(?![.\w])/;
 
 /**
@@ -27,6 +29,7 @@ export function valueNames(files: ChartFiles): ReadonlySet<string> | undefined {
       ...found(condition, /(?:^|,)\s*([\w-]+)/g),
       ...(tags ? ["tags"] : []),
     ]),
+    ...(own.some((text) => HANDS_ON.test(text)) ? templates.flatMap((text) => found(text, /\.(\w+)/g)) : []),
     // A library chart's templates read the values of the chart that includes them.
     ...templates.flatMap((text) => found(text, /\.Values\)?\.(?:AsMap\.)?(\w+)/g)),
     ...templates

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { readFileSync } from "node:fs";
 import { isNode, LineCounter, parse, parseDocument } from "yaml";
 import { type Diagnostic, error, type Position } from "../../core/diagnostics.ts";
@@ -5,9 +6,11 @@ import { fromPlain, stringifyJson } from "../../core/json.ts";
 import { once } from "../../core/once.ts";
 import {
   formatPath,
+  leaves,
   mapLeaves,
   Numeral,
   partAt,
+  pathsWhere,
   reveal,
   Secret,
   Unknown,
@@ -45,9 +48,9 @@ export function valuesText(inputs: Value, files: ChartFiles): string {
   );
 }
 
-/** The inputs with a text for each unknown one, for a render whose objects are not used. */
-export function withStandIns(inputs: Value): Value {
-  return mapLeaves(inputs, (leaf) => (leaf instanceof Unknown ? "unknown" : leaf));
+/** The inputs with a stand-in for each unknown one, for a render whose objects are not used. */
+export function withStandIns(inputs: Value, standIn: Value = "unknown"): Value {
+  return mapLeaves(inputs, (leaf) => (leaf instanceof Unknown ? standIn : leaf));
 }
 
 /** The same inputs with other secrets of the same form. What then renders differently is derived from a secret. */
@@ -63,6 +66,15 @@ export function withOtherSecrets(inputs: Value): Value {
     return changed === leaf ? `a${leaf}a` : changed;
   };
   return mapLeaves(inputs, (leaf) => (leaf instanceof Secret ? mapLeaves(leaf.reveal(), other) : leaf));
+}
+
+/** What a chart gets from `b64dec` of each secret input that is text in base64. */
+export function decodedSecrets(inputs: Value): Secret[] {
+  const texts = leaves(inputs).flatMap((leaf) => (leaf instanceof Secret ? leaves(leaf.reveal()) : []));
+  return texts.flatMap((text) => {
+    const bytes = typeof text === "string" ? Buffer.from(text, "base64") : undefined;
+    return bytes?.toString("base64") === text && bytes && isUtf8(bytes) ? [new Secret(bytes.toString())] : [];
+  });
 }
 
 /** A file of values, in the work copy and as the settings name it. */
@@ -99,6 +111,16 @@ export function refusalsIn(message: string, chart: string): Refusal[] {
       .split(", ")
       .map((key) => ({ path: [...path, key.replace(/^'|'$/g, "")], problem: "it has no such value" }));
   });
+}
+
+/** Whether a refusal may be of a stand-in. Helm's path lacks the charts above a subchart, and has one before `global`. */
+export function mayBeOfStandIn({ path }: Refusal, inputs: Value): boolean {
+  const steps = path.slice(Math.max(0, path.indexOf("global"))).map(String);
+  const startsAt = (unknown: ValuePath, start: number): boolean =>
+    steps.every((step, index) => String(unknown[start + index] ?? step) === step);
+  return pathsWhere(inputs, (leaf) => leaf instanceof Unknown).some((unknown) =>
+    unknown.some((_, start) => startsAt(unknown, start)),
+  );
 }
 
 /** The error at the line that set the value: among the inputs, or else in the last file that has it. */

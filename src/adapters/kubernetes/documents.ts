@@ -11,6 +11,7 @@ import {
 } from "yaml";
 import { type Failure, failure, type Position } from "../../core/diagnostics.ts";
 import { isList, isMap, Numeral, textOf, type Value, type ValuePath } from "../../core/values.ts";
+import { withFlowIndented } from "./indentation.ts";
 
 const MAX_DEPTH = 200;
 const MAX_ALIASED_VALUES = 1_000_000;
@@ -34,7 +35,7 @@ export interface YamlDocument {
 
 /**
  * Reads YAML or JSON as kubectl does, leaving out empty documents. `file` is for messages. `lenient` is for what a
- * program has rendered: its keys are taken as they come, and the last of two equal ones wins.
+ * program has rendered: its keys are taken as they come, the last of two equal ones wins, and spacing may be loose.
  */
 export function parseDocuments(text: string, file: string, { lenient = false } = {}): YamlDocument[] {
   const lineCounter = new LineCounter();
@@ -122,7 +123,10 @@ export function parseDocuments(text: string, file: string, { lenient = false } =
   };
 
   const options = { schema: "failsafe", lineCounter, prettyErrors: false, uniqueKeys: false } as const;
-  return parseAllDocuments(text, options).flatMap(({ errors: [problem], contents }) => {
+  const documents = parseAllDocuments(text, { ...options, strict: !lenient });
+  const mended = lenient && documents.some(({ errors }) => errors.length > 0) ? withFlowIndented(text) : text;
+  if (mended !== text) return parseDocuments(mended, file, { lenient });
+  return documents.flatMap(({ errors: [problem], contents }) => {
     if (problem?.code === "RESOURCE_EXHAUSTION") throw tooDeep(problem.pos[0]);
     if (problem) {
       const hint = text.includes(INPUT_MARK) ? 'inside [ ] or { }, an input needs quotes: "${inputs.NAME}"' : undefined;

@@ -56,6 +56,10 @@ export function manifestsIn(value: Value, secret: boolean, at?: Position): Manif
   }
 
   const ref = refOf(value);
+  if (ref.name === "" && hasUnknown(value)) {
+    const reason = `the ${ref.kind} with a generateName is named after values that are not known yet`;
+    throw new CannotPreview(reason, value, at);
+  }
   const written = secret ? hideContent(mapAt(value)) : mapAt(value);
   const metadata = without(mapAt(written, "metadata"), ...SERVER_METADATA);
   const annotations =

@@ -37,9 +37,6 @@ export function refuseUnknownShape(object: Value, at?: Position): void {
   for (const key of [CRD, XRD].includes(typeOf(ref)) ? DEFINING : []) {
     if (hasUnknown(valueAt(object, "spec", key) ?? null)) throw refuse(["spec", key]);
   }
-  if (ref.name === "" && textAt(object, "metadata", "generateName") !== "") {
-    throw new CannotPreview(`${subject} with a generateName is named after values that are not known yet`, object, at);
-  }
 }
 
 /**

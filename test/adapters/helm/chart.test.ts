@@ -95,8 +95,8 @@ const namesIn = async (template: string, more = {}, metadata = {}) =>
 
 test("a chart takes each value that its defaults, schema, dependencies or templates mention", async () => {
   const more = {
-    "values.yaml": "image:\n  tag: x\n# optional: 1\n",
-    "values.schema.json": '{"properties": {"typed": {}}}',
+    "values.yaml": "\ufeffimage:\r\n  tag: x\r\n# optional: 1\r\n",
+    "values.schema.json": '\ufeff{"properties": {"typed": {}}}',
   };
   const dependencies = [{ ...db("1.0.0"), alias: "store", condition: "features.store" }];
   const names = await namesIn('{{ $.Values.used.deep }} {{ index .Values "with-dash" }}', more, { dependencies });
@@ -112,8 +112,15 @@ test("a chart takes each value that its defaults, schema, dependencies or templa
   ]);
 });
 
+test("a chart takes the values that a helper reads from its argument", async () => {
+  const helper = { "templates/_helpers.tpl": '{{ define "address" }}{{ .host }}{{ end }}' };
+  expect(await namesIn('{{ include "address" .Values }}', helper)).toContain("host");
+  expect(await namesIn('{{ include "address" .Values.db }}', helper)).not.toContain("host");
+});
+
 test.each([
   "{{ toYaml .Values }}",
+  '{{ toYaml (omit .Values "global") }}',
   "{{- range $k, $v := .Values }}",
   "{{ with .Values -}}",
   "{{ $v := .Values }}",

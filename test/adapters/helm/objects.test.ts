@@ -29,6 +29,20 @@ test("a render may set a key twice, as Helm allows, and its tests are left out",
   expect(objects.map(({ body }) => body.data)).toEqual([{ a: "last" }]);
 });
 
+test.each([
+  ['a: "one\ntwo\n\nthree"', "one two\nthree"],
+  ["a: 'it''s\r\n [open'", "it's [open"],
+  ['a: {\n"b": ["]", # }\n"c"]\n}', { b: ["]", "c"] }],
+  ['a:\n  - b: [x,\n  y]\n    c: |\n      "as it is\n  - "p\nq"', [{ b: ["x", true], c: '"as it is\n' }, "p q"]],
+  ['a: "text"# comment', "text"],
+])("a render may space %j as loosely as Helm allows", (data, value) => {
+  expect(read(configMap("loose", `${data}\n  z: last`))[0]?.body.data).toEqual({ a: value, z: "last" });
+});
+
+test("a quote that is not closed in its own document is an error", () => {
+  expect(() => read(configMap("a", 'a: "open') + configMap("b", 'b: inch"'))).toThrow("not valid YAML");
+});
+
 test("hooks are listed in the order in which they run, and hide the values that they no longer have", () => {
   const now = read(
     hook("late", "post-upgrade") + hook("early", "pre-install, pre-upgrade") + hook("never", "pre-delete"),

@@ -147,6 +147,8 @@ test("dependencies come from the lock and from today's files, and bring the CRDs
     ["ConfigMap/default/db", { version: "1.0.0" }],
     ["ConfigMap/default/used", { text: "fresh" }],
   ]);
+  const open = await rig.session({ inputs: { spare: new Unknown(["dev/db.values"]) }, unknownTarget });
+  expect(await open.plan("normal")).toMatchObject({ kind: "deferred", waitsFor: ["dev/db.values"] });
   const module = { dir: join(rig.root, "module"), tree: rig.root, generated: {} };
   expect((await rig.driver.source.files(module, sketch())).source).toContain(join(rig.root, "used/templates/map.yaml"));
   expect(await rig.driver.source.revisions?.(module, sketch())).toEqual({});

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parseFlags } from "../../../src/adapters/helm/arguments.ts";
-import { refusalsIn, valuesText, withOtherSecrets } from "../../../src/adapters/helm/values.ts";
-import { markSecret, Numeral } from "../../../src/core/values.ts";
+import { mayBeOfStandIn, refusalsIn, valuesText, withOtherSecrets } from "../../../src/adapters/helm/values.ts";
+import { markSecret, Numeral, Unknown } from "../../../src/core/values.ts";
 
 test("a number that Helm would print otherwise goes as text, unless the chart's default is a number", () => {
   const files = new Map([["values.yaml", Buffer.from('ratio: 0.5\naccount: ""\nbytes: 1\nsurge: ""')]]);
@@ -32,6 +32,19 @@ test.each([
     ["b"],
     ["db", "ports", 0],
   ]);
+});
+
+test.each([
+  ["web", true],
+  ["web.ports.0", true],
+  ["web.global.host", true],
+  ["cache.url", true],
+  ["web.size", false],
+  ["web.global.region", false],
+])("may a refusal of %s be for an unknown input? %s", (path, expected) => {
+  const unknown = new Unknown();
+  const inputs = { global: { host: unknown }, web: { ports: [unknown], cache: { url: unknown } } };
+  expect(mayBeOfStandIn({ path: path.split("."), problem: "" }, inputs)).toBe(expected);
 });
 
 test.each(["--set=a=b", "--kube-context=prod", "--post-renderer=x", "--dry-run"])("%s is refused after --", (flag) => {
