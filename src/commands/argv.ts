@@ -22,6 +22,7 @@ const LEADING_WITH_VALUE = [
   "--filter",
   "--env",
   "--feature",
+  "--experiment",
   "--source-map",
   "--tf-path",
   "--queue-include-dir",

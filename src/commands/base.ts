@@ -30,6 +30,7 @@ export abstract class Base<C extends typeof Command> extends Command {
     feature: Flags.string({ hidden: true, multiple: true, multipleNonGreedy: true }),
     "source-map": Flags.string({ hidden: true, multiple: true, multipleNonGreedy: true }),
     "tf-path": Flags.string({ hidden: true }),
+    experiment: Flags.string({ hidden: true, multiple: true, multipleNonGreedy: true }),
   };
 
   /** Whether it takes arguments after `--`. */

@@ -37,6 +37,7 @@ export class MigrateTerragrunt extends Base<typeof MigrateTerragrunt> {
       out,
       assume,
       dryRun,
+      experiments: flags.experiment,
       env: process.env,
     });
 

@@ -8,7 +8,7 @@ import type { Invocation } from "./invocation.ts";
 export class RunAll extends Base<typeof RunAll> {
   static override summary = "Run a command on every stack under the current folder.";
   static override description =
-    "It takes that command's flags. `run --all plan` and `plan --all` mean the same. Terragrunt units also take --feature, --source-map, --tf-path, --queue-include-dir and --queue-exclude-dir.";
+    "It takes that command's flags. `run --all plan` and `plan --all` mean the same. Terragrunt units also take --feature, --experiment, --source-map, --tf-path, --queue-include-dir and --queue-exclude-dir.";
   static override examples = ["stackctl run-all plan", "stackctl run-all apply --yes --parallelism 4"];
   static override strict = false;
   static override args = {

@@ -7,6 +7,7 @@ import { insteadOfFlag } from "./terragrunt-habits.ts";
 /** The parsed flags that Terragrunt units may depend on. */
 export interface UnitFlags {
   readonly feature?: readonly string[];
+  readonly experiment?: readonly string[];
   readonly "source-map"?: readonly string[];
   readonly "tf-path"?: string;
   readonly "queue-include-dir"?: readonly string[];
@@ -14,7 +15,14 @@ export interface UnitFlags {
   readonly destroy?: boolean;
 }
 
-const ONLY_FOR_UNITS = ["feature", "source-map", "tf-path", "queue-include-dir", "queue-exclude-dir"] as const;
+const ONLY_FOR_UNITS = [
+  "feature",
+  "experiment",
+  "source-map",
+  "tf-path",
+  "queue-include-dir",
+  "queue-exclude-dir",
+] as const;
 
 /** The flags that a `TG_*` variable of the same name can give. A list is separated by commas. */
 const IN_VARIABLES = {
@@ -66,6 +74,7 @@ export function flagsForUnits(command: string, flags: UnitFlags, toolArgs: reado
     features: pairsOf("--feature", flags.feature),
     sourceMap: pairsOf("--source-map", flags["source-map"]),
     tfPath: flags["tf-path"],
+    experiments: flags.experiment,
   };
 }
 

@@ -329,6 +329,7 @@ const CATALOGUE = {
     "invalid-unit": ["A unit or a stack file has something that Terragrunt would refuse too.", "Correct it as the message says."],
     "mock-output": ["Only `mock_outputs` has an output, and Terragrunt would apply that mock.", "Add the output to the dependency, or take it out of the mocks and give the default with `try()`."],
     "unit-differs": ["A unit has a setting that stackctl doesn't act on. The unit still runs.", "Nothing, unless you rely on it. `docs/terragrunt.md` gives the reason."],
+    "unit-experiment": ["A unit uses something that Terragrunt 1.0 passes over unless an experiment is on, and that later versions always use.", "Pass `--experiment stack-dependencies`, or remove it."],
     "unsupported-unit": ["A unit uses something of Terragrunt's that stackctl doesn't have.", "Follow the hint, or leave the unit out with `--filter`."],
   },
   "Migrating from Terragrunt": {

@@ -14,6 +14,7 @@ export {
   type Body,
   blocksOf,
   type Expression,
+  expressionsIn,
   partsOf,
   type Reference,
   referencesOf,

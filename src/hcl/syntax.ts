@@ -67,6 +67,11 @@ export function blocksOf(body: Body, type: string): Block[] {
   return body.blocks.filter((block) => block.type === type);
 }
 
+/** The expressions of a body's attributes, and of those in its blocks. */
+export function expressionsIn({ attributes, blocks }: Body): Expression[] {
+  return [...Array.from(attributes.values(), ({ expression }) => expression), ...blocks.flatMap(expressionsIn)];
+}
+
 /** The expressions directly inside one. */
 export function partsOf(expression: Expression): readonly Expression[] {
   switch (expression.kind) {

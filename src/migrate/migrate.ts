@@ -5,6 +5,7 @@ import { Numeral } from "../core/values.ts";
 import { Git, repositoryRoot } from "../host/git.ts";
 import type { Env } from "../host/runner.ts";
 import { discoverUnits } from "../terragrunt/discover.ts";
+import { experimentsIn } from "../terragrunt/experiments.ts";
 import type { Host } from "../terragrunt/host.ts";
 import { checkProject } from "./check/check.ts";
 import { type Entry, type EnvironmentPlan, factor } from "./layout/layers.ts";
@@ -23,6 +24,7 @@ export interface MigrationRequest {
   readonly out: string;
   /** Values to take for `get_env`, by name. */
   readonly assumed: ReadonlyMap<string, string>;
+  readonly experiments?: readonly string[];
   readonly env: Env;
   readonly download: Download;
 }
@@ -41,7 +43,8 @@ export interface Migration {
 }
 
 /** Works out the project that does what a Terragrunt repository does. It runs nothing of the user's, and writes nothing. */
-export async function planMigration({ dir, out, assumed, env, download }: MigrationRequest): Promise<Migration> {
+export async function planMigration(request: MigrationRequest): Promise<Migration> {
+  const { dir, out, assumed, experiments = [], env, download } = request;
   const top = repositoryRoot(dir) ?? dir;
   const ignored = await ignoredPaths(top, env);
   const downloads = new Map<string, Promise<string>>();
@@ -52,7 +55,7 @@ export async function planMigration({ dir, out, assumed, env, download }: Migrat
     tree: top,
     cwd: dir,
     env: Object.fromEntries(assumed),
-    flags: { command: "apply" },
+    flags: { command: "apply", experiments: [...experimentsIn(env), ...experiments] },
     download: (address) =>
       cached(downloads, address, () => (mayDownload ? download(address) : Promise.reject(unfetched))),
     decrypt: never,

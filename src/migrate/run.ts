@@ -14,12 +14,13 @@ export interface MigrateOptions {
   /** Each as `NAME=VALUE`. */
   readonly assume: readonly string[];
   readonly dryRun: boolean;
+  readonly experiments?: readonly string[];
   readonly env: Env;
 }
 
 /** `root` is the new project's folder, which the positions in the diagnostics are relative to. */
 export async function migrateTerragrunt(options: MigrateOptions): Promise<Migration & { readonly root: string }> {
-  const { env } = options;
+  const { env, experiments } = options;
   if (!existsSync(options.dir)) throw failure("usage", `there is no folder ${options.dir}`);
   const assumed = new Map(options.assume.map(readAssumption));
   const [dir, out] = [realPath(resolve(options.dir)), realPath(resolve(options.out))];
@@ -28,7 +29,7 @@ export async function migrateTerragrunt(options: MigrateOptions): Promise<Migrat
   try {
     const sources = createSources({ cacheDir, env });
     const download = async (address: string): Promise<string> => (await sources.fetch(address)).dir;
-    const migration = await planMigration({ dir, out, assumed, env, download });
+    const migration = await planMigration({ dir, out, assumed, experiments, env, download });
     await (options.dryRun ? checkRoom : writeProject)(out, migration.files);
     return { ...migration, root: out };
   } finally {

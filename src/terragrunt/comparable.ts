@@ -11,6 +11,9 @@ import type { Section } from "./layer.ts";
 import { SCALARS } from "./schema.ts";
 import { CODE_FILE, LOCK_FILE, unitFiles } from "./work-folder.ts";
 
+/** A token is a credential, and each job has another. */
+const LASTING = (Object.keys(SCALARS) as (keyof typeof SCALARS)[]).filter((name) => name !== "iam_web_identity_token");
+
 /** A unit's settings as values that are known throughout, and the same in every checkout of one commit. */
 export class Comparable {
   readonly #prints: Fingerprints;
@@ -46,7 +49,7 @@ export class Comparable {
     const own = [...(await unitFiles(config)), LOCK_FILE].map((name) => join(config.dir, name));
     return {
       ...steering,
-      unit: await this.#scalars(Object.keys(SCALARS) as (keyof typeof SCALARS)[]),
+      unit: await this.#scalars(LASTING),
       remote_state: await this.#section(await merged.remoteState()),
       exclude: await this.#section(merged.last("exclude")),
       errors: await this.#labelled(rules),

@@ -3,15 +3,17 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { Failure, failure, type Position } from "../core/diagnostics.ts";
 import { once } from "../core/once.ts";
 import { Unknown } from "../core/values.ts";
+import { blocksOf, inTurn } from "../hcl/index.ts";
 import { onError } from "../host/expected.ts";
-import { contains } from "../host/files.ts";
+import { contains, statOf } from "../host/files.ts";
 import { placed } from "./cell.ts";
-import { Config } from "./config.ts";
+import { Config, type WrittenComponent } from "./config.ts";
+import { isOn, needStackDependencies } from "./experiments.ts";
 import { knownField, type Section } from "./layer.ts";
 import { Reading, type ReadingOptions } from "./reading.ts";
-import { JSON_UNIT_FILE, type Repository, STACK_FILE, UNIT_FILE } from "./repository.ts";
+import { type Component, JSON_UNIT_FILE, type Repository, STACK_FILE, UNIT_FILE } from "./repository.ts";
 import { ignoredIn } from "./schema.ts";
-import { readSource, redirect } from "./source.ts";
+import { readSource, redirect, type Source } from "./source.ts";
 
 export const GENERATED_FOLDER = ".terragrunt-stack";
 /** Terragrunt skips the first three. The others hold stackctl's copies of the repository. */
@@ -32,7 +34,7 @@ export interface FoundUnit {
 }
 
 /** The unit files and stack files under a folder, in dot folders too. As in Terragrunt, a linked folder is not entered. */
-export function findUnitFiles(dir: string, found: string[] = []): string[] {
+export function findUnitFiles(dir: string, links: string[] = [], found: string[] = []): string[] {
   let entries: ReturnType<typeof list> = [];
   const list = () => readdirSync(dir, { withFileTypes: true });
   try {
@@ -43,8 +45,9 @@ export function findUnitFiles(dir: string, found: string[] = []): string[] {
   }
   for (const entry of entries) {
     if (entry.isDirectory()) {
-      if (!SKIPPED_FOLDERS.includes(entry.name)) findUnitFiles(join(dir, entry.name), found);
+      if (!SKIPPED_FOLDERS.includes(entry.name)) findUnitFiles(join(dir, entry.name), links, found);
     } else if ([UNIT_FILE, JSON_UNIT_FILE, STACK_FILE].includes(entry.name)) found.push(join(dir, entry.name));
+    else if (entry.isSymbolicLink()) links.push(join(dir, entry.name));
   }
   return found;
 }
@@ -55,7 +58,8 @@ export async function discoverUnits(
   folders: readonly string[],
   options: ReadingOptions = { outputs: () => new Unknown() },
 ): Promise<FoundUnit[]> {
-  const files = [...new Set(folders.flatMap((folder) => findUnitFiles(folder)))].sort();
+  const links: string[] = [];
+  const files = [...new Set(folders.flatMap((folder) => findUnitFiles(folder, links)))].sort();
   const discovery = new Discovery(repository, options);
   // A stack file that another one generates comes after it, and may be on disk only as an old copy.
   const stackFiles = files.filter((file) => file.endsWith(`/${STACK_FILE}`)).sort((a, b) => a.length - b.length);
@@ -71,6 +75,13 @@ export async function discoverUnits(
       : undefined;
     // Sorting puts the JSON file last, and Terragrunt prefers it.
     units.set(dir, { dir, file, at, problem });
+  }
+  for (const dir of isOn(repository.host, "symlinks") ? links : []) {
+    const [file] = statOf(dir)?.isDirectory() ? findUnitFiles(dir) : [];
+    if (file === undefined) continue;
+    const at = repository.topOf(file);
+    const message = `stackctl doesn't follow the link ${repository.label(dir)}, as the experiment symlinks would`;
+    units.set(dir, { dir, at, problem: failure("unsupported-unit", message, { at }) });
   }
   const isCopied = (dir: string): boolean => [...copied].some((source) => contains(source, dir));
   return [...units.values()]
@@ -94,14 +105,13 @@ class Discovery {
     await this.#orBroken(join(dir, GENERATED_FOLDER), repository.topOf(repository.real(stackFile)), async () => {
       if (depth > MOST_NESTED_STACKS) throw failure("invalid-unit", "these stacks contain each other without end");
       const reading = new Reading(repository, dir, this.options);
-      const { own } = await Config.open(reading, stackFile);
-      const blocks = ["unit", "stack"].flatMap((type) => own.top.blocks(type).map((block) => ({ type, block })));
-      if (blocks.length === 0) throw failure("invalid-unit", `${STACK_FILE} needs a unit or a stack`);
-      for (const { type, block } of blocks) await this.#mount(stackFile, type, block, depth);
+      const { components } = await Config.open(reading, stackFile);
+      if (components.length === 0) throw failure("invalid-unit", `${STACK_FILE} needs a unit or a stack`);
+      repository.components.set(dir, await inTurn(components, (one) => this.#mount(stackFile, one, depth)));
     });
   }
 
-  async #mount(stackFile: string, type: string, block: Section, depth: number): Promise<void> {
+  async #mount(stackFile: string, { type, block }: WrittenComponent, depth: number): Promise<Component> {
     const { repository } = this;
     const { label, at } = block;
     const from = dirname(stackFile);
@@ -118,14 +128,11 @@ class Discovery {
 
     await this.#orBroken(dir, at, async () => {
       const ignored = block.body ? ignoredIn(block.body) : [];
-      const experiment = ignored.find(({ name }) => name === "autoinclude");
-      if (experiment)
-        throw failure("unsupported-unit", "autoinclude needs an experiment of Terragrunt's", { at: experiment.at });
+      const hasAutoinclude = this.#hasAutoinclude(type, block);
       if (await knownField(block, "update_source_with_cas")) {
         throw failure("unsupported-unit", "update_source_with_cas needs an experiment of Terragrunt's");
       }
-      const { sourceMap } = repository.host.flags;
-      const source = readSource(redirect((await knownField(block, "source")) as string, { sourceMap }), from);
+      const source = this.#source((await knownField(block, "source")) as string, from);
       if (source.kind === "local") {
         if (repository.kind(source.dir) !== "folder") {
           throw failure("missing-source", `the source ${repository.label(source.dir)} is not a folder`);
@@ -135,11 +142,39 @@ class Discovery {
       const fetch = once(async () =>
         source.kind === "local" ? repository.real(source.dir) : repository.download(source.address, at),
       );
-      repository.mount(dir, { stackFile, type, label, fetch, ignored });
+      const origin = source.kind === "local" ? source.dir : undefined;
+      repository.mount(dir, { stackFile, type, label, origin, hasAutoinclude, fetch, ignored });
       // Only reading a unit needs its download.
       if (type === "unit" && source.kind === "remote") this.units.set(dir, { dir, at, stackFile });
       else await this.#takeIn(dir, await fetch(), { type, block, stackFile, depth });
     });
+    return { type, label, dir };
+  }
+
+  #hasAutoinclude(type: string, { body }: Section): boolean {
+    const [first, second] = body ? blocksOf(body, "autoinclude") : [];
+    if (first === undefined) return false;
+    if (type === "stack") {
+      throw failure("unsupported-unit", "stackctl has no autoinclude for a whole stack", {
+        at: first.at,
+        hint: "move it to the blocks of that stack's units",
+      });
+    }
+    if (second) throw failure("invalid-unit", "this unit has a second autoinclude block", { at: second.at });
+    needStackDependencies(this.repository.host, "autoinclude", first.at);
+    return true;
+  }
+
+  /** With the experiment, a relative source in a nested stack starts from the folder that the stack was copied from. */
+  #source(written: string, from: string): Source {
+    const { repository } = this;
+    const text = redirect(written, { sourceMap: repository.host.flags.sourceMap });
+    const { type, origin } = repository.mounts.get(from) ?? {};
+    if (type === "stack" && origin && isOn(repository.host, "stack-dependencies")) {
+      const source = readSource(text, origin);
+      if (source.kind === "local" && repository.kind(source.dir) === "folder") return source;
+    }
+    return readSource(text, from);
   }
 
   /** Terragrunt finds whatever the copy of a source holds, in its subfolders too. */

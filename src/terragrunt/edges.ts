@@ -1,4 +1,4 @@
-import { basename, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { failure, type Position } from "../core/diagnostics.ts";
 import { cached } from "../core/once.ts";
 import { isList, textOf, type Value } from "../core/values.ts";
@@ -8,6 +8,7 @@ import {
   type Expression,
   evaluate,
   evaluateLazily,
+  expressionsIn,
   HclError,
   partsOf,
   type Reference,
@@ -15,8 +16,8 @@ import {
 } from "../hcl/index.ts";
 import type { Config } from "./config.ts";
 import { knownField, type Layer, type Section } from "./layer.ts";
-import { unitFolder } from "./outputs.ts";
-import { STACK_FILE, VALUES_FILE } from "./repository.ts";
+import { unitFolder, unitsOfStack } from "./outputs.ts";
+import { AUTOINCLUDE_FILE, STACK_FILE, VALUES_FILE } from "./repository.ts";
 import { UNIT } from "./schema.ts";
 
 export interface Edge {
@@ -47,10 +48,6 @@ export function mentionsIn(body: Body): Mentions {
   });
 }
 
-function expressionsIn({ attributes, blocks }: Body): Expression[] {
-  return [...Array.from(attributes.values(), ({ expression }) => expression), ...blocks.flatMap(expressionsIn)];
-}
-
 /** The calls of `read_terragrunt_config`, each with the loop around it, without which it can't be evaluated. */
 function readsIn(expression: Expression): Expression[] {
   if (expression.kind === "call" && expression.name === "read_terragrunt_config") return [expression];
@@ -66,16 +63,23 @@ export async function edgesOf(unit: Config): Promise<Edge[]> {
     edges.set(edge.dir, { ...first, outputs: [...new Set([...first.outputs, ...edge.outputs])].sort() });
   };
   const addBlock = async (config: Config, block: Section, origin: Edge["origin"]): Promise<void> => {
+    const { autoinclude } = config;
+    const isAuto = autoinclude?.top.blocks("dependency").includes(block) ?? false;
+    const readers = config.layers.filter((layer) => (layer === autoinclude) === isAuto);
     if ((await knownField(block, "enabled")) === false) return;
     const skipped = origin === "replaced" || (await knownField(block, "skip_outputs")) === true;
     const path = textOf(await knownField(block, "config_path"));
     if (path === undefined || (skipped && origin === "read")) return;
     if (path === "" && origin === "own") throw failure("invalid-unit", "config_path is empty", { at: block.at });
-    const outputs = skipped ? [] : origin === "read" ? ["*"] : outputsNamed(config.layers, block.label);
-    add({ dir: unitFolder(config.dir, path), outputs, at: block.fields.get("config_path")?.at ?? block.at, origin });
+    const at = block.fields.get("config_path")?.at ?? block.at;
+    const members = unitsOfStack(config.reading.repository, config.dir, path);
+    for (const { dir, label } of members ?? [{ dir: unitFolder(config.dir, path), label: undefined }]) {
+      const steps = ["dependency", block.label, "outputs", ...(label === undefined ? [] : [label])];
+      add({ dir, outputs: skipped ? [] : origin === "read" ? ["*"] : keysAfter(readers, steps), at, origin });
+    }
   };
 
-  const blocks = unit.merged.dependencyBlocks();
+  const blocks = blocksInUse(unit);
   for (const block of blocks) await addBlock(unit, block, "own");
   for (const cell of unit.merged.orderingPaths()) {
     const paths = await cell.known();
@@ -93,9 +97,14 @@ export async function edgesOf(unit: Config): Promise<Edge[]> {
   // Evaluating a call opens its file, which this loop then comes to.
   for (const config of unit.opened.values()) {
     for (const layer of config.layers) await openReads(config, layer);
-    for (const block of config === unit ? [] : config.merged.dependencyBlocks()) await addBlock(config, block, "read");
+    for (const block of config === unit ? [] : blocksInUse(config)) await addBlock(config, block, "read");
   }
   return [...edges.values()];
+}
+
+/** Where an autoinclude and its unit have blocks of one label, each reads its own. */
+function blocksInUse({ unaided, autoinclude }: Config): Section[] {
+  return [...unaided.dependencyBlocks(), ...(autoinclude?.top.blocks("dependency") ?? [])];
 }
 
 /** A call may stand in a `try`, or in a branch that isn't taken. If its failure matters, the unit's own turn reports it. */
@@ -116,16 +125,20 @@ function leadsNowhere({ dir, reading: { repository } }: Config, name: Value): bo
   const path = typeof name === "string" ? resolve(dir, name) : undefined;
   if (path === undefined || repository.keptKind(path) !== "file" || [STACK_FILE, VALUES_FILE].includes(basename(path)))
     return false;
+  const folder = dirname(path);
+  if (repository.mounts.get(folder)?.hasAutoinclude || repository.keptKind(join(folder, AUTOINCLUDE_FILE)))
+    return false;
   const { body } = repository.parse(path, UNIT);
   return (
     !body.blocks.some(({ type }) => type === "dependency" || type === "include") && mentionsIn(body).reads.length === 0
   );
 }
 
-function outputsNamed(layers: readonly Layer[], label: string): string[] {
+/** The keys that files name after these steps. A reference that stops before its key may use any. */
+function keysAfter(layers: readonly Layer[], path: readonly string[]): string[] {
   return layers.flatMap(({ file }) =>
-    mentionsIn(file.body).references.flatMap(({ steps: [root, name = label, part = "outputs", key = "*"] }) =>
-      root === "dependency" && name === label && part === "outputs" ? [key] : [],
+    mentionsIn(file.body).references.flatMap(({ steps }) =>
+      path.every((step, index) => (steps[index] ?? step) === step) ? [steps[path.length] ?? "*"] : [],
     ),
   );
 }

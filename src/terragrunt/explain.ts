@@ -114,7 +114,7 @@ class Trace {
 
   add(cell: Cell, { path, won, hide }: { path: string; won: boolean; hide: boolean }): void {
     const { at, text } = cell.written;
-    const hides = hide || /\bsensitive\s*\(/.test(text);
+    const hides = hide || cell.written.name === "iam_web_identity_token" || /\bsensitive\s*\(/.test(text);
     this.layers.push({ at, role: this.#roleOf(at.file), path, text: hides ? SECRET_TEXT : oneLine(text), won });
     if (!won) return;
     const { repository } = this.config.reading;
@@ -137,7 +137,8 @@ class Trace {
   }
 
   #roleOf(file: string): string {
-    const { own, includes } = this.config;
+    const { own, includes, autoinclude } = this.config;
+    if (file === autoinclude?.file.at.file) return "autoinclude";
     const include = includes.find(({ layer }) => layer.file.at.file === file);
     return file === own.file.at.file ? "unit" : include ? `include ${include.label}`.trimEnd() : "read";
   }

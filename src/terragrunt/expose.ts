@@ -1,5 +1,5 @@
 import { type Position, suggest } from "../core/diagnostics.ts";
-import { field, mapEntries, mapLeaves, type Value, type ValueMap } from "../core/values.ts";
+import { field, mapEntries, mapLeaves, markSecret, type Value, type ValueMap } from "../core/values.ts";
 import { andThen, type Eventually, force, inTurn, invalid, Lazy } from "../hcl/index.ts";
 import { Cell } from "./cell.ts";
 import type { Inputs } from "./inputs.ts";
@@ -74,7 +74,8 @@ export function expose(merged: Merged, inputs: () => Inputs, from: string): Lazy
   const lazy = lazyEntries(owner, {
     ...mapEntries(SCALARS, (kind, name) => async () => {
       const cell = await merged.scalar(name as keyof typeof SCALARS);
-      return cell ? cell.value() : { string: "", number: null, bool: undefined }[kind];
+      if (cell === undefined) return { string: "", number: null, bool: undefined }[kind];
+      return name === "iam_web_identity_token" ? markSecret(await cell.value()) : cell.value();
     }),
     locals: () => (own.locals.size === 0 ? null : exposeLocals(own)),
     inputs: () => (inputs().isSet ? exposeInputs(inputs(), owner) : null),

@@ -1,5 +1,6 @@
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { CallerFact } from "../clouds/cloud.ts";
+import { type CloudSettings, WEB_IDENTITY } from "../core/backend.ts";
 import { credentialRead } from "../core/credentials.ts";
 import { cached } from "../core/once.ts";
 import { field, mapEntries, Secret, type Value } from "../core/values.ts";
@@ -33,7 +34,7 @@ export interface Site {
   /** The path of the `include` that a call means. Undefined where there is none. */
   includePath(label: string | undefined): Promise<string | undefined>;
   readConfig(path: string): Promise<Value | Lazy>;
-  iamRole(): Promise<string | undefined>;
+  awsSettings(): Promise<CloudSettings>;
   workingDir(): Promise<Value>;
 }
 
@@ -53,9 +54,10 @@ const withInclude =
     });
 
 const caller = (fact: CallerFact): Maker =>
-  fixed(async ({ reading: { repository }, iamRole }) => {
-    const role = await iamRole();
-    return shared(repository.answers, ["aws", fact, role], () => repository.host.awsCaller(fact, role));
+  fixed(async ({ reading: { repository }, awsSettings }) => {
+    const settings = await awsSettings();
+    const about = ["aws", fact, settings.role, settings[WEB_IDENTITY]];
+    return shared(repository.answers, about, () => repository.host.awsCaller(fact, settings));
   });
 
 /** OpenTofu's function, with a result that stays the same each time that a run reads the unit. */

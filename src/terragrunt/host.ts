@@ -1,6 +1,10 @@
 import type { CallerFact } from "../clouds/cloud.ts";
+import type { CloudSettings } from "../core/backend.ts";
 import type { Value } from "../core/values.ts";
 import type { Env } from "../host/runner.ts";
+
+export type IamSetting =
+  "iam_role" | "iam_web_identity_token" | "iam_assume_role_session_name" | "iam_assume_role_duration";
 
 /** What Terragrunt takes from its command line and its `TG_*` variables. */
 export interface Flags {
@@ -12,7 +16,9 @@ export interface Flags {
   readonly sourceMap?: Readonly<Record<string, string>>;
   readonly source?: string;
   readonly tfPath?: string;
-  readonly iamRole?: string;
+  /** By the attribute that each goes over. */
+  readonly iam?: Readonly<Record<IamSetting, string | undefined>>;
+  readonly experiments?: readonly string[];
   readonly downloadDir?: string;
 }
 
@@ -30,8 +36,8 @@ export interface Host {
   download(address: string): Promise<string>;
   /** The text of a file that sops encrypted, in the file's own format. */
   decrypt(file: string): Promise<string>;
-  /** Asks AWS who the caller is, after assuming `role` if there is one. */
-  awsCaller(fact: CallerFact, role: string | undefined): Promise<string>;
+  /** Asks AWS who the caller is, after assuming the settings' role if they have one. */
+  awsCaller(fact: CallerFact, settings: CloudSettings): Promise<string>;
   /** Told of each secret and credential that a function yields, so that it can be masked in what tools print. */
   onSecret(secret: Value): void;
 }

@@ -7,6 +7,7 @@ import { readIfThere } from "../host/files.ts";
 import { repositoryRoot } from "../host/git.ts";
 import type { Env } from "../host/runner.ts";
 import { SKIPPED_FOLDERS } from "./discover.ts";
+import { experimentsIn } from "./experiments.ts";
 import type { Flags } from "./host.ts";
 import { JSON_UNIT_FILE, STACK_FILE, UNIT_FILE } from "./repository.ts";
 
@@ -16,7 +17,6 @@ const UNIT_FILES = [UNIT_FILE, JSON_UNIT_FILE, STACK_FILE];
 const UNSUPPORTED_VARIABLES = {
   TG_CONFIG: "name each unit's file terragrunt.hcl",
   TG_AUTH_PROVIDER_CMD: "export the credentials before you run stackctl",
-  TG_IAM_ASSUME_ROLE_WEB_IDENTITY_TOKEN: "set AWS_ROLE_ARN and AWS_WEB_IDENTITY_TOKEN_FILE",
   TG_FILTER_AFFECTED: "pass --affected",
   TG_FILTERS_FILE: "name the file .terragrunt-filters",
   TG_QUEUE_EXCLUDES_FILE: "name the file .terragrunt-excludes",
@@ -60,7 +60,13 @@ export function withVariables(flags: Flags, env: Env): Flags {
     sourceMap: { ...pairsOf("TG_SOURCE_MAP", env.TG_SOURCE_MAP?.split(",")), ...flags.sourceMap },
     tfPath: flags.tfPath ?? (env.TG_TF_PATH || undefined),
     source: env.TG_SOURCE || undefined,
-    iamRole: env.TG_IAM_ASSUME_ROLE || undefined,
+    iam: {
+      iam_role: env.TG_IAM_ASSUME_ROLE || undefined,
+      iam_web_identity_token: env.TG_IAM_ASSUME_ROLE_WEB_IDENTITY_TOKEN || undefined,
+      iam_assume_role_session_name: env.TG_IAM_ASSUME_ROLE_SESSION_NAME || undefined,
+      iam_assume_role_duration: env.TG_IAM_ASSUME_ROLE_DURATION || undefined,
+    },
+    experiments: [...experimentsIn(env), ...(flags.experiments ?? [])],
   };
 }
 

@@ -3,6 +3,7 @@ import { Failure, failure, type Position, suggest } from "../core/diagnostics.ts
 import { cached } from "../core/once.ts";
 import { field, hasUnknown, isMap, type Value, type ValueMap } from "../core/values.ts";
 import {
+  andThen,
   type Block,
   type Body,
   blocksOf,
@@ -37,6 +38,12 @@ export interface Surroundings {
   function(name: string): HclFunction | undefined;
 }
 
+/** What a file takes from a stack file. Undefined leaves an expression or a variable to the file itself. */
+export interface Borrowed {
+  scopeOf(expression: Expression): Scope | undefined;
+  variable?(name: string, at: Position): Eventually<Value | Lazy | undefined>;
+}
+
 /** One file, as one unit sees it. */
 export class Layer {
   readonly scope: Scope;
@@ -48,14 +55,17 @@ export class Layer {
     readonly file: ParsedFile,
     private readonly shape: Shape,
     surroundings: Surroundings,
+    private readonly borrowed?: Borrowed,
   ) {
     reading.filesRead.add(file.path);
+    const own: Scope["variable"] = (name, at) =>
+      name === "local" ? lazyCells(this.locals, "local") : surroundings.variable(name, at);
     this.scope = {
       ...reading.options.scope,
       dir: dirname(file.path),
       files: reading.files,
       function: (name) => surroundings.function(name),
-      variable: (name, at) => (name === "local" ? lazyCells(this.locals, "local") : surroundings.variable(name, at)),
+      variable: (name, at) => andThen(borrowed?.variable?.(name, at), (found) => found ?? own(name, at)),
     };
   }
 
@@ -98,8 +108,9 @@ export class Layer {
 
   async #evaluate(expression: Expression): Promise<Value | Lazy> {
     const { onUnknown } = this.reading.options;
-    const result = await evaluateLazily(expression, this.scope);
-    if (onUnknown && !(result instanceof Lazy) && hasUnknown(result)) await onUnknown(expression, this.scope);
+    const scope = this.borrowed?.scopeOf(expression) ?? this.scope;
+    const result = await evaluateLazily(expression, scope);
+    if (onUnknown && !(result instanceof Lazy) && hasUnknown(result)) await onUnknown(expression, scope);
     return result;
   }
 

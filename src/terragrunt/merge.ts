@@ -40,11 +40,12 @@ export class Merged {
     readonly own: Layer,
     /** In the order of the `include` blocks. */
     readonly included: readonly Below[],
+    readonly autoinclude?: Layer,
   ) {}
 
   /** Lowest first. */
   get layers(): Layer[] {
-    return [...this.included.map(({ layer }) => layer), this.own];
+    return [...this.included.map(({ layer }) => layer), this.own, ...(this.autoinclude ? [this.autoinclude] : [])];
   }
 
   /** Undefined where no file sets it. As in Terragrunt, an empty string sets nothing. */
@@ -119,9 +120,10 @@ export class Merged {
     return this.layers.flatMap((layer) => layer.top.blocks("dependencies")[0]?.fields.get("paths") ?? []);
   }
 
-  /** Terragrunt merges the last include under the unit, and then each earlier one under the result. */
+  /** Terragrunt merges the autoinclude over the unit, the last include under that, and then each earlier one. */
   fold<T>(of: (layer: Layer) => T, combine: Combine<T>): T {
-    return this.included.reduceRight((above, { layer, deep }) => combine(of(layer), above, deep), of(this.own));
+    const unit = this.autoinclude ? combine(of(this.own), of(this.autoinclude), false) : of(this.own);
+    return this.included.reduceRight((above, { layer, deep }) => combine(of(layer), above, deep), unit);
   }
 
   #single(type: string, combine: Combine<Section>): Section | undefined {

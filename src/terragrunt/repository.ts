@@ -12,6 +12,7 @@ export const UNIT_FILE = "terragrunt.hcl";
 export const JSON_UNIT_FILE = "terragrunt.hcl.json";
 export const STACK_FILE = "terragrunt.stack.hcl";
 export const VALUES_FILE = "terragrunt.values.hcl";
+export const AUTOINCLUDE_FILE = "terragrunt.autoinclude.hcl";
 
 export interface ParsedFile {
   readonly path: string;
@@ -20,11 +21,21 @@ export interface ParsedFile {
   readonly at: Position;
 }
 
+/** A `unit` or `stack` block of a stack file, and the folder that it names. */
+export interface Component {
+  readonly type: string;
+  readonly label: string;
+  readonly dir: string;
+}
+
 /** A folder that Terragrunt would generate from a block of a stack file, by copying that block's source. */
 export interface Mount {
   readonly stackFile: string;
   readonly type: string;
   readonly label: string;
+  /** The folder that is copied, unless that is a download. */
+  readonly origin?: string;
+  readonly hasAutoinclude: boolean;
   /** What its block has that Terragrunt passes over. */
   readonly ignored: readonly { readonly name: string; readonly at: Position }[];
   /** Gives the folder that would be copied. It may cost a download. */
@@ -34,6 +45,8 @@ export interface Mount {
 /** The files as Terragrunt would see them once it has generated its stacks. Nothing is written. */
 export class Repository {
   readonly mounts = new Map<string, Mount>();
+  /** The blocks of each stack file that could be read, by its folder. */
+  readonly components = new Map<string, readonly Component[]>();
   /** Where each file that was read lies on disk. */
   readonly filesRead = new Set<string>();
   /** What functions gave that must stay the same for the whole run. */

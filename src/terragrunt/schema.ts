@@ -132,7 +132,16 @@ const component: Shape = {
   },
 };
 
-export const STACK: Shape = { blocks: { locals: { open: true }, unit: component, stack: component } };
+/** A file that a stack file includes. */
+export const COMPONENTS: Shape = { blocks: { unit: component, stack: component } };
+
+export const STACK: Shape = {
+  blocks: {
+    ...COMPONENTS.blocks,
+    locals: { open: true },
+    include: { label: "required", required: { path: "string" } },
+  },
+};
 
 /** `terragrunt.values.hcl`, and a file of variables. */
 export const ATTRIBUTES: Shape = { open: true };
@@ -188,7 +197,7 @@ function knownPart({ attributes }: Body, shape: Shape): Body {
 /** The names in a `unit` or `stack` block that mean nothing to Terragrunt. */
 export function ignoredIn({ attributes, blocks }: Body): { readonly name: string; readonly at: Position }[] {
   const unknown = [...attributes.values()].filter(({ name }) => !kindOf(component, name));
-  return [...unknown, ...blocks.map(({ type, at }) => ({ name: type, at }))];
+  return [...unknown, ...blocks.flatMap(({ type, at }) => (type === "autoinclude" ? [] : { name: type, at }))];
 }
 
 export function nameProblems(

@@ -24,9 +24,9 @@ export function services({
       const { decryptText } = await import("../clouds/secrets.ts");
       return decryptText(relative(root, file), { root, env, identities: clouds()({}, "read") });
     },
-    async awsCaller(fact, role) {
+    async awsCaller(fact, settings) {
       const aws = CLOUDS.find(({ name }) => name === "aws") as Cloud;
-      return (await clouds()({ aws: { role } }, "read").in(aws).callerFact?.(fact)) ?? "";
+      return (await clouds()({ aws: settings }, "read").in(aws).callerFact?.(fact)) ?? "";
     },
   };
 }

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { StackSettings } from "../config/model.ts";
 import type { CopiedFile, ModuleHooks } from "../config/module-settings.ts";
+import { WEB_IDENTITY } from "../core/backend.ts";
 import { type Diagnostic, failure, warning } from "../core/diagnostics.ts";
 import { groupBy } from "../core/group-by.ts";
 import { fromPlain } from "../core/json.ts";
@@ -21,6 +22,7 @@ import { statOf } from "../host/files.ts";
 import { passedOn } from "./arguments.ts";
 import type { Config } from "./config.ts";
 import { EARLY_COMMANDS, errorRules, hooksFor } from "./hooks.ts";
+import { awsSettingsOf } from "./identity.ts";
 import { knownField } from "./layer.ts";
 import type { Resolution } from "./resolution.ts";
 import type { SCALARS } from "./schema.ts";
@@ -159,8 +161,10 @@ async function differences(resolution: Resolution): Promise<Diagnostic[]> {
       !meetsConstraint(TERRAGRUNT_VERSION, constraint) &&
       `this asks for Terragrunt ${constraint}, and stackctl reads units as ${TERRAGRUNT_VERSION} does`,
   );
-  await warn("iam_assume_role_session_name", () => "stackctl names the role's session after the caller");
-  await warn("iam_assume_role_duration", () => "stackctl asks for sessions of the default length, and renews them");
+  if (!(await awsSettingsOf(merged))[WEB_IDENTITY]) {
+    await warn("iam_assume_role_session_name", () => "stackctl names the role's session after the caller");
+    await warn("iam_assume_role_duration", () => "stackctl asks for sessions of the default length, and renews them");
+  }
   const { repository } = reading;
   for (const { name, at } of repository
     .mountsAround(dir)

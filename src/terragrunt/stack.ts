@@ -13,7 +13,7 @@ import type {
 } from "../config/model.ts";
 import type { Exclusion } from "../config/module-settings.ts";
 import { parsePath } from "../config/value-path.ts";
-import { Failure, failure, ignoreFailure, type Position } from "../core/diagnostics.ts";
+import { Failure, ignoreFailure, type Position } from "../core/diagnostics.ts";
 import { once } from "../core/once.ts";
 import type { Fulfil } from "../core/requests.ts";
 import { field, isMap, markSecret, textOf, Unknown, type Value, type ValueMap } from "../core/values.ts";
@@ -27,6 +27,7 @@ import { exclusionOf } from "./exclude.ts";
 import { provenanceOf, valueAt } from "./explain.ts";
 import { type Withheld, withholding } from "./fingerprint.ts";
 import { runEarlyHooks } from "./hooks.ts";
+import { awsSettingsOf } from "./identity.ts";
 import { positionIn } from "./positions.ts";
 import type { OutputRequest, ReadingOptions } from "./reading.ts";
 import { inTurns, Resolution } from "./resolution.ts";
@@ -99,7 +100,7 @@ export class UnitStack implements StackDefinition {
       tool: "tofu",
       source: await this.#source(config),
       labels: {},
-      clouds: { aws: { role: await roleOf(config) } },
+      clouds: { aws: await awsSettingsOf(config.merged) },
     }));
   }
 
@@ -197,7 +198,7 @@ export class UnitStack implements StackDefinition {
     (): Promise<UnitStore> =>
       this.#fixed(async (resolution) => {
         const env = await resolution.envVars();
-        const caller = { role: await roleOf(resolution.config), env: isMap(env) ? env : {} };
+        const caller = { aws: await awsSettingsOf(resolution.config.merged), env: isMap(env) ? env : {} };
         return storeOf(await resolution.backend(), caller, this.options);
       }),
   );
@@ -235,15 +236,4 @@ export class UnitStack implements StackDefinition {
     const [top, address] = [...repository.downloads].find(([folder]) => contains(folder, dir)) ?? [];
     return top && address ? withFolder(address, relative(top, dir)) : repository.label(dir);
   }
-}
-
-async function roleOf({ merged, reading }: Config): Promise<string | undefined> {
-  const token = await merged.scalar("iam_web_identity_token");
-  if (token) {
-    throw failure("unsupported-unit", "stackctl can't sign in with iam_web_identity_token", {
-      at: token.at,
-      hint: "set AWS_ROLE_ARN and AWS_WEB_IDENTITY_TOKEN_FILE, and leave this attribute empty",
-    });
-  }
-  return reading.repository.host.flags.iamRole ?? textOf(await (await merged.scalar("iam_role"))?.known());
 }

@@ -1,5 +1,5 @@
 import type { BackendSchema, StateSettings } from "../config/model.ts";
-import type { SettingsByCloud } from "../core/backend.ts";
+import type { CloudSettings, SettingsByCloud } from "../core/backend.ts";
 import { field, partAt, textOf, type ValueMap } from "../core/values.ts";
 import type { UnitBackend } from "./backend.ts";
 
@@ -24,7 +24,7 @@ interface Reach {
 type Text = (...path: string[]) => string | undefined;
 
 interface Caller {
-  readonly role: string | undefined;
+  readonly aws: CloudSettings;
   /** The unit's own `env_vars`. */
   readonly env: ValueMap;
 }
@@ -34,10 +34,10 @@ const OWN_WAY =
   /^(access_key|sse_customer_key|shared_(config|credentials)_files?|assume_role_with_web_identity|insecure|custom_ca_bundle|https?_proxy|credentials|access_token|encryption_key|storage_custom_endpoint|impersonate_service_account_delegates|sas_token|client_(secret|certificate)\w*|oidc_\w+|environment|metadata_host|AWS_(ACCESS_KEY_ID|ENDPOINT_URL\w*|CONFIG_FILE|SHARED_CREDENTIALS_FILE|ROLE_ARN|SSE_CUSTOMER_KEY)|GOOGLE_\w*(CREDENTIALS|TOKEN|ACCOUNT|KEY)|ARM_\w+)$/;
 
 const REACHES: Readonly<Record<string, (text: Text, caller: Caller) => Reach | undefined>> = {
-  s3(text, { role, env }) {
+  s3(text, { aws, env }) {
     const own = text("assume_role", "role_arn") ?? text("role_arn");
     // The tool would assume one role from the other.
-    if (own !== undefined && role !== undefined && own !== role) return undefined;
+    if (own !== undefined && aws.role !== undefined && own !== aws.role) return undefined;
     const table = text("dynamodb_table");
     return {
       name: "s3",
@@ -52,8 +52,9 @@ const REACHES: Readonly<Record<string, (text: Text, caller: Caller) => Reach | u
       },
       clouds: {
         aws: {
+          ...(text("profile") === undefined && aws),
+          ...(own && { role: own }),
           profile: text("profile") ?? textOf(env.AWS_PROFILE),
-          role: own ?? (text("profile") === undefined ? role : undefined),
           external_id: text("assume_role", "external_id") ?? text("external_id"),
         },
       },
@@ -113,7 +114,7 @@ export function storeOf(
   }
   const local = backends.at(-1) as BackendSchema;
   const state = { backend: local.configure({}, { root, clouds: {} }), mustExist: false };
-  return { state, clouds: { aws: { role: caller.role } }, locator };
+  return { state, clouds: { aws: caller.aws }, locator };
 }
 
 /** The tool's client tidies a key such as `./a` or `a//b` in its own way. */

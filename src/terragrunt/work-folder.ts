@@ -6,7 +6,7 @@ import type { Config } from "./config.ts";
 import { SKIPPED_FOLDERS } from "./discover.ts";
 import { fieldOf, knownField, type Section } from "./layer.ts";
 import type { Reading } from "./reading.ts";
-import { JSON_UNIT_FILE, type Repository, STACK_FILE, UNIT_FILE, VALUES_FILE } from "./repository.ts";
+import { AUTOINCLUDE_FILE, JSON_UNIT_FILE, type Repository, STACK_FILE, UNIT_FILE, VALUES_FILE } from "./repository.ts";
 import { oneOf } from "./schema.ts";
 import { readSource, type Source } from "./source.ts";
 
@@ -188,7 +188,9 @@ export async function unitFiles(config: Config): Promise<string[]> {
 
 /** These say what the unit is, or record what it did. As copied files they would make it pending for a comment or an apply. */
 function isNoInput(name: string): boolean {
-  return [...CONFIG_FILES, VALUES_FILE, LOCK_FILE].includes(name) || /\.tfstate(\.backup)?$/.test(name);
+  return (
+    [...CONFIG_FILES, VALUES_FILE, AUTOINCLUDE_FILE, LOCK_FILE].includes(name) || /\.tfstate(\.backup)?$/.test(name)
+  );
 }
 
 async function generatedText(block: Section): Promise<Value> {

@@ -247,3 +247,21 @@ test.each(["stackctl.yaml", "live/dev/region.yaml", "live/other/env.yaml"])(
     expect(existsSync(join(root, "live/dev/env.yaml"))).toBe(false);
   },
 );
+
+test("an autoinclude becomes inputs and an edge of its unit's stack", async () => {
+  const block = (name, more = "") =>
+    `unit "${name}" {\n  source = "../catalog/${name}"\n  path = "${name}"\n${more}\n}\n`;
+  const auto = `autoinclude {
+  dependency "net" { config_path = unit.net.path }
+  inputs = { name = "\${local.env}-\${dependency.net.outputs.id}" }
+}`;
+  const root = tempDir();
+  const files = {
+    ...unit("catalog/net", "", 'output "id" { value = "n" }'),
+    ...unit("catalog/app", "", variables(["name"], "string")),
+    "live/terragrunt.stack.hcl": `locals { env = "prod" }\n${block("net")}${block("app", auto)}`,
+  };
+  const result = await migrate(files, { dir: join(root, "live"), experiments: ["stack-dependencies"] }, root);
+  expect([result.errors, result.unchecked]).toEqual([[], []]);
+  expect(result.text).toContain("name: prod-${outputs.net.id}");
+});

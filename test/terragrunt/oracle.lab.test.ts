@@ -184,7 +184,32 @@ stack "pair" {
   path   = "pair"
   values = { prefix = "p" }
 }
+unit "auto" {
+  source = "../catalog/service"
+  path   = "auto"
+  values = { name = "auto", own = "unit", list = ["a"] }
+  autoinclude {
+    dependency "pair" {
+      config_path  = stack.pair.path
+      skip_outputs = true
+      mock_outputs = { left = { id = values.name } }
+    }
+    terraform {
+      before_hook "size" {
+        commands = ["plan"]
+        execute  = ["echo", local.size, stack.pair.left.name]
+      }
+    }
+    inputs = {
+      size  = upper(local.size)
+      env   = "\${local.size}-\${dependency.pair.outputs.left.id}"
+      dirs  = [get_terragrunt_dir(), path_relative_to_include(), unit.db.path]
+      whose = [values.own, try(values.name, "none"), [for item in values.list : upper(values.own)]]
+    }
+  }
+}
 `,
+  "prod/terragrunt.values.hcl": 'own = "stack"\n',
   "catalog/pair/terragrunt.stack.hcl": `unit "left" {
   source = "\${get_repo_root()}/catalog/service"
   path   = "left"
@@ -197,7 +222,12 @@ inputs = { name = values.name, size = try(values.size, "small"), note = file("no
   "catalog/service/note.txt": "copied with the unit",
 };
 
-const env = labEnv({ OWNER: "platform", TG_NON_INTERACTIVE: "true", TG_FEATURE: "fast=true" });
+const env = labEnv({
+  OWNER: "platform",
+  TG_NON_INTERACTIVE: "true",
+  TG_FEATURE: "fast=true",
+  TG_EXPERIMENT: "stack-dependencies",
+});
 const root = tempDir();
 const terragrunt = async (dir, words) =>
   (await execa("terragrunt", words.split(" "), { cwd: join(root, dir), env, extendEnv: false })).stdout;
@@ -206,7 +236,7 @@ const ours = new Map();
 beforeAll(async () => {
   writeFiles(root, FILES);
   execaSync("git", ["init", "-q"], { cwd: root, env, extendEnv: false });
-  const flags = { command: "render", features: { fast: "true" } };
+  const flags = { command: "render", features: { fast: "true" }, experiments: ["stack-dependencies"] };
   const repository = new Repository({ root, tree: root, cwd: root, env, flags, onSecret: () => {} } as any);
   for (const unit of await discoverUnits(
     repository,
@@ -242,6 +272,7 @@ test.for([
   "dev/plain",
   "dev/reader",
   "dev/shallow",
+  "prod/.terragrunt-stack/auto",
   "prod/.terragrunt-stack/db",
   "prod/.terragrunt-stack/pair/.terragrunt-stack/left",
   "prod/beside",

@@ -218,7 +218,7 @@ describe("discovery", () => {
     [block("unit", "a", "../none"), "the source none is not a folder"],
     [block("stack", "a", "../net"), "has no terragrunt.stack.hcl"],
     [block("stack", "a", "${get_repo_root()}/live"), "contain each other"],
-    ['unit "a" {\n  source = "../net"\n  path = "a"\n  autoinclude {}\n}', "autoinclude needs an experiment"],
+    ['stack "a" {\n  source = "../net"\n  path = "a"\n  autoinclude {}\n}', "no autoinclude for a whole stack"],
   ])("a stack file with %j stands as a unit that fails", async ([text, message]) => {
     const repo = await units({ ...NET, "live/terragrunt.stack.hcl": text });
     const [broken, ...others] = await enabled(repo);

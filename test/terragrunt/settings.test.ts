@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { WEB_IDENTITY } from "../../src/core/backend.ts";
 import { toPlain } from "../../src/core/json.ts";
-import { Unknown } from "../../src/core/values.ts";
+import { redact, reveal, Unknown } from "../../src/core/values.ts";
 import { tempDir, writeFiles } from "../support/lab.ts";
 import { problem, SOURCE, units, variables } from "./support.ts";
 
@@ -292,5 +293,37 @@ describe("rules for a run", () => {
     );
     expect((await repo.unit("app").requires()).range).toBe(">=1.5.0 <2.0.0 <1.6.0 || >=1.5.0 <2.0.0 >1.6.0");
     expect((await repo.settings("app")).warnings).toMatchObject([{ code: "unit-differs", at: { line: 5 } }]);
+  });
+});
+
+describe("iam_web_identity_token", () => {
+  const TEXT = `iam_role = "arn:deploy"
+iam_web_identity_token = get_env("JWT")
+iam_assume_role_duration = 7200
+remote_state {
+  backend  = "s3"
+  generate = { path = "backend.tf", if_exists = "overwrite" }
+  config   = { bucket = "acme", key = "app.tfstate", region = "eu-west-1" }
+}`;
+
+  test("signs in the tool and the store, and is in nothing that is shown, stored or compared", async () => {
+    const repo = await app(TEXT, {}, { env: { JWT: "head.body.sign", TG_IAM_ASSUME_ROLE_SESSION_NAME: "job-7" } });
+    const unit = repo.unit("app");
+    const [{ clouds }, ofStore] = [await unit.outline(), await unit.environment.clouds()];
+    const signIn = { role: "arn:deploy", token: "head.body.sign", session: "job-7", seconds: 7200 };
+    expect([clouds.aws[WEB_IDENTITY], ofStore.aws[WEB_IDENTITY]]).toMatchObject([signIn, signIn]);
+    expect(repo.secrets.map((secret) => secret?.reveal())).toContain("head.body.sign");
+    expect((await repo.settings("app")).warnings).toEqual([]);
+    const compared = reveal(await unit.symbolic(async () => true));
+    const explained = redact(await (await unit.explain("iam_web_identity_token")).value(repo.fulfil));
+    expect(JSON.stringify([clouds, ofStore, toPlain(compared), explained])).not.toContain("head.body");
+  });
+
+  test("yields to its variable, may name a file, and does nothing without a role", async () => {
+    const aws = async (repo) => (await repo.unit("app").outline()).clouds.aws;
+    const repo = await app(TEXT, { jwt: "a.b.c" }, { env: { TG_IAM_ASSUME_ROLE_WEB_IDENTITY_TOKEN: "jwt" } });
+    expect((await aws(repo))[WEB_IDENTITY].file).toBe(join(repo.root, "jwt"));
+    expect(repo.secrets).toEqual([]);
+    expect((await aws(await app('iam_web_identity_token = "a.b.c"')))[WEB_IDENTITY]).toBeUndefined();
   });
 });

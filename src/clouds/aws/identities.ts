@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import type { CloudSettings } from "../../core/backend.ts";
+import { type CloudSettings, WEB_IDENTITY, type WebIdentity } from "../../core/backend.ts";
 import { failure } from "../../core/diagnostics.ts";
 import { cached, once } from "../../core/once.ts";
 import type { Env } from "../../host/runner.ts";
@@ -8,6 +8,7 @@ import { type Caller, type CredentialSource, callerCredentials, findCaller } fro
 import type { AwsCredentials, AwsIdentity } from "./identity.ts";
 import { type Service, service } from "./service.ts";
 import { configText, type Role, STATE_PROFILE, sopsEnv, type ToolPrincipal, toolEnv } from "./tool-config.ts";
+import { webSessions } from "./web-identity.ts";
 
 /** The settings that apply to one kind of access. */
 interface Choice {
@@ -16,6 +17,7 @@ interface Choice {
   readonly account?: string;
   readonly role?: string;
   readonly externalId?: string;
+  readonly webIdentity?: WebIdentity;
 }
 
 /** Someone that STS knows. */
@@ -61,9 +63,13 @@ export function connect(env: Env, ask?: Ask): (settings: CloudSettings, access: 
     const caller = await callerOf(choice);
     const region = choice.region ?? caller.region ?? fallbackRegion ?? "us-east-1";
     const place = { region, profile: choice.profile };
-    const credentials = keysOf(caller, choice.profile, region);
-    const own = cached(principals, JSON.stringify([choice.profile, region]), () => principal(credentials, place, env));
-    if (choice.role === undefined) return own;
+    const { webIdentity } = choice;
+    const credentials = webIdentity
+      ? cached(callerKeys, JSON.stringify(webIdentity), () => webSessions(webIdentity, region, env))
+      : keysOf(caller, choice.profile, region);
+    const key = JSON.stringify([choice.profile, region, webIdentity]);
+    const own = cached(principals, key, () => principal(credentials, place, env));
+    if (choice.role === undefined || choice.role === webIdentity?.role) return own;
     const callerArn = await own.arn();
     const arn = roleArn(choice.role, choice.account, callerArn);
     if (holds(callerArn, arn)) return own;
@@ -141,11 +147,11 @@ export function connect(env: Env, ask?: Ask): (settings: CloudSettings, access: 
     return identity;
   }
 
-  /** A tool can't be asked for an MFA code, so it starts from the session that stackctl has. */
+  /** A tool can't be asked for an MFA code, and a token may have expired, so it starts from stackctl's session. */
   async function toolPrincipal(choice: Choice, variable: string): Promise<ToolPrincipal> {
     const [caller, { role }] = await Promise.all([callerOf(choice), confirmed(choice)]);
-    if (!takesCode(caller.source)) return { caller, role };
-    const keys = await keysOf(caller, choice.profile, choice.region ?? caller.region ?? "us-east-1")();
+    if (!takesCode(caller.source) && !choice.webIdentity) return { caller, role };
+    const keys = await (await principalOf({ ...choice, role: undefined })).credentials();
     return { caller: { ...caller, source: { kind: "keys", keys, variable } }, role };
   }
 
@@ -155,8 +161,18 @@ export function connect(env: Env, ask?: Ask): (settings: CloudSettings, access: 
     return inUse && /\bmfa_serial\b/.test(configText(env)) && takesCode((await callerOf(choice)).source);
   }
 
-  return ({ region, profile, account, role, plan_role, external_id: externalId }, access) => {
-    const choice = { region, profile, account, role: (access === "read" && plan_role) || role, externalId };
+  return (
+    { region, profile, account, role, plan_role, external_id: externalId, [WEB_IDENTITY]: webIdentity },
+    access,
+  ) => {
+    const choice = {
+      region,
+      profile,
+      account,
+      role: (access === "read" && plan_role) || role,
+      externalId,
+      webIdentity,
+    };
     return cached(identities, JSON.stringify(choice), () => identityOf(choice));
   };
 }

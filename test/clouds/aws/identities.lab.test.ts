@@ -5,6 +5,7 @@ import { execa } from "execa";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { connect } from "../../../src/clouds/aws/identities.ts";
 import { toolEnv as configFor, STATE_PROFILE } from "../../../src/clouds/aws/tool-config.ts";
+import { WEB_IDENTITY } from "../../../src/core/backend.ts";
 import { createParts, newBackend, problemOf } from "../../support/backend.ts";
 import { forward, serve } from "../../support/http.ts";
 import { labEnv, tempDir, writeFiles } from "../../support/lab.ts";
@@ -33,6 +34,8 @@ async function aws({ lifetime = 3600 } = {}) {
     const form = Object.fromEntries(new URLSearchParams(call.url === "/" ? String(call.body) : ""));
     const region = call.headers.authorization?.split("/")[2];
     seen.push({ key, region, by: roles.get(key) ?? key, form, request: `${call.method} ${call.url.split("?")[0]}` });
+    if (form.WebIdentityToken === "expired")
+      return { status: 400, body: "<ErrorResponse><Error><Code>ExpiredTokenException</Code></Error></ErrorResponse>" };
     const reply = await forward(call, endpoint);
     if (!form.RoleArn) return reply;
     roles.set(/<AccessKeyId>(.*?)</.exec(String(reply.body))[1], form.RoleArn.split("/").at(-1));
@@ -96,6 +99,43 @@ describe("stackctl's own identity", () => {
     expect(await identity.describe()).toContain("assumed-role/held/");
     expect(readFileSync(tool.AWS_CONFIG_FILE, "utf8")).not.toContain("role_arn");
     expect(assumed()).toEqual(["testing > held"]);
+  });
+
+  test("signs in with a token alone, and gives a tool the session and not the token", async () => {
+    const { env, seen, home } = await aws();
+    const webIdentity = { role: role("ci"), file: join(home, "none"), token: "a.b.c", session: "job-7", seconds: 7200 };
+    const identity = connect(env(NO_KEYS))({ role: role("ci"), [WEB_IDENTITY]: webIdentity }, "write");
+    const tool = await identity.toolEnv(identity, tempDir());
+    expect(await identity.describe()).toBe(`arn:aws:sts::${ACCOUNT}:assumed-role/ci/job-7`);
+    expect(seen).toMatchObject([
+      {
+        key: undefined,
+        form: { Action: "AssumeRoleWithWebIdentity", WebIdentityToken: "a.b.c", DurationSeconds: "7200" },
+      },
+      { by: "ci", form: { Action: "GetCallerIdentity" } },
+    ]);
+    expect(JSON.parse(tool.STACKCTL_AWS_CREDENTIALS).AccessKeyId).toBe(seen[1].key);
+    expect(JSON.stringify(tool) + readFileSync(tool.AWS_CONFIG_FILE, "utf8")).not.toContain("a.b.c");
+  });
+
+  test("reads a token's file anew, and outlasts the token only while the session is long enough for a tool", async () => {
+    const { env, home } = await aws();
+    const webIdentity = { role: role("ci"), file: join(writeFiles(home, { jwt: "a.b.c\n" }), "jwt"), token: "jwt" };
+    const identity = connect(env(NO_KEYS))({ role: role("ci"), [WEB_IDENTITY]: webIdentity }, "write");
+    const { credentials } = await identity.clientConfig();
+    onTestFinished(() => void vi.useRealTimers());
+    const after = async (minutes) => {
+      vi.setSystemTime(later(minutes * 60));
+      return (await credentials()).accessKeyId;
+    };
+    const [first, second] = [await after(0), await after(6)];
+    expect(second).not.toBe(first);
+    writeFiles(home, { jwt: "expired" });
+    expect(await after(30)).toBe(second);
+    expect(await problemOf(after(20))).toMatchObject({
+      code: "aws-credentials-expired",
+      hint: expect.stringContaining(webIdentity.file),
+    });
   });
 
   test("renews credentials that have run out", async () => {
