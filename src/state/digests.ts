@@ -13,6 +13,8 @@ export const sourceDigests = z.object({
   received: z.string().optional(),
   /** In an approval: of the scripts that hooks run, and of the policy. */
   checks: z.string().optional(),
+  /** In an approval: of the files that settings name, where there are any. They may be secret, so it is slow to guess. */
+  settings: z.string().optional(),
 });
 
 export type SourceDigests = Readonly<z.infer<typeof sourceDigests>>;

@@ -29,8 +29,9 @@ test("an approval of a fresh project applies from another checkout, with real va
   expect((await first.json("plan --detailed-exitcode")).exit_code).toBe(0);
 });
 
-test("what is no longer within an approval is refused with the difference: an input, the module, the live resource", async () => {
-  const shop = chain();
+test("what is no longer within an approval is refused with the difference: an input, the module, a variable file, the live resource", async () => {
+  const shop = chain({ "net.tfvars": "" });
+  shop.edit("live/stacks.yaml", "source: modules/net", "source: modules/net\n    tofu: {var_files: [net.tfvars]}");
   await shop.ok("apply dev/net --yes");
   shop.edit("live/dev/env.yaml", "10.0.0.0/16", "10.1.0.0/16");
   await shop.ok("plan dev/net --out-dir plans");
@@ -44,7 +45,9 @@ test("what is no longer within an approval is refused with the difference: an in
 
   shop.write({ "modules/net/main.tf": `${CHAIN["modules/net/main.tf"]}# edited\n` });
   expect((await refusal()).code).toBe("source-changed");
-  shop.write({ "modules/net/main.tf": CHAIN["modules/net/main.tf"] });
+  shop.write({ "modules/net/main.tf": CHAIN["modules/net/main.tf"], "net.tfvars": "# edited\n" });
+  expect((await refusal()).message).toContain("a file that the settings or inputs of dev/net name has changed");
+  shop.write({ "net.tfvars": "" });
 
   expect((await shop.run("exec dev/net -- tofu taint terraform_data.this")).exitCode).toBe(0);
   expect((await refusal()).message).toContain("terraform_data.this: replace, where update was approved");

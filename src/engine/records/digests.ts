@@ -40,7 +40,31 @@ export async function ranThisSource(stack: Stack, receipt: Receipt): Promise<boo
 
 /** What an approval keeps of a stack's files. */
 export async function approvalDigests(stack: Stack): Promise<SourceDigests> {
-  return { ...(await (await Source.of(stack)).stored(approvalSalt)), checks: await checksDigest(stack) };
+  const files = await filesOfSettings(stack);
+  const settings = files ? await digestValue(files, approvalSalt) : undefined;
+  return { ...(await (await Source.of(stack)).stored(approvalSalt)), checks: await checksDigest(stack), settings };
+}
+
+/** Whether the files that a stack's settings name, such as its variables or its inventory, are those that were approved. */
+export async function settingsFilesMatch(stack: Stack, digests: SourceDigests | undefined): Promise<boolean> {
+  // Release 0.1 kept no digest of them.
+  if (digests?.scheme === undefined) return true;
+  const [files, settings] = [await filesOfSettings(stack), digests.settings];
+  return files && settings ? digestMatches(files, settings) : files === settings;
+}
+
+/** Their digest, without what git ignores or runs have written. It is secret, as they may be. Undefined if there are none. */
+async function filesOfSettings(stack: Stack): Promise<Secret | undefined> {
+  const all = await stack.files.contents((await stack.files.current()).listed.settings);
+  const files = all.filter(({ source, ignored }) => source !== undefined && !ignored);
+  if (files.length === 0) return undefined;
+  return new Secret(
+    digestFiles(
+      files,
+      ({ source }) => source,
+      () => stack.context.root,
+    ),
+  );
 }
 
 /** Whether the scripts of a stack's hooks, and its policy, are those that were approved. */

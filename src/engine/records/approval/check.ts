@@ -5,7 +5,7 @@ import { canonical, storeValue } from "../../../core/stored-value.ts";
 import { hasUnknown, isList, isMap, Unknown, type Value, type ValueMap, type ValuePath } from "../../../core/values.ts";
 import type { Approval } from "../../../state/approval.ts";
 import type { ChangeRequest, Resolved } from "../../model/resolve.ts";
-import { hookScriptsMatch, sourceMatches } from "../digests.ts";
+import { hookScriptsMatch, settingsFilesMatch, sourceMatches } from "../digests.ts";
 import {
   bind,
   changedSince,
@@ -66,13 +66,17 @@ export class ApprovalCheck {
     return new ApprovalCheck(approval, resolved, options, changed.inputs, renewed, varied ? outputs : undefined);
   }
 
-  /** Refuses a source, or a place for the state, that is not the approved one. */
+  /** Refuses a source, a file of settings, or a place for the state, that is not the approved one. */
   async confirmSource(): Promise<void> {
     const { approval, resolved } = this;
     const { id, state } = resolved.stack;
     const hint = PLAN_AGAIN;
     if (!(await sourceMatches(resolved.stack, approval.digests))) {
       throw failure("source-changed", `the source of ${id} has changed since its plan was approved`, { hint });
+    }
+    if (!(await settingsFilesMatch(resolved.stack, approval.digests))) {
+      const message = `a file that the settings or inputs of ${id} name has changed since its plan was approved`;
+      throw failure("source-changed", message, { hint });
     }
     const { uri } = (await state.access()).location;
     if (approval.location !== uri) {
