@@ -111,6 +111,7 @@ const CATALOGUE = {
   },
   "Guards": {
     "backend-changed": ["The stack is new to this backend, but the rest of its environment has state in another.", "Correct the bucket or `project`, or run `stackctl state move ENVIRONMENT` if the change is meant."],
+    "backend-unknown": ["The stack has no state and its files name no backend. The clone is too shallow to tell whether they once did.", "Put the `state` block back if it was dropped. Otherwise write `state: {backend: local}`, or fetch the whole history."],
     "duplicate-of-orphan": ["A new stack has the source of an orphan, so it would create everything a second time.", "If it was renamed, run `stackctl state move OLD NEW`. If it is really new, pass `--allow-new ID`."],
     "former-backend-unreadable": ["The stack has no state, and a backend where it had some can't be read.", "Restore access to that backend, or pass `--allow-new ID` to start afresh."],
     "has-dependents": ["The stack can't be destroyed, because an applied stack outside the run depends on it, or may.", "Destroy that one first, or pass `--allow-destroy ID`."],
@@ -267,6 +268,7 @@ const CATALOGUE = {
     "bad-secret-list": ["The record of which outputs of a Pulumi stack are secret is damaged.", "Delete it, and apply the stack again."],
     "pulumi-bad-file": ["`Pulumi.yaml` or a stack's config file is not valid, or names a path that can't be used.", "Correct it as the message says."],
     "pulumi-bad-input": ["An input's name is not a Pulumi config key, or two inputs set the same key.", "Write it once, as `NAME` or `NAMESPACE:NAME`."],
+    "pulumi-clear-secret": ["The program would store a secret input in clear, in a backend that only Pulumi's CLI reaches.", "Read it with `config.requireSecret`."],
     "pulumi-config-is-input": ["`pulumi config` changed a key that an input sets, so the change was not kept.", "Change the input instead."],
     "pulumi-config-left": ["The stack was moved, and its config is still in the former name's `Pulumi.STACK.yaml`.", "Rename that file, or make an empty one under the new name to do without it."],
     "pulumi-long-name": ["The stack's id is too long to be a Pulumi stack's name.", "Set a shorter one in `pulumi.stack`."],

@@ -37,7 +37,11 @@ export async function divergence(git: Git, ref: string | undefined): Promise<Div
 }
 
 /** Writes a commit's files into a folder, without touching the repository's own index or work trees. */
-export async function exportCommit(git: Git, { top, commit }: Divergence, dir: string): Promise<string> {
+export async function exportCommit(
+  git: Git,
+  { top, commit }: Pick<Divergence, "top" | "commit">,
+  dir: string,
+): Promise<string> {
   const tree = join(dir, "tree");
   // An empty `.git` makes the copy count as a repository's top folder.
   await mkdir(join(tree, ".git"), { recursive: true });

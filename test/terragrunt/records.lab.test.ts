@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { S3 } from "@aws-sdk/client-s3";
 import { execa } from "execa";
 import { expect, test } from "vitest";
+import { cloneOf, refusalOf, verdict } from "../scenarios/made-once/support.ts";
 import { project } from "../support/cli.ts";
 import { tempDir } from "../support/lab.ts";
 import { moto } from "../support/moto.ts";
@@ -94,6 +95,41 @@ test("a destroy by Terragrunt, or a key that the caller chooses, trips no guard,
   const options = { cwd: join(shop.root, "live/db"), env: shop.env, extendEnv: false };
   await execa("terragrunt", ["destroy", "-auto-approve", "--non-interactive"], options);
   expect((await shop.ok("plan", { cwd: "live/db" })).statuses).toEqual({ "live/db": "planned" });
+});
+
+test("an edited bucket is refused, and one that the caller chooses is not", async () => {
+  const name = `tg${randomBytes(4).toString("hex")}`;
+  const bucket = '${read_terragrunt_config(find_in_parent_folders("team.hcl")).locals.team}-${get_env("STAGE", "dev")}';
+  const team = (value: string) => ({ "team.hcl": `locals { team = "${value}" }\n` });
+  const shop = await estate("shop", team(name), bucket);
+  // Terragrunt has applied it, so there is no receipt.
+  const state = { version: 4, serial: 1, lineage: "one", outputs: { size: { value: "small" } } };
+  await shop.s3.createBucket({ Bucket: `${name}-dev` });
+  await shop.s3.putObject({ Bucket: `${name}-dev`, Key: "shop/live/db/tofu.tfstate", Body: JSON.stringify(state) });
+  const inProd = { ...shop, env: { ...shop.env, STAGE: "prod" } };
+
+  shop.edit("root.hcl", "bucket         =", "bucket =");
+  expect(await verdict(inProd, "live/db")).toBe("new");
+
+  shop.write({ ...team(`${name}x`), "live/cache/terragrunt.hcl": shop.read("live/db/terragrunt.hcl") });
+  expect((await refusalOf(shop, "live/db"))?.message).toContain(`is at s3://${name}-dev/shop/live/db/`);
+  shop.commit();
+  shop.commit();
+  const clone = cloneOf(shop);
+  expect([await verdict(clone, "live/db"), await verdict(clone, "live/cache")]).toEqual(["state-moved", "new"]);
+  expect(await verdict(inProd, "live/db")).toBe("new");
+
+  // A copied folder names its original's state until its key is edited.
+  const own = (key: string) =>
+    shop
+      .read("root.hcl")
+      .replace(bucket, `${name}-dev`)
+      .replace(/\$\{path\w+\(\)\}/, key);
+  const unit = 'terraform { source = "../../modules//db" }\n';
+  shop.write({ "live/db/terragrunt.hcl": own("live/db") + unit, "live/copy/terragrunt.hcl": own("live/db") + unit });
+  shop.commit();
+  shop.edit("live/copy/terragrunt.hcl", `${name}-dev`, `${name}-copy`);
+  expect(await verdict(shop, "live/copy")).toBe("new");
 });
 
 test("a YAML stack reads the outputs of a unit, and is affected by a change to it", async () => {

@@ -1,14 +1,19 @@
-import { type Diagnostic, error, warning } from "../../core/diagnostics.ts";
+import { type Diagnostic, error, ignoreFailure, warning } from "../../core/diagnostics.ts";
 import { environmentOf, nameOf } from "../../core/ids.ts";
 import type { Receipt } from "../../state/receipt.ts";
+import { backendOf } from "../../state/registry.ts";
+import { unlessDenied } from "../../state/store.ts";
 import { UnitLedger } from "../../state/unit-ledger.ts";
 import type { Context } from "../model/context.ts";
-import type { Stack } from "../model/stack.ts";
+import { type Stack, stackOf } from "../model/stack.ts";
+import { stateAccess } from "../model/state-access.ts";
 import { recordedSource } from "../records/digests.ts";
+import { formerUnitsOf } from "../records/former-units.ts";
 import { recordedState } from "../records/orphans.ts";
 import type { StateFacts } from "./facts.ts";
 
-// The state key of a Terragrunt unit is usually its path, so moving its folder or editing the key leaves its state behind.
+// The state key of a Terragrunt unit is usually its path, so moving its folder leaves its state behind. So does
+// editing the key or the bucket.
 
 /** The lines that can change a unit's state key. */
 const KEY_LINE = "key|prefix|path_relative";
@@ -37,6 +42,42 @@ export async function underFormerKey(stack: Stack): Promise<Diagnostic | undefin
     at: definition.at,
     hint: `correct the key, or copy the state there; to start afresh, pass --allow-new ${id}`,
   });
+}
+
+/** A unit with no state, that had some in the backend that its files named before an edit. */
+export async function inFormerBucket(stack: Stack): Promise<Diagnostic | undefined> {
+  const { id, context, state, definition } = stack;
+  // Even an empty state shows that a tool has been at work in today's backend.
+  if ((await state.contents()).exists || (await state.receipt())?.complete) return undefined;
+  const { uri } = (await state.access()).location;
+  for await (const former of formerUnitsOf(context).beforeEdits(stack)) {
+    const old = await appliedElsewhere(stack, former).catch(unlessDenied(undefined));
+    if (old === undefined) continue;
+    return error("state-moved", `the state of ${id} is at ${old}, but its files now say ${uri}`, {
+      stack: id,
+      at: definition.at,
+      hint: `correct the backend, or copy the state there; to start afresh, pass --allow-new ${id}`,
+    });
+  }
+  return undefined;
+}
+
+/** Where an earlier version of a unit has state, if no unit of today has that place. */
+async function appliedElsewhere({ id, context, config }: Stack, former: Stack): Promise<string | undefined> {
+  const [{ backend }, clouds] = await Promise.all([former.environment.state(), former.environment.clouds()]);
+  if (backendOf(backend).inCheckout) return undefined;
+  const { location } = await former.state.access();
+  const claims = (unit: string): Promise<boolean | undefined> =>
+    stackOf(context, unit)
+      .state.access()
+      .then((access) => access.location.uri === location.uri, ignoreFailure);
+  if (await claims(id)) return undefined;
+  const store = context.backends.open(backend, context.backends.identitiesOf(clouds, "read"));
+  const { applied } = await (await config.driver()).state.read(stateAccess(context, { id, location, store }));
+  if (!applied) return undefined;
+  // A copied folder names the state of its original, until it is edited.
+  const units = [...context.project.stacks.values()].filter(({ isUnit }) => isUnit);
+  return (await Promise.all(units.map((unit) => claims(unit.id)))).some(Boolean) ? undefined : location.uri;
 }
 
 /** A unit with no state, that has the module of an orphan with its name or in its folder. */

@@ -18,8 +18,9 @@ import type { FormerBackend } from "../records/ledger-search.ts";
 import { orphansOf, type RecordedState, recordedState } from "../records/orphans.ts";
 import type { StateFacts } from "./facts.ts";
 import { foldersLeftBehind } from "./left-behind.ts";
-import { underFormerKey, underFormerPath } from "./moved-units.ts";
+import { inFormerBucket, underFormerKey, underFormerPath } from "./moved-units.ts";
 import { belongsToOtherBranch } from "./other-branch.ts";
+import { behindCutHistory } from "./shallow-clone.ts";
 
 type Orphans = StateFacts["orphans"];
 type Finder = (stack: Stack, orphans: Orphans) => Promise<Diagnostic | undefined>;
@@ -32,10 +33,11 @@ const FINDERS: readonly Finder[] = [
   underFormerId,
   outsideStackctl,
   besideFormerBackend,
+  behindCutHistory,
 ];
 
-/** Terragrunt gives each unit its backend, so other backends and a module's own block are no evidence. */
-const UNIT_FINDERS: readonly Finder[] = [lostHere, underFormerKey, underFormerPath];
+/** A unit's backend may depend on the caller, so only an edit leads to another. A module's own block is no evidence. */
+const UNIT_FINDERS: readonly Finder[] = [lostHere, underFormerKey, underFormerPath, inFormerBucket];
 
 /** A verdict holds until the state is read again. */
 const verdicts = new WeakMap<object, Promise<Diagnostic | undefined>>();
