@@ -75,9 +75,9 @@ export function clearOwnState(place: StoredState): Promise<void> {
 async function readContents(place: StoredState): Promise<StateContents> {
   const body = await place.store.read(keyOf(place));
   if (body === undefined) return NO_STATE;
-  const { outputs } = decode(body, place);
+  const { outputs, data } = decode(body, place);
   const version = sha256(body).slice(0, 32);
-  return { exists: true, applied: true, version, outputs: async () => outputs };
+  return { exists: true, applied: true, version, outputs: async () => outputs, values: () => ({ outputs, data }) };
 }
 
 async function move(from: StoredState, to: StoredState): Promise<void> {

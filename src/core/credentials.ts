@@ -49,6 +49,10 @@ const SWITCHES = words("0 1 true false yes no on off none null");
 const PLACEHOLDERS = words(`
   admin default dummy example fake local localstack mock mysql password postgres root secret test testing token unset`);
 
+export function isPlaceholder(text: string): boolean {
+  return PLACEHOLDERS.has(text.toLowerCase());
+}
+
 /** The credential that an expression asked for by name, if the name says that it is one. */
 export function credentialRead(name: string, value: Value): Credential | undefined {
   const text = textOf(value);
@@ -58,7 +62,7 @@ export function credentialRead(name: string, value: Value): Credential | undefin
 /** The credentials among variables that a tool inherits. Those that a file marks as secret are hidden already. */
 export function credentialsAmong(variables: Readonly<Record<string, Value | undefined>>): Credential[] {
   return Object.entries(variables).flatMap(([name, value]) => {
-    if (typeof value !== "string" || value.length < 4 || PLACEHOLDERS.has(value.toLowerCase())) return [];
+    if (typeof value !== "string" || value.length < 4 || isPlaceholder(value)) return [];
     // GOOGLE_CREDENTIALS and SSH_KEY may hold a file's path. A key in base64 has no dot.
     if (/^[~.]*\/[\w./-]*\.[\w/-]+$/.test(value)) return [];
     return credentialRead(name, value) ?? [];

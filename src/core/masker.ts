@@ -27,6 +27,8 @@ export class Masker {
   readonly #searchTexts = new Set<string>();
   /** The search texts that come from secrets and not from credentials. */
   readonly #ofSecrets = new Set<string>();
+  /** The search texts that come from credentials. */
+  readonly #ofCredentials = new Set<string>();
   /** Each credential as it was given, even if it is too short to search for. */
   readonly #credentials = new Set<string>();
   /** The credentials to look for in keys and numbers too. They are not marked, so a module may put them there. */
@@ -51,7 +53,7 @@ export class Masker {
         }
         for (const form of text.length < SHORTEST ? [] : printedForms(text)) {
           this.#searchTexts.add(form);
-          if (!(secret instanceof Credential)) known.add(form);
+          (secret instanceof Credential ? this.#ofCredentials : this.#ofSecrets).add(form);
         }
       }
     }
@@ -69,6 +71,15 @@ export class Masker {
         if (former !== undefined && former.length >= SHORTEST) this.add(new Credential(former));
       }
     }
+  }
+
+  get knowsCredentials(): boolean {
+    return this.#ofCredentials.size > 0;
+  }
+
+  /** Where credentials stand in a text, in any of their printed forms. */
+  credentialsIn(text: string): Range[] {
+    return this.#find(text, this.#ofCredentials);
   }
 
   mask(text: string): string {
@@ -124,9 +135,9 @@ export class Masker {
   }
 
   /** Where secrets stand in a text: in order, with overlapping ones joined. */
-  #find(text: string): Range[] {
+  #find(text: string, searchTexts = this.#searchTexts): Range[] {
     const found: Range[] = [];
-    for (const wanted of this.#searchTexts) {
+    for (const wanted of searchTexts) {
       for (let at = text.indexOf(wanted); at !== -1; at = text.indexOf(wanted, at + 1)) {
         found.push([at, at + wanted.length]);
       }

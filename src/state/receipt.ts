@@ -36,6 +36,18 @@ const schema = z.object({
   outputs_used: storedValue,
   /** Its own outputs that were null, which a tool may leave out of state. */
   null_outputs: z.array(z.string()).readonly(),
+  /** Where the state holds credentials, so that they stay hidden once their variables have changed. */
+  credentials: z
+    .array(
+      z.object({
+        path: z.array(z.union([z.string(), count])).readonly(),
+        in_key: z.boolean().optional(),
+        before: count,
+        after: count,
+      }),
+    )
+    .readonly()
+    .optional(),
   /** For each output that differs in every plan, the value that the approval of this apply showed. */
   approved_outputs: storedValue.optional(),
   digests: sourceDigests.extend({ inputs: z.string() }),

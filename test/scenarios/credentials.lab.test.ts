@@ -53,6 +53,12 @@ test("credentials are shown and recorded nowhere, reach the tool as they are, an
   // A plan would print the old password beside the new one.
   await discreet("plan prod/db --detailed-exitcode", { DB_PASSWORD: "rotated-planted" }, 2);
 
+  // Once the variables have changed, only the state has the old values. Its receipt says where, also after a move.
+  const rotated = { DB_PASSWORD: "other-db", API_TOKEN: "other-api", LOGIN_SECRET: '{"word":"other-inner"}' };
+  await discreet("output prod", rotated);
+  await discreet("exec prod/db -- tofu state mv terraform_data.this terraform_data.old", rotated);
+  expect(await discreet("plan prod/db --destroy", rotated)).toContain("postgres://app:(secret)@prod");
+
   shop.edit("live/prod/env.yaml", "shop:2", "shop:1");
   expect(await discreet("promote prod", {}, 1)).toContain("holds a credential");
   shop.edit("live/stacks.yaml", "${release.image}", "${vars[getenv('API_TOKEN')]}");
@@ -61,7 +67,8 @@ test("credentials are shown and recorded nowhere, reach the tool as they are, an
   const records = ["receipts", "history"].map((shelf) =>
     join(shop.root, "stackctl.state/shop/_stackctl", shelf, "prod"),
   );
-  for (const dir of [out, join(shop.root, ".stackctl"), ...records]) expect(filesHolding(dir, "planted")).toEqual([]);
+  const folders = [".stackctl", "modules"].map((name) => join(shop.root, name));
+  for (const dir of [out, ...folders, ...records]) expect(filesHolding(dir, "planted")).toEqual([]);
 });
 
 test("promote and diff read state whose passphrase is in a secret store, and no other secret", async () => {

@@ -88,6 +88,11 @@ export interface StateContents {
   readonly types?: readonly string[];
   /** With secrets marked. */
   outputs(): Promise<ValueMap>;
+  /**
+   * All that it holds and a tool may print, outputs included. Receipts point into it to say where credentials stand, so
+   * its layout must not change.
+   */
+  values?(): Value;
 }
 
 /** State that stackctl would not use, and whose resources it would therefore make again. */

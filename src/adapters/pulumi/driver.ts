@@ -17,7 +17,7 @@ import { pulumiEnv } from "./cli.ts";
 import type { Cli, CliStack } from "./cli-stack.ts";
 import { type KeyHolder, Keys, passphraseIn } from "./keys.ts";
 import { moveThroughCli } from "./move-through-cli.ts";
-import { appliedOutputs } from "./outputs.ts";
+import { appliedOutputs, valuesOf } from "./outputs.ts";
 import { readProject } from "./project.ts";
 import { PulumiSession } from "./session.ts";
 import { ProgramFiles } from "./source-files.ts";
@@ -71,6 +71,7 @@ export function createDriver(host: DriverHost): Driver {
         applied: holdsResources(checkpoint),
         // The text holds the time of saving to the nanosecond, so its digest is no help in guessing a value.
         version: sha256(checkpoint.text).slice(0, 16),
+        values: () => valuesOf(checkpoint),
         async outputs() {
           const outputs = await appliedOutputs(stack, checkpoint, (key) => keys.open(key, holderOf(access)));
           host.addSecret(outputs);

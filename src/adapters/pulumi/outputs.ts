@@ -14,7 +14,15 @@ import {
   type Value,
   type ValueMap,
 } from "../../core/values.ts";
-import { type Checkpoint, type Properties, SECRET, type SecretsProvider, SIGNATURE } from "./checkpoint.ts";
+import {
+  addressOf,
+  type Checkpoint,
+  type Properties,
+  SECRET,
+  type SecretsProvider,
+  SIGNATURE,
+  STACK_TYPE,
+} from "./checkpoint.ts";
 import { decrypt } from "./cipher.ts";
 import { CliStack, type PulumiStack } from "./cli-stack.ts";
 import { sealOf } from "./seal.ts";
@@ -68,6 +76,13 @@ export async function appliedOutputs(stack: PulumiStack, checkpoint: Checkpoint,
     JSON.stringify(checkpoint.outputs).includes(SECRET) ? await stack.readDecrypted() : checkpoint,
     paths,
   );
+}
+
+/** What a state holds in clear. The stack's own resource has the stack's name, which a move changes. */
+export function valuesOf({ outputs, resources }: Checkpoint): Value {
+  const others = resources.filter(({ type }) => type !== STACK_TYPE);
+  const byAddress = others.map(({ urn, id, inputs, outputs }) => [addressOf(urn), { id, inputs, outputs }]);
+  return decode({ outputs, resources: Object.fromEntries(byAddress) }, () => null);
 }
 
 type OpenKey = (provider: SecretsProvider) => Promise<Buffer>;

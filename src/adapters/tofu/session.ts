@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
-import { chmod, rm } from "node:fs/promises";
-import { delimiter, dirname, isAbsolute } from "node:path";
+import { chmod, mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { failure } from "../../core/diagnostics.ts";
 import type { Change } from "../../core/results.ts";
 import { waitsFor } from "../../core/values.ts";
@@ -139,6 +139,7 @@ export class TofuSession implements Session {
       return await this.folder.lockFile.keepChanges(() => use({ cwd: dir, env }));
     } finally {
       await this.#guardLocalState(false);
+      await this.#collectBackups(dir);
       await refuseUnsavedState(this.job, this.settings.binary);
     }
   }
@@ -166,6 +167,19 @@ export class TofuSession implements Session {
     if (state === undefined) return;
     if (dropBackup) await rm(`${state}.backup`, { force: true });
     for (const file of [state, `${state}.backup`]) await chmod(file, 0o600).catch(onError(["ENOENT"], undefined));
+  }
+
+  /** `state mv` and `state rm` leave a copy of local state in the module's folder, where git would pick it up. */
+  async #collectBackups(dir: string): Promise<void> {
+    const state = localFile(this.job.state);
+    if (state === undefined) return;
+    for (const name of await readdir(dir)) {
+      const ending = /^terraform\.tfstate(\.\d+\.backup)$/.exec(name)?.[1];
+      if (ending === undefined) continue;
+      await mkdir(dirname(state), { recursive: true, mode: 0o700 });
+      await writeFile(state + ending, await readFile(join(dir, name)), { mode: 0o600 });
+      await rm(join(dir, name));
+    }
   }
 }
 

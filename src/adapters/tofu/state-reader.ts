@@ -30,6 +30,7 @@ export class StateReader {
       applied: !isEmpty(state),
       version: `${lineage}/${serial}`,
       types: content?.types,
+      values: content?.values,
       outputs: async () => {
         if (content === undefined) {
           throw failure("encrypted-state", `${access.location.uri} is encrypted, and ${access.id} has no key for it`, {

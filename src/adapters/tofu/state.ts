@@ -2,10 +2,11 @@ import { createHash } from "node:crypto";
 import * as z from "zod";
 import { failure } from "../../core/diagnostics.ts";
 import { parseJson, stringifyJson } from "../../core/json.ts";
-import { isMap, markSecret, Numeral, type Value, type ValueMap } from "../../core/values.ts";
+import { isMap, mapEntries, markSecret, Numeral, type Value, type ValueMap } from "../../core/values.ts";
 import { attempt } from "../../host/expected.ts";
 import type { StoredState } from "../contract/index.ts";
 import { keyOf } from "../own-state.ts";
+import { listAt, mapAt, textAt, valueAt } from "../value-at.ts";
 import { byName } from "./types.ts";
 
 const FORMAT = 4;
@@ -37,6 +38,8 @@ interface PlainState {
   readonly addresses: readonly string[];
   /** The types of its resources and data sources. */
   readonly types: readonly string[];
+  /** Its outputs, and the attributes of each instance by its address. */
+  values(): Value;
 }
 
 export interface StateFile {
@@ -80,8 +83,22 @@ export function parseState(text: string, uri: string): StateFile {
     }),
   );
   const types = [...new Set(state.resources?.map(({ type }) => type))];
-  const content = { outputs: Object.fromEntries(outputs), instances, addresses, types };
+  const content = { outputs: Object.fromEntries(outputs), instances, addresses, types, values: () => valuesIn(text) };
   return { lineage: state.lineage, serial: state.serial, content };
+}
+
+/** Few commands need these, and they are large, so the text is parsed again. */
+function valuesIn(text: string): Value {
+  const document = parseJson(text);
+  const instances = listAt(document, "resources").flatMap((resource) =>
+    listAt(resource, "instances").map((instance) => {
+      const name = ["module", "mode", "type", "name"].map((part) => textAt(resource, part));
+      const address = [...name, textAt(instance, "index_key"), textAt(instance, "deposed")].filter(Boolean).join(".");
+      return [address, mapAt(instance, "attributes")] as const;
+    }),
+  );
+  const outputs = mapEntries(mapAt(document, "outputs"), (output) => valueAt(output, "value") ?? null);
+  return { outputs, resources: Object.fromEntries(instances) };
 }
 
 /** State that is still encrypted must be assumed to hold something. */

@@ -1,4 +1,5 @@
 import type { StateAccess, StateContents } from "../../adapters/contract/index.ts";
+import { credentialPlaces, credentialsAt } from "../../core/credential-places.ts";
 import { onFailure } from "../../core/diagnostics.ts";
 import { once } from "../../core/once.ts";
 import type { Fulfil } from "../../core/requests.ts";
@@ -8,6 +9,7 @@ import { sha256 } from "../../host/hashing.ts";
 import { repositoryOf } from "../../host/repository.ts";
 import { Ledger } from "../../state/ledger.ts";
 import { appliedInFull, type Receipt } from "../../state/receipt.ts";
+import { unlessDenied } from "../../state/store.ts";
 import { UnitLedger } from "../../state/unit-ledger.ts";
 import type { StackConfig } from "./stack-config.ts";
 import { stateAccess, stateCode } from "./state-access.ts";
@@ -67,9 +69,25 @@ export class StackState {
     return (await this.ledger()).receipt(this.config.definition.id);
   });
 
+  /** Has the masker learn the credentials that earlier applies left in the state. Their variables may have changed. */
+  readonly hideCredentials = once(async (): Promise<void> => {
+    // Outputs stay readable to a role that may read only the state.
+    const [contents, receipt] = await Promise.all([this.contents(), this.receipt().catch(unlessDenied(undefined))]);
+    if (!receipt?.credentials || !contents.values) return;
+    this.config.context.masker.add(credentialsAt(contents.values(), receipt.credentials));
+  });
+
+  /** Where the state holds the credentials that this run knows. Undefined if it holds none. */
+  async credentialPlaces(): Promise<Receipt["credentials"]> {
+    const { masker } = this.config.context;
+    const values = masker.knowsCredentials ? (await this.contents()).values?.() : undefined;
+    const places = credentialPlaces(values ?? null, masker);
+    return places.length > 0 ? places : undefined;
+  }
+
   /** The outputs that stand in its state. */
   readonly heldOutputs = once(async (): Promise<ValueMap> => {
-    const contents = await this.contents();
+    const [contents] = await Promise.all([this.contents(), this.hideCredentials()]);
     const outputs = contents.applied ? await contents.outputs() : {};
     this.config.context.masker.add(outputs);
     return outputs;

@@ -1,8 +1,9 @@
 import { writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { execa } from "execa";
 import { PROGRAMS } from "../../adapters/programs.ts";
-import { failure } from "../../core/diagnostics.ts";
+import { failure, ignoreFailure } from "../../core/diagnostics.ts";
 import { exitCodeOf } from "../../host/process-runner.ts";
 import type { Permissions, StateFacts } from "../guards/facts.ts";
 import { enforce } from "../guards/index.ts";
@@ -39,15 +40,20 @@ export async function exec(stack: Stack, command: readonly string[], options: Ex
   const exitCode = await runCommand(await resolveForExec(stack, options.permissions), command, options.tell);
 
   // The receipt must stay true to what the command did.
-  if (!receipt || !(wasLocked || destroys)) return exitCode;
+  if (!receipt || !(wasLocked || destroys || stack.context.masker.knowsCredentials)) return exitCode;
   const { state } = reread(stack);
-  const [latest, after] = await Promise.all([state.receipt(), state.contents()]);
-  if (latest?.started !== receipt.started || latest.outcome !== receipt.outcome) return exitCode;
+  // The command may have changed the state's key, or locked it away in another way.
+  const unreadable = wasLocked || destroys ? undefined : ignoreFailure;
+  const [latest, after] = (await Promise.all([state.receipt(), state.contents()]).catch(unreadable)) ?? [];
+  if (!after || latest?.started !== receipt.started || latest.outcome !== receipt.outcome) return exitCode;
   if (wasLocked && after.version === before.version && !(await toolLockedBy(stack))) {
     // `force-unlock` has removed the only sign that the tool was killed.
     await recordReceipt(stack, killed);
   } else if (destroys && !after.applied) {
     await recordReceipt(stack, { ...receipt, state_applied: false });
+  } else if (after.version !== before.version) {
+    const credentials = await state.credentialPlaces();
+    if (!isDeepStrictEqual(credentials, latest.credentials)) await recordReceipt(stack, { ...latest, credentials });
   }
   return exitCode;
 }

@@ -10,7 +10,7 @@ import { READS_AT_ONCE } from "../records/pending.ts";
 import type { Query } from "../select/query.ts";
 import { select } from "../select/select.ts";
 
-export type HistoryEntry = Omit<Receipt, "release" | "outputs_used" | "null_outputs" | "location"> & {
+export type HistoryEntry = Omit<Receipt, "release" | "outputs_used" | "null_outputs" | "credentials" | "location"> & {
   readonly release: ValueMap;
 };
 
@@ -30,7 +30,7 @@ export async function history(context: Context, query: Query, most: number): Pro
     .sort((a, b) => b.started.localeCompare(a.started))
     .slice(0, most)
     .map((receipt) => {
-      const { outputs_used, null_outputs, location, ...shown } = receipt;
+      const { outputs_used, null_outputs, credentials, location, ...shown } = receipt;
       return { ...shown, release: redact(context.masker.conceal(releaseOf(receipt))) as ValueMap };
     });
 }

@@ -44,6 +44,7 @@ export async function openReceipt(
     release: storeValue(stack.environment.withoutCredentials(release)),
     outputs_used: storeValue(context.masker.conceal(outputs)),
     null_outputs: previous?.null_outputs ?? [],
+    credentials: previous?.credentials,
     changes: {},
   };
   if (previous?.outcome === "started") await (await state.ledger()).archive(previous);
@@ -86,7 +87,9 @@ async function closed({ state, context }: Stack, opened: Receipt, ending: Ending
   const vanished = opened.operation === "apply" && opened.state_applied === true && !contents.exists;
   const changes: Record<string, number> = {};
   for (const { action } of ending.changes) changes[action] = (changes[action] ?? 0) + 1;
-  const held = complete && contents.applied ? await state.heldOutputs() : {};
+  // Not `heldOutputs`, which would look for credentials in the places that they had before this operation.
+  const held = complete && contents.applied ? await contents.outputs() : {};
+  context.masker.add(held);
   const planned = isMap(plan.outputs) && opened.operation === "apply" ? Object.keys(plan.outputs) : [];
   return {
     ...opened,
@@ -98,6 +101,7 @@ async function closed({ state, context }: Stack, opened: Receipt, ending: Ending
     creating: undefined,
     untracked: killed && context.masker.mask(killed.message),
     null_outputs: complete ? planned.filter((name) => !Object.hasOwn(held, name)) : opened.null_outputs,
+    credentials: vanished ? opened.credentials : await state.credentialPlaces(),
     changes,
   };
 }
@@ -127,6 +131,7 @@ export async function recordEmptyDestroy(stack: LockedStack): Promise<void> {
     state_applied: false,
     creating: undefined,
     untracked: undefined,
+    credentials: undefined,
   });
 }
 

@@ -27,10 +27,11 @@ export interface StartedJob {
 
 /** Hands a resolved stack to its tool. */
 export async function startJob(task: Task, resolved: Resolved, terms: JobTerms): Promise<StartedJob> {
-  return prepareJob(task, resolved, terms, async () => ({
-    contents: await resolved.stack.state.contents(),
-    receiptMatches: once(() => receiptMatches(resolved)),
-  }));
+  return prepareJob(task, resolved, terms, async () => {
+    const { state } = resolved.stack;
+    await state.hideCredentials();
+    return { contents: await state.contents(), receiptMatches: once(() => receiptMatches(resolved)) };
+  });
 }
 
 type JobSubject = Pick<Resolved, "stack" | "module" | "inputs"> & {
