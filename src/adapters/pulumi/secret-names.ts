@@ -7,7 +7,7 @@ import type { ResourceStep } from "./events.ts";
 import { secretTextsIn } from "./secret-texts.ts";
 
 /** A shorter secret in a name, such as the user `admin`, is most likely there by chance. */
-const SHORTEST = 8;
+export const SHORTEST_DISTINCT = 8;
 
 /** Refuses a secret in a new resource's name. The name is part of its URN, which can't be encrypted. */
 export async function refuseSecretNames(
@@ -18,7 +18,7 @@ export async function refuseSecretNames(
   const created = steps.filter(({ op }) => op === "create");
   const known = [stack.id, ...leaves(stack.inputs).filter((leaf) => typeof leaf === "string")];
   for (const [input, value] of Object.entries(stack.inputs)) {
-    for (const secret of secretTextsIn(value).filter(({ length }) => length >= SHORTEST)) {
+    for (const secret of secretTextsIn(value).filter(({ length }) => length >= SHORTEST_DISTINCT)) {
       const step = created.find(({ urn }) => urn.split("::").slice(3).join("::").includes(secret));
       if (step === undefined || known.some((text) => text.includes(secret))) continue;
       // A text that is in the stack's name, the project's name or the program's code is public anyway.

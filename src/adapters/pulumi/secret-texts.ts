@@ -1,5 +1,7 @@
+import { credentialsAmong } from "../../core/credentials.ts";
 import { Masker } from "../../core/masker.ts";
-import { leaves, Numeral, reveal, Secret, type Value } from "../../core/values.ts";
+import { leaves, mapLeaves, Numeral, reveal, Secret, textOf, type Value } from "../../core/values.ts";
+import type { Env } from "../../host/runner.ts";
 
 /** Shorter parts of a secret map or list, such as a count, would match too much that is not secret. */
 const SHORTEST_PART = 4;
@@ -46,6 +48,14 @@ export function secretTextsIn(value: Value): string[] {
       .filter((part) => part.length >= SHORTEST_PART)
       .flatMap((part) => [part, ...passwordIn(part)]);
   });
+}
+
+/** Marks each text that holds the value of a variable such as DB_PASSWORD. */
+export function withCredentialsMarked(inputs: ReadonlyMap<string, Value>, env: Env): Map<string, Value> {
+  const credentials = credentialsAmong(env).flatMap((credential) => textOf(credential) ?? []);
+  const mark = (leaf: Value): Value =>
+    typeof leaf === "string" && credentials.some((credential) => leaf.includes(credential)) ? new Secret(leaf) : leaf;
+  return new Map([...inputs].map(([key, value]) => [key, mapLeaves(value, mark)]));
 }
 
 function passwordIn(text: string): string[] {

@@ -85,9 +85,10 @@ function providerIn(stackFile: ValueMap): SecretsProvider | undefined {
   return salt ? { type: "passphrase", state: { salt } } : undefined;
 }
 
-/** A provider as a stack's file names it. */
-export function providerFields({ state }: Partial<SecretsProvider> = {}): Record<string, string | undefined> {
-  return { secretsprovider: state?.url, encryptedkey: state?.encryptedkey, encryptionsalt: state?.salt };
+/** A provider as a stack's file names it. Pulumi Cloud's goes unnamed: its `url` is the service's, and not a key's. */
+export function providerFields({ type, state }: Partial<SecretsProvider> = {}): Record<string, string | undefined> {
+  const secretsprovider = type === SERVICE ? undefined : state?.url;
+  return { secretsprovider, encryptedkey: state?.encryptedkey, encryptionsalt: state?.salt };
 }
 
 export function hasCiphertext(value: Value): boolean {

@@ -21,6 +21,7 @@ import { replaceText } from "../value-at.ts";
 import { checkArguments, forPreview, narrows, refreshFlags, unseenArguments } from "./arguments.ts";
 import { previewReader, resourceChanges, stackChanges, withSecretInputs } from "./changes.ts";
 import { addressOf, type Checkpoint, type Properties, REFERENCE_TYPE } from "./checkpoint.ts";
+import { clearSecretNotes, refuseClearSecrets } from "./clear-secrets.ts";
 import { type Run, runEngine, toolFailure } from "./cli.ts";
 import { CliStack, type PulumiStack } from "./cli-stack.ts";
 import { refuseLeftConfig, withMergedConfig } from "./config.ts";
@@ -81,6 +82,7 @@ export class PulumiSession implements Session {
     }
     const { started, outputs: shown = {} } = this.#eventsOf("preview", run);
     await refuseSecretNames(started, job.stack, folder.dir);
+    if (stack instanceof CliStack) await refuseClearSecrets({ started, outputs: shown }, folder.program);
     const archives = folder.archivesIn(started);
     archives.refuseIncomplete("planned", job.stack);
     const read = previewReader(started, reveals);
@@ -172,11 +174,10 @@ export class PulumiSession implements Session {
     const resources = resourceChanges(events.started, (inputs) => this.#portable(read(inputs)));
     const foreseen = new Set(plan.changes.map(({ address }) => address));
     const unforeseen = resources.filter(({ address }) => !foreseen.has(address)).map(({ address }) => address);
-    return {
-      complete,
-      changes: withStack([...resources, ...outputChanges(before, after)], events.started),
-      notes: unforeseen.length > 0 ? [`Pulumi's preview did not show these changes: ${unforeseen.join(", ")}`] : [],
-    };
+    const notes =
+      unforeseen.length > 0 ? [`Pulumi's preview did not show these changes: ${unforeseen.join(", ")}`] : [];
+    if (saved && this.#stack instanceof CliStack) notes.push(...(await clearSecretNotes(saved.text, folder.program)));
+    return { complete, changes: withStack([...resources, ...outputChanges(before, after)], events.started), notes };
   }
 
   validate(): Promise<void> {

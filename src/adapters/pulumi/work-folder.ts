@@ -10,6 +10,7 @@ import { Archives } from "./archives.ts";
 import { backendAt } from "./backend.ts";
 import { type Checkpoint, emptyCheckpoint, type Properties, SECRET } from "./checkpoint.ts";
 import { encrypt } from "./cipher.ts";
+import type { Program } from "./clear-secrets.ts";
 import { pulumiEnv } from "./cli.ts";
 import { CliStack, type PulumiStack } from "./cli-stack.ts";
 import { configInputs, type StackConfig, stackConfig } from "./config.ts";
@@ -21,6 +22,7 @@ import { pipenvEnv, pythonEnv } from "./python-environment.ts";
 import { type RelayRequest, throughRelay } from "./relay/start.ts";
 import { withoutSecrets } from "./seal.ts";
 import { SecretGuard } from "./secret-guard.ts";
+import { withCredentialsMarked } from "./secret-texts.ts";
 import { chooseEncryption, type Encryption } from "./secrets-provider.ts";
 import { programFolder } from "./source-files.ts";
 import { StoredStack } from "./stored-stack.ts";
@@ -42,8 +44,14 @@ export class WorkFolder {
     this.project = readProject(copy.dir);
     const inputs = configInputs(job.stack, this.project);
     const merged = join(job.work.privateDir, "pulumi-config.json");
-    this.config = { project: this.project, stack: stack.name.stack, merged, inputs };
     host.addSecret([...inputs.values()]);
+    // Nothing seals such a stack's writes, so Pulumi itself has to encrypt its config.
+    const marked = stack instanceof CliStack ? withCredentialsMarked(inputs, host.env) : inputs;
+    this.config = { project: this.project, stack: stack.name.stack, merged, inputs: marked };
+  }
+
+  get program(): Program {
+    return { stack: this.job.stack, project: this.project.name, dir: this.dir, inputs: this.config.inputs };
   }
 
   /** The state as this job found it. */

@@ -42,6 +42,13 @@ test("a stack in the service uses the caller's login and the service's key, and 
   expect([...filesHolding(cli.root, "key-marker"), ...filesHolding(cli.root, "login-marker")]).toEqual([]);
   expect(home.read("credentials.json")).toBe(logins);
 
+  // With the key in a variable, only the preview can tell. A credential counts as a secret does.
+  cli.edit("module/index.ts", 'requireSecret("key")', 'require(["key"][0])');
+  cli.edit("live/dev/env.yaml", 'secret(getenv("VALUE"))', 'getenv("API_TOKEN")');
+  const careless = await cli.json("apply dev --yes", { env: { API_TOKEN: "token-marker-1" } });
+  expect(careless.codes).toEqual(["pulumi-clear-secret"]);
+  expect(JSON.stringify([...stacks]) + careless.text).not.toContain("-marker");
+
   cli.set("");
   expect((await cli.json("state move dev/app")).diagnostics[0].hint).toContain("change-secrets-provider");
 });
