@@ -3,6 +3,7 @@ export { evaluate, evaluateLazily, force } from "./evaluate.ts";
 export { andThen, attempt, type Eventually, inTurn } from "./eventually.ts";
 export { define } from "./functions/define.ts";
 export { builtIn } from "./functions/index.ts";
+export { encodeJson } from "./functions/json.ts";
 export { goPattern } from "./functions/regex.ts";
 export { secretDocument, unwrap } from "./marks.ts";
 export { type BlockSchema, parseJsonBody } from "./parse/json.ts";

@@ -8,6 +8,7 @@ import { autoincludeFile, fromStackFile, refuseIncludeIn } from "./autoinclude.t
 import { Cell } from "./cell.ts";
 import { needStackDependencies } from "./experiments.ts";
 import { expose, exposeDependencies, lazyEntries } from "./expose.ts";
+import { exposeFeatures } from "./features.ts";
 import { type Site, terragruntFunction } from "./functions.ts";
 import { awsSettingsOf } from "./identity.ts";
 import { Inputs } from "./inputs.ts";
@@ -304,23 +305,15 @@ export class Config {
     );
   }
 
-  /** A file's own flags come first. `--feature` goes over any default, as a bool where that is one. */
+  /** Terragrunt reads `exclude` and stack files before it passes the unit's flags on. */
   #features(layer: Layer): Lazy {
-    const given = this.reading.repository.host.flags.features ?? {};
-    const inExclude = this.reading.trail.at(-1)?.written.name.startsWith("exclude.");
-    const blocks = [...(inExclude ? this.merged.features() : []), ...layer.top.blocks("feature")];
-    const flag = (name: string) => async (): Promise<Value> => {
-      const preset = await fieldOf(
-        blocks.findLast(({ label }) => label === name),
-        "default",
-      );
-      const text = field(given, name);
-      if (text === undefined || typeof preset !== "boolean") return { name, value: text ?? preset };
-      if (/^(1|t|true|0|f|false)$/i.test(text)) return { name, value: /^[1t]/i.test(text) };
-      throw failure("invalid-unit", `the feature "${name}" is true or false, and --feature gives "${text}"`);
-    };
-    const names = [...blocks.map(({ label }) => label), ...Object.keys(given)];
-    return lazyEntries("feature", Object.fromEntries(names.map((name) => [name, flag(name)])));
+    const own = layer.top.blocks("feature");
+    if (this.reading.trail.some(({ written }) => written.name.startsWith("exclude."))) {
+      return exposeFeatures(layer, [...this.merged.features(), ...own], []);
+    }
+    const [unit = this] = this.opened.values();
+    const isForUnit = this.origin === unit.origin && basename(this.own.file.path) !== STACK_FILE;
+    return exposeFeatures(layer, own, isForUnit ? unit.unaided.features() : []);
   }
 
   /** The values of the files in a folder. */

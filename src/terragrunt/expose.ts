@@ -16,7 +16,7 @@ const DEFAULTS: Readonly<Record<string, ValueMap>> = {
   generate: { hcl_fmt: null, if_disabled: "skip", comment_prefix: "# ", disable_signature: false, disable: false },
   remote_state: { disable_init: false, disable_dependency_optimization: false },
   exclude: { no_run: false, exclude_dependencies: false },
-  catalog: { default_template: "", no_shell: false, no_hooks: false },
+  ignore: { message: "", signals: {} },
   engine: { version: "", type: "" },
 };
 
@@ -46,6 +46,7 @@ export function exposeDependencies({ reading }: Layer, blocks: readonly Section[
       ...fields,
       skip: () => fieldOf(block, "skip_outputs"),
       name: () => block.label,
+      inputs: () => null,
       outputs: () => outputsOf(reading, block, from),
     });
   };
@@ -87,26 +88,29 @@ export function expose(merged: Merged, inputs: () => Inputs, from: string): Lazy
     terraform: () => {
       const section = merged.terraform();
       if (section === undefined) return undefined;
-      const { update_source_with_cas, mutable, ...fields } = fieldsOf(section, TERRAFORM);
+      const fields = fieldsOf(section, TERRAFORM);
       const blocks = mapEntries<Shape, () => Lazy>(
         TERRAFORM.blocks,
         (shape, type) => () => labelled(type, section.blocks(type), named(shape)),
       );
-      return lazyEntries("terraform", { ...fields, ...blocks });
+      const ifSet = (name: string) => async () => (await fieldOf(section, name)) ?? undefined;
+      const optional = { update_source_with_cas: ifSet("update_source_with_cas"), mutable: ifSet("mutable") };
+      return lazyEntries("terraform", { ...fields, ...optional, ...blocks });
     },
     remote_state: async () => block("remote_state", await merged.remoteState()),
     generate: async () => labelled("generate", await merged.generateBlocks(), (section) => block("generate", section)),
     feature: () => labelled("feature", merged.features(), named(UNIT.blocks?.feature as Shape)),
     exclude: () => block("exclude", merged.last("exclude")),
-    catalog: () => block("catalog", merged.last("catalog")),
     engine: () => block("engine", merged.last("engine")),
     errors: () => {
       const section = merged.errors();
       const list = (shape: Shape, type: string) => (): Eventually<Value | undefined> => {
         const rules = section?.blocks(type) ?? [];
-        return rules.length === 0 && type === "ignore"
-          ? undefined
-          : inTurn(rules, (rule) => named(shape)(rule).whole(rule.at));
+        if (rules.length === 0) return type === "ignore" ? undefined : null;
+        return inTurn(rules, async (rule) => {
+          const values = (await named(shape)(rule).whole(rule.at)) as ValueMap;
+          return mapEntries(values, (value, name) => value ?? field(field(DEFAULTS, type) ?? {}, name) ?? null);
+        });
       };
       return section && lazyEntries("errors", mapEntries(UNIT.blocks?.errors?.blocks ?? {}, list));
     },

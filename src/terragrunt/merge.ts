@@ -78,7 +78,7 @@ export class Merged {
   );
 
   /** A block that replaces that of an included file whole. */
-  last(type: "exclude" | "engine" | "catalog"): Section | undefined {
+  last(type: "exclude" | "engine"): Section | undefined {
     return this.#single(type, (_, above) => above);
   }
 
@@ -95,7 +95,9 @@ export class Merged {
   );
 
   features(): readonly Section[] {
-    return this.#labelled("feature", (_, above) => above);
+    return this.#labelled("feature", (below, above, deep) =>
+      deep ? this.#overlay(below, above, { default: mergeDeeply }) : above,
+    );
   }
 
   async generateBlocks(): Promise<readonly Section[]> {

@@ -113,7 +113,11 @@ export class UnitStack implements StackDefinition {
   }
 
   excluded(): Promise<Exclusion | undefined> {
-    return this.#fixed(({ config }) => exclusionOf(config));
+    return this.#fixed(async ({ config }) => {
+      // A feature flag has another type in `exclude`, so the locals that use one must be evaluated apart.
+      const apart = config.merged.last("exclude") !== undefined && config.merged.features().length > 0;
+      return exclusionOf(apart ? await this.#open(config.reading.options) : config);
+    });
   }
 
   requires(): Promise<{ readonly range: string; readonly at: Position } | undefined> {

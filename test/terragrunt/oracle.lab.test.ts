@@ -8,6 +8,7 @@ import { discoverUnits } from "../../src/terragrunt/discover.ts";
 import { Repository } from "../../src/terragrunt/repository.ts";
 import { describeUnit, openUnit } from "../../src/terragrunt/unit.ts";
 import { labEnv, tempDir, writeFiles } from "../support/lab.ts";
+import { INCLUDE, units } from "./support.ts";
 
 const ROOT = `include "root" {
   path   = find_in_parent_folders("root.hcl")
@@ -73,6 +74,7 @@ generate "provider" {
   EOF
 }
 terraform_version_constraint = ">= 1.6"
+catalog { urls = ["https://example.com/modules"] }
 inputs = {
   env    = local.env.locals.name
   tags   = { owner = local.owner, team = "core" }
@@ -135,7 +137,13 @@ exclude {
   if      = !feature.fast.value
   actions = ["destroy"]
 }
-terraform { source = "git@github.com:acme/modules.git//app?ref=v1" }
+terraform {
+  source  = "git@github.com:acme/modules.git//app?ref=v1"
+  mutable = true
+}
+errors {
+  ignore "gone" { ignorable_errors = [".*gone.*"] }
+}
 dependency "off" {
   config_path  = "../nowhere"
   enabled      = false
@@ -225,7 +233,7 @@ inputs = { name = values.name, size = try(values.size, "small"), note = file("no
 const env = labEnv({
   OWNER: "platform",
   TG_NON_INTERACTIVE: "true",
-  TG_FEATURE: "fast=true",
+  TG_FEATURE: "fast=true,size=2",
   TG_EXPERIMENT: "stack-dependencies",
 });
 const root = tempDir();
@@ -236,7 +244,7 @@ const ours = new Map();
 beforeAll(async () => {
   writeFiles(root, FILES);
   execaSync("git", ["init", "-q"], { cwd: root, env, extendEnv: false });
-  const flags = { command: "render", features: { fast: "true" }, experiments: ["stack-dependencies"] };
+  const flags = { command: "render", features: { fast: "true", size: "2" }, experiments: ["stack-dependencies"] };
   const repository = new Repository({ root, tree: root, cwd: root, env, flags, onSecret: () => {} } as any);
   for (const unit of await discoverUnits(
     repository,
@@ -280,4 +288,27 @@ test.for([
   // Its `dependency` has no outputs in it, and its `dependencies` has the paths of those blocks as well.
   const comparable = ({ dependency, dependencies, ...rest }) => rest;
   expect(comparable(ours.get(id).rendered)).toEqual(comparable(JSON.parse(await terragrunt(id, "render --json"))));
+});
+
+// `terragrunt render` leaves out the step that passes a unit's flags on, so only a run shows it.
+test("feature flags are those of a run by Terragrunt", async () => {
+  const repo = await units({
+    "root.hcl": `feature "tier" { default = "root" }
+feature "on" { default = false }
+inputs = { seen_by_root = jsonencode([feature.tier.value, feature.on.value, feature.count.value]) }`,
+    "app/main.tf": "",
+    "app/terragrunt.hcl": `${INCLUDE}feature "tier" { default = "unit" }
+feature "count" { default = 3 }
+inputs = { seen_by_unit = jsonencode([feature.tier.value, feature.on.value, feature.count.value]) }`,
+    tofu: '#!/bin/sh\ncase "$1" in *version) echo "OpenTofu v1.10.0";; plan) echo "$TF_VAR_seen_by_root $TF_VAR_seen_by_unit";; esac',
+  });
+  const options = {
+    cwd: join(repo.root, "app"),
+    env: labEnv({ TG_TF_PATH: join(repo.root, "tofu") }),
+    extendEnv: false,
+  };
+  const { stdout } = await execa("terragrunt", ["plan", "--tf-forward-stdout"], options);
+  const { seen_by_root, seen_by_unit } = await repo.inputs("app");
+  expect(`${seen_by_root} ${seen_by_unit}`).toBe(stdout.trim());
+  expect(seen_by_root).toBe('["unit",false,"3"]');
 });

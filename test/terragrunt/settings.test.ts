@@ -252,6 +252,18 @@ describe("the backend", () => {
 });
 
 describe("rules for a run", () => {
+  test("a feature flag keeps its type in exclude, also through a local", async () => {
+    const repo = await app(`feature "stage" { default = 1 }
+locals { early = feature.stage.value == 1 }
+exclude {
+  if      = local.early
+  actions = ["all"]
+}
+inputs = { early = local.early }`);
+    expect(await repo.unit("app").excluded()).toMatchObject({ at: { line: 3 } });
+    expect(await repo.inputs("app")).toEqual({ early: false });
+  });
+
   test("exclude goes by the command and the feature flags", async () => {
     const text =
       'feature "off" { default = false }\nexclude {\n  if = feature.off.value\n  actions = ["apply"]\n  exclude_dependencies = true\n}';
