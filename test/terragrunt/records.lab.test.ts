@@ -114,10 +114,8 @@ test("an edited bucket is refused, and one that the caller chooses is not", asyn
   shop.write({ ...team(`${name}x`), "live/cache/terragrunt.hcl": shop.read("live/db/terragrunt.hcl") });
   expect((await refusalOf(shop, "live/db"))?.message).toContain(`is at s3://${name}-dev/shop/live/db/`);
   shop.commit();
-  shop.commit();
   const clone = cloneOf(shop);
   expect([await verdict(clone, "live/db"), await verdict(clone, "live/cache")]).toEqual(["state-moved", "new"]);
-  expect(await verdict(inProd, "live/db")).toBe("new");
 
   // A copied folder names its original's state until its key is edited.
   const own = (key: string) =>

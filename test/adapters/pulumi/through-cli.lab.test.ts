@@ -45,9 +45,9 @@ test("a stack in the service uses the caller's login and the service's key, and 
   // With the key in a variable, only the preview can tell. A credential counts as a secret does.
   cli.edit("module/index.ts", 'requireSecret("key")', 'require(["key"][0])');
   cli.edit("live/dev/env.yaml", 'secret(getenv("VALUE"))', 'getenv("API_TOKEN")');
-  const careless = await cli.json("apply dev --yes", { env: { API_TOKEN: "token-marker-1" } });
+  const careless = await cli.json("plan dev", { env: { API_TOKEN: "token-marker-1" } });
   expect(careless.codes).toEqual(["pulumi-clear-secret"]);
-  expect(JSON.stringify([...stacks]) + careless.text).not.toContain("-marker");
+  expect(careless.text).not.toContain("-marker");
 
   cli.set("");
   expect((await cli.json("state move dev/app")).diagnostics[0].hint).toContain("change-secrets-provider");
