@@ -142,8 +142,7 @@ export class MergedEnvironment implements StackEnvironment {
       });
     }
     const config = defined(backend.configure(own, { root, clouds }));
-    const shared = { mustExist: must_exist === true, readRole: read_role as string | undefined };
-    return defined({ ...shared, backend: config, byDefault: chosen ? undefined : true });
+    return defined({ mustExist: must_exist === true, readRole: read_role as string | undefined, backend: config });
   });
 
   /** A key that two backends have must not choose one in a cloud that the environment doesn't name. */

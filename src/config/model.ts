@@ -107,8 +107,6 @@ export interface Environment {
 
 export interface StateSettings {
   readonly backend: BackendConfig;
-  /** Set where the files neither name a backend nor imply one. */
-  readonly byDefault?: true;
   readonly mustExist: boolean;
   readonly readRole?: string;
 }

@@ -111,7 +111,6 @@ const CATALOGUE = {
   },
   "Guards": {
     "backend-changed": ["The stack is new to this backend, but the rest of its environment has state in another.", "Correct the bucket or `project`, or run `stackctl state move ENVIRONMENT` if the change is meant."],
-    "backend-unknown": ["The stack has no state and its files name no backend. The clone is too shallow to tell whether they once did.", "Put the `state` block back if it was dropped. Otherwise write `state: {backend: local}`, or fetch the whole history."],
     "duplicate-of-orphan": ["A new stack has the source of an orphan, so it would create everything a second time.", "If it was renamed, run `stackctl state move OLD NEW`. If it is really new, pass `--allow-new ID`."],
     "former-backend-unreadable": ["The stack has no state, and a backend where it had some can't be read.", "Restore access to that backend, or pass `--allow-new ID` to start afresh."],
     "has-dependents": ["The stack can't be destroyed, because an applied stack outside the run depends on it, or may.", "Destroy that one first, or pass `--allow-destroy ID`."],

@@ -208,7 +208,6 @@ describe("an environment", () => {
     );
     const { environment } = stack("app");
     expect(await environment.state()).toEqual({
-      byDefault: true,
       mustExist: false,
       backend: { kind: "local", dir: `${root}/stackctl.state` },
     });

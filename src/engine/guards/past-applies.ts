@@ -20,7 +20,6 @@ import type { StateFacts } from "./facts.ts";
 import { foldersLeftBehind } from "./left-behind.ts";
 import { inFormerBucket, underFormerKey, underFormerPath } from "./moved-units.ts";
 import { belongsToOtherBranch } from "./other-branch.ts";
-import { behindCutHistory } from "./shallow-clone.ts";
 
 type Orphans = StateFacts["orphans"];
 type Finder = (stack: Stack, orphans: Orphans) => Promise<Diagnostic | undefined>;
@@ -33,7 +32,6 @@ const FINDERS: readonly Finder[] = [
   underFormerId,
   outsideStackctl,
   besideFormerBackend,
-  behindCutHistory,
 ];
 
 /** A unit's backend may depend on the caller, so only an edit leads to another. A module's own block is no evidence. */
