@@ -2,7 +2,7 @@ import { realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { onFailure } from "../../core/diagnostics.ts";
 import { stringifyJson } from "../../core/json.ts";
-import { cached } from "../../core/once.ts";
+import { cached, once } from "../../core/once.ts";
 import { mapLeaves, reveal, textOf, Unknown, type Value } from "../../core/values.ts";
 import { contains, isFolder, statOf } from "../../host/files.ts";
 import type { Module, StackFiles, UnresolvedStack } from "../contract/index.ts";
@@ -131,9 +131,9 @@ function keyOf({ dir, tree, generated }: Module): string {
 
 /** Maps paths back into the tree as the caller named it. The code is read with symlinks resolved. */
 function inTree({ tree }: Module, paths: Iterable<string>): string[] {
-  const real = realpathSync.native(tree);
+  const real = once(() => realpathSync.native(tree));
   const own = (path: string): string =>
-    real !== tree && contains(real, path) ? join(tree, relative(real, path)) : path;
+    real() !== tree && contains(real(), path) ? join(tree, relative(real(), path)) : path;
   return [...new Set([...paths].map(own))].sort();
 }
 

@@ -33,13 +33,13 @@ const MOST_SCANS = 50;
 /** More than this is a folder of data, which is too costly to store anew for each run. */
 const MOST_SETTINGS_FILES = 200;
 
-/**
- * A stack's settings, as far as the files tell. Evaluating them has the snapshot keep the files that expressions read.
- * What is wrong with them is reported where they are used.
- */
-const settingsOf = weakCache(
-  async (config: StackConfig): Promise<ValueMap> => (await config.comparableSettings().catch(ignoreFailure)) ?? {},
-);
+/** A stack's settings, as far as the files tell. Evaluating them has the snapshot keep the files that expressions read. */
+export const knownSettings = weakCache((config: StackConfig): Promise<ValueMap> => config.comparableSettings());
+
+/** What is wrong with them is reported where they are used. */
+async function settingsOf(config: StackConfig): Promise<ValueMap> {
+  return (await knownSettings(config).catch(ignoreFailure)) ?? {};
+}
 
 /** The files that count as a stack's source, and those that its settings name. */
 export async function stackFiles(config: StackConfig, module?: Module): Promise<ListedFiles> {

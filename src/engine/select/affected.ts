@@ -11,7 +11,7 @@ import type { Context } from "../model/context.ts";
 import { openCopy } from "../model/context.ts";
 import { differences } from "../model/settings-diff.ts";
 import { type Stack, stackOf } from "../model/stack.ts";
-import { type ListedFiles, stackFiles } from "../model/stack-files.ts";
+import { knownSettings, type ListedFiles, stackFiles } from "../model/stack-files.ts";
 import { enabledStacks } from "../model/stack-graph.ts";
 import { movedStacks } from "./moved-refs.ts";
 
@@ -44,7 +44,7 @@ async function changedStacks(
 ): Promise<Affected> {
   const changedAt = changeFinder(since, since.top);
   const present = await inTurn(stacks, async (stack) => {
-    const settings = await stack.config.comparableSettings();
+    const settings = await knownSettings(stack.config);
     return { stack, settings, files: changedFiles(await filesOf(stack, true), changedAt, since.top) };
   });
   const reasons = new Map<string, string>();
