@@ -8,7 +8,7 @@ const captures = (text: string, pattern: RegExp) => Array.from(text.matchAll(pat
 
 /** Words in the docs that are spelt like a code, and are something else. */
 const NOT_CODES =
-  /^(ansible|kube|ssh|ubuntu|stackctl)-|^(api-key|aws-(fresh|warm)|force-unlock|init-from-module|local-exec|ls-files|run-all)$/;
+  /^(ansible|kube|ssh|ubuntu|stackctl)-|^(api-key|aws-(fresh|warm|changed|apply)|(google|azure)-validate|force-unlock|init-from-module|local-exec|ls-files|run-all)$/;
 
 /** The codes in messages, in the "code" column of tables, and in code spans that start or end as some code does. */
 function codesNamedIn(page: string): string[] {
